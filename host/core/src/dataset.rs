@@ -1,0 +1,125 @@
+//! A dataset: fields that share a time axis, cut into episodes.
+
+use std::collections::BTreeMap;
+
+use crate::{Error, Field, Result, Tensor, text};
+
+/// Named fields over the same frames, cut into episodes. Cloning is cheap and reads nothing.
+#[derive(Clone, Debug)]
+pub struct Dataset {
+    origin: String,
+    /// A field that cannot be read keeps its error, so that it hinders only those who ask for it.
+    fields: BTreeMap<String, Result<Field>>,
+    episode_ends: Option<Vec<u64>>,
+}
+
+impl Dataset {
+    /// Assembles a dataset. `origin` names it in messages. Without `episode_ends` (exclusive,
+    /// never falling) it is one episode.
+    pub fn new(
+        origin: &str,
+        fields: BTreeMap<String, Result<Field>>,
+        episode_ends: Option<Vec<u64>>,
+    ) -> Result<Self> {
+        let dataset = Self { origin: origin.into(), fields, episode_ends };
+        dataset.check_episode_ends()?;
+        Ok(dataset)
+    }
+
+    /// A dataset over tensors in memory, each with frames on its first axis.
+    pub fn from_tensors<N: Into<String>>(
+        tensors: impl IntoIterator<Item = (N, Tensor)>,
+        episode_ends: Option<Vec<u64>>,
+    ) -> Result<Self> {
+        const ORIGIN: &str = "dataset in memory";
+        let fields = tensors.into_iter().map(|(name, tensor)| {
+            let name = name.into();
+            let field = Field::from_tensor(ORIGIN, &name, tensor);
+            (name, field)
+        });
+        Self::new(ORIGIN, fields.collect(), episode_ends)
+    }
+
+    fn check_episode_ends(&self) -> Result<()> {
+        let Some(ends) = &self.episode_ends else { return Ok(()) };
+        let refuse = |cause: String| Err(Error::field(&self.origin, "episode_ends", cause));
+        if let Some(at) = ends.windows(2).position(|pair| pair[0] > pair[1]) {
+            let (next, earlier, later) = (at + 1, ends[at], ends[at + 1]);
+            return refuse(format!(
+                "not sorted: episode {at} ends at {earlier}, and episode {next} at {later}"
+            ));
+        }
+        let last = self.frames();
+        match self.fields().map(Field::frames).max() {
+            Some(longest) if last > longest => refuse(format!(
+                "the last episode ends at {last}, past the data, which has {longest} frames"
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// The path or name that messages give for this dataset.
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    /// The number of frames: where the last episode ends, or else the longest field's length.
+    pub fn frames(&self) -> u64 {
+        match &self.episode_ends {
+            Some(ends) => ends.last().copied(),
+            None => self.fields().map(Field::frames).max(),
+        }
+        .unwrap_or(0)
+    }
+
+    /// Where each episode ends, exclusive.
+    pub fn episode_ends(&self) -> Vec<u64> {
+        self.episode_ends.clone().unwrap_or_else(|| vec![self.frames()])
+    }
+
+    /// The fields that can be read, in name order.
+    pub fn fields(&self) -> impl Iterator<Item = &Field> {
+        self.fields.values().flatten()
+    }
+
+    /// The fields that cannot be read, in name order, each with the reason.
+    pub fn unreadable_fields(&self) -> impl Iterator<Item = (&str, &Error)> {
+        self.fields.iter().filter_map(|(name, field)| Some((name.as_str(), field.as_ref().err()?)))
+    }
+
+    /// One field by name.
+    pub fn field(&self, name: &str) -> Result<&Field> {
+        match self.fields.get(name) {
+            Some(field) => field.as_ref().map_err(Error::clone),
+            None => {
+                let hint = text::suggest(name, self.fields.keys().map(String::as_str));
+                Err(Error::field(&self.origin, name, format!("no such field; {hint}")))
+            }
+        }
+    }
+
+    /// The dataset with only these fields, which must all have its number of frames.
+    pub fn select<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result<Self> {
+        let mut fields = BTreeMap::new();
+        for name in names {
+            fields.insert(name.to_owned(), Ok(self.field(name)?.clone()));
+        }
+        let episode_ends = self.episode_ends.clone();
+        let selected = Self { origin: self.origin.clone(), fields, episode_ends };
+        selected.fields().try_for_each(|field| selected.check_length(field))?;
+        Ok(selected)
+    }
+
+    /// Refuses a field whose length is not the dataset's.
+    pub fn check_length(&self, field: &Field) -> Result<()> {
+        let frames = self.frames();
+        if field.frames() == frames {
+            return Ok(());
+        }
+        let other = match self.fields().find(|other| other.frames() == frames) {
+            Some(other) => format!("field '{}' has {frames}", other.name()),
+            None => format!("the last episode ends at {frames}"),
+        };
+        Err(field.error(format!("unequal length: it has {} frames, but {other}", field.frames())))
+    }
+}

@@ -1,0 +1,169 @@
+//! A field: one named array whose first axis is time.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::{DType, Error, Result, Tensor, byte_len, text, try_with_capacity};
+
+/// Reads a field's frames from wherever they are stored.
+pub trait FrameReader: Send + Sync {
+    /// Appends these frames to `out`, little-endian and in C order. The range is in bounds and
+    /// not empty, and `out` has room.
+    fn read(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<()>;
+
+    /// How many frames are stored together. Reads that start and end on a multiple waste no work.
+    fn chunk_frames(&self) -> u64 {
+        1
+    }
+
+    /// The chunks that the store lacks and that read as a fill value, if there are any.
+    fn absent_chunks(&self) -> Result<Option<AbsentChunks>> {
+        Ok(None)
+    }
+
+    /// All frames, if they already lie in memory.
+    fn in_memory(&self) -> Option<&[u8]> {
+        None
+    }
+}
+
+/// A count of the chunks missing from a field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AbsentChunks {
+    /// How many are missing.
+    pub absent: u64,
+    /// How many the field's shape calls for.
+    pub total: u64,
+}
+
+/// A named array whose first axis counts frames. Nothing is read until it is asked for.
+#[derive(Clone)]
+pub struct Field {
+    origin: String,
+    name: String,
+    dtype: DType,
+    frames: u64,
+    shape: Vec<usize>,
+    reader: Arc<dyn FrameReader>,
+}
+
+impl Field {
+    /// The most that one field may claim to hold. A larger shape is taken for a damaged header.
+    pub const MAX_BYTES: u64 = 1_000_000_000_000;
+    /// The most that one frame may hold, since a component must be able to see a whole one.
+    pub const MAX_FRAME_BYTES: u64 = 1 << 28;
+
+    /// Describes a stored array of `shape`, frames first. An array with no axes is one frame.
+    /// `origin` names the dataset in messages.
+    pub fn new(
+        origin: &str,
+        name: &str,
+        dtype: DType,
+        shape: &[u64],
+        reader: Arc<dyn FrameReader>,
+    ) -> Result<Self> {
+        let refuse = |why: String| Error::field(origin, name, format!("shape {shape:?} {why}"));
+        let (&frames, frame_shape) = shape.split_first().unwrap_or((&1, &[]));
+        let size = |axes: &[u64]| {
+            (axes.iter().try_fold(dtype.size() as u64, |len, &axis| len.checked_mul(axis.max(1))))
+                .ok_or_else(|| refuse("overflows".into()))
+        };
+        for (axes, what, most) in
+            [(shape, "a field", Self::MAX_BYTES), (frame_shape, "a frame", Self::MAX_FRAME_BYTES)]
+        {
+            let claimed = size(axes)?;
+            if claimed > most {
+                let (claimed, most) = (text::bytes(claimed), text::bytes(most));
+                return Err(refuse(format!("claims {claimed} for {what}, and the limit is {most}")));
+            }
+        }
+        let shape = frame_shape.iter().map(|&axis| axis as usize).collect();
+        Ok(Self { origin: origin.into(), name: name.into(), dtype, frames, shape, reader })
+    }
+
+    /// A field over a tensor in memory.
+    pub fn from_tensor(origin: &str, name: &str, tensor: Tensor) -> Result<Self> {
+        let shape: Vec<u64> = tensor.shape().iter().map(|&axis| axis as u64).collect();
+        Self::new(origin, name, tensor.dtype(), &shape, Arc::new(tensor))
+    }
+
+    /// The field's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The number of frames.
+    pub fn frames(&self) -> u64 {
+        self.frames
+    }
+
+    /// The shape of one frame.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The size of one frame in bytes.
+    pub fn frame_bytes(&self) -> usize {
+        byte_len(self.dtype, &self.shape).unwrap_or(usize::MAX)
+    }
+
+    /// The size of all frames in bytes, once decoded.
+    pub fn total_bytes(&self) -> u64 {
+        self.frames * self.frame_bytes() as u64
+    }
+
+    /// How the frames are stored.
+    pub fn reader(&self) -> &dyn FrameReader {
+        &*self.reader
+    }
+
+    /// Reads a range of frames as a tensor of shape `[frames, ..]`.
+    pub fn read(&self, frames: Range<u64>) -> Result<Tensor> {
+        if frames.start > frames.end || frames.end > self.frames {
+            return Err(self.error(format!("frames {frames:?} lie outside its {}", self.frames)));
+        }
+        let count = usize::try_from(frames.end - frames.start).unwrap_or(usize::MAX);
+        let len = count.saturating_mul(self.frame_bytes());
+        let mut bytes = try_with_capacity(len).map_err(|error| self.error(error))?;
+        if len > 0 {
+            self.reader.read(frames, &mut bytes)?;
+        }
+        let shape = [&[count], &self.shape[..]].concat();
+        Tensor::from_bytes(self.dtype, shape, bytes).map_err(|error| self.error(error))
+    }
+
+    /// Reads every frame.
+    pub fn read_all(&self) -> Result<Tensor> {
+        self.read(0..self.frames)
+    }
+
+    /// An error that names this field and its dataset.
+    pub fn error(&self, cause: impl ToString) -> Error {
+        Error::field(&self.origin, &self.name, cause)
+    }
+}
+
+impl fmt::Debug for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Field({:?}, {} × {} {:?})", self.name, self.frames, self.dtype, self.shape)
+    }
+}
+
+impl FrameReader for Tensor {
+    fn read(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
+        let frame_bytes = self.bytes().len() / self.shape().first().unwrap_or(&1);
+        let (start, end) = (frames.start as usize, frames.end as usize);
+        out.extend_from_slice(&self.bytes()[start * frame_bytes..end * frame_bytes]);
+        Ok(())
+    }
+
+    fn in_memory(&self) -> Option<&[u8]> {
+        Some(self.bytes())
+    }
+}

@@ -1,0 +1,158 @@
+//! Dense tensors in host memory.
+
+use std::fmt;
+
+use crate::{DType, Element, Error, Result, text};
+
+/// The bytes that a tensor of this type and shape takes, unless that overflows.
+pub fn byte_len(dtype: DType, shape: &[usize]) -> Option<usize> {
+    // Zeros count as ones here, so that no product over some of the axes can overflow either.
+    let bound = shape.iter().try_fold(dtype.size(), |len, &axis| len.checked_mul(axis.max(1)))?;
+    Some(if shape.contains(&0) { 0 } else { bound })
+}
+
+/// Like [`Vec::with_capacity`], but too large a request is an error and not an abort.
+pub fn try_with_capacity<T>(len: usize) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    items.try_reserve_exact(len).map_err(|_| {
+        let size = text::bytes((len as u64).saturating_mul(size_of::<T>() as u64));
+        Error::Memory(format!("cannot allocate {size}"))
+    })?;
+    Ok(items)
+}
+
+/// A dense array in C order, aligned for its element type.
+pub struct Tensor {
+    dtype: DType,
+    shape: Vec<usize>,
+    storage: Vec<u8>,
+    /// Where the elements start: 0, unless the allocator gave a misaligned block.
+    start: usize,
+}
+
+impl Tensor {
+    /// Takes little-endian bytes as a tensor, without a copy.
+    pub fn from_bytes(dtype: DType, shape: Vec<usize>, bytes: Vec<u8>) -> Result<Self> {
+        if byte_len(dtype, &shape) != Some(bytes.len()) {
+            let len = bytes.len();
+            return Err(Error::usage(format!("{len} bytes do not make {dtype} {shape:?}")));
+        }
+        if dtype == DType::Bool && bytes.iter().fold(0, |seen, byte| seen | byte) > 1 {
+            return Err(Error::usage("a bool is neither 0 nor 1"));
+        }
+        Ok(Self::aligned(dtype, shape, bytes))
+    }
+
+    /// Copies elements into a tensor of the given shape.
+    pub fn from_slice<T: Element>(shape: &[usize], values: &[T]) -> Result<Self> {
+        Self::from_bytes(T::DTYPE, shape.to_vec(), bytemuck::cast_slice(values).to_vec())
+    }
+
+    fn aligned(dtype: DType, shape: Vec<usize>, mut storage: Vec<u8>) -> Self {
+        let mut start = 0;
+        if !storage.as_ptr().addr().is_multiple_of(dtype.size()) {
+            storage.reserve_exact(dtype.size());
+            start = storage.as_ptr().addr().wrapping_neg() % dtype.size();
+            storage.splice(..0, std::iter::repeat_n(0, start));
+        }
+        Self { dtype, shape, storage, start }
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The elements' little-endian bytes.
+    pub fn bytes(&self) -> &[u8] {
+        &self.storage[self.start..]
+    }
+
+    /// Gives up the elements' bytes, without a copy.
+    pub fn into_bytes(mut self) -> Vec<u8> {
+        self.storage.drain(..self.start);
+        self.storage
+    }
+
+    /// The elements, if they are of type `T`.
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        if T::DTYPE != self.dtype {
+            return Err(Error::usage(format!("the tensor holds {}, not {}", self.dtype, T::DTYPE)));
+        }
+        bytemuck::checked::try_cast_slice(self.bytes()).map_err(Error::usage)
+    }
+
+    /// The elements converted to `f64`, for display and comparison.
+    pub fn to_f64(&self) -> Vec<f64> {
+        macro_rules! widen {
+            ($rust:ty, $to_f64:expr) => {
+                bytemuck::cast_slice::<u8, $rust>(self.bytes()).iter().copied().map($to_f64).collect()
+            };
+        }
+        match self.dtype {
+            DType::Bool | DType::UInt8 => widen!(u8, f64::from),
+            DType::UInt16 => widen!(u16, f64::from),
+            DType::UInt32 => widen!(u32, f64::from),
+            DType::UInt64 => widen!(u64, |value| value as f64),
+            DType::Int8 => widen!(i8, f64::from),
+            DType::Int16 => widen!(i16, f64::from),
+            DType::Int32 => widen!(i32, f64::from),
+            DType::Int64 => widen!(i64, |value| value as f64),
+            DType::Float16 => widen!(half::f16, f64::from),
+            DType::BFloat16 => widen!(half::bf16, f64::from),
+            DType::Float32 => widen!(f32, f64::from),
+            DType::Float64 => widen!(f64, f64::from),
+        }
+    }
+
+    /// The same elements under another shape.
+    pub fn reshape(self, shape: Vec<usize>) -> Result<Self> {
+        if byte_len(self.dtype, &shape) != Some(self.bytes().len()) {
+            return Err(Error::usage(format!("cannot reshape {:?} to {shape:?}", self.shape)));
+        }
+        Ok(Self { shape, ..self })
+    }
+}
+
+impl Clone for Tensor {
+    fn clone(&self) -> Self {
+        Self::aligned(self.dtype, self.shape.clone(), self.bytes().to_vec())
+    }
+}
+
+/// Tensors are equal when their bits are.
+impl PartialEq for Tensor {
+    fn eq(&self, other: &Self) -> bool {
+        (self.dtype, &self.shape, self.bytes()) == (other.dtype, &other.shape, other.bytes())
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tensor({} {:?})", self.dtype, self.shape)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn refuses_bytes_that_disagree_with_the_shape() {
+        assert!(Tensor::from_bytes(DType::Float32, vec![2], vec![0; 7]).is_err());
+        assert!(Tensor::from_bytes(DType::Bool, vec![1], vec![2]).is_err());
+        assert!(Tensor::from_bytes(DType::Int64, vec![0, usize::MAX, 2], vec![]).is_err());
+    }
+
+    #[test]
+    fn an_empty_tensor_is_aligned_too() {
+        let empty = Tensor::from_bytes(DType::Float64, vec![0, 3], Vec::new()).unwrap();
+        assert_eq!(empty.clone().as_slice::<f64>().unwrap(), [0.0; 0]);
+        assert!(empty.as_slice::<f32>().is_err());
+    }
+}

@@ -1,0 +1,75 @@
+//! Text for people to read.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+/// Escapes the characters that would move a terminal's cursor or reorder a line.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let steers = |c: char| {
+        c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(steers) {
+        return text.into();
+    }
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if steers(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
+    }
+    escaped.into()
+}
+
+/// What to tell someone who typed an unknown name: the nearest known one, or the choices.
+pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    const MOST_LISTED: usize = 12;
+    let known: Vec<&str> = known.into_iter().collect();
+    let distance = |name: &str| strsim::osa_distance(&typed.to_lowercase(), &name.to_lowercase());
+    let is_close = |name: &&&str| {
+        distance(name) <= name.len().div_ceil(3) || name.rsplit(['/', '.']).next() == Some(typed)
+    };
+    if let Some(nearest) = known.iter().filter(is_close).min_by_key(|name| distance(name)) {
+        return format!("did you mean '{nearest}'?");
+    }
+    if known.is_empty() {
+        return "there are none".into();
+    }
+    let mut choices = format!("choose from {}", known[..known.len().min(MOST_LISTED)].join(", "));
+    if known.len() > MOST_LISTED {
+        let _ = write!(choices, " and {} more", known.len() - MOST_LISTED);
+    }
+    choices
+}
+
+/// A size in decimal units, such as `2.84 GB`.
+pub fn bytes(count: u64) -> String {
+    const UNITS: [&str; 6] = ["kB", "MB", "GB", "TB", "PB", "EB"];
+    if count < 1000 {
+        return format!("{count} B");
+    }
+    let power = count.ilog(1000);
+    let value = count as f64 / 1000f64.powi(power as i32);
+    let decimals = 2 - (value as u32).ilog10() as usize;
+    format!("{value:.decimals$} {}", UNITS[power as usize - 1])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_terminal_controls_only() {
+        assert_eq!(printable("é\x1b[2J\n\u{202e}x"), "é\\u{1b}[2J\\n\\u{202e}x");
+    }
+
+    #[test]
+    fn suggests_a_near_name_or_lists_the_choices() {
+        let known = ["action", "obs/state"];
+        assert_eq!(suggest("acton", known), "did you mean 'action'?");
+        assert_eq!(suggest("state", known), "did you mean 'obs/state'?");
+        assert_eq!(suggest("reward", known), "choose from action, obs/state");
+    }
+
+    #[test]
+    fn sizes_have_three_digits() {
+        assert_eq!([999, 1000, 28_400_000, 453_000_000].map(bytes), ["999 B", "1.00 kB", "28.4 MB", "453 MB"]);
+    }
+}

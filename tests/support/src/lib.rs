@@ -1,0 +1,29 @@
+//! What the tests of several crates share: real data and the Python reference.
+//!
+//! A test that needs real data is marked `#[ignore = "needs TENSORMILL_FIXTURES"]`, and one that
+//! needs only Python `#[ignore = "needs TENSORMILL_PYTHON"]`. `cargo xtask test` provides Python
+//! and runs what it can.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::process::Command;
+
+/// A path inside the folder that `TENSORMILL_FIXTURES` names.
+pub fn fixture(path: &str) -> PathBuf {
+    let root = std::env::var_os("TENSORMILL_FIXTURES").expect("TENSORMILL_FIXTURES is not set");
+    PathBuf::from(root).join(path)
+}
+
+/// The real Push-T store.
+pub fn pusht() -> PathBuf {
+    fixture("data/episodes/pusht_cchi_v7_replay.zarr")
+}
+
+/// Runs Python source with NumPy, zarr and PyTorch at hand, and returns what it prints.
+pub fn python<A: AsRef<OsStr>>(source: &str, args: impl IntoIterator<Item = A>) -> String {
+    let python = std::env::var_os("TENSORMILL_PYTHON").expect("TENSORMILL_PYTHON is not set");
+    let output = Command::new(python).args(["-c", source]).args(args).output();
+    let output = output.expect("Python does not start");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
