@@ -1,1 +1,97 @@
-//! x
+//! Windows of frames that never cross an episode, in a seeded order, shared among ranks.
+
+mod config;
+mod episodes;
+mod order;
+mod runs;
+mod windows;
+
+use tensormill_sdk::sampler::{Outline, Plan, Sampler, Window};
+use tensormill_sdk::{Error, Result, Rng, export_sampler};
+
+pub use config::{Config, Pad, Part};
+use order::Order;
+use runs::Pattern;
+use windows::{Reach, Windows};
+
+/// The built-in sampler.
+pub struct ChunkSampler {
+    config: Config,
+    outline: Outline,
+    windows: Windows,
+    patterns: Vec<Pattern>,
+    /// The order of the epoch that was planned last.
+    order: Option<(u64, Order)>,
+}
+
+export_sampler!(ChunkSampler);
+
+impl Sampler for ChunkSampler {
+    type Config = Config;
+
+    fn new(config: Config, episode_ends: &[u64], fields: &[Window]) -> Result<Self> {
+        config.check()?;
+        let episodes = episodes::choose(&config, episode_ends.len() as u64)?;
+        let lengths = episodes::lengths(&episodes, episode_ends);
+        let reach = Reach::new(&config, fields)?;
+        let windows = Windows::new(&lengths, reach);
+        if windows.len() == 0 {
+            let (needed, longest) = (reach.shortest_episode(), lengths.iter().max().unwrap_or(&0));
+            return Err(Error::new(format!(
+                "no windows: one needs an episode of {needed} frames, and the longest of the {} \
+                 chosen has {longest}; shorten the window or use edge padding",
+                lengths.len()
+            )));
+        }
+        let outline = Outline {
+            short_episodes: (episodes.len() - windows.episodes()) as u64,
+            episodes,
+            windows: windows.len(),
+            samples: config.samples_per_rank(windows.len())?,
+            padded: config.pad == Pad::Edge,
+        };
+        let patterns = fields.iter().map(|field| Pattern::new(&field.offsets)).collect();
+        Ok(Self { config, outline, windows, patterns, order: None })
+    }
+
+    fn outline(&self) -> Outline {
+        self.outline.clone()
+    }
+
+    fn plan_epoch(&mut self, epoch: u64, first: u64, count: u32) -> Result<Plan> {
+        let samples = self.outline.samples;
+        if first.saturating_add(count.into()) > samples {
+            return Err(Error::new(format!("an epoch has only {samples} samples")));
+        }
+        let Config { seed, shuffle, rank, world_size, .. } = self.config;
+        // Dropped first, so that two orders never take up memory at once.
+        self.order.take_if(|(planned, _)| *planned != epoch);
+        let (_, order) = self.order.get_or_insert_with(|| {
+            let rng = shuffle.then(|| Rng::new(seed).fork(epoch));
+            (epoch, Order::new(self.windows.len(), rng))
+        });
+        let ids = order.ids(rank + first * world_size, world_size, count as usize);
+        Ok(self.plan(ids))
+    }
+
+    fn plan_samples(&mut self, ids: Vec<u64>) -> Result<Plan> {
+        let windows = self.windows.len();
+        match ids.iter().find(|&&id| id >= windows) {
+            Some(id) => Err(Error::new(format!("there is no sample {id} among {windows}"))),
+            None => Ok(self.plan(ids)),
+        }
+    }
+}
+
+impl ChunkSampler {
+    fn plan(&self, ids: Vec<u64>) -> Plan {
+        let fields = if self.outline.padded {
+            let anchors: Vec<_> = ids.iter().map(|&id| self.windows.anchor(id)).collect();
+            self.patterns.iter().map(|pattern| pattern.padded_runs(&anchors)).collect()
+        } else {
+            let frames: Vec<_> = ids.iter().map(|&id| self.windows.anchor(id).frame).collect();
+            self.patterns.iter().map(|pattern| pattern.runs(&frames)).collect()
+        };
+        Plan { ids, fields }
+    }
+}

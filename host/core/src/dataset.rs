@@ -87,6 +87,12 @@ impl Dataset {
         self.fields.iter().filter_map(|(name, field)| Some((name.as_str(), field.as_ref().err()?)))
     }
 
+    /// The error for a job on all fields, when none can be read.
+    pub fn nothing_readable(&self) -> Error {
+        let first = self.unreadable_fields().next().map(|(_, error)| error.clone());
+        first.unwrap_or_else(|| Error::file(&self.origin, "it has no fields"))
+    }
+
     /// One field by name.
     pub fn field(&self, name: &str) -> Result<&Field> {
         match self.fields.get(name) {

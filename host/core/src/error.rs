@@ -1,5 +1,7 @@
 //! What can go wrong.
 
+use crate::Limit;
+
 /// The result of a Tensormill operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -11,7 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     /// A file cannot be read or written, or holds something wrong.
-    #[error("{file}: {}{cause}", .field.as_ref().map(|name| format!("field '{name}': ")).unwrap_or_default())]
+    #[error("{}{cause}", place(Some(.file), .field))]
     Data {
         /// The file, folder or URL.
         file: String,
@@ -26,6 +28,60 @@ pub enum Error {
     /// The host cannot provide the memory that the job needs.
     #[error("{0}")]
     Memory(String),
+    /// A component turned down its configuration or input, as it is meant to.
+    #[error("{}{plugin}: {cause}", place(.file.as_ref(), .field))]
+    Refused {
+        /// The component's name.
+        plugin: String,
+        /// The dataset that it was working on, if any.
+        file: Option<String>,
+        /// The field, if the fault lies in one.
+        field: Option<String>,
+        /// What the component said.
+        cause: String,
+    },
+    /// A component misbehaved, or cannot be loaded. The host is unharmed.
+    #[error("plugin '{plugin}' {fault}")]
+    Plugin {
+        /// The component's name.
+        plugin: String,
+        /// What it did.
+        fault: Fault,
+    },
+    /// The [`Observer`](crate::Observer) asked to stop.
+    #[error("cancelled")]
+    Cancelled,
+}
+
+/// How a component misbehaved.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Fault {
+    /// It is not a component that this host can run.
+    #[error("cannot be loaded: {0}")]
+    Load(String),
+    /// It was stopped at a limit.
+    #[error("went over its {limit} limit of {allowed}; {}", .limit.remedy())]
+    Limit {
+        /// Which one.
+        limit: Limit,
+        /// Its value, with the unit.
+        allowed: String,
+    },
+    /// It panicked with this message.
+    #[error("panicked: {0}")]
+    Panic(String),
+    /// It did something that WebAssembly forbids, such as reading outside its memory.
+    #[error("crashed: {0}")]
+    Trap(String),
+    /// It returned something that its interface or its own description rules out.
+    #[error("broke its contract: {0}")]
+    Contract(String),
+}
+
+fn place(file: Option<&String>, field: &Option<String>) -> String {
+    let file = file.map(|file| format!("{file}: "));
+    file.into_iter().chain(field.iter().map(|name| format!("field '{name}': "))).collect()
 }
 
 impl Error {
@@ -43,5 +99,18 @@ impl Error {
     /// A wrong recipe, option or argument.
     pub fn usage(cause: impl ToString) -> Self {
         Self::Usage(cause.to_string())
+    }
+
+    /// A component's misbehaviour.
+    pub fn plugin(plugin: &str, fault: Fault) -> Self {
+        Self::Plugin { plugin: plugin.into(), fault }
+    }
+
+    /// Names the dataset in a refusal, which the component itself cannot know.
+    pub(crate) fn working_on(mut self, origin: &str) -> Self {
+        if let Self::Refused { file, .. } = &mut self {
+            file.get_or_insert_with(|| origin.into());
+        }
+        self
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{DType, Error, Result, Tensor, byte_len, text, try_with_capacity};
+use crate::{DType, Error, FieldSchema, Result, Tensor, byte_len, text, try_with_capacity};
 
 /// Reads a field's frames from wherever they are stored.
 pub trait FrameReader: Send + Sync {
@@ -106,6 +106,12 @@ impl Field {
     /// The shape of one frame.
     pub fn shape(&self) -> &[usize] {
         &self.shape
+    }
+
+    /// The field as a component is told of it.
+    pub fn schema(&self) -> FieldSchema {
+        let Self { name, dtype, shape, .. } = self.clone();
+        FieldSchema { name, dtype, shape, steps: None }
     }
 
     /// The size of one frame in bytes.

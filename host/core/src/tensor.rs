@@ -1,6 +1,7 @@
 //! Dense tensors in host memory.
 
 use std::fmt;
+use std::ops::Range;
 
 use crate::{DType, Element, Error, Result, text};
 
@@ -110,12 +111,47 @@ impl Tensor {
         }
     }
 
+    /// A borrowed form of the tensor.
+    pub fn view(&self) -> TensorView<'_> {
+        TensorView { dtype: self.dtype, shape: self.shape.clone(), bytes: self.bytes() }
+    }
+
+    /// A range of the first axis. Panics if there is no such range.
+    pub fn rows(&self, rows: Range<usize>) -> TensorView<'_> {
+        self.view().rows(rows)
+    }
+
     /// The same elements under another shape.
     pub fn reshape(self, shape: Vec<usize>) -> Result<Self> {
         if byte_len(self.dtype, &shape) != Some(self.bytes().len()) {
             return Err(Error::usage(format!("cannot reshape {:?} to {shape:?}", self.shape)));
         }
         Ok(Self { shape, ..self })
+    }
+}
+
+/// A tensor's type, shape and bytes, borrowed. The bytes need not be aligned.
+#[derive(Clone, Debug)]
+pub struct TensorView<'a> {
+    /// The element type.
+    pub dtype: DType,
+    /// The length of each axis.
+    pub shape: Vec<usize>,
+    /// The elements, little-endian and in C order.
+    pub bytes: &'a [u8],
+}
+
+impl<'a> TensorView<'a> {
+    /// A range of the first axis, which must exist and hold that range.
+    pub(crate) fn rows(&self, rows: Range<usize>) -> TensorView<'a> {
+        let row_bytes = self.bytes.len() / self.shape[0].max(1);
+        let bytes = &self.bytes[rows.start * row_bytes..rows.end * row_bytes];
+        TensorView { dtype: self.dtype, shape: [&[rows.len()], &self.shape[1..]].concat(), bytes }
+    }
+
+    /// A copy that owns its bytes.
+    pub fn to_tensor(&self) -> Result<Tensor> {
+        Tensor::from_bytes(self.dtype, self.shape.clone(), self.bytes.to_vec())
     }
 }
 

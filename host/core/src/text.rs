@@ -51,6 +51,42 @@ pub fn bytes(count: u64) -> String {
     format!("{value:.decimals$} {}", UNITS[power as usize - 1])
 }
 
+/// A count and its noun, such as `1 episode` or `22,560 windows`.
+pub fn counted(count: u64, noun: &str) -> String {
+    let ending = match count {
+        1 => "",
+        _ if noun.ends_with("ch") => "es",
+        _ => "s",
+    };
+    format!("{} {noun}{ending}", grouped(count))
+}
+
+/// A number with its thousands set apart.
+pub fn grouped(number: u64) -> String {
+    match number / 1000 {
+        0 => number.to_string(),
+        thousands => format!("{},{:03}", grouped(thousands), number % 1000),
+    }
+}
+
+/// Bytes in lowercase hexadecimal.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The text of a file as editors save it: UTF-8, or UTF-8 or UTF-16 after a byte order mark.
+pub fn decode(bytes: &[u8]) -> Result<String, &'static str> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
+    };
+    text.ok_or("it is not text in UTF-8 or UTF-16")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -66,6 +102,11 @@ mod tests {
         assert_eq!(suggest("acton", known), "did you mean 'action'?");
         assert_eq!(suggest("state", known), "did you mean 'obs/state'?");
         assert_eq!(suggest("reward", known), "choose from action, obs/state");
+    }
+
+    #[test]
+    fn counts_read_as_english() {
+        assert_eq!([counted(1, "batch"), counted(1_002_030, "batch")], ["1 batch", "1,002,030 batches"]);
     }
 
     #[test]

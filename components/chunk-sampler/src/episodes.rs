@@ -1,0 +1,44 @@
+//! Which episodes take part.
+
+use tensormill_sdk::{Error, Result, Rng};
+
+use crate::{Config, Part};
+
+/// The chosen episodes on the wanted side of the split, ascending.
+pub fn choose(config: &Config, total: u64) -> Result<Vec<u64>> {
+    let mut is_chosen = vec![config.episodes.is_none(); total as usize];
+    for &(start, stop) in config.episodes.iter().flatten() {
+        if stop > total {
+            let missing = start.max(total);
+            return Err(Error::new(format!("there is no episode {missing} among {total}")));
+        }
+        is_chosen[start.min(stop) as usize..stop as usize].fill(true);
+    }
+    let chosen: Vec<u64> = (0..total).filter(|&episode| is_chosen[episode as usize]).collect();
+    if config.validation == 0.0 { Ok(chosen) } else { split(chosen, config) }
+}
+
+/// Holds out the rounded fraction, but leaves each side at least one episode.
+fn split(mut episodes: Vec<u64>, config: &Config) -> Result<Vec<u64>> {
+    let count = episodes.len();
+    if count < 2 {
+        return Err(Error::new(format!("a split by episode needs 2 episodes, and has {count}")));
+    }
+    let mut held_out = ((count as f64 * config.validation).round() as usize).clamp(1, count - 1);
+    let mut rng = Rng::new(config.split_seed);
+    let mut left = count;
+    // Selection sampling, which keeps the episodes in order.
+    episodes.retain(|_| {
+        let is_held_out = rng.below(left as u64) < held_out as u64;
+        left -= 1;
+        held_out -= usize::from(is_held_out);
+        is_held_out == (config.part == Part::Validation)
+    });
+    Ok(episodes)
+}
+
+/// The number of frames in each of `episodes`.
+pub fn lengths(episodes: &[u64], ends: &[u64]) -> Vec<u64> {
+    let start = |episode: usize| episode.checked_sub(1).map_or(0, |earlier| ends[earlier]);
+    episodes.iter().map(|&episode| ends[episode as usize] - start(episode as usize)).collect()
+}

@@ -1,0 +1,47 @@
+//! From anchors to one field's runs of frames.
+
+use tensormill_sdk::sampler::Runs;
+
+use crate::windows::Anchor;
+
+/// A field's offsets, as stretches of neighbouring frames.
+pub struct Pattern {
+    offsets: Vec<i64>,
+    lengths: Vec<u32>,
+}
+
+impl Pattern {
+    pub fn new(offsets: &[i64]) -> Self {
+        let stretches = offsets.chunk_by(|earlier, later| earlier + 1 == *later);
+        let (offsets, lengths) = stretches.map(|run| (run[0], run.len() as u32)).unzip();
+        Self { offsets, lengths }
+    }
+
+    /// The runs for anchors whose windows lie inside their episodes.
+    pub fn runs(&self, anchors: &[i64]) -> Runs {
+        let starts = match self.offsets[..] {
+            [offset] => anchors.iter().map(|anchor| (anchor + offset) as u64).collect(),
+            _ => (anchors.iter())
+                .flat_map(|anchor| self.offsets.iter().map(move |offset| (anchor + offset) as u64))
+                .collect(),
+        };
+        Runs { lengths: self.lengths.clone(), starts, before: Vec::new(), after: Vec::new() }
+    }
+
+    /// The runs with an episode's edge frame standing in for those beyond it.
+    pub fn padded_runs(&self, anchors: &[Anchor]) -> Runs {
+        let stride = self.offsets.len();
+        let count = anchors.len() * stride;
+        let (mut starts, mut before, mut after) = (vec![0; count], vec![0; count], vec![0; count]);
+        for (run, (&offset, &length)) in self.offsets.iter().zip(&self.lengths).enumerate() {
+            let length = i64::from(length);
+            for (sample, anchor) in anchors.iter().enumerate() {
+                let (at, first) = (sample * stride + run, anchor.frame + offset);
+                starts[at] = first.max(anchor.episode_start).min(anchor.episode_end - 1) as u64;
+                before[at] = (anchor.episode_start - first).clamp(0, length) as u32;
+                after[at] = (first + length - anchor.episode_end).clamp(0, length) as u32;
+            }
+        }
+        Runs { lengths: self.lengths.clone(), starts, before, after }
+    }
+}

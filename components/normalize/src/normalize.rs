@@ -1,0 +1,169 @@
+//! Normalization and its inverse.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use tensormill_sdk::prelude::*;
+use tensormill_sdk::{Element, with_element};
+
+/// What `mean-std` divides by when the deviation is smaller.
+const SMALLEST_STD: f64 = 1e-6;
+const QUANTILES: [f64; 2] = [0.01, 0.99];
+
+/// How a field is scaled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    /// Not at all.
+    None,
+    /// To mean 0 and deviation 1.
+    MeanStd,
+    /// So that the smallest value is -1 and the largest 1.
+    MinMax,
+    /// So that the 1st percentile is -1 and the 99th 1. Nothing is clipped.
+    Quantile,
+}
+
+/// Maps each column `x` to `(x - center) / spread`, computed in float64 and given as float32.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Normalize {
+    modes: BTreeMap<String, Mode>,
+    #[serde(skip)]
+    scalings: Vec<Scaling>,
+}
+
+impl Normalize {
+    /// Normalizes each named field in its own way.
+    pub fn new(modes: BTreeMap<String, Mode>) -> Self {
+        Self { modes, scalings: Vec::new() }
+    }
+
+    fn scaled_fields(&self) -> impl Iterator<Item = (&str, Mode)> {
+        let modes = self.modes.iter().map(|(name, &mode)| (name.as_str(), mode));
+        modes.filter(|&(_, mode)| mode != Mode::None)
+    }
+
+    fn replace_each(
+        &self,
+        batch: &mut Batch,
+        map: impl Fn(&Scaling, &Tensor) -> Result<Tensor>,
+    ) -> Result<()> {
+        for (name, tensor) in batch.tensors_mut() {
+            if let Some(scaling) = self.scalings.iter().find(|scaling| scaling.field == name) {
+                *tensor = map(scaling, tensor).map_err(|error| error.in_field(name))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Transform for Normalize {
+    fn describe(&self, schema: &Schema) -> Result<Description> {
+        let mut description = Description::new(Scope::Frame).invertible();
+        for (name, mode) in self.scaled_fields() {
+            let field = schema.field(name)?;
+            let quantiles = if mode == Mode::Quantile { &QUANTILES[..] } else { &[] };
+            let normalized = Field { dtype: Dtype::Float32, ..field.clone() };
+            description = description.reads(field).writes(normalized).fits(field, quantiles);
+        }
+        Ok(description)
+    }
+
+    fn prepare(&mut self, schema: &Schema, statistics: Vec<Summary>) -> Result<()> {
+        let scalings = self.scaled_fields().zip(&statistics).map(|((name, mode), summary)| {
+            Scaling::new(schema.field(name)?, mode, summary).map_err(|error| error.in_field(name))
+        });
+        self.scalings = scalings.collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    fn forward(&self, batch: &mut Batch) -> Result<()> {
+        self.replace_each(batch, |scaling, raw| {
+            with_element!(raw.dtype, T => {
+                scaling.map::<T, f32>(raw, &scaling.factor, |x, center, by| (x - center) * by)
+            })
+        })
+    }
+
+    fn inverse(&self, batch: &mut Batch) -> Result<()> {
+        self.replace_each(batch, |scaling, scaled| {
+            with_element!(scaling.raw_dtype, T => {
+                scaling.map::<f32, T>(scaled, &scaling.spread, |y, center, by| y * by + center)
+            })
+        })
+    }
+}
+
+/// One field's constants. They repeat over many frames, so that a narrow field fills SIMD lanes.
+struct Scaling {
+    field: String,
+    raw_dtype: Dtype,
+    center: Vec<f64>,
+    spread: Vec<f64>,
+    /// The reciprocal of the spread.
+    factor: Vec<f64>,
+}
+
+impl Scaling {
+    fn new(field: &Field, mode: Mode, summary: &Summary) -> Result<Self> {
+        if !field.shape.ends_with(&summary.shape) {
+            return Err(Error::new("its statistics are not over its last axes"));
+        }
+        let columns = (0..summary.count.len()).map(|column| {
+            if summary.count[column] == 0 {
+                let cause = "has no finite value to normalize by: all are NaN, infinite or masked";
+                return Err(Error::new(format!("column {column} {cause}")));
+            }
+            let (center, spread) = center_and_spread(mode, summary, column)?;
+            if !(center.is_finite() && spread.is_finite()) {
+                return Err(Error::new(format!("the statistics of column {column} overflow")));
+            }
+            Ok((center, spread))
+        });
+        let (center, spread): (Vec<f64>, Vec<f64>) = columns.collect::<Result<_>>()?;
+        let repeats = 512usize.div_ceil(center.len().max(1)).next_power_of_two();
+        let spread = spread.repeat(repeats);
+        Ok(Self {
+            field: field.name.clone(),
+            raw_dtype: field.dtype,
+            center: center.repeat(repeats),
+            factor: spread.iter().map(|spread| spread.recip()).collect(),
+            spread,
+        })
+    }
+
+    fn map<From: Element, To: Element>(
+        &self,
+        input: &Tensor,
+        by: &[f64],
+        formula: impl Fn(f64, f64, f64) -> f64,
+    ) -> Result<Tensor> {
+        let mut output = Tensor::zeros(To::DTYPE, &input.shape);
+        let width = self.center.len().max(1);
+        let outputs = output.as_slice_mut::<To>()?.chunks_mut(width);
+        for (outputs, inputs) in outputs.zip(input.as_slice::<From>()?.chunks(width)) {
+            let constants = self.center.iter().zip(by);
+            for ((output, input), (&center, &by)) in outputs.iter_mut().zip(inputs).zip(constants) {
+                *output = To::from_f64(formula(input.to_f64(), center, by));
+            }
+        }
+        Ok(output)
+    }
+}
+
+fn center_and_spread(mode: Mode, summary: &Summary, column: usize) -> Result<(f64, f64)> {
+    let (low, high) = match (mode, &summary.quantiles[..]) {
+        (Mode::MeanStd, _) => {
+            let std = summary.std[column];
+            return Ok((summary.mean[column], if std < SMALLEST_STD { SMALLEST_STD } else { std }));
+        }
+        (Mode::Quantile, [low, high]) => (low.values[column], high.values[column]),
+        (Mode::Quantile, _) => return Err(Error::new("its statistics lack the quantiles")),
+        _ => (summary.min[column], summary.max[column]),
+    };
+    // Halved first, which cannot overflow.
+    let half_range = high / 2.0 - low / 2.0;
+    // A column without a range is only shifted, to 0.
+    Ok((low + half_range, if half_range.recip().is_finite() { half_range } else { 1.0 }))
+}

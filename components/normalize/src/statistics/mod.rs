@@ -1,0 +1,128 @@
+//! Statistics per column, in float64, over blocks that are streamed past.
+
+mod column;
+mod moments;
+mod select;
+
+use serde::Deserialize;
+use tensormill_sdk::statistics::Accumulator;
+use tensormill_sdk::{Element, Error, Field, Quantile, Result, Summary, Tensor, with_element};
+
+use column::{Column, Pass};
+
+/// The rows that are reduced together: few enough to stay in the first-level cache.
+const RUN_ROWS: usize = 512;
+/// The counters or values that all searches for quantiles hold between them, at 8 bytes each.
+const SEARCH_WORDS: usize = 1 << 22;
+
+/// What is asked for, beyond the count, mean, deviation and range.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// The levels of the exact quantiles wanted, from 0 to 1.
+    pub quantiles: Vec<f64>,
+}
+
+/// The built-in accumulator.
+///
+/// Each cell of a frame is a column. A frame of three or more axes is taken for an image, whose
+/// columns are the channels on its last axis.
+pub struct Statistics {
+    shape: Vec<u64>,
+    levels: Vec<f64>,
+    columns: Vec<Column>,
+}
+
+impl Accumulator for Statistics {
+    type Config = Config;
+
+    fn new(Config { quantiles: levels }: Config, field: &Field) -> Result<Self> {
+        if !levels.iter().all(|level| (0.0..=1.0).contains(level)) {
+            return Err(Error::new("a quantile's level must lie between 0 and 1"));
+        }
+        let shape = match field.shape[..] {
+            [_, _, .., channels] => vec![channels],
+            _ => field.shape.clone(),
+        };
+        let count = shape.iter().product::<u64>() as usize;
+        let words = (!levels.is_empty()).then(|| SEARCH_WORDS / count.max(1));
+        Ok(Self { shape, levels, columns: (0..count).map(|_| Column::new(words)).collect() })
+    }
+
+    fn update(&mut self, block: &Tensor, mask: Option<&[u8]>) -> Result<()> {
+        with_element!(block.dtype, T => self.observe(block.as_slice::<T>()?, mask))
+    }
+
+    fn take_partial(&mut self) -> Result<Vec<u8>> {
+        let passes: Vec<Pass> = self.columns.iter_mut().map(Column::take_pass).collect();
+        postcard::to_allocvec(&passes).map_err(|_| Error::new("cannot save the partial result"))
+    }
+
+    fn merge(&mut self, partial: &[u8]) -> Result<()> {
+        let fits = |passes: &Vec<Pass>| {
+            passes.len() == self.columns.len()
+                && self.columns.iter().zip(passes).all(|(column, pass)| column.accepts(pass))
+        };
+        let Some(passes) = postcard::from_bytes(partial).ok().filter(fits) else {
+            return Err(Error::new("the partial result is not from this pass over such a field"));
+        };
+        self.columns.iter_mut().zip(passes).for_each(|(column, pass)| column.merge(pass));
+        Ok(())
+    }
+
+    fn end_pass(&mut self) -> Result<Option<Summary>> {
+        // Each quantile lies between two ranks, which may each need a search of their own.
+        let words = SEARCH_WORDS / (self.columns.len() * self.levels.len() * 2).max(1);
+        for column in &mut self.columns {
+            column.end_pass(&self.levels, words)?;
+        }
+        Ok(self.columns.iter().all(Column::is_done).then(|| self.summary()))
+    }
+}
+
+impl Statistics {
+    fn observe<T: Element>(&mut self, cells: &[T], mask: Option<&[u8]>) -> Result<()> {
+        let width = self.columns.len();
+        if !cells.len().is_multiple_of(width) || mask.is_some_and(|mask| mask.len() != cells.len()) {
+            return Err(Error::new("a block or its mask does not have the field's shape"));
+        }
+        let run_cells = RUN_ROWS * width.max(1);
+        let mut values = Vec::with_capacity(RUN_ROWS);
+        for (run, rows) in cells.chunks(run_cells).enumerate() {
+            for (index, column) in self.columns.iter_mut().enumerate() {
+                if column.is_done() {
+                    continue;
+                }
+                values.clear();
+                values.extend(rows.chunks_exact(width).map(|row| row[index].to_f64()));
+                let unmasked = values.len();
+                if let Some(mask) = mask {
+                    let mut flags = mask[run * run_cells + index..].iter().step_by(width);
+                    values.retain(|_| flags.next() != Some(&0));
+                }
+                column.observe((unmasked - values.len()) as u64, &mut values);
+            }
+        }
+        Ok(())
+    }
+
+    fn summary(&self) -> Summary {
+        let each = |value: &dyn Fn(&Column) -> f64| -> Vec<f64> {
+            let known = |column: &Column| column.totals().moments.count > 0;
+            self.columns.iter().map(|c| if known(c) { value(c) } else { f64::NAN }).collect()
+        };
+        let totals = || self.columns.iter().map(Column::totals);
+        let quantile = |&level| Quantile { level, values: each(&|column| column.quantile(level)) };
+        Summary {
+            shape: self.shape.clone(),
+            count: totals().map(|totals| totals.moments.count).collect(),
+            non_finite: totals().map(|totals| totals.non_finite).collect(),
+            masked: totals().map(|totals| totals.masked).collect(),
+            mean: each(&|column| column.totals().moments.mean()),
+            std: each(&|column| column.totals().moments.std()),
+            min: each(&|column| column.totals().moments.min),
+            max: each(&|column| column.totals().moments.max),
+            quantiles: self.levels.iter().map(quantile).collect(),
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The generated bindings. They are public only so that the export macros can reach them.
+//!
+//! Each role has a module of its own, so that a component exports only the roles that it plays.
+#![allow(missing_docs, unsafe_code, clippy::all, clippy::undocumented_unsafe_blocks)]
+
+pub use shared::tensormill::data::{log, types};
+
+pub mod shared {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        inline: "
+            package tensormill:sdk;
+            world shared {
+                import tensormill:data/types@0.1.0;
+                import tensormill:data/log@0.1.0;
+            }
+        ",
+        world: "tensormill:sdk/shared",
+        generate_all,
+        generate_unused_types: true,
+        additional_derives: [PartialEq],
+    });
+}
+
+macro_rules! role {
+    ($module:ident, $world:literal) => {
+        pub mod $module {
+            wit_bindgen::generate!({
+                path: "../../wit",
+                world: $world,
+                pub_export_macro: true,
+                additional_derives: [PartialEq],
+                with: {
+                    "tensormill:data/types@0.1.0": crate::bindings::types,
+                    "tensormill:data/log@0.1.0": crate::bindings::log,
+                },
+            });
+        }
+    };
+}
+
+role!(sampler, "sampler-plugin");
+role!(statistics, "statistics-plugin");
+role!(transform, "transform-plugin");

@@ -1,0 +1,47 @@
+//! The fields that reach a step.
+
+use crate::element::expect_dtype;
+use crate::{Dtype, Element, Error, Field, Layout, Result};
+
+/// The fields that reach a step of a recipe.
+#[derive(Clone, Debug)]
+pub struct Schema(Vec<Field>);
+
+impl Schema {
+    /// A schema of these fields.
+    pub fn new(fields: impl Into<Vec<Field>>) -> Self {
+        Self(fields.into())
+    }
+
+    /// Every field, in name order.
+    pub fn fields(&self) -> &[Field] {
+        &self.0
+    }
+
+    /// One field by name.
+    pub fn field(&self, name: &str) -> Result<&Field> {
+        self.0.iter().find(|field| field.name == name).ok_or_else(|| {
+            let names: Vec<&str> = self.0.iter().map(|field| field.name.as_str()).collect();
+            Error::new(format!("no such field; choose from {}", names.join(", "))).in_field(name)
+        })
+    }
+
+    /// One field by name, which must hold elements of type `T`.
+    pub fn field_of<T: Element>(&self, name: &str) -> Result<&Field> {
+        let field = self.field(name)?;
+        expect_dtype::<T>(field.dtype).map_err(|error| error.in_field(name))?;
+        Ok(field)
+    }
+}
+
+impl Field {
+    /// A dense field with frames of this shape, and no time axis.
+    pub fn new(name: &str, dtype: Dtype, shape: &[u64]) -> Self {
+        Self { name: name.into(), dtype, layout: Layout::Dense, shape: shape.into(), steps: None }
+    }
+
+    /// The field with this many frames in each sample.
+    pub fn with_steps(self, steps: u32) -> Self {
+        Self { steps: Some(steps), ..self }
+    }
+}

@@ -1,0 +1,148 @@
+//! The transform role: one step of a recipe.
+
+use std::marker::PhantomData;
+
+use serde::de::DeserializeOwned;
+
+use crate::bindings::transform::exports::tensormill::data::transform as wit;
+use crate::bindings::types::Column;
+use crate::error::parse_config;
+use crate::log::report_panics;
+use crate::{Batch, Error, Field, Result, Schema, Summary};
+pub use wit::{Description, Request, Scope};
+
+/// A step of a recipe, deserialized from that step's configuration.
+pub trait Transform: DeserializeOwned + 'static {
+    /// Checks the configuration against the fields at hand, and says what the step does to them.
+    fn describe(&self, schema: &Schema) -> Result<Description>;
+
+    /// Receives the statistics that the description asked for, in that order, before any batch.
+    fn prepare(&mut self, _schema: &Schema, _statistics: Vec<Summary>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Changes, replaces or adds the fields that the description writes.
+    fn forward(&self, batch: &mut Batch) -> Result<()>;
+
+    /// Undoes `forward`. It is called only if the description says `invertible`.
+    fn inverse(&self, _batch: &mut Batch) -> Result<()> {
+        Err(Error::new("it is described as invertible, but has no inverse"))
+    }
+}
+
+impl Description {
+    /// A transform that touches no field yet, is not random and has no inverse.
+    pub fn new(scope: Scope) -> Self {
+        let (reads, writes, drops, statistics) = Default::default();
+        Self { scope, random: false, invertible: false, reads, writes, drops, statistics }
+    }
+
+    /// It needs this field.
+    pub fn reads(mut self, field: &Field) -> Self {
+        self.reads.push(field.name.clone());
+        self
+    }
+
+    /// It adds this field, or replaces the one of that name.
+    pub fn writes(mut self, field: Field) -> Self {
+        self.writes.push(field);
+        self
+    }
+
+    /// It changes this field's values, and keeps its type and shape.
+    pub fn updates(self, field: &Field) -> Self {
+        self.reads(field).writes(field.clone())
+    }
+
+    /// This field leaves the batch after the step.
+    pub fn drops(mut self, field: &Field) -> Self {
+        self.drops.push(field.name.clone());
+        self
+    }
+
+    /// It needs this field's statistics, with these quantiles.
+    pub fn fits(mut self, field: &Field, quantiles: &[f64]) -> Self {
+        let levels = serde_json::to_string(quantiles).unwrap_or_default();
+        let config = format!(r#"{{"quantiles":{levels}}}"#);
+        self.statistics.push(Request { field: field.name.clone(), config });
+        self
+    }
+
+    /// It uses [`Batch::rngs`].
+    pub fn random(self) -> Self {
+        Self { random: true, ..self }
+    }
+
+    /// It implements [`Transform::inverse`].
+    pub fn invertible(self) -> Self {
+        Self { invertible: true, ..self }
+    }
+
+    fn is_written(&self, name: &str) -> bool {
+        self.writes.iter().any(|field| field.name == name)
+    }
+}
+
+/// Makes a [`Transform`] the component's export.
+#[macro_export]
+macro_rules! export_transform {
+    ($transform:ty) => {
+        #[cfg(target_arch = "wasm32")]
+        const _: () = {
+            type Export = $crate::transform::Export<$transform>;
+            $crate::bindings::transform::export!(Export with_types_in $crate::bindings::transform);
+        };
+        #[cfg(not(target_arch = "wasm32"))]
+        const _: Option<$crate::transform::Export<$transform>> = None;
+    };
+}
+
+#[doc(hidden)]
+pub struct Export<T>(PhantomData<T>);
+
+#[doc(hidden)]
+pub struct Prepared<T> {
+    transform: T,
+    description: Description,
+}
+
+impl<T: Transform> wit::Guest for Export<T> {
+    type Transformer = Prepared<T>;
+
+    fn describe(config: String, fields: Vec<Field>) -> Result<Description> {
+        report_panics();
+        parse_config::<T>(&config)?.describe(&Schema::new(fields))
+    }
+}
+
+impl<T: Transform> wit::GuestTransformer for Prepared<T> {
+    fn create(
+        config: String,
+        fields: Vec<Field>,
+        statistics: Vec<Summary>,
+    ) -> Result<wit::Transformer> {
+        report_panics();
+        let schema = Schema::new(fields);
+        let mut transform = parse_config::<T>(&config)?;
+        let description = transform.describe(&schema)?;
+        transform.prepare(&schema, statistics)?;
+        Ok(wit::Transformer::new(Self { transform, description }))
+    }
+
+    fn forward(&self, columns: Vec<Column>, keys: Vec<u64>) -> Result<Vec<Column>> {
+        let mut batch = Batch { columns, keys };
+        self.transform.forward(&mut batch)?;
+        batch.columns.retain(|column| self.description.is_written(&column.name));
+        Ok(batch.columns)
+    }
+
+    fn inverse(&self, columns: Vec<Column>) -> Result<Vec<Column>> {
+        let mut batch = Batch { columns, keys: Vec::new() };
+        self.transform.inverse(&mut batch)?;
+        let Description { reads, drops, .. } = &self.description;
+        batch.columns.retain(|Column { name, .. }| {
+            reads.contains(name) && (self.description.is_written(name) || drops.contains(name))
+        });
+        Ok(batch.columns)
+    }
+}

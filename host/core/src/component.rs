@@ -1,0 +1,134 @@
+//! Components as the pipeline sees them, whatever engine runs them.
+//!
+//! These traits mirror the interfaces in `wit/`, which documents each call. Nothing that they
+//! return is trusted: the pipeline checks it.
+
+use crate::plan::Plan;
+use crate::{Error, Fault, FieldSchema, Result, Summary, Tensor, TensorView};
+
+/// A loaded component. Each thing that it makes is an instance of its own.
+pub trait Component: Send + Sync {
+    /// Its name in messages.
+    fn name(&self) -> &str;
+
+    /// What a fingerprint knows it by: a built-in's name, or anything else's SHA-256.
+    fn identity(&self) -> &str;
+
+    /// Starts the statistics of a field.
+    fn accumulator(&self, config: &str, field: &FieldSchema) -> Result<Box<dyn Accumulator>>;
+
+    /// Asks what it would do to these fields as a transform.
+    fn describe(&self, config: &str, fields: &[FieldSchema]) -> Result<Description>;
+
+    /// Makes it ready to run as a transform.
+    fn transformer(
+        &self,
+        config: &str,
+        fields: &[FieldSchema],
+        statistics: &[Summary],
+    ) -> Result<Box<dyn Transformer>>;
+
+    /// Makes it ready to plan samples.
+    fn planner(&self, config: &str, ends: &[u64], windows: &[Window]) -> Result<Box<dyn Planner>>;
+
+    /// The error for a result that its interface rules out.
+    fn breach(&self, cause: String) -> Error {
+        Error::plugin(self.name(), Fault::Contract(cause))
+    }
+}
+
+/// The statistics of one field, under way.
+pub trait Accumulator: Send {
+    /// Takes in a block of frames. A 0 in `mask` leaves that element out.
+    fn update(&mut self, block: TensorView<'_>, mask: Option<&[u8]>) -> Result<()>;
+    /// Removes what this pass has taken in so far, and returns it as bytes.
+    fn take_partial(&mut self) -> Result<Vec<u8>>;
+    /// Takes in another accumulator's partial result.
+    fn merge(&mut self, partial: &[u8]) -> Result<()>;
+    /// Ends a pass. Returns the result, or `None` to have the same frames sent again.
+    fn end_pass(&mut self) -> Result<Option<Summary>>;
+}
+
+/// Named tensors on their way into a component.
+pub type Inputs<'a> = [(&'a str, TensorView<'a>)];
+
+/// A transform that is ready to run.
+pub trait Transformer: Send {
+    /// Maps the fields that it reads to those that it writes.
+    fn forward(&mut self, inputs: &Inputs<'_>, keys: &[u64]) -> Result<Vec<(String, Tensor)>>;
+    /// Undoes `forward`.
+    fn inverse(&mut self, inputs: &Inputs<'_>) -> Result<Vec<(String, Tensor)>>;
+}
+
+/// A sampler that is ready to plan.
+pub trait Planner: Send {
+    /// Describes an epoch.
+    fn outline(&mut self) -> Result<Outline>;
+    /// Plans `count` of this rank's samples in an epoch, from position `first` on.
+    fn plan_epoch(&mut self, epoch: u64, first: u64, count: u32) -> Result<Plan>;
+    /// Plans the samples with these ids.
+    fn plan_samples(&mut self, ids: &[u64]) -> Result<Plan>;
+}
+
+/// How much of the data a transform must see at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// One frame of one field.
+    Frame,
+    /// One sample.
+    Sample,
+    /// A whole batch.
+    Batch,
+}
+
+/// What a transform does to a batch.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Description {
+    /// How much it must see at once.
+    pub scope: Scope,
+    /// Whether it needs random keys.
+    pub random: bool,
+    /// Whether it has an inverse.
+    pub invertible: bool,
+    /// The fields that it is given.
+    pub reads: Vec<String>,
+    /// The fields that it returns.
+    pub writes: Vec<FieldSchema>,
+    /// The fields that leave the batch after it.
+    pub drops: Vec<String>,
+    /// The statistics that it needs.
+    pub statistics: Vec<Request>,
+}
+
+/// A transform's request for a field's statistics.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    /// The field's name.
+    pub field: String,
+    /// The accumulator's configuration.
+    pub config: String,
+}
+
+/// The frames that one field contributes to a sample.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Window {
+    /// The field's name.
+    pub field: String,
+    /// Where each step lies, in frames from the anchor.
+    pub offsets: Vec<i64>,
+}
+
+/// What every epoch looks like.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outline {
+    /// The episodes in use, ascending.
+    pub episodes: Vec<u64>,
+    /// How many of them are too short to give a window.
+    pub short_episodes: u64,
+    /// How many windows there are, over all ranks.
+    pub windows: u64,
+    /// How many samples this rank gets in one epoch.
+    pub samples: u64,
+    /// Whether batches have padding, and so a `<field>_is_pad` for each field.
+    pub padded: bool,
+}

@@ -1,0 +1,80 @@
+//! What a front provides to the pipeline.
+
+use std::sync::Arc;
+
+use crate::component::Component;
+use crate::recipe::{Recipe, TransformSpec, named_enum};
+use crate::{Error, Result, Tensor};
+
+named_enum! {
+    /// A job that one component does for every recipe, and that another can take over.
+    pub enum Role("role") {
+        /// Plans the samples.
+        Sampler = "sampler",
+        /// Fits statistics.
+        Statistics = "statistics",
+        /// Applies a recipe's `normalize` modes.
+        Normalize = "normalize",
+    }
+}
+
+/// Hears how work is going, and may stop it. Calls come from any thread.
+pub trait Observer: Send + Sync {
+    /// `done` of `total` units of a task are finished.
+    fn progress(&self, _task: &str, _done: u64, _total: u64) {}
+
+    /// Something is legal, but probably not what the user meant.
+    fn warn(&self, _message: &str) {}
+
+    /// A component has something to say. Its text is not to be trusted.
+    fn log(&self, _plugin: &str, _message: &str) {}
+
+    /// Whether to give up with [`Error::Cancelled`]. It is asked often.
+    fn is_cancelled(&self) -> bool {
+        false
+    }
+}
+
+/// Produces the piece of a field with a given index.
+pub type Work = Arc<dyn Fn(usize) -> Result<Tensor> + Send + Sync>;
+
+/// The engine, threads and user behind a pipeline.
+pub trait Environment {
+    /// The component that plays a role.
+    fn component(&self, role: Role) -> Result<Arc<dyn Component>>;
+
+    /// The component that a recipe names as one of its steps.
+    fn plugin(&self, recipe: &Recipe, step: &TransformSpec) -> Result<Arc<dyn Component>>;
+
+    /// Who hears of progress and warnings.
+    fn observer(&self) -> &dyn Observer;
+
+    /// Whether what would be a warning is an error.
+    fn is_strict(&self) -> bool;
+
+    /// Yields `work` of each index below `count`, in order. It may work ahead on other threads.
+    /// No piece is larger than `piece_bytes`.
+    fn read_ahead(
+        &self,
+        count: usize,
+        _piece_bytes: usize,
+        work: Work,
+    ) -> Box<dyn Iterator<Item = Result<Tensor>>> {
+        Box::new((0..count).map(move |index| work(index)))
+    }
+
+    /// Passes on a doubt about the input as a warning, or refuses it if strict.
+    fn doubt(&self, doubt: Error) -> Result<()> {
+        if self.is_strict() {
+            return Err(doubt);
+        }
+        self.observer().warn(&doubt.to_string());
+        Ok(())
+    }
+
+    /// Reports progress, and fails if the user has asked to stop.
+    fn progress(&self, task: &str, done: u64, total: u64) -> Result<()> {
+        self.observer().progress(task, done, total);
+        if self.observer().is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
+    }
+}

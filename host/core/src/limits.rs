@@ -1,0 +1,159 @@
+//! What a component may use.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::{Error, Fault, Result, text};
+
+/// What one instance of a component may use. The defaults are meant for a stranger's code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The wall-clock time of one call.
+    pub time: Duration,
+    /// The bytes of all its memories and tables together.
+    pub memory: u64,
+    /// The bytes that one call may return.
+    pub result: u64,
+    /// The bytes of messages in one call.
+    pub log: u64,
+    /// The resource handles that it may hold at once.
+    pub handles: u64,
+    /// The work of one call, at about one unit for each instruction. Unlike time it is repeatable.
+    pub fuel: u64,
+    /// The bytes of the component's file.
+    pub file: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            time: Duration::from_secs(10),
+            memory: 2_000_000_000,
+            result: 1_000_000_000,
+            log: 64_000,
+            handles: 10_000,
+            fuel: u64::MAX,
+            file: 32_000_000,
+        }
+    }
+}
+
+/// One of the [`Limits`], or the fixed size of the stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Limit {
+    Time,
+    Memory,
+    Result,
+    Log,
+    Handles,
+    Fuel,
+    File,
+    Stack,
+}
+
+impl Limit {
+    /// The depth that a component's calls may reach, which the engine fixes for all components.
+    pub const STACK_BYTES: usize = 1_000_000;
+
+    fn name(self) -> &'static str {
+        ["time", "memory", "result", "log", "handles", "fuel", "file", "stack"][self as usize]
+    }
+
+    pub(crate) fn remedy(self) -> String {
+        match self {
+            Self::Stack => "that limit is fixed, so the plugin must recurse less deeply".into(),
+            _ => format!("raise it with `--limit {self}=VALUE`, or `{self}` in the host's limits"),
+        }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl Limits {
+    /// Sets a limit from text, such as `time` to `1.5s` or `memory` to `4GB`.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
+        const SECONDS: &[(&str, f64)] = &[("", 1.0), ("ms", 1e-3), ("s", 1.0), ("min", 60.0)];
+        const COUNT: &[(&str, f64)] = &[("", 1.0), ("k", 1e3), ("m", 1e6), ("g", 1e9)];
+        const BYTES: &[(&str, f64)] = &[
+            ("", 1.0),
+            ("b", 1.0),
+            ("kb", 1e3),
+            ("mb", 1e6),
+            ("gb", 1e9),
+            ("kib", 1024.0),
+            ("mib", 1_048_576.0),
+            ("gib", 1_073_741_824.0),
+        ];
+        let read = |units, example| {
+            quantity(value, units).ok_or_else(|| {
+                Error::usage(format!("the {name} limit is written like {example}, not '{value}'"))
+            })
+        };
+        match name {
+            "time" => {
+                let seconds = read(SECONDS, "30s")?;
+                self.time = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+            }
+            "memory" => self.memory = read(BYTES, "4GB")? as u64,
+            "result" => self.result = read(BYTES, "2GB")? as u64,
+            "log" => self.log = read(BYTES, "1MB")? as u64,
+            "file" => self.file = read(BYTES, "64MB")? as u64,
+            "handles" => self.handles = read(COUNT, "50000")? as u64,
+            "fuel" => self.fuel = read(COUNT, "5G")? as u64,
+            _ => {
+                let names = ["time", "memory", "result", "log", "file", "handles", "fuel"];
+                let hint = text::suggest(name, names);
+                return Err(Error::usage(format!("there is no limit '{name}'; {hint}")));
+            }
+        }
+        Ok(())
+    }
+
+    /// The fault of going over one of these limits.
+    pub fn exceeded(&self, limit: Limit) -> Fault {
+        let allowed = match limit {
+            Limit::Time => format!("{:?}", self.time),
+            Limit::Memory => text::bytes(self.memory),
+            Limit::Result => text::bytes(self.result),
+            Limit::Log => text::bytes(self.log),
+            Limit::File => text::bytes(self.file),
+            Limit::Stack => text::bytes(Limit::STACK_BYTES as u64),
+            Limit::Handles => text::grouped(self.handles),
+            Limit::Fuel => text::grouped(self.fuel),
+        };
+        Fault::Limit { limit, allowed }
+    }
+}
+
+fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
+    let number = text.trim().trim_end_matches(char::is_alphabetic);
+    let unit = &text.trim()[number.len()..];
+    let (_, scale) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit))?;
+    let value = number.trim().replace('_', "").parse::<f64>().ok()? * scale;
+    (value >= 0.0).then_some(value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn limits_are_read_with_their_units() {
+        let mut limits = Limits::default();
+        for (name, value) in [("time", "250ms"), ("memory", "1.5 GiB"), ("fuel", "2e6")] {
+            limits.set(name, value).unwrap();
+        }
+        let expected = (Duration::from_millis(250), 1_610_612_736, 2_000_000);
+        assert_eq!((limits.time, limits.memory, limits.fuel), expected);
+        for (name, value) in [("time", "4GB"), ("memory", "-1"), ("memory", ""), ("tiem", "1")] {
+            assert!(limits.set(name, value).is_err(), "{name}={value}");
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! Building a pipeline: choosing frames, fitting steps and loading fields.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::json;
+use twox_hash::XxHash3_128;
+
+use super::frames::{Frames, check_chunks};
+use super::sampling::Sampling;
+use super::{Chain, Pipeline, Share, Source, Step, statistics};
+use crate::component::{Component, Request};
+use crate::recipe::{FieldSpec, Mode, Part, Recipe, TransformSpec};
+use crate::{DType, Dataset, Device, Environment, Error, FieldSchema, Result, Role, Summary};
+use crate::{schema, sha256};
+
+impl<D: Device + Clone> Pipeline<D> {
+    /// Fits a recipe to a dataset, unless `fitted` has its steps already, and loads the fields.
+    pub fn new(
+        dataset: &Dataset,
+        recipe: &Recipe,
+        fitted: Option<&Chain>,
+        share: Share,
+        device: D,
+        environment: &dyn Environment,
+    ) -> Result<Self> {
+        let build = || {
+            let (dataset, recipe) = resolve(dataset, recipe, environment)?;
+            let start = |recipe, share| Builder::new(&dataset, recipe, share, device.clone(), environment);
+            let mut builder = start(recipe.clone(), share)?;
+            match (fitted, &recipe.fit_episodes, share.part) {
+                (Some(chain), ..) => builder.adopt(chain)?,
+                (None, None, Part::Train) => builder.fit()?,
+                (None, ..) => {
+                    let mut training = start(for_fitting(recipe), Share::default())?;
+                    training.fit()?;
+                    builder.adopt(&training.pipeline.chain)?;
+                }
+            }
+            builder.finish()
+        };
+        build().map_err(|error| error.working_on(dataset.origin()))
+    }
+}
+
+impl Chain {
+    /// Fits a recipe's steps on its training episodes, and loads no field that it need not.
+    /// Also returns the recipe with every field spelt out.
+    pub fn fit<D: Device>(
+        dataset: &Dataset,
+        recipe: &Recipe,
+        device: D,
+        environment: &dyn Environment,
+    ) -> Result<(Recipe, Self)> {
+        let fit = || {
+            let (dataset, recipe) = resolve(dataset, recipe, environment)?;
+            let training = for_fitting(recipe.clone());
+            let mut builder = Builder::new(&dataset, training, Share::default(), device, environment)?;
+            builder.fit()?;
+            Ok((recipe, builder.pipeline.chain))
+        };
+        fit().map_err(|error: Error| error.working_on(dataset.origin()))
+    }
+}
+
+/// Narrows the dataset to the fields in use, and spells those out in the recipe.
+fn resolve(
+    dataset: &Dataset,
+    recipe: &Recipe,
+    environment: &dyn Environment,
+) -> Result<(Dataset, Recipe)> {
+    let mut recipe = recipe.clone();
+    if recipe.fields.is_empty() {
+        recipe.fields = dataset.fields().map(|f| (f.name().into(), FieldSpec::default())).collect();
+    }
+    if recipe.fields.is_empty() {
+        return Err(dataset.nothing_readable());
+    }
+    let masks = recipe.fields.values().filter_map(|spec| spec.mask.as_deref());
+    let dataset = dataset.select(recipe.fields.keys().map(String::as_str).chain(masks))?;
+    dataset.fields().try_for_each(|field| check_chunks(field, environment))?;
+    Ok((dataset, recipe))
+}
+
+fn for_fitting(mut recipe: Recipe) -> Recipe {
+    if let Some(episodes) = recipe.fit_episodes.take() {
+        recipe = recipe.episodes(episodes).validation(0.0);
+    }
+    recipe.drop_last(false)
+}
+
+struct Builder<'a, D: Device> {
+    dataset: &'a Dataset,
+    environment: &'a dyn Environment,
+    /// Without residents until they are needed.
+    pipeline: Pipeline<D>,
+    /// What is to be loaded for each window.
+    to_load: Vec<Frames>,
+    /// The fields that only frame steps have touched, whose statistics are therefore over frames.
+    per_frame: BTreeMap<String, Frames>,
+    contents: XxHash3_128,
+}
+
+impl<'a, D: Device> Builder<'a, D> {
+    fn new(
+        dataset: &'a Dataset,
+        recipe: Recipe,
+        share: Share,
+        device: D,
+        environment: &'a dyn Environment,
+    ) -> Result<Self> {
+        let sampling = Sampling::new(environment.component(Role::Sampler)?, dataset, &recipe, share)?;
+        let (mut to_load, mut fields) = (Vec::new(), Vec::new());
+        for (window, (name, spec)) in recipe.fields.iter().enumerate() {
+            let stored = dataset.field(name)?;
+            let steps = spec.window.has_time_axis().then_some(spec.window.to_vec()?.len());
+            let field = FieldSchema { steps, ..stored.schema() };
+            if sampling.outline().padded {
+                let mask = field.pad_mask();
+                if recipe.fields.contains_key(&mask.name) {
+                    return Err(stored.error(format!("its padding would replace '{}'", mask.name)));
+                }
+                fields.push((mask, Source::PadMask(window)));
+            }
+            fields.push((field, Source::Values(window)));
+            to_load.push(Frames::new(stored, sampling.selection()));
+        }
+        fields.sort_by(|(a, _), (b, _)| a.name.cmp(&b.name));
+        let schema: Vec<FieldSchema> = fields.iter().map(|(field, _)| field.clone()).collect();
+        let per_frame = recipe.fields.keys().cloned().zip(to_load.clone()).collect();
+        let pipeline = Pipeline {
+            device,
+            recipe,
+            sampling: Arc::new(sampling),
+            schema: schema[..].into(),
+            chain: Chain::new(schema),
+            leading_steps: 0,
+            residents: Vec::new(),
+            sources: fields.into_iter().map(|(field, source)| (field.name, source)).collect(),
+            fingerprint: String::new(),
+        };
+        Ok(Self { dataset, environment, pipeline, to_load, per_frame, contents: XxHash3_128::new() })
+    }
+
+    fn fit(&mut self) -> Result<()> {
+        let mut specs = self.pipeline.recipe.transforms.clone();
+        if !specs.iter().any(is_normalize) {
+            specs.push(TransformSpec::new(Role::Normalize.name()));
+        }
+        for spec in &specs {
+            if let Some((component, config)) = self.component_for(spec)? {
+                let inputs = self.pipeline.schema.to_vec();
+                let fit = |field: &FieldSchema, request: &Request| self.summarize(field, request);
+                let step = Step::new(component, config.to_string(), inputs, fit)?;
+                self.push(Arc::new(step));
+            }
+        }
+        Ok(())
+    }
+
+    /// A step's component and configuration, unless it has nothing to do.
+    fn component_for(
+        &self,
+        spec: &TransformSpec,
+    ) -> Result<Option<(Arc<dyn Component>, serde_json::Value)>> {
+        let recipe = &self.pipeline.recipe;
+        let mut config = spec.config.clone();
+        if is_normalize(spec) && config.is_empty() {
+            let is_mask = |name| recipe.fields.values().any(|spec| spec.mask.as_ref() == Some(name));
+            let modes = self.pipeline.schema.iter().filter_map(|field| {
+                let is_exempt = field.dtype == DType::Bool || is_mask(&field.name);
+                let own = recipe.fields.get(&field.name)?.normalize;
+                let mode = own.or((!is_exempt).then_some(recipe.normalize))?;
+                (mode != Mode::None).then_some((&field.name, mode))
+            });
+            let modes: BTreeMap<_, _> = modes.collect();
+            if modes.is_empty() {
+                return Ok(None);
+            }
+            config.insert("modes".into(), json!(modes));
+        }
+        Ok(Some((self.environment.plugin(recipe, spec)?, config.into())))
+    }
+
+    fn summarize(&mut self, field: &FieldSchema, request: &Request) -> Result<Summary> {
+        let spec = self.pipeline.recipe.fields.get(&field.name);
+        let mask = spec.and_then(|spec| spec.mask.clone());
+        let Some(frames) = self.per_frame.get(&field.name) else {
+            self.load()?;
+            let (config, mask) = (&request.config, mask.as_deref());
+            return statistics::over_samples(&self.pipeline, field, mask, config, self.environment);
+        };
+        let mask = mask.map(|mask| self.dataset.field(&mask)).transpose()?;
+        let mask = mask.map(|mask| Frames::new(mask, self.pipeline.sampling.selection()));
+        statistics::over_frames(frames, mask.as_ref(), &request.config, self.environment)
+    }
+
+    /// Takes over steps that were fitted on other episodes, or on another dataset.
+    fn adopt(&mut self, chain: &Chain) -> Result<()> {
+        let ours = self.pipeline.chain.inputs();
+        for field in ours.iter().chain(chain.inputs()) {
+            let [found, fitted] = [ours, chain.inputs()].map(|s| schema::find(s, &field.name));
+            if found != fitted {
+                let [found, fitted] =
+                    [found, fitted].map(|field| field.map_or("absent".into(), ToString::to_string));
+                let cause = format!("it is {found}, but was {fitted} when the recipe was fitted");
+                return Err(Error::field(self.dataset.origin(), &field.name, cause));
+            }
+        }
+        chain.steps().iter().for_each(|step| self.push(step.clone()));
+        Ok(())
+    }
+
+    fn push(&mut self, step: Arc<Step>) {
+        let (description, pipeline) = (step.description(), &mut self.pipeline);
+        if description.is_per_frame() {
+            let is_stored = description.reads.iter().all(|name| self.per_frame.contains_key(name));
+            if is_stored && pipeline.residents.is_empty() && !pipeline.transforms_batches() {
+                self.to_load.iter_mut().for_each(|frames| frames.push(&step));
+                pipeline.leading_steps += 1;
+            }
+            self.per_frame.values_mut().for_each(|frames| frames.push(&step));
+        } else {
+            self.per_frame.retain(|name, _| !step.replaces(name));
+        }
+        pipeline.schema = step.outputs().into();
+        pipeline.chain.push(step);
+    }
+
+    fn load(&mut self) -> Result<()> {
+        for frames in std::mem::take(&mut self.to_load) {
+            let name = &frames.schema().name;
+            let steps = schema::find(self.pipeline.chain.inputs(), name).and_then(|f| f.steps);
+            let field = FieldSchema { steps, ..frames.schema().clone() };
+            let (task, total, mut done) = (format!("loading {name}"), frames.len(), 0);
+            let mut pieces = frames.pieces(self.environment).map(|piece| {
+                let piece = piece?;
+                self.contents.write(piece.bytes());
+                done += piece.shape()[0] as u64;
+                self.environment.progress(&task, done, total).map(|()| piece)
+            });
+            let resident = self.pipeline.device.load(&field, total, &mut pieces);
+            let resident = resident.map_err(|error| match error {
+                Error::Memory(cause) => Error::Memory(frames.stored().error(cause).to_string()),
+                other => other,
+            })?;
+            self.pipeline.residents.push((field, resident));
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Pipeline<D>> {
+        self.load()?;
+        let Pipeline { sampling, chain, .. } = &self.pipeline;
+        let steps = chain.steps().iter().map(|step| {
+            json!([step.component().identity(), step.config(), Vec::from_iter(step.statistics())])
+        });
+        let contents = self.contents.finish_128().to_string();
+        let identity = json!([sampling.identity(), chain.inputs(), Vec::from_iter(steps), contents]);
+        Ok(Pipeline { fingerprint: sha256(identity.to_string().as_bytes()), ..self.pipeline })
+    }
+}
+
+fn is_normalize(spec: &TransformSpec) -> bool {
+    spec.plugin == Role::Normalize.name()
+}

@@ -1,0 +1,181 @@
+//! Streaming the chosen frames of a field through its frame steps.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Step;
+use crate::{
+    AbsentChunks, Environment, Field, FieldSchema, Result, Tensor, TensorView, text,
+    try_with_capacity,
+};
+
+/// A block has about this many elements. Statistics depend on it, so it must never change.
+const BLOCK_CELLS: usize = 1 << 16;
+/// One read spans this many blocks, or more where the store's chunks are larger.
+const BLOCKS_PER_READ: u64 = 4;
+
+/// The frames of some episodes, as ranges that neither touch nor are empty.
+#[derive(Clone)]
+pub struct Selection(Arc<[Range<u64>]>);
+
+impl Selection {
+    /// `episodes` are ascending, and all exist.
+    pub fn new(ends: &[u64], episodes: &[u64]) -> Self {
+        let start = |episode: u64| episode.checked_sub(1).map_or(0, |earlier| ends[earlier as usize]);
+        let neighbours = episodes.chunk_by(|&earlier, &later| ends[earlier as usize] == start(later));
+        let ranges = neighbours.map(|run| start(run[0])..ends[run[run.len() - 1] as usize]);
+        Self(ranges.filter(|range| !range.is_empty()).collect())
+    }
+
+    pub fn frames(&self) -> u64 {
+        self.0.iter().map(|range| range.end - range.start).sum()
+    }
+
+    /// The ranges, cut at each multiple of `span` and grouped by the span that they lie in.
+    fn reads(&self, span: u64) -> Vec<Vec<Range<u64>>> {
+        let mut reads: Vec<Vec<Range<u64>>> = Vec::new();
+        for &Range { mut start, end } in self.0.iter() {
+            while start < end {
+                let part = start..end.min((start / span + 1).saturating_mul(span));
+                start = part.end;
+                match reads.last_mut() {
+                    Some(read) if read[0].start / span == part.start / span => read.push(part),
+                    _ => reads.push(vec![part]),
+                }
+            }
+        }
+        reads
+    }
+}
+
+/// Warns of chunks that a field's store lacks.
+pub fn check_chunks(field: &Field, environment: &dyn Environment) -> Result<()> {
+    let Some(AbsentChunks { absent, total }) = field.reader().absent_chunks()? else {
+        return Ok(());
+    };
+    let (absent, total) = (text::grouped(absent), text::grouped(total));
+    environment.doubt(field.error(format!(
+        "{absent} of {total} chunks are absent and would read as the fill value; \
+         is this a partial copy?"
+    )))
+}
+
+/// The chosen frames of a field, as they are after some frame steps. Nothing is kept in memory.
+#[derive(Clone)]
+pub struct Frames {
+    field: Field,
+    selection: Selection,
+    steps: Vec<Arc<Step>>,
+    schema: FieldSchema,
+}
+
+impl Frames {
+    pub fn new(field: &Field, selection: &Selection) -> Self {
+        let (field, selection) = (field.clone(), selection.clone());
+        Self { schema: field.schema(), field, selection, steps: Vec::new() }
+    }
+
+    pub fn stored(&self) -> &Field {
+        &self.field
+    }
+
+    /// One frame's type and shape, after the steps.
+    pub fn schema(&self) -> &FieldSchema {
+        &self.schema
+    }
+
+    pub fn len(&self) -> u64 {
+        self.selection.frames()
+    }
+
+    pub fn block_frames(&self) -> usize {
+        block_items(&self.schema)
+    }
+
+    /// Adds a frame step, if it concerns this field.
+    pub fn push(&mut self, step: &Arc<Step>) {
+        if let Some(written) = crate::schema::find(&step.description().writes, &self.schema.name) {
+            self.schema = FieldSchema { steps: None, ..written.clone() };
+            self.steps.push(step.clone());
+        }
+    }
+
+    /// The frames in order, in pieces that follow the store's chunks.
+    pub fn pieces(&self, environment: &dyn Environment) -> Box<dyn Iterator<Item = Result<Tensor>>> {
+        let chunk = self.field.reader().chunk_frames().max(1);
+        let block = self.block_frames().min(block_items(&self.field.schema())) as u64;
+        let span = (block * BLOCKS_PER_READ / chunk).max(1) * chunk;
+        let frame_bytes = self.schema.frame_bytes().max(self.field.frame_bytes());
+        let bytes = usize::try_from(span).unwrap_or(usize::MAX).saturating_mul(frame_bytes);
+        let (reads, frames) = (self.selection.reads(span), self.clone());
+        environment.read_ahead(reads.len(), bytes, Arc::new(move |at| frames.read(&reads[at])))
+    }
+
+    /// Reads across the gaps between `parts`, since they share chunks, and keeps only the parts.
+    fn read(&self, parts: &[Range<u64>]) -> Result<Tensor> {
+        let first = parts[0].start;
+        let mut piece = self.field.read(first..parts[parts.len() - 1].end)?;
+        if parts.len() > 1 {
+            let (mut bytes, mut kept) = (try_with_capacity(piece.bytes().len())?, 0);
+            for part in parts {
+                let rows = (part.start - first) as usize..(part.end - first) as usize;
+                kept += rows.len();
+                bytes.extend_from_slice(piece.rows(rows).bytes);
+            }
+            let shape = self.field.schema().frames_shape(kept);
+            piece = Tensor::from_bytes(piece.dtype(), shape, bytes)?;
+        }
+        self.steps.iter().try_fold(piece, |piece, step| step.forward_frames(self.field.name(), piece))
+    }
+
+    /// The frames in order, in blocks of whatever lengths the caller asks for.
+    pub fn blocks(&self, environment: &dyn Environment) -> Blocks<'_> {
+        let pieces = self.pieces(environment);
+        Blocks { frames: self, pieces, piece: None, used: 0, joined: Vec::new() }
+    }
+}
+
+/// How many of a field's samples, or frames if it has no steps, make one block.
+pub fn block_items(field: &FieldSchema) -> usize {
+    (BLOCK_CELLS / (field.sample_bytes() / field.dtype.size()).max(1)).max(1)
+}
+
+/// Frames recut, so that no result depends on how a file happens to be chunked.
+pub struct Blocks<'a> {
+    frames: &'a Frames,
+    pieces: Box<dyn Iterator<Item = Result<Tensor>>>,
+    piece: Option<Tensor>,
+    /// The frames of `piece` that have been handed out.
+    used: usize,
+    /// A block that spans pieces.
+    joined: Vec<u8>,
+}
+
+impl Blocks<'_> {
+    pub fn next(&mut self, frames: usize) -> Result<TensorView<'_>> {
+        self.joined.clear();
+        let mut missing = frames;
+        let last_part = loop {
+            let piece = match self.piece.take().filter(|piece| self.used < piece.shape()[0]) {
+                Some(piece) => piece,
+                None => {
+                    self.used = 0;
+                    let ended = || Err(self.frames.field.error("it ended early"));
+                    self.pieces.next().unwrap_or_else(ended)?
+                }
+            };
+            let rows = self.used..piece.shape()[0].min(self.used + missing);
+            (self.used, missing) = (rows.end, missing - rows.len());
+            if missing == 0 {
+                break self.piece.insert(piece).rows(rows);
+            }
+            self.joined.extend_from_slice(piece.rows(rows).bytes);
+        };
+        if last_part.shape[0] == frames {
+            return Ok(last_part);
+        }
+        self.joined.extend_from_slice(last_part.bytes);
+        let shape = self.frames.schema.frames_shape(frames);
+        Ok(TensorView { dtype: last_part.dtype, shape, bytes: &self.joined })
+    }
+}

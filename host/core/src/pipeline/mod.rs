@@ -1,0 +1,163 @@
+//! The path from a dataset to its batches.
+//!
+//! ```text
+//! fields ─ frames ─ leading steps ─ resident ─┐
+//! episodes ─ sampler ─ plan ─ ticket ─────────┴─ gather ─ other steps ─ batch
+//! ```
+
+mod build;
+mod chain;
+mod description;
+mod frames;
+mod pool;
+mod sampling;
+mod statistics;
+mod step;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use chain::Chain;
+pub use sampling::{Share, Ticket, Tickets};
+pub use statistics::{StatisticsOptions, summarize};
+pub use step::{Step, Tensors};
+
+use crate::component::Outline;
+use crate::recipe::Recipe;
+use crate::{Batch, DType, Device, FieldSchema, Result, Tensor};
+use sampling::Sampling;
+
+/// A recipe fitted to a dataset, with its fields on a device.
+///
+/// Planning hands out [`Ticket`]s in order, and any thread may [`execute`](Self::execute) one.
+pub struct Pipeline<D: Device> {
+    device: D,
+    recipe: Recipe,
+    sampling: Arc<Sampling>,
+    chain: Chain,
+    /// How many of the chain's steps ran as the fields were loaded.
+    leading_steps: usize,
+    /// One for each of the sampler's windows.
+    residents: Vec<(FieldSchema, D::Resident)>,
+    /// Where each field comes from before the other steps, in name order.
+    sources: Vec<(String, Source)>,
+    schema: Arc<[FieldSchema]>,
+    fingerprint: String,
+}
+
+/// How a field of a gathered batch is made from the plan for a window.
+#[derive(Clone, Copy)]
+enum Source {
+    Values(usize),
+    PadMask(usize),
+}
+
+impl<D: Device> Pipeline<D> {
+    /// The device that batches land on.
+    pub fn device(&self) -> &D {
+        &self.device
+    }
+
+    /// The recipe, with every field spelt out.
+    pub fn recipe(&self) -> &Recipe {
+        &self.recipe
+    }
+
+    /// What every epoch looks like.
+    pub fn outline(&self) -> &Outline {
+        self.sampling.outline()
+    }
+
+    /// The fields of a batch, in name order.
+    pub fn schema(&self) -> &[FieldSchema] {
+        &self.schema
+    }
+
+    /// The fitted steps.
+    pub fn chain(&self) -> &Chain {
+        &self.chain
+    }
+
+    /// Whether some step runs for every batch.
+    pub fn transforms_batches(&self) -> bool {
+        self.leading_steps < self.chain.steps().len()
+    }
+
+    /// A hash of the data and all that decides an epoch's batches, except the rank.
+    pub fn fingerprint(&self) -> &str {
+        &self.fingerprint
+    }
+
+    /// The number of batches in an epoch.
+    pub fn batches(&self) -> u64 {
+        self.sampling.batches()
+    }
+
+    /// Plans an epoch, from one of its batches on.
+    pub fn plan_epoch(&self, epoch: u64, first_batch: u64) -> Tickets {
+        Tickets::new(self.sampling.clone(), epoch, first_batch)
+    }
+
+    /// Plans one batch of the samples with these ids. The epoch matters to random steps.
+    pub fn plan_samples(&self, epoch: u64, ids: &[u64]) -> Result<Ticket> {
+        self.sampling.plan_samples(epoch, ids)
+    }
+
+    /// Makes the batch that a ticket of this pipeline stands for.
+    pub fn execute(&self, ticket: Ticket) -> Result<Batch<D::Tensor>> {
+        let mut tensors = Vec::with_capacity(self.sources.len());
+        for &(_, source) in &self.sources {
+            tensors.push(self.gather(&ticket, source)?);
+        }
+        if self.transforms_batches() {
+            let transformed = self.transform(&ticket, tensors);
+            tensors = transformed.map_err(|error| error.working_on(self.sampling.origin()))?;
+        }
+        Ok(Batch { schema: self.schema.clone(), tensors, ticket })
+    }
+
+    fn gather(&self, ticket: &Ticket, source: Source) -> Result<D::Tensor> {
+        let (Source::Values(window) | Source::PadMask(window)) = source;
+        let ((field, resident), runs) = (&self.residents[window], ticket.runs(window));
+        match source {
+            Source::Values(_) => self.device.gather(resident, field, runs),
+            Source::PadMask(_) => {
+                let shape = [runs.samples()].into_iter().chain(field.steps).collect();
+                self.device.upload(Tensor::from_bytes(DType::Bool, shape, runs.pad_mask()?)?)
+            }
+        }
+    }
+
+    /// Runs the per-batch steps. Only the fields that they read leave the device.
+    fn transform(&self, ticket: &Ticket, gathered: Vec<D::Tensor>) -> Result<Vec<D::Tensor>> {
+        let names = self.sources.iter().map(|(name, _)| name.as_str());
+        let mut on_device: BTreeMap<&str, D::Tensor> = names.zip(gathered).collect();
+        let mut on_host = Tensors::new();
+        for (place, step) in self.chain.steps().iter().enumerate().skip(self.leading_steps) {
+            let description = step.description();
+            for name in &description.reads {
+                if let Some(tensor) = on_device.remove(name.as_str()) {
+                    on_host.insert(name.clone(), self.device.download(tensor)?);
+                }
+            }
+            let key = mix(mix(mix(0, self.recipe.seed), ticket.epoch()), place as u64);
+            let ids = if description.random { ticket.ids() } else { &[] };
+            step.forward(&mut on_host, &ids.iter().map(|&id| mix(key, id)).collect::<Vec<_>>())?;
+            on_device.retain(|name, _| !step.replaces(name));
+        }
+        for (name, tensor) in on_host {
+            if let Some(field) = crate::schema::find(&self.schema, &name) {
+                on_device.insert(&field.name, self.device.upload(tensor)?);
+            }
+        }
+        Ok(on_device.into_values().collect())
+    }
+}
+
+/// Folds a value into a key, with SplitMix64's finalizer.
+pub(crate) fn mix(key: u64, value: u64) -> u64 {
+    let bits = (key ^ value).wrapping_add(0x9e37_79b9_7f4a_7c15);
+    let bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}

@@ -1,0 +1,245 @@
+//! Asking the sampler for plans, checking them, and cutting them into batches.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::frames::Selection;
+use super::pool::Pool;
+use crate::component::{Component, Outline, Planner, Window};
+use crate::plan::{Plan, Runs};
+use crate::recipe::{Part, Recipe};
+use crate::{Dataset, Error, Result};
+
+/// One call plans about this many samples, so that small batches share its fixed cost.
+const SAMPLES_PER_PLAN: u64 = 4096;
+/// Fewer are planned at once where they could have more runs than this.
+const STEPS_PER_PLAN: u64 = 1 << 18;
+/// A sampler may repeat windows, but one that claims more than this for each frame is at fault.
+const MOST_SAMPLES_PER_FRAME: u64 = 1024;
+
+/// The part of a recipe's samples that one loader delivers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Share {
+    /// The side of the split.
+    pub part: Part,
+    /// This process's number, from 0.
+    pub rank: u64,
+    /// The number of processes.
+    pub world_size: u64,
+}
+
+impl Default for Share {
+    fn default() -> Self {
+        Self { part: Part::Train, rank: 0, world_size: 1 }
+    }
+}
+
+/// A sampler set up for one dataset and recipe.
+pub struct Sampling {
+    component: Arc<dyn Component>,
+    origin: String,
+    config: serde_json::Value,
+    episode_ends: Vec<u64>,
+    windows: Vec<Window>,
+    batch_size: u64,
+    outline: Outline,
+    selection: Selection,
+    idle: Pool<Box<dyn Planner>>,
+}
+
+impl Sampling {
+    pub fn new(
+        component: Arc<dyn Component>,
+        dataset: &Dataset,
+        recipe: &Recipe,
+        share: Share,
+    ) -> Result<Self> {
+        if recipe.batch_size == 0 {
+            return Err(Error::usage("the batch size must be at least 1"));
+        }
+        if !(0.0..1.0).contains(&recipe.validation) {
+            return Err(Error::usage("the validation fraction must be at least 0 and below 1"));
+        }
+        let (origin, episode_ends) = (dataset.origin().to_owned(), dataset.episode_ends());
+        let windows = recipe.fields.iter().map(|(name, spec)| {
+            let offsets = spec.window.to_vec().map_err(|cause| Error::field(&origin, name, cause))?;
+            Ok(Window { field: name.clone(), offsets })
+        });
+        let windows = windows.collect::<Result<Vec<_>>>()?;
+        let total = episode_ends.len() as u64;
+        let config = json!({
+            "seed": recipe.seed,
+            "shuffle": recipe.shuffle,
+            "batch_size": recipe.batch_size,
+            "drop_last": recipe.drop_last,
+            "pad": recipe.padding(),
+            "pad_before": recipe.pad_before,
+            "pad_after": recipe.pad_after,
+            "episodes": recipe.episodes.as_ref().map(|episodes| episodes.ranges(total)),
+            "validation": recipe.validation,
+            "split_seed": recipe.split_seed,
+            "part": share.part,
+            "rank": share.rank,
+            "world_size": share.world_size,
+        });
+        let mut planner = component.planner(&config.to_string(), &episode_ends, &windows)?;
+        let outline = planner.outline()?;
+        let selection = check_outline(&outline, &episode_ends, &windows);
+        let selection = selection.map_err(|cause| component.breach(cause))?;
+        let (batch_size, idle) = (recipe.batch_size.into(), Pool::new(planner));
+        Ok(Self { component, origin, config, episode_ends, windows, batch_size, outline, selection, idle })
+    }
+
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    pub fn outline(&self) -> &Outline {
+        &self.outline
+    }
+
+    /// The frames that plans count through.
+    pub fn selection(&self) -> &Selection {
+        &self.selection
+    }
+
+    pub fn batches(&self) -> u64 {
+        self.outline.samples.div_ceil(self.batch_size)
+    }
+
+    /// All that decides the order. The rank is left out, so one rank's checkpoint serves them all.
+    pub fn identity(&self) -> serde_json::Value {
+        let mut config = self.config.clone();
+        config["rank"].take();
+        let offsets: Vec<_> = self.windows.iter().map(|window| &window.offsets).collect();
+        json!([self.component.identity(), config, self.episode_ends, offsets])
+    }
+
+    pub fn plan_samples(&self, epoch: u64, ids: &[u64]) -> Result<Ticket> {
+        let mut planner = self.planner()?;
+        let plan = self.checked(planner.plan_samples(ids), ids.len())?;
+        if plan.ids != ids {
+            return Err(self.component.breach("it planned other samples than those asked for".into()));
+        }
+        self.idle.give_back(planner);
+        Ok(Ticket { plan, samples: 0..ids.len(), epoch })
+    }
+
+    fn planner(&self) -> Result<Box<dyn Planner>> {
+        let Self { component, config, episode_ends, windows, .. } = self;
+        self.idle.take(|| component.planner(&config.to_string(), episode_ends, windows))
+    }
+
+    fn checked(&self, plan: Result<Plan>, samples: usize) -> Result<Arc<Plan>> {
+        let plan = plan.map_err(|error| error.working_on(&self.origin))?;
+        let checked = plan.check(samples, &self.windows, &self.outline, self.selection.frames());
+        checked.map(|()| Arc::new(plan)).map_err(|cause| self.component.breach(cause))
+    }
+
+    fn samples_per_plan(&self) -> u64 {
+        let steps: usize = self.windows.iter().map(|window| window.offsets.len()).sum();
+        let wanted = SAMPLES_PER_PLAN.min(STEPS_PER_PLAN / steps.max(1) as u64);
+        (wanted / self.batch_size).max(1) * self.batch_size
+    }
+}
+
+fn check_outline(outline: &Outline, ends: &[u64], windows: &[Window]) -> Result<Selection, String> {
+    let Outline { episodes, short_episodes, .. } = outline;
+    let total = ends.len() as u64;
+    if !episodes.is_sorted_by(|a, b| a < b) || episodes.last() >= Some(&total) {
+        return Err(format!("its episodes are not ascending numbers below {total}"));
+    }
+    if *short_episodes > episodes.len() as u64 {
+        return Err(format!("it counts {short_episodes} short episodes among {}", episodes.len()));
+    }
+    let selection = Selection::new(ends, episodes);
+    let offsets = windows.iter().flat_map(|window| &window.offsets);
+    let reach = offsets.map(|offset| offset.unsigned_abs()).max().unwrap_or(0);
+    let anchors = selection.frames().saturating_add(reach.saturating_mul(2 * total));
+    let claimed = outline.windows.max(outline.samples);
+    if claimed > anchors.saturating_mul(MOST_SAMPLES_PER_FRAME) {
+        return Err(format!("it claims {claimed} samples from {} frames", selection.frames()));
+    }
+    Ok(selection)
+}
+
+/// One batch's part of a plan that has been checked.
+#[derive(Clone, Debug)]
+pub struct Ticket {
+    plan: Arc<Plan>,
+    samples: Range<usize>,
+    epoch: u64,
+}
+
+impl Ticket {
+    pub(crate) fn ids(&self) -> &[u64] {
+        &self.plan.ids[self.samples.clone()]
+    }
+
+    pub(super) fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    pub(super) fn runs(&self, window: usize) -> Runs<'_> {
+        self.plan.fields[window].runs(self.samples.clone())
+    }
+}
+
+/// The tickets of an epoch, in order. An error is the last item.
+pub struct Tickets {
+    sampling: Arc<Sampling>,
+    /// Kept for the whole epoch, since it holds that epoch's order.
+    planner: Option<Box<dyn Planner>>,
+    epoch: u64,
+    /// The samples of the epoch that are not planned yet.
+    unplanned: Range<u64>,
+    /// What is planned, but not handed out yet.
+    rest: Option<Ticket>,
+}
+
+impl Tickets {
+    pub(super) fn new(sampling: Arc<Sampling>, epoch: u64, first_batch: u64) -> Self {
+        let unplanned = first_batch.saturating_mul(sampling.batch_size)..sampling.outline.samples;
+        Self { sampling, planner: None, epoch, unplanned, rest: None }
+    }
+
+    fn plan_ahead(&mut self) -> Result<Ticket> {
+        let Range { start, end } = std::mem::take(&mut self.unplanned);
+        let count = (end - start).min(self.sampling.samples_per_plan());
+        let mut planner = self.planner.take().map_or_else(|| self.sampling.planner(), Ok)?;
+        let plan = planner.plan_epoch(self.epoch, start, count as u32);
+        let plan = self.sampling.checked(plan, count as usize)?;
+        (self.planner, self.unplanned) = (Some(planner), start + count..end);
+        Ok(Ticket { plan, samples: 0..count as usize, epoch: self.epoch })
+    }
+}
+
+impl Iterator for Tickets {
+    type Item = Result<Ticket>;
+
+    fn next(&mut self) -> Option<Result<Ticket>> {
+        let planned = match self.rest.take() {
+            Some(rest) => Ok(rest),
+            None if self.unplanned.is_empty() => return None,
+            None => self.plan_ahead(),
+        };
+        Some(planned.map(|mut ticket| {
+            let cut = ticket.samples.start.saturating_add(self.sampling.batch_size as usize);
+            if cut < ticket.samples.end {
+                self.rest = Some(Ticket { samples: cut..ticket.samples.end, ..ticket.clone() });
+                ticket.samples.end = cut;
+            }
+            ticket
+        }))
+    }
+}
+
+impl Drop for Tickets {
+    fn drop(&mut self) {
+        if let Some(planner) = self.planner.take() {
+            self.sampling.idle.give_back(planner);
+        }
+    }
+}

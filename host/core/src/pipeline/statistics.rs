@@ -1,0 +1,173 @@
+//! Streaming a field past the statistics component.
+
+use serde_json::json;
+
+use super::frames::{Frames, Selection, block_items, check_chunks};
+use super::Pipeline;
+use crate::component::{Accumulator, Component};
+use crate::recipe::Episodes;
+use crate::{Dataset, Device, Environment, Error, FieldSchema, Result, Role, Summary, Tensor, schema};
+
+/// The built-in component needs at most 17, and that only for the widest fields.
+const MOST_PASSES: usize = 64;
+
+/// Which statistics of a field to compute, and over what.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct StatisticsOptions {
+    /// The levels of the exact quantiles wanted, from 0 to 1. They take further passes.
+    pub quantiles: Vec<f64>,
+    /// The episodes to use. All, if unset.
+    pub episodes: Option<Episodes>,
+    /// A field whose zeros mark the cells to leave out.
+    pub mask: Option<String>,
+}
+
+impl StatisticsOptions {
+    /// The count, mean, deviation and range of all frames.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets [`quantiles`](field@Self::quantiles).
+    pub fn quantiles(self, levels: impl Into<Vec<f64>>) -> Self {
+        Self { quantiles: levels.into(), ..self }
+    }
+
+    /// Sets [`episodes`](field@Self::episodes).
+    pub fn episodes(self, episodes: impl Into<Episodes>) -> Self {
+        Self { episodes: Some(episodes.into()), ..self }
+    }
+
+    /// Sets [`mask`](field@Self::mask).
+    pub fn mask(self, field: &str) -> Self {
+        Self { mask: Some(field.into()), ..self }
+    }
+
+    fn selection(&self, dataset: &Dataset) -> Result<Selection> {
+        let ends = dataset.episode_ends();
+        let total = ends.len() as u64;
+        let episodes = self.episodes.clone().unwrap_or((0..total).into()).list(total);
+        Ok(Selection::new(&ends, &episodes.map_err(|cause| Error::file(dataset.origin(), cause))?))
+    }
+
+    /// How many of a dataset's frames these options cover.
+    pub fn frames(&self, dataset: &Dataset) -> Result<u64> {
+        Ok(self.selection(dataset)?.frames())
+    }
+}
+
+/// The statistics of one field, in bounded memory.
+pub fn summarize(
+    dataset: &Dataset,
+    field: &str,
+    options: &StatisticsOptions,
+    environment: &dyn Environment,
+) -> Result<Summary> {
+    let dataset = dataset.select([field].into_iter().chain(options.mask.as_deref()))?;
+    dataset.fields().try_for_each(|field| check_chunks(field, environment))?;
+    let selection = options.selection(&dataset)?;
+    let frames = |name: &str| Ok(Frames::new(dataset.field(name)?, &selection));
+    let mask = options.mask.as_deref().map(frames).transpose()?;
+    let config = json!({ "quantiles": options.quantiles }).to_string();
+    let summary = over_frames(&frames(field)?, mask.as_ref(), &config, environment);
+    summary.map_err(|error| error.working_on(dataset.origin()))
+}
+
+/// Statistics in which each frame counts once.
+pub(super) fn over_frames(
+    frames: &Frames,
+    mask: Option<&Frames>,
+    config: &str,
+    environment: &dyn Environment,
+) -> Result<Summary> {
+    let field = frames.schema();
+    if let Some(mask) = mask {
+        check_mask(field, mask.schema()).map_err(|cause| frames.stored().error(cause))?;
+    }
+    let component = environment.component(Role::Statistics)?;
+    let (total, block_frames) = (frames.len(), frames.block_frames());
+    passes(&*component, config, field, |accumulator, task| {
+        let mut blocks = frames.blocks(environment);
+        let mut masks = mask.map(|mask| mask.blocks(environment));
+        for start in (0..total).step_by(block_frames) {
+            let count = (total - start).min(block_frames as u64) as usize;
+            let block = blocks.next(count)?;
+            let mask = masks.as_mut().map(|masks| masks.next(count)?.to_tensor()).transpose()?;
+            let mask = mask.map(|mask| expand_mask(&mask, block.shape.iter().product()));
+            accumulator.update(block, mask.as_deref())?;
+            environment.progress(task, start + count as u64, total)?;
+        }
+        Ok(())
+    })
+}
+
+/// Statistics over every step of every sample of epoch 0, padding included, in order of id.
+pub(super) fn over_samples<D: Device>(
+    pipeline: &Pipeline<D>,
+    field: &FieldSchema,
+    mask: Option<&str>,
+    config: &str,
+    environment: &dyn Environment,
+) -> Result<Summary> {
+    if let Some(name) = mask {
+        let absent = || format!("its mask '{name}' must be among the recipe's fields");
+        let mask = schema::find(pipeline.schema(), name).ok_or_else(absent);
+        let checked = mask.and_then(|mask| check_mask(field, mask));
+        checked.map_err(|cause| Error::field(pipeline.sampling.origin(), &field.name, cause))?;
+    }
+    let component = environment.component(Role::Statistics)?;
+    let frame = FieldSchema { steps: None, ..field.clone() };
+    let total = pipeline.outline().windows;
+    // Images beside a narrow field would otherwise be gathered by the ten thousand.
+    let block_samples = pipeline.schema().iter().map(block_items).min().unwrap_or(1);
+    passes(&*component, config, &frame, |accumulator, task| {
+        for start in (0..total).step_by(block_samples) {
+            let ids: Vec<u64> = (start..total).take(block_samples).collect();
+            let batch = pipeline.execute(pipeline.plan_samples(0, &ids)?)?;
+            let batch = batch.try_map(|tensor| pipeline.device().download(tensor))?;
+            let mut block = batch[&field.name].view();
+            block.shape = frame.frames_shape(ids.len() * field.steps.unwrap_or(1));
+            let mask = mask.map(|mask| expand_mask(&batch[mask], block.shape.iter().product()));
+            accumulator.update(block, mask.as_deref())?;
+            environment.progress(task, start + ids.len() as u64, total)?;
+        }
+        Ok(())
+    })
+}
+
+fn passes(
+    component: &dyn Component,
+    config: &str,
+    field: &FieldSchema,
+    mut pass: impl FnMut(&mut dyn Accumulator, &str) -> Result<()>,
+) -> Result<Summary> {
+    let mut accumulator = component.accumulator(config, field)?;
+    for number in 1..=MOST_PASSES {
+        pass(&mut *accumulator, &format!("statistics of {}, pass {number}", field.name))?;
+        match accumulator.end_pass()? {
+            Some(summary) if summary.fits(field) => return Ok(summary),
+            Some(_) => {
+                let name = &field.name;
+                return Err(component.breach(format!("its summary does not fit field '{name}'")));
+            }
+            None => {}
+        }
+    }
+    Err(component.breach(format!("it asked for more than {MOST_PASSES} passes")))
+}
+
+/// A mask has an element for each of the field's, or for each index of its leading axes.
+fn check_mask(field: &FieldSchema, mask: &FieldSchema) -> Result<(), String> {
+    let axes = mask.shape.iter().rposition(|&axis| axis != 1).map_or(0, |last| last + 1);
+    if field.steps == mask.steps && field.shape.starts_with(&mask.shape[..axes]) {
+        return Ok(());
+    }
+    Err(format!("it is {field}, which its mask '{}', {mask}, does not cover", mask.name))
+}
+
+fn expand_mask(mask: &Tensor, cells: usize) -> Vec<u8> {
+    let flags = mask.to_f64();
+    let repeats = cells / flags.len().max(1);
+    flags.iter().flat_map(|&flag| std::iter::repeat_n(u8::from(flag != 0.0), repeats)).collect()
+}

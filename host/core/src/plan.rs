@@ -1,0 +1,183 @@
+//! Plans: which frames a sampler wants gathered.
+
+use std::ops::Range;
+
+use crate::component::{Outline, Window};
+use crate::{Result, try_with_capacity};
+
+/// The frames of some samples, as a sampler returned them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    /// The id of each sample.
+    pub ids: Vec<u64>,
+    /// The runs for each window.
+    pub fields: Vec<FieldPlan>,
+}
+
+/// One field's part of a [`Plan`]. `runs` in `wit/sampler.wit` defines it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FieldPlan {
+    /// The lengths of one sample's runs.
+    pub lengths: Vec<u32>,
+    /// Each run's start, sample after sample.
+    pub starts: Vec<u64>,
+    /// Each run's leading padding, or empty.
+    pub before: Vec<u32>,
+    /// Each run's trailing padding, or empty.
+    pub after: Vec<u32>,
+}
+
+impl Plan {
+    /// Says why this is not a plan of `samples` samples inside `frames` frames, if it is not.
+    pub(crate) fn check(
+        &self,
+        samples: usize,
+        windows: &[Window],
+        outline: &Outline,
+        frames: u64,
+    ) -> Result<(), String> {
+        let (got, wanted) = ((self.ids.len(), self.fields.len()), (samples, windows.len()));
+        if got != wanted {
+            return Err(format!("its plan has {got:?} samples and fields, and not {wanted:?}"));
+        }
+        if let Some(id) = self.ids.iter().find(|&&id| id >= outline.windows) {
+            return Err(format!("its plan has sample {id}, but there are {}", outline.windows));
+        }
+        self.fields.iter().zip(windows).try_for_each(|(plan, window)| {
+            let checked = plan.check(samples, window.offsets.len(), outline.padded, frames);
+            checked.map_err(|cause| format!("its plan for field '{}' {cause}", window.field))
+        })
+    }
+}
+
+impl FieldPlan {
+    fn check(&self, samples: usize, steps: usize, padded: bool, frames: u64) -> Result<(), String> {
+        let Self { lengths, starts, before, after } = self;
+        let planned: u64 = lengths.iter().copied().map(u64::from).sum();
+        if planned != steps as u64 || lengths.contains(&0) {
+            return Err(format!("has runs of {planned} steps, or empty ones, for a window of {steps}"));
+        }
+        let runs = samples.saturating_mul(lengths.len());
+        let paddings = if padded { runs } else { 0 };
+        if (starts.len(), before.len(), after.len()) != (runs, paddings, paddings) {
+            return Err(format!("does not list {runs} runs and {paddings} paddings"));
+        }
+        let outside = |start| format!("has a run from frame {start}, outside the {frames} frames");
+        if let ([length], false) = (&lengths[..], padded) {
+            let bound = (frames + 1).saturating_sub((*length).into());
+            return starts.iter().find(|&&start| start >= bound).map_or(Ok(()), |s| Err(outside(s)));
+        }
+        for (at, (start, &length)) in starts.iter().zip(lengths.iter().cycle()).enumerate() {
+            let padding = if padded { u64::from(before[at]) + u64::from(after[at]) } else { 0 };
+            let Some(real) = u64::from(length).checked_sub(padding) else {
+                return Err(format!("pads a run of {length} steps by {padding}"));
+            };
+            if start.saturating_add(real.max(1)) > frames {
+                return Err(outside(start));
+            }
+        }
+        Ok(())
+    }
+
+    /// The runs of some samples of a plan that has been checked.
+    pub(crate) fn runs(&self, samples: Range<usize>) -> Runs<'_> {
+        let runs = samples.start * self.lengths.len()..samples.end * self.lengths.len();
+        let [before, after] =
+            [&self.before, &self.after].map(|pads| pads.get(runs.clone()).unwrap_or_default());
+        Runs { lengths: &self.lengths, starts: &self.starts[runs], before, after }
+    }
+}
+
+/// The frames of one field in one batch. Every bound has been checked.
+#[derive(Clone, Copy, Debug)]
+pub struct Runs<'a> {
+    lengths: &'a [u32],
+    starts: &'a [u64],
+    before: &'a [u32],
+    after: &'a [u32],
+}
+
+/// `before` copies of frame `start`, the `real` frames from it on, and `after` copies of the last.
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    /// The first frame.
+    pub start: u64,
+    /// The steps of padding in front.
+    pub before: usize,
+    /// The steps that are no padding.
+    pub real: usize,
+    /// The steps of padding behind.
+    pub after: usize,
+}
+
+impl Run {
+    /// The frame that trailing padding repeats.
+    pub fn last(&self) -> u64 {
+        self.start + self.real.max(1) as u64 - 1
+    }
+}
+
+impl<'a> Runs<'a> {
+    /// The number of samples.
+    pub fn samples(&self) -> usize {
+        self.starts.len() / self.lengths.len()
+    }
+
+    /// The length and starts of the runs, if they are all alike and unpadded.
+    pub fn uniform(&self) -> Option<(usize, &'a [u64])> {
+        let is_uniform = self.before.is_empty() && self.lengths.windows(2).all(|p| p[0] == p[1]);
+        is_uniform.then(|| (self.lengths[0] as usize, self.starts))
+    }
+
+    /// Each run, sample after sample.
+    pub fn iter(&self) -> impl Iterator<Item = Run> + use<'a> {
+        let Self { lengths, starts, before, after } = *self;
+        starts.iter().zip(lengths.iter().cycle()).enumerate().map(move |(at, (&start, &length))| {
+            let [before, after] = [before, after].map(|pads| *pads.get(at).unwrap_or(&0) as usize);
+            Run { start, before, real: length as usize - before - after, after }
+        })
+    }
+
+    /// One byte for each step: 1 where it is padding.
+    pub(crate) fn pad_mask(&self) -> Result<Vec<u8>> {
+        let len = self.samples().saturating_mul(self.lengths.iter().sum::<u32>() as usize);
+        let mut mask = try_with_capacity(len)?;
+        mask.resize(len, 0);
+        let mut at = 0;
+        for Run { before, real, after, .. } in self.iter() {
+            if before + after > 0 {
+                mask[at..][..before].fill(1);
+                mask[at + before + real..][..after].fill(1);
+            }
+            at += before + real + after;
+        }
+        Ok(mask)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn accepts(lengths: &[u32], starts: &[u64], padding: Option<(u32, u32)>) -> bool {
+        let (before, after) = padding.into_iter().unzip();
+        let plan = FieldPlan { lengths: lengths.into(), starts: starts.into(), before, after };
+        plan.check(1, 4, padding.is_some(), 10).is_ok()
+    }
+
+    #[test]
+    fn a_run_may_reach_the_last_frame_and_no_further() {
+        assert!(accepts(&[4], &[6], None) && !accepts(&[4], &[7], None));
+        assert!(accepts(&[1, 3], &[9, 7], None) && !accepts(&[1, 3], &[9, 8], None));
+        assert!(accepts(&[4], &[8], Some((1, 1))) && !accepts(&[4], &[9], Some((1, 1))));
+        assert!(accepts(&[4], &[9], Some((0, 4))) && !accepts(&[4], &[10], Some((0, 4))));
+        assert!(!accepts(&[4], &[u64::MAX], None) && !accepts(&[2, 2], &[0, u64::MAX], None));
+    }
+
+    #[test]
+    fn a_plan_must_have_the_shape_that_was_asked_for() {
+        assert!(!accepts(&[5], &[0], None) && !accepts(&[u32::MAX, 5], &[0, 0], None));
+        assert!(!accepts(&[4, 0], &[0, 0], None) && !accepts(&[4], &[0, 0], None));
+        assert!(!accepts(&[4], &[0], Some((3, 2))) && !accepts(&[4], &[0], Some((u32::MAX, 1))));
+    }
+}

@@ -1,0 +1,223 @@
+//! Recipes: how a dataset becomes batches. `docs/recipes.md` describes the file.
+
+mod episodes;
+mod file;
+mod names;
+mod offsets;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use episodes::Episodes;
+pub use file::parse_toml;
+pub(crate) use names::named_enum;
+pub use offsets::Offsets;
+
+named_enum! {
+    /// How a field is normalized.
+    #[derive(Default)]
+    pub enum Mode("normalization") {
+        /// Not at all.
+        #[default]
+        None = "none",
+        /// To mean 0 and standard deviation 1.
+        MeanStd = "mean-std",
+        /// So that the smallest value is -1 and the largest 1.
+        MinMax = "min-max",
+        /// So that the 1st percentile is -1 and the 99th 1.
+        Quantile = "quantile",
+    }
+}
+
+named_enum! {
+    /// What stands in for frames outside the episode.
+    pub enum Pad("padding") {
+        /// Nothing: windows stay inside their episode.
+        None = "none",
+        /// The episode's first or last frame, marked in `<field>_is_pad`.
+        Edge = "edge",
+    }
+}
+
+named_enum! {
+    /// A side of a recipe's split by episode.
+    #[derive(Default)]
+    pub enum Part("part") {
+        /// The episodes that are not held out. Without a split, that is all of them.
+        #[default]
+        Train = "train",
+        /// The episodes that are held out.
+        Validation = "validation",
+    }
+}
+
+/// Fields, windows, normalization and transforms: all that decides the bits of a batch.
+///
+/// Each option can be read and set as a field, and has a method of the same name for chaining.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Recipe {
+    /// The samples in a full batch.
+    pub batch_size: u32,
+    /// Decides each epoch's order, and every random transform's draws.
+    pub seed: u64,
+    /// Whether to shuffle.
+    pub shuffle: bool,
+    /// Whether to leave out a last batch that is not full.
+    pub drop_last: bool,
+    /// The padding. If unset, it is `Edge` when `pad_before` or `pad_after` is above 0.
+    pub pad: Option<Pad>,
+    /// How far a window may reach before its episode. If unset, the first frame is an anchor.
+    pub pad_before: Option<u64>,
+    /// How far a window may reach after its episode. If unset, the last frame is an anchor.
+    pub pad_after: Option<u64>,
+    /// The mode for fields that have none of their own, except bools and masks.
+    pub normalize: Mode,
+    /// The episodes to use. All, if unset.
+    pub episodes: Option<Episodes>,
+    /// The fraction of those episodes that is held out for validation.
+    pub validation: f64,
+    /// Decides which episodes are held out.
+    pub split_seed: u64,
+    /// The episodes to fit statistics on. The training part, if unset.
+    pub fit_episodes: Option<Episodes>,
+    /// The fields of a batch. If there are none, every readable field is taken at offset 0.
+    pub fields: BTreeMap<String, FieldSpec>,
+    /// The steps, in order. Normalization comes last, unless it is listed.
+    #[serde(rename = "transform", skip_serializing_if = "Vec::is_empty")]
+    pub transforms: Vec<TransformSpec>,
+    /// The file that the recipe came from. Plugins' paths are relative to it.
+    #[serde(skip)]
+    pub origin: Option<String>,
+}
+
+/// How one field enters a batch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct FieldSpec {
+    /// Which frames, relative to the anchor.
+    pub window: Offsets,
+    /// Its own mode, in place of the recipe's.
+    pub normalize: Option<Mode>,
+    /// A field whose zeros mark the cells to leave out of this one's statistics.
+    pub mask: Option<String>,
+}
+
+/// One step of a recipe.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TransformSpec {
+    /// A built-in's name, the name of a plugin that the host was given, or a path.
+    #[serde(rename = "use")]
+    pub plugin: String,
+    /// The SHA-256 that the plugin must have.
+    pub sha256: Option<String>,
+    /// What the plugin is told.
+    #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
+    pub config: serde_json::Map<String, serde_json::Value>,
+}
+
+impl TransformSpec {
+    /// A step with no configuration.
+    pub fn new(plugin: &str) -> Self {
+        Self { plugin: plugin.into(), sha256: None, config: serde_json::Map::new() }
+    }
+
+    /// Pins the plugin to a SHA-256.
+    pub fn sha256(self, sha256: &str) -> Self {
+        Self { sha256: Some(sha256.into()), ..self }
+    }
+
+    /// Sets one key of the configuration.
+    pub fn with(mut self, key: &str, value: impl Into<serde_json::Value>) -> Self {
+        self.config.insert(key.into(), value.into());
+        self
+    }
+}
+
+impl Default for Recipe {
+    fn default() -> Self {
+        Self {
+            batch_size: 256,
+            seed: 0,
+            shuffle: true,
+            drop_last: false,
+            pad: None,
+            pad_before: None,
+            pad_after: None,
+            normalize: Mode::None,
+            episodes: None,
+            validation: 0.0,
+            split_seed: 0,
+            fit_episodes: None,
+            fields: BTreeMap::new(),
+            transforms: Vec::new(),
+            origin: None,
+        }
+    }
+}
+
+macro_rules! setters {
+    ($($option:ident: $type:ty),* $(,)?) => {
+        $(#[doc = concat!("Sets [`", stringify!($option), "`](field@Self::", stringify!($option), ").")]
+        pub fn $option(self, $option: $type) -> Self {
+            Self { $option: $option.into(), ..self }
+        })*
+    };
+}
+
+impl Recipe {
+    /// Shuffled batches of 256, with no padding and no normalization.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a field, at one offset or at a range or list of them.
+    pub fn window(mut self, field: &str, offsets: impl Into<Offsets>) -> Self {
+        self.fields.entry(field.into()).or_default().window = offsets.into();
+        self
+    }
+
+    /// Gives one field a mode of its own.
+    pub fn normalize_field(mut self, field: &str, mode: Mode) -> Self {
+        self.fields.entry(field.into()).or_default().normalize = Some(mode);
+        self
+    }
+
+    /// Leaves the cells of `field` where `mask` is 0 out of its statistics.
+    pub fn mask(mut self, field: &str, mask: &str) -> Self {
+        self.fields.entry(field.into()).or_default().mask = Some(mask.into());
+        self
+    }
+
+    /// Adds a step.
+    pub fn transform(mut self, step: TransformSpec) -> Self {
+        self.transforms.push(step);
+        self
+    }
+
+    /// Sets [`episodes`](field@Self::episodes).
+    pub fn episodes(self, episodes: impl Into<Episodes>) -> Self {
+        Self { episodes: Some(episodes.into()), ..self }
+    }
+
+    /// Sets [`fit_episodes`](field@Self::fit_episodes).
+    pub fn fit_episodes(self, episodes: impl Into<Episodes>) -> Self {
+        Self { fit_episodes: Some(episodes.into()), ..self }
+    }
+
+    setters! {
+        batch_size: u32, seed: u64, shuffle: bool, drop_last: bool,
+        pad: Pad, pad_before: u64, pad_after: u64,
+        normalize: Mode, validation: f64, split_seed: u64,
+    }
+
+    pub(crate) fn padding(&self) -> Pad {
+        let is_implied = self.pad_before.max(self.pad_after) > Some(0);
+        self.pad.unwrap_or(if is_implied { Pad::Edge } else { Pad::None })
+    }
+}

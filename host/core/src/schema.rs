@@ -1,0 +1,63 @@
+//! What a field holds, apart from its values.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{DType, byte_len};
+
+/// A field's type and shape. In a batch it is a tensor of shape `[samples, steps, ..shape]`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FieldSchema {
+    /// The field's name.
+    pub name: String,
+    /// The element type.
+    pub dtype: DType,
+    /// The shape of one frame.
+    pub shape: Vec<usize>,
+    /// The frames in one sample. Without it there is one, and no time axis.
+    pub steps: Option<usize>,
+}
+
+impl FieldSchema {
+    /// The shape of this many samples.
+    pub fn batch_shape(&self, samples: usize) -> Vec<usize> {
+        let mut shape = Vec::with_capacity(self.shape.len() + 2);
+        shape.push(samples);
+        shape.extend(self.steps);
+        shape.extend_from_slice(&self.shape);
+        shape
+    }
+
+    /// The shape of this many frames.
+    pub fn frames_shape(&self, frames: usize) -> Vec<usize> {
+        [&[frames], &self.shape[..]].concat()
+    }
+
+    /// The size of one frame in bytes.
+    pub fn frame_bytes(&self) -> usize {
+        byte_len(self.dtype, &self.shape).unwrap_or(usize::MAX)
+    }
+
+    /// The size of one sample in bytes.
+    pub fn sample_bytes(&self) -> usize {
+        self.frame_bytes().saturating_mul(self.steps.unwrap_or(1))
+    }
+
+    /// The field that marks this one's padded steps.
+    pub(crate) fn pad_mask(&self) -> Self {
+        let name = format!("{}_is_pad", self.name);
+        Self { name, dtype: DType::Bool, shape: Vec::new(), steps: self.steps }
+    }
+}
+
+/// The type and the shape of one sample, such as `float32 [16, 2]`.
+impl fmt::Display for FieldSchema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:?}", self.dtype, &self.batch_shape(1)[1..])
+    }
+}
+
+pub(crate) fn find<'a>(schema: &'a [FieldSchema], name: &str) -> Option<&'a FieldSchema> {
+    schema.iter().find(|field| field.name == name)
+}
