@@ -1,1 +1,34 @@
-//! x
+//! Reads Zarr, npz and npy stores as datasets, and writes arrays as npz or safetensors.
+//!
+//! The crate knows no file system, thread or clock: every byte comes through a [`ByteSource`].
+//!
+//! ```
+//! use std::io::Cursor;
+//! use std::sync::Arc;
+//! use tensormill_core::DType;
+//! use tensormill_formats::{ArrayFormat, ArrayHeader, MemorySource, open, write_arrays};
+//!
+//! let header = ArrayHeader { name: "action".into(), dtype: DType::UInt8, shape: vec![3, 2] };
+//! let mut npz = Cursor::new(Vec::new());
+//! write_arrays(ArrayFormat::Npz, vec![(header, &[1, 2, 3, 4, 5, 6][..])], &mut npz)?;
+//!
+//! let dataset = open("demo.npz", Arc::new(MemorySource::file(npz.into_inner())))?;
+//! assert_eq!(dataset.field("action")?.read(1..3)?.bytes(), [3, 4, 5, 6]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod array;
+mod codec;
+mod element;
+mod episodes;
+mod npy;
+mod recent;
+mod recognize;
+mod source;
+mod strided;
+mod write;
+mod zarr;
+
+pub use episodes::open;
+pub use source::{ByteSource, Entry, MemorySource};
+pub use write::{ArrayFormat, ArrayHeader, write_arrays};

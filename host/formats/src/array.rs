@@ -1,0 +1,149 @@
+//! A stored array in any format, and how it becomes a field.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use tensormill_core::{AbsentChunks, DType, Error, Field, FrameReader, text};
+
+use crate::recent::Recent;
+
+/// NumPy's limit.
+const MAX_AXES: usize = 64;
+/// A field keeps up to this many decoded bands, if they fit in `CACHE_BYTES`, and at least one.
+const CACHED_BANDS: u64 = 4;
+const CACHE_BYTES: u64 = 1 << 27;
+
+/// An array whose metadata has been read.
+pub(crate) trait Array: Send + Sync {
+    fn dtype(&self) -> DType;
+
+    /// A shape that has passed [`checked_bytes`].
+    fn shape(&self) -> &[u64];
+
+    /// How many frames make a band: a run that costs as much to read in part as in whole.
+    fn band_frames(&self) -> u64;
+
+    /// Appends frames to `out`, little-endian and in C order.
+    fn read(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<()>;
+
+    fn absent_chunks(&self) -> Result<Option<AbsentChunks>> {
+        Ok(None)
+    }
+
+    fn frame_bytes(&self) -> u64 {
+        self.shape().iter().skip(1).product::<u64>() * self.dtype().size() as u64
+    }
+}
+
+/// The size of an array in bytes. Once this succeeds, no product of its axes can overflow.
+pub(crate) fn checked_bytes(dtype: DType, shape: &[u64]) -> Result<u64> {
+    ensure!(shape.len() <= MAX_AXES, "shape has {} axes, and the limit is {MAX_AXES}", shape.len());
+    let bound = (shape.iter())
+        .try_fold(dtype.size() as u64, |len, &axis| len.checked_mul(axis.max(1)))
+        .with_context(|| format!("shape {shape:?} overflows"))?;
+    Ok(if shape.contains(&0) { 0 } else { bound })
+}
+
+/// Like [`Vec::reserve_exact`], but too large a request is an error and not an abort.
+pub(crate) fn reserve(bytes: &mut Vec<u8>, more: usize) -> Result<()> {
+    let refused = |_| anyhow!("cannot allocate {}", text::bytes(more as u64));
+    bytes.try_reserve_exact(more).map_err(refused)
+}
+
+/// Appends `len` zeros and lends them out to be overwritten.
+pub(crate) fn grow(bytes: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
+    reserve(bytes, len)?;
+    let start = bytes.len();
+    bytes.resize(start + len, 0);
+    Ok(&mut bytes[start..])
+}
+
+/// Makes a field of an array, or of the reason that it did not open.
+pub(crate) fn field(
+    origin: &str,
+    name: &str,
+    array: Result<Box<dyn Array>>,
+) -> Result<Field, Error> {
+    let array = array.map_err(|cause| field_error(origin, name, &cause))?;
+    let (dtype, shape) = (array.dtype(), array.shape().to_vec());
+    let band_bytes = array.band_frames().saturating_mul(array.frame_bytes()).max(1);
+    let bands = Recent::new((CACHE_BYTES / band_bytes).clamp(1, CACHED_BANDS) as usize);
+    let reader = Reader { origin: origin.into(), name: name.into(), array, bands };
+    Field::new(origin, name, dtype, &shape, Arc::new(reader))
+}
+
+fn field_error(origin: &str, name: &str, cause: &anyhow::Error) -> Error {
+    Error::field(origin, name, format!("{cause:#}"))
+}
+
+/// Decodes whole bands straight into the output, and keeps those that were read in part.
+struct Reader {
+    origin: String,
+    name: String,
+    array: Box<dyn Array>,
+    /// Decoded bands, by their first frame.
+    bands: Recent<(u64, Vec<u8>)>,
+}
+
+impl Reader {
+    fn read_bands(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
+        let band_frames = self.array.band_frames();
+        let whole_start = frames.start.next_multiple_of(band_frames).min(frames.end);
+        let whole_end = match frames.end == self.frames() {
+            true => frames.end,
+            false => (frames.end - frames.end % band_frames).max(whole_start),
+        };
+        self.read_within_band(frames.start..whole_start, out)?;
+        if whole_start < whole_end {
+            self.array.read(whole_start..whole_end, out)?;
+        }
+        self.read_within_band(whole_end..frames.end, out)
+    }
+
+    fn read_within_band(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
+        if frames.is_empty() {
+            return Ok(());
+        }
+        let band_frames = self.array.band_frames();
+        let first = frames.start - frames.start % band_frames;
+        let offset = |frame: u64| ((frame - first) * self.array.frame_bytes()) as usize;
+        let band = match self.bands.find(|band| band.0 == first) {
+            Some(band) => band,
+            None => {
+                let end = self.frames().min(first + band_frames);
+                let mut bytes = Vec::new();
+                reserve(&mut bytes, offset(end))?;
+                self.array.read(first..end, &mut bytes)?;
+                self.bands.insert((first, bytes))
+            }
+        };
+        out.extend_from_slice(&band.1[offset(frames.start)..offset(frames.end)]);
+        Ok(())
+    }
+
+    fn frames(&self) -> u64 {
+        self.array.shape().first().copied().unwrap_or(1)
+    }
+}
+
+impl FrameReader for Reader {
+    fn read(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<(), Error> {
+        let start = out.len();
+        let read = self.read_bands(frames, out);
+        read.map_err(|cause| field_error(&self.origin, &self.name, &cause))?;
+        if self.array.dtype() == DType::Bool {
+            // NumPy takes any byte but zero for true.
+            out[start..].iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+        }
+        Ok(())
+    }
+
+    fn chunk_frames(&self) -> u64 {
+        self.array.band_frames()
+    }
+
+    fn absent_chunks(&self) -> Result<Option<AbsentChunks>, Error> {
+        self.array.absent_chunks().map_err(|cause| field_error(&self.origin, &self.name, &cause))
+    }
+}
