@@ -41,9 +41,8 @@ fn interleave<const N: usize>(from: &[u8], to: &mut [u8]) {
     let count = elements.len();
     let planes: [&[u8]; N] = std::array::from_fn(|plane| &from[plane * count..][..count]);
     for (at, element) in elements.iter_mut().enumerate() {
-        for (byte, plane) in element.iter_mut().zip(planes) {
-            *byte = plane[at];
-        }
+        let bits = planes.iter().rev().fold(0, |bits, plane| bits << 8 | u64::from(plane[at]));
+        element.copy_from_slice(&bits.to_le_bytes()[..N]);
     }
 }
 

@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use crate::array::Array;
 use crate::recognize::{Arrays, Store};
-use crate::source::{File, Folder, Walk};
+use crate::source::{Entry, File, Folder, Walk};
 use array::{Metadata, ZarrArray};
 
 /// The file that makes a folder an array or a group.
@@ -30,7 +30,11 @@ pub(crate) fn metadata_file(folder: &Folder) -> Result<Option<File>> {
 pub(crate) fn open(root: &Folder) -> Result<Store> {
     Ok(match Node::read(root)? {
         Node::Array(array) => Store::Single(array),
-        Node::Group => Store::Group(Members::of(root, root, &mut Walk::default())?.arrays),
+        Node::Group => {
+            let mut arrays = Arrays::new();
+            collect(root, root, &mut Walk::default(), &mut arrays)?;
+            Store::Group(arrays)
+        }
     })
 }
 
@@ -57,35 +61,27 @@ impl Node {
     }
 }
 
-/// What lies below a folder.
-#[derive(Default)]
-struct Members {
-    arrays: Arrays,
-    /// Whether any metadata was found, which shows that the folder is a group.
-    has_metadata: bool,
+/// Adds the arrays below a group, under their paths from the store's root.
+fn collect(group: &Folder, root: &Folder, walk: &mut Walk, arrays: &mut Arrays) -> Result<()> {
+    for entry in walk.list(group)?.iter().filter(|entry| entry.is_folder) {
+        let child = group.folder(&entry.name);
+        let path = root.path_to(child.key()).to_owned();
+        match Node::read(&child) {
+            Ok(Node::Array(array)) => arrays.insert(path, array),
+            // An array that has lost its metadata must not vanish: it may be the episode ends.
+            Err(cause) if !looks_like_group(&child) => arrays.insert(path, Err(cause)),
+            _ => {
+                collect(&child, root, walk, arrays)?;
+                continue;
+            }
+        };
+    }
+    Ok(())
 }
 
-impl Members {
-    fn of(folder: &Folder, root: &Folder, walk: &mut Walk) -> Result<Self> {
-        let mut members = Self::default();
-        for entry in walk.list(folder)?.iter().filter(|entry| entry.is_folder) {
-            let child = folder.folder(&entry.name);
-            let path = root.path_to(child.key()).to_owned();
-            let node = Node::read(&child);
-            let has_metadata = !matches!(metadata_file(&child), Ok(None));
-            let below = match node {
-                Ok(Node::Array(_)) => Self::default(),
-                _ => Self::of(&child, root, walk)?,
-            };
-            members.has_metadata |= has_metadata || below.has_metadata;
-            match node {
-                Ok(Node::Array(array)) => members.arrays.extend([(path, array)]),
-                // Some writers give groups no metadata. With none below it either, this is an
-                // array that has lost its own, and must not vanish: it may be the episode ends.
-                Err(cause) if !below.has_metadata => members.arrays.extend([(path, Err(cause))]),
-                _ => members.arrays.extend(below.arrays),
-            }
-        }
-        Ok(members)
-    }
+/// Some writers give groups no metadata. A subfolder that is not named like a chunk shows one.
+fn looks_like_group(folder: &Folder) -> bool {
+    let is_member =
+        |entry: &Entry| entry.is_folder && entry.name != "c" && entry.name.parse::<u64>().is_err();
+    folder.list().is_ok_and(|entries| entries.iter().any(is_member))
 }
