@@ -7,7 +7,7 @@ use tensormill_core::{AbsentChunks, DType, text};
 
 use super::keys::ChunkKeys;
 use super::shard::Sharding;
-use crate::array::{Array, checked_bytes, grow, reserve};
+use crate::array::{Array, checked_bytes, grow};
 use crate::codec::{Chain, MAX_CHUNK_BYTES};
 use crate::source::Folder;
 use crate::strided::{self, Axis};
@@ -72,16 +72,21 @@ impl ZarrArray {
         position[0] = row;
         let mut shape: Vec<usize> = self.shape().iter().map(|&len| len as usize).collect();
         shape[0] = frames.len();
-        if shape == *chunk_shape {
-            return self.read_chunk(&position, out);
+        if shape == *chunk_shape && self.read_chunk(&position, out)? {
+            return Ok(());
         }
 
-        let (from, to) = (strided::strides(chunk_shape, size), strided::strides(&shape, size));
+        let (chunk_strides, to) =
+            (strided::strides(chunk_shape, size), strided::strides(&shape, size));
+        let fill_strides = vec![0; shape.len()];
         let band = grow(out, shape[0] * to[0])?;
         let mut chunk = Vec::new();
         loop {
             chunk.clear();
-            self.read_chunk(&position, &mut chunk)?;
+            let (source, from) = match self.read_chunk(&position, &mut chunk)? {
+                true => (&chunk[frames.start * chunk_strides[0]..], &chunk_strides),
+                false => (&self.meta.fill[..], &fill_strides),
+            };
             let mut axes = vec![Axis { len: shape[0], from_stride: from[0], to_stride: to[0] }];
             let mut corner = 0;
             for axis in 1..shape.len() {
@@ -90,15 +95,15 @@ impl ZarrArray {
                 axes.push(Axis { len, from_stride: from[axis], to_stride: to[axis] });
                 corner += start * to[axis];
             }
-            strided::copy(&chunk[frames.start * from[0]..], &mut band[corner..], &axes, size);
+            strided::copy(source, &mut band[corner..], &axes, size);
             if !advance(&mut position[1..], &self.grid[1..]) {
                 return Ok(());
             }
         }
     }
 
-    /// Appends the chunk at a position in the grid, or as many fill values if it is absent.
-    fn read_chunk(&self, position: &[u64], out: &mut Vec<u8>) -> Result<()> {
+    /// Appends the chunk at a position in the grid, and tells whether the store has it.
+    fn read_chunk(&self, position: &[u64], out: &mut Vec<u8>) -> Result<bool> {
         let path = match &self.meta.sharding {
             Some(sharding) => self.meta.keys.path(&sharding.shard_of(position)),
             None => self.meta.keys.path(position),
@@ -107,26 +112,15 @@ impl ZarrArray {
         read.with_context(|| format!("chunk {}", self.folder.key_of(&path)))
     }
 
-    fn read_chunk_from(&self, path: &str, position: &[u64], out: &mut Vec<u8>) -> Result<()> {
-        let Some(file) = self.folder.file(path)? else { return self.fill_chunk(out) };
+    fn read_chunk_from(&self, path: &str, position: &[u64], out: &mut Vec<u8>) -> Result<bool> {
+        let Some(file) = self.folder.file(path)? else { return Ok(false) };
         let range = match &self.meta.sharding {
             Some(sharding) => sharding.locate(&file, position)?,
             None => Some(0..file.size()),
         };
-        match range {
-            Some(range) => self.meta.codecs.read(&file, range, out),
-            None => self.fill_chunk(out),
-        }
-    }
-
-    fn fill_chunk(&self, out: &mut Vec<u8>) -> Result<()> {
-        let (start, len) = (out.len(), self.meta.codecs.decoded_bytes());
-        reserve(out, len)?;
-        out.extend_from_slice(&self.meta.fill);
-        while let filled @ 1.. = (out.len() - start).min(start + len - out.len()) {
-            out.extend_from_within(start..start + filled);
-        }
-        Ok(())
+        let Some(range) = range else { return Ok(false) };
+        self.meta.codecs.read(&file, range, out)?;
+        Ok(true)
     }
 }
 

@@ -141,6 +141,13 @@ fn impossible_shapes_are_refused() {
 }
 
 #[test]
+fn vast_absent_chunks_cost_only_the_part_that_is_read() {
+    let changes = json!({"shape": [4, 10_000], "chunks": [500_000_000, 1], "fill_value": 3});
+    let dataset = open_files(files([(".zarray", zarray(changes))])).unwrap();
+    assert!(dataset.field("store").unwrap().read_all().unwrap().bytes() == int32s([3; 40_000]));
+}
+
+#[test]
 fn a_field_that_cannot_be_read_does_not_hinder_the_others() {
     for (metadata, cause) in [
         (zarray(json!({"dtype": "<c8"})), "complex arrays (<c8) are not supported"),
