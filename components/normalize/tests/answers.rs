@@ -35,7 +35,8 @@ fn summarize(block: &Tensor, mask: Option<&[u8]>, levels: &[f64]) -> Result<Summ
 /// The normalized block, and what the inverse makes of that.
 fn round_trip(block: &Tensor, mode: Mode) -> Result<(Vec<f32>, Tensor)> {
     let mut normalize = Normalize::new([("x".into(), mode)].into());
-    normalize.prepare(&Schema::new([field(block)]), vec![summarize(block, None, &[0.01, 0.99])?])?;
+    normalize
+        .prepare(&Schema::new([field(block)]), vec![summarize(block, None, &[0.01, 0.99])?])?;
     let mut batch = Batch::new().with("x", block.clone());
     normalize.forward(&mut batch)?;
     let normalized = batch.tensor("x")?.as_slice()?.to_vec();

@@ -6,7 +6,11 @@ use crate::bindings;
 
 /// Shows a message under the component's name. In a native test it goes to standard error.
 pub fn log(message: &str) {
-    if cfg!(target_arch = "wasm32") { bindings::log::write(message) } else { eprintln!("{message}") }
+    if cfg!(target_arch = "wasm32") {
+        bindings::log::write(message)
+    } else {
+        eprintln!("{message}")
+    }
 }
 
 /// Makes a panic's message reach the host, which would otherwise see a bare trap.

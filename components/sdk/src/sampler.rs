@@ -35,7 +35,7 @@ macro_rules! export_sampler {
         #[cfg(target_arch = "wasm32")]
         const _: () = {
             type Export = $crate::sampler::Export<$sampler>;
-            $crate::bindings::sampler::export!(Export with_types_in $crate::bindings::sampler);
+    $crate::bindings::sampler::export!(Export with_types_in $crate::bindings::sampler);
         };
         #[cfg(not(target_arch = "wasm32"))]
         const _: Option<$crate::sampler::Export<$sampler>> = None;

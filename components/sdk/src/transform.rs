@@ -90,7 +90,7 @@ macro_rules! export_transform {
         #[cfg(target_arch = "wasm32")]
         const _: () = {
             type Export = $crate::transform::Export<$transform>;
-            $crate::bindings::transform::export!(Export with_types_in $crate::bindings::transform);
+    $crate::bindings::transform::export!(Export with_types_in $crate::bindings::transform);
         };
         #[cfg(not(target_arch = "wasm32"))]
         const _: Option<$crate::transform::Export<$transform>> = None;

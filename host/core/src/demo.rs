@@ -31,7 +31,8 @@ pub fn demo_dataset() -> Result<Dataset> {
         ("state", Tensor::from_slice(&[states.len(), 5], states.as_flattened())?),
         ("action", Tensor::from_slice(&[actions.len(), 2], actions.as_flattened())?),
     ];
-    let fields = tensors.map(|(name, tensor)| (name.into(), Field::from_tensor(ORIGIN, name, tensor)));
+    let fields =
+        tensors.map(|(name, tensor)| (name.into(), Field::from_tensor(ORIGIN, name, tensor)));
     Dataset::new(ORIGIN, BTreeMap::from(fields), Some(ends))
 }
 

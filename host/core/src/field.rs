@@ -75,7 +75,9 @@ impl Field {
             let claimed = size(axes)?;
             if claimed > most {
                 let (claimed, most) = (text::bytes(claimed), text::bytes(most));
-                return Err(refuse(format!("claims {claimed} for {what}, and the limit is {most}")));
+                return Err(refuse(format!(
+                    "claims {claimed} for {what}, and the limit is {most}"
+                )));
             }
         }
         let shape = frame_shape.iter().map(|&axis| axis as usize).collect();

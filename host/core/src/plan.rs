@@ -55,7 +55,9 @@ impl FieldPlan {
         let Self { lengths, starts, before, after } = self;
         let planned: u64 = lengths.iter().copied().map(u64::from).sum();
         if planned != steps as u64 || lengths.contains(&0) {
-            return Err(format!("has runs of {planned} steps, or empty ones, for a window of {steps}"));
+            return Err(format!(
+                "has runs of {planned} steps, or empty ones, for a window of {steps}"
+            ));
         }
         let runs = samples.saturating_mul(lengths.len());
         let paddings = if padded { runs } else { 0 };
@@ -65,7 +67,10 @@ impl FieldPlan {
         let outside = |start| format!("has a run from frame {start}, outside the {frames} frames");
         if let ([length], false) = (&lengths[..], padded) {
             let bound = (frames + 1).saturating_sub((*length).into());
-            return starts.iter().find(|&&start| start >= bound).map_or(Ok(()), |s| Err(outside(s)));
+            return starts
+                .iter()
+                .find(|&&start| start >= bound)
+                .map_or(Ok(()), |s| Err(outside(s)));
         }
         for (at, (start, &length)) in starts.iter().zip(lengths.iter().cycle()).enumerate() {
             let padding = if padded { u64::from(before[at]) + u64::from(after[at]) } else { 0 };

@@ -51,7 +51,7 @@ impl Summary {
         let counts = [&self.count, &self.non_finite, &self.masked].map(Vec::len);
         let values = [&self.mean, &self.std, &self.min, &self.max].map(Vec::len);
         let quantiles = self.quantiles.iter().map(|quantile| quantile.values.len());
-        let columns = self.shape.iter().product();
+        let columns: usize = self.shape.iter().product();
         counts.into_iter().chain(values).chain(quantiles).all(|len| len == columns)
     }
 }

@@ -92,7 +92,11 @@ impl Tensor {
     pub fn to_f64(&self) -> Vec<f64> {
         macro_rules! widen {
             ($rust:ty, $to_f64:expr) => {
-                bytemuck::cast_slice::<u8, $rust>(self.bytes()).iter().copied().map($to_f64).collect()
+                bytemuck::cast_slice::<u8, $rust>(self.bytes())
+                    .iter()
+                    .copied()
+                    .map($to_f64)
+                    .collect()
             };
         }
         match self.dtype {

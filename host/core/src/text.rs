@@ -5,9 +5,8 @@ use std::fmt::Write;
 
 /// Escapes the characters that would move a terminal's cursor or reorder a line.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let steers = |c: char| {
-        c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
+    let steers =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(steers) {
         return text.into();
     }
@@ -106,11 +105,17 @@ mod tests {
 
     #[test]
     fn counts_read_as_english() {
-        assert_eq!([counted(1, "batch"), counted(1_002_030, "batch")], ["1 batch", "1,002,030 batches"]);
+        assert_eq!(
+            [counted(1, "batch"), counted(1_002_030, "batch")],
+            ["1 batch", "1,002,030 batches"]
+        );
     }
 
     #[test]
     fn sizes_have_three_digits() {
-        assert_eq!([999, 1000, 28_400_000, 453_000_000].map(bytes), ["999 B", "1.00 kB", "28.4 MB", "453 MB"]);
+        assert_eq!(
+            [999, 1000, 28_400_000, 453_000_000].map(bytes),
+            ["999 B", "1.00 kB", "28.4 MB", "453 MB"]
+        );
     }
 }

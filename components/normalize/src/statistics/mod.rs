@@ -83,7 +83,8 @@ impl Accumulator for Statistics {
 impl Statistics {
     fn observe<T: Element>(&mut self, cells: &[T], mask: Option<&[u8]>) -> Result<()> {
         let width = self.columns.len();
-        if !cells.len().is_multiple_of(width) || mask.is_some_and(|mask| mask.len() != cells.len()) {
+        if !cells.len().is_multiple_of(width) || mask.is_some_and(|mask| mask.len() != cells.len())
+        {
             return Err(Error::new("a block or its mask does not have the field's shape"));
         }
         let run_cells = RUN_ROWS * width.max(1);

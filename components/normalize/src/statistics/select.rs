@@ -61,7 +61,13 @@ impl Bracket {
         Self::new((0, u64::MAX), 0, u64::MAX, Vec::new(), words)
     }
 
-    fn new((low, high): (u64, u64), below: u64, inside: u64, ranks: Vec<u64>, words: usize) -> Self {
+    fn new(
+        (low, high): (u64, u64),
+        below: u64,
+        inside: u64,
+        ranks: Vec<u64>,
+        words: usize,
+    ) -> Self {
         let words = words.max(16);
         let shift = (inside > words as u64)
             .then(|| ((high - low).ilog2() + 1).saturating_sub(words.ilog2().min(16)));
@@ -87,7 +93,11 @@ impl Bracket {
     /// Removes and returns what has been observed.
     pub fn take(&mut self) -> Self {
         let taken = self.clone();
-        if self.shift.is_some() { self.words.fill(0) } else { self.words.clear() }
+        if self.shift.is_some() {
+            self.words.fill(0)
+        } else {
+            self.words.clear()
+        }
         taken
     }
 
@@ -125,7 +135,8 @@ impl Bracket {
         let (mut below, mut wanted) = (self.below, &self.ranks[..]);
         for (bin, &inside) in self.words.iter().enumerate().filter(|(_, count)| **count > 0) {
             let ranks;
-            (ranks, wanted) = wanted.split_at(wanted.partition_point(|&rank| rank < below + inside));
+            (ranks, wanted) =
+                wanted.split_at(wanted.partition_point(|&rank| rank < below + inside));
             if !ranks.is_empty() {
                 let low = self.low + ((bin as u64) << shift);
                 match bounds.tighten(low, low.saturating_add((1 << shift) - 1).min(self.high)) {

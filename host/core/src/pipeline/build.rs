@@ -26,7 +26,8 @@ impl<D: Device + Clone> Pipeline<D> {
     ) -> Result<Self> {
         let build = || {
             let (dataset, recipe) = resolve(dataset, recipe, environment)?;
-            let start = |recipe, share| Builder::new(&dataset, recipe, share, device.clone(), environment);
+            let start =
+                |recipe, share| Builder::new(&dataset, recipe, share, device.clone(), environment);
             let mut builder = start(recipe.clone(), share)?;
             match (fitted, &recipe.fit_episodes, share.part) {
                 (Some(chain), ..) => builder.adopt(chain)?,
@@ -55,7 +56,8 @@ impl Chain {
         let fit = || {
             let (dataset, recipe) = resolve(dataset, recipe, environment)?;
             let training = for_fitting(recipe.clone());
-            let mut builder = Builder::new(&dataset, training, Share::default(), device, environment)?;
+            let mut builder =
+                Builder::new(&dataset, training, Share::default(), device, environment)?;
             builder.fit()?;
             Ok((recipe, builder.pipeline.chain))
         };
@@ -109,7 +111,8 @@ impl<'a, D: Device> Builder<'a, D> {
         device: D,
         environment: &'a dyn Environment,
     ) -> Result<Self> {
-        let sampling = Sampling::new(environment.component(Role::Sampler)?, dataset, &recipe, share)?;
+        let sampling =
+            Sampling::new(environment.component(Role::Sampler)?, dataset, &recipe, share)?;
         let (mut to_load, mut fields) = (Vec::new(), Vec::new());
         for (window, (name, spec)) in recipe.fields.iter().enumerate() {
             let stored = dataset.field(name)?;
@@ -139,7 +142,14 @@ impl<'a, D: Device> Builder<'a, D> {
             sources: fields.into_iter().map(|(field, source)| (field.name, source)).collect(),
             fingerprint: String::new(),
         };
-        Ok(Self { dataset, environment, pipeline, to_load, per_frame, contents: XxHash3_128::new() })
+        Ok(Self {
+            dataset,
+            environment,
+            pipeline,
+            to_load,
+            per_frame,
+            contents: XxHash3_128::new(),
+        })
     }
 
     fn fit(&mut self) -> Result<()> {
@@ -166,7 +176,8 @@ impl<'a, D: Device> Builder<'a, D> {
         let recipe = &self.pipeline.recipe;
         let mut config = spec.config.clone();
         if is_normalize(spec) && config.is_empty() {
-            let is_mask = |name| recipe.fields.values().any(|spec| spec.mask.as_ref() == Some(name));
+            let is_mask =
+                |name| recipe.fields.values().any(|spec| spec.mask.as_ref() == Some(name));
             let modes = self.pipeline.schema.iter().filter_map(|field| {
                 let is_exempt = field.dtype == DType::Bool || is_mask(&field.name);
                 let own = recipe.fields.get(&field.name)?.normalize;
@@ -256,7 +267,8 @@ impl<'a, D: Device> Builder<'a, D> {
             json!([step.component().identity(), step.config(), Vec::from_iter(step.statistics())])
         });
         let contents = self.contents.finish_128().to_string();
-        let identity = json!([sampling.identity(), chain.inputs(), Vec::from_iter(steps), contents]);
+        let identity =
+            json!([sampling.identity(), chain.inputs(), Vec::from_iter(steps), contents]);
         Ok(Pipeline { fingerprint: sha256(identity.to_string().as_bytes()), ..self.pipeline })
     }
 }

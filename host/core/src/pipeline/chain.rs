@@ -53,7 +53,8 @@ impl Chain {
         for step in &self.steps {
             let description = step.description();
             let is_complete = description.reads.iter().all(|name| tensors.contains_key(name));
-            let is_needed = description.writes.iter().any(|field| tensors.contains_key(&field.name));
+            let is_needed =
+                description.writes.iter().any(|field| tensors.contains_key(&field.name));
             if (is_complete || is_needed) && !is_augmentation(step)? {
                 step.forward(&mut tensors, &[])?;
             }

@@ -21,8 +21,10 @@ pub struct Selection(Arc<[Range<u64>]>);
 impl Selection {
     /// `episodes` are ascending, and all exist.
     pub fn new(ends: &[u64], episodes: &[u64]) -> Self {
-        let start = |episode: u64| episode.checked_sub(1).map_or(0, |earlier| ends[earlier as usize]);
-        let neighbours = episodes.chunk_by(|&earlier, &later| ends[earlier as usize] == start(later));
+        let start =
+            |episode: u64| episode.checked_sub(1).map_or(0, |earlier| ends[earlier as usize]);
+        let neighbours =
+            episodes.chunk_by(|&earlier, &later| ends[earlier as usize] == start(later));
         let ranges = neighbours.map(|run| start(run[0])..ends[run[run.len() - 1] as usize]);
         Self(ranges.filter(|range| !range.is_empty()).collect())
     }
@@ -101,7 +103,10 @@ impl Frames {
     }
 
     /// The frames in order, in pieces that follow the store's chunks.
-    pub fn pieces(&self, environment: &dyn Environment) -> Box<dyn Iterator<Item = Result<Tensor>>> {
+    pub fn pieces(
+        &self,
+        environment: &dyn Environment,
+    ) -> Box<dyn Iterator<Item = Result<Tensor>>> {
         let chunk = self.field.reader().chunk_frames().max(1);
         let block = self.block_frames().min(block_items(&self.field.schema())) as u64;
         let span = (block * BLOCKS_PER_READ / chunk).max(1) * chunk;
@@ -125,7 +130,9 @@ impl Frames {
             let shape = self.field.schema().frames_shape(kept);
             piece = Tensor::from_bytes(piece.dtype(), shape, bytes)?;
         }
-        self.steps.iter().try_fold(piece, |piece, step| step.forward_frames(self.field.name(), piece))
+        self.steps
+            .iter()
+            .try_fold(piece, |piece, step| step.forward_frames(self.field.name(), piece))
     }
 
     /// The frames in order, in blocks of whatever lengths the caller asks for.

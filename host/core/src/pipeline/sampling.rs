@@ -64,7 +64,8 @@ impl Sampling {
         }
         let (origin, episode_ends) = (dataset.origin().to_owned(), dataset.episode_ends());
         let windows = recipe.fields.iter().map(|(name, spec)| {
-            let offsets = spec.window.to_vec().map_err(|cause| Error::field(&origin, name, cause))?;
+            let offsets =
+                spec.window.to_vec().map_err(|cause| Error::field(&origin, name, cause))?;
             Ok(Window { field: name.clone(), offsets })
         });
         let windows = windows.collect::<Result<Vec<_>>>()?;
@@ -89,7 +90,17 @@ impl Sampling {
         let selection = check_outline(&outline, &episode_ends, &windows);
         let selection = selection.map_err(|cause| component.breach(cause))?;
         let (batch_size, idle) = (recipe.batch_size.into(), Pool::new(planner));
-        Ok(Self { component, origin, config, episode_ends, windows, batch_size, outline, selection, idle })
+        Ok(Self {
+            component,
+            origin,
+            config,
+            episode_ends,
+            windows,
+            batch_size,
+            outline,
+            selection,
+            idle,
+        })
     }
 
     pub fn origin(&self) -> &str {
@@ -121,7 +132,9 @@ impl Sampling {
         let mut planner = self.planner()?;
         let plan = self.checked(planner.plan_samples(ids), ids.len())?;
         if plan.ids != ids {
-            return Err(self.component.breach("it planned other samples than those asked for".into()));
+            return Err(self
+                .component
+                .breach("it planned other samples than those asked for".into()));
         }
         self.idle.give_back(planner);
         Ok(Ticket { plan, samples: 0..ids.len(), epoch })

@@ -2,11 +2,13 @@
 
 use serde_json::json;
 
-use super::frames::{Frames, Selection, block_items, check_chunks};
 use super::Pipeline;
+use super::frames::{Frames, Selection, block_items, check_chunks};
 use crate::component::{Accumulator, Component};
 use crate::recipe::Episodes;
-use crate::{Dataset, Device, Environment, Error, FieldSchema, Result, Role, Summary, Tensor, schema};
+use crate::{
+    Dataset, Device, Environment, Error, FieldSchema, Result, Role, Summary, Tensor, schema,
+};
 
 /// The built-in component needs at most 17, and that only for the widest fields.
 const MOST_PASSES: usize = 64;

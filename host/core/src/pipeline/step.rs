@@ -110,8 +110,10 @@ impl Step {
             return self.map_each(tensors, Direction::Inverse);
         }
         let is_read = |field: &&FieldSchema| self.description.reads.contains(&field.name);
-        let given = self.outputs.iter().filter(|field| is_read(field) || self.replaces(&field.name));
-        let restored = self.inputs.iter().filter(|field| is_read(field) && self.replaces(&field.name));
+        let given =
+            self.outputs.iter().filter(|field| is_read(field) || self.replaces(&field.name));
+        let restored =
+            self.inputs.iter().filter(|field| is_read(field) && self.replaces(&field.name));
         self.map_samples(tensors, given, restored.clone(), Direction::Inverse)?;
         let is_restored = |name: &str| restored.clone().any(|field| field.name == name);
         tensors.retain(|name, _| !self.replaces(name) || is_restored(name));
@@ -120,7 +122,8 @@ impl Step {
 
     /// Applies a frame step to one field.
     pub(super) fn forward_frames(&self, name: &str, frames: Tensor) -> Result<Tensor> {
-        self.map_frames(name, &frames, Direction::Forward { keys: &[] }).map(|new| new.unwrap_or(frames))
+        self.map_frames(name, &frames, Direction::Forward { keys: &[] })
+            .map(|new| new.unwrap_or(frames))
     }
 
     fn map_each(&self, tensors: &mut Tensors, direction: Direction<'_>) -> Result<()> {
@@ -133,13 +136,19 @@ impl Step {
     }
 
     /// Maps a field with any leading axes. Returns `None` if the step leaves that field alone.
-    fn map_frames(&self, name: &str, tensor: &Tensor, way: Direction<'_>) -> Result<Option<Tensor>> {
+    fn map_frames(
+        &self,
+        name: &str,
+        tensor: &Tensor,
+        way: Direction<'_>,
+    ) -> Result<Option<Tensor>> {
         let (Some(input), Some(output)) =
             (find(&self.inputs, name), find(&self.description.writes, name))
         else {
             return Ok(None);
         };
-        let (from, to) = if let Direction::Inverse = way { (output, input) } else { (input, output) };
+        let (from, to) =
+            if let Direction::Inverse = way { (output, input) } else { (input, output) };
         let leading = tensor.shape().strip_suffix(&from.shape[..]);
         let Some(leading) = leading.filter(|_| tensor.dtype() == from.dtype) else {
             return Err(self.misfit(from, tensor));
@@ -169,7 +178,8 @@ impl Step {
             let own = (tensor.shape().len() > axes).then(|| tensor.shape()[0]);
             let mut view = tensor.view();
             view.shape.splice(..0, own.is_none().then_some(1));
-            let fits = view.dtype == field.dtype && view.shape == field.batch_shape(own.unwrap_or(1));
+            let fits =
+                view.dtype == field.dtype && view.shape == field.batch_shape(own.unwrap_or(1));
             if !fits || own != *leading.get_or_insert(own) {
                 return Err(self.misfit(field, tensor));
             }
@@ -180,7 +190,8 @@ impl Step {
             returned.map(|field| (field, field.batch_shape(samples.unwrap_or(1)))).collect();
         let outputs = self.call_in_blocks(&inputs, &expected, direction)?;
         for ((field, shape), tensor) in expected.into_iter().zip(outputs) {
-            let tensor = if samples.is_some() { tensor } else { tensor.reshape(shape[1..].into())? };
+            let tensor =
+                if samples.is_some() { tensor } else { tensor.reshape(shape[1..].into())? };
             tensors.insert(field.name.clone(), tensor);
         }
         Ok(())
@@ -208,16 +219,20 @@ impl Step {
             return self.call(inputs, expected, direction);
         }
         let size = |(field, shape): &Expected<'_>| crate::byte_len(field.dtype, shape);
-        let joined = expected.iter().map(|output| try_with_capacity(size(output).unwrap_or(usize::MAX)));
+        let joined =
+            expected.iter().map(|output| try_with_capacity(size(output).unwrap_or(usize::MAX)));
         let mut joined = joined.collect::<Result<Vec<Vec<u8>>>>()?;
         let block_rows = (BLOCK_BYTES / (bytes / rows)).max(1);
         for start in (0..rows).step_by(block_rows) {
             let block = start..rows.min(start + block_rows);
-            let inputs = Vec::from_iter(inputs.iter().map(|(name, view)| (*name, view.rows(block.clone()))));
+            let inputs =
+                Vec::from_iter(inputs.iter().map(|(name, view)| (*name, view.rows(block.clone()))));
             let mut expected = expected.to_vec();
             expected.iter_mut().for_each(|(_, shape)| shape[0] = block.len());
             let direction = match direction {
-                Direction::Forward { keys } => Direction::Forward { keys: keys.get(block).unwrap_or(&[]) },
+                Direction::Forward { keys } => {
+                    Direction::Forward { keys: keys.get(block).unwrap_or(&[]) }
+                }
                 Direction::Inverse => Direction::Inverse,
             };
             for (bytes, part) in joined.iter_mut().zip(self.call(&inputs, &expected, direction)?) {
@@ -238,7 +253,8 @@ impl Step {
         direction: Direction<'_>,
     ) -> Result<Vec<Tensor>> {
         let Self { component, config, statistics, .. } = self;
-        let mut instance = self.idle.take(|| component.transformer(config, &self.inputs, statistics))?;
+        let mut instance =
+            self.idle.take(|| component.transformer(config, &self.inputs, statistics))?;
         let mut returned = match direction {
             Direction::Forward { keys } => instance.forward(inputs, keys)?,
             Direction::Inverse => instance.inverse(inputs)?,
@@ -257,7 +273,9 @@ impl Step {
             tensors.push(tensor);
         }
         if let Some((name, _)) = returned.first() {
-            return Err(component.breach(format!("it returned field '{name}' without declaring it")));
+            return Err(
+                component.breach(format!("it returned field '{name}' without declaring it"))
+            );
         }
         self.idle.give_back(instance);
         Ok(tensors)

@@ -34,7 +34,8 @@ pub fn parse_toml<T: DeserializeOwned>(origin: &str, bytes: &[u8], newest: u64) 
     if let Some(version) = table.get_mut().remove("version") {
         let version = &source[version.span()];
         if !version.parse().is_ok_and(|version| (1..=newest).contains(&version)) {
-            let cause = format!("it has version {version}, and this Tensormill reads up to {newest}");
+            let cause =
+                format!("it has version {version}, and this Tensormill reads up to {newest}");
             return Err(Error::file(origin, cause));
         }
     }
@@ -82,7 +83,10 @@ mod tests {
     #[test]
     fn mistakes_get_their_line_and_a_suggestion() {
         for (text, message) in [
-            ("seed = 1\nbatchsize = 2", "line 2: unknown key 'batchsize'; did you mean 'batch_size'?"),
+            (
+                "seed = 1\nbatchsize = 2",
+                "line 2: unknown key 'batchsize'; did you mean 'batch_size'?",
+            ),
             ("[fields.a]\n\nwindows = 0", "line 3: unknown key 'windows'; did you mean 'window'?"),
             (
                 "normalize = 'meanstd'",

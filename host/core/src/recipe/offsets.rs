@@ -87,7 +87,9 @@ impl FromStr for Offsets {
         let offsets = match (numbers(':').as_deref(), numbers(',')) {
             (Some(&[offset]), _) => offset.into(),
             (Some(&[start, stop]), _) => (start..stop).into(),
-            (Some(&[start, stop, stride @ 0..]), _) => Self::strided(start..stop, stride as usize),
+            (Some(&[start, stop, stride]), _) if stride >= 0 => {
+                Self::strided(start..stop, stride as usize)
+            }
             (_, Some(list)) => list.into(),
             _ => {
                 let forms = "OFFSET, START:STOP, START:STOP:STRIDE or a list such as -2,0,5";
@@ -99,7 +101,10 @@ impl FromStr for Offsets {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(untagged, expecting = "a window is an offset, a range such as \"0:16\", or a list of offsets")]
+#[serde(
+    untagged,
+    expecting = "a window is an offset, a range such as \"0:16\", or a list of offsets"
+)]
 enum Written {
     One(i64),
     Text(String),
@@ -143,7 +148,10 @@ mod tests {
             ("5, -1", vec![5, -1], true),
         ] {
             let window: Offsets = text.parse().unwrap();
-            assert_eq!((window.to_vec().unwrap(), window.has_time_axis()), (offsets, has_time_axis));
+            assert_eq!(
+                (window.to_vec().unwrap(), window.has_time_axis()),
+                (offsets, has_time_axis)
+            );
         }
     }
 
