@@ -4,7 +4,7 @@
 //! return is trusted: the pipeline checks it.
 
 use crate::plan::Plan;
-use crate::{Error, Fault, FieldSchema, Result, Summary, Tensor, TensorView};
+use crate::{Error, Fault, FieldSchema, Result, Summary, Tensor, TensorView, text};
 
 /// A loaded component. Each thing that it makes is an instance of its own.
 pub trait Component: Send + Sync {
@@ -13,6 +13,9 @@ pub trait Component: Send + Sync {
 
     /// What a fingerprint knows it by: a built-in's name, or anything else's SHA-256.
     fn identity(&self) -> &str;
+
+    /// The component's file.
+    fn bytes(&self) -> &[u8];
 
     /// Starts the statistics of a field.
     fn accumulator(&self, config: &str, field: &FieldSchema) -> Result<Box<dyn Accumulator>>;
@@ -33,7 +36,7 @@ pub trait Component: Send + Sync {
 
     /// The error for a result that its interface rules out.
     fn breach(&self, cause: String) -> Error {
-        Error::plugin(self.name(), Fault::Contract(cause))
+        Error::plugin(self.name(), Fault::Contract(text::shortened(&cause)))
     }
 }
 

@@ -21,11 +21,6 @@ pub trait FrameReader: Send + Sync {
     fn absent_chunks(&self) -> Result<Option<AbsentChunks>> {
         Ok(None)
     }
-
-    /// All frames, if they already lie in memory.
-    fn in_memory(&self) -> Option<&[u8]> {
-        None
-    }
 }
 
 /// A count of the chunks missing from a field.
@@ -169,9 +164,5 @@ impl FrameReader for Tensor {
         let (start, end) = (frames.start as usize, frames.end as usize);
         out.extend_from_slice(&self.bytes()[start * frame_bytes..end * frame_bytes]);
         Ok(())
-    }
-
-    fn in_memory(&self) -> Option<&[u8]> {
-        Some(self.bytes())
     }
 }

@@ -43,7 +43,7 @@ pub struct Quantile {
 
 impl Summary {
     /// Whether the shape broadcasts against the field's, and every list has that many entries.
-    pub(crate) fn fits(&self, field: &FieldSchema) -> bool {
+    pub fn fits(&self, field: &FieldSchema) -> bool {
         let mut axes = self.shape.iter().rev().zip(field.shape.iter().rev());
         if self.shape.len() > field.shape.len() || !axes.all(|(&own, &of)| own == 1 || own == of) {
             return false;

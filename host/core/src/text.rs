@@ -17,6 +17,13 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     escaped.into()
 }
 
+/// Text from a stranger, cut to a length that a message can quote.
+pub fn shortened(text: &str) -> String {
+    const MOST_BYTES: usize = 2000;
+    let kept = &text[..text.floor_char_boundary(MOST_BYTES)];
+    if kept.len() < text.len() { format!("{kept}…") } else { kept.into() }
+}
+
 /// What to tell someone who typed an unknown name: the nearest known one, or the choices.
 pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     const MOST_LISTED: usize = 12;

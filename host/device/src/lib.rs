@@ -1,1 +1,7 @@
-//! x
+//! The devices that execute plans, and the threads that keep them ahead of a consumer.
+
+mod cpu;
+mod prefetch;
+
+pub use cpu::Cpu;
+pub use prefetch::Prefetch;

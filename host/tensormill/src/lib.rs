@@ -1,1 +1,52 @@
-//! x
+//! The path from stored data to a model's batch, through sandboxed WebAssembly components.
+//!
+//! ```
+//! use tensormill::{Loader, Mode, Recipe};
+//!
+//! let dataset = tensormill::demo_dataset()?; // or tensormill::open("pusht.zarr")?
+//! let recipe = Recipe::new().window("state", 0).window("action", 0..16).normalize(Mode::MeanStd);
+//! let loader = Loader::new(&dataset, &recipe)?;
+//! for batch in loader.epoch(0) {
+//!     let batch = batch?;
+//!     assert_eq!(batch["action"].shape(), [batch.samples(), 16, 2]);
+//!     let actions: &[f32] = batch["action"].as_slice()?;
+//! }
+//! # Ok::<(), tensormill::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | get data | [`open`], [`Dataset::from_tensors`], [`Download`], [`demo_dataset`] |
+//! | say what a batch holds | [`Recipe`], [`read_recipe`] |
+//! | get batches, on one rank or many, and resume | [`Loader`], [`LoaderBuilder`], [`Checkpoint`] |
+//! | get statistics | [`Host::statistics`] |
+//! | normalize and denormalize at deployment | [`Frozen`] |
+//! | load plugins, set limits and threads | [`Host`], [`Plugin`], [`Limits`] |
+//! | compare or save an epoch | [`Digest`], [`BatchWriter`] |
+
+mod builtin;
+mod fetch;
+mod files;
+mod frozen;
+mod host;
+mod loader;
+mod resolve;
+mod writer;
+
+pub use fetch::Download;
+pub use files::{open, read_recipe, write_atomically};
+pub use frozen::Frozen;
+pub use host::Host;
+pub use loader::{Batches, Checkpoint, Loader, LoaderBuilder};
+pub use tensormill_core::component::Outline;
+pub use tensormill_core::pipeline::{StatisticsOptions, Tensors};
+pub use tensormill_core::recipe::{
+    Episodes, FieldSpec, Mode, Offsets, Pad, Part, Recipe, TransformSpec,
+};
+pub use tensormill_core::{
+    Batch, DType, Dataset, Device, Digest, Element, Error, Fault, Field, FieldSchema, Limit,
+    Limits, Observer, Quantile, Result, Summary, Tensor, TensorView, demo_dataset, text,
+};
+pub use tensormill_device::Cpu;
+pub use tensormill_sandbox::{Interface, Manifest, Plugin, Usage, WIT_VERSION};
+pub use writer::BatchWriter;

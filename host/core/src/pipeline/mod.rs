@@ -18,6 +18,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use chain::Chain;
+pub use frames::check_chunks;
 pub use sampling::{Share, Ticket, Tickets};
 pub use statistics::{StatisticsOptions, summarize};
 pub use step::{Step, Tensors};

@@ -1,0 +1,127 @@
+//! Actions relative to the state at the sample's anchor.
+
+use std::ops::{Add, Sub};
+
+use serde::Deserialize;
+use tensormill_sdk::Element;
+use tensormill_sdk::prelude::*;
+
+/// Subtracts dimension `i` of the state from dimension `i` of every step of the action.
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DeltaActions {
+    state: String,
+    action: String,
+    /// Which of the leading dimensions become relative. A gripper's usually does not.
+    mask: Option<Vec<bool>>,
+    /// The step of the state's window that is the anchor. The last, if unset.
+    anchor_step: Option<u32>,
+}
+
+export_transform!(DeltaActions);
+
+impl Default for DeltaActions {
+    fn default() -> Self {
+        Self { state: "state".into(), action: "action".into(), mask: None, anchor_step: None }
+    }
+}
+
+impl Transform for DeltaActions {
+    fn describe(&self, schema: &Schema) -> Result<Description> {
+        let (state, action) = (schema.field(&self.state)?, schema.field(&self.action)?);
+        let is_float = matches!(action.dtype, Dtype::Float32 | Dtype::Float64);
+        let (&[state_width], &[action_width]) = (&state.shape[..], &action.shape[..]) else {
+            return Err(Error::new("a frame of the state and of the action must each be a vector"));
+        };
+        let relative = self.mask.as_ref().map_or(action_width, |mask| mask.len() as u64);
+        let fault = if !is_float || state.dtype != action.dtype {
+            let found = format!("{} and {}", state.dtype, action.dtype);
+            format!("the state and action must both be float32 or both float64, not {found}")
+        } else if relative > state_width.min(action_width) || relative == 0 {
+            let widths = format!("the state has {state_width} and the action {action_width}");
+            format!("{relative} dimensions cannot be relative, since {widths}; set `mask`")
+        } else if self.anchor_step >= Some(state.steps.unwrap_or(1)) {
+            "`anchor_step` lies outside the state's window".into()
+        } else if self.state == self.action {
+            "the state and the action must be different fields".into()
+        } else {
+            return Ok(Description::new(Scope::Sample).reads(state).updates(action).invertible());
+        };
+        Err(Error::new(fault))
+    }
+
+    fn forward(&self, batch: &mut Batch) -> Result<()> {
+        match batch.tensor(&self.action)?.dtype {
+            Dtype::Float64 => self.combine(batch, f64::sub),
+            _ => self.combine(batch, f32::sub),
+        }
+    }
+
+    fn inverse(&self, batch: &mut Batch) -> Result<()> {
+        match batch.tensor(&self.action)?.dtype {
+            Dtype::Float64 => self.combine(batch, f64::add),
+            _ => self.combine(batch, f32::add),
+        }
+    }
+}
+
+impl DeltaActions {
+    fn combine<T: Element>(&self, batch: &mut Batch, combine: impl Fn(T, T) -> T) -> Result<()> {
+        let states = batch.remove(&self.state)?;
+        let actions = batch.tensor_mut(&self.action)?;
+        let [(state_len, state_width), (action_len, width)] = [&states, &*actions].map(|tensor| {
+            let per_sample: u64 = tensor.shape.iter().skip(1).product();
+            (per_sample as usize, tensor.shape.last().map_or(1, |&width| width as usize))
+        });
+        let anchor =
+            self.anchor_step.map_or(state_len - state_width, |step| step as usize * state_width);
+        let is_relative =
+            |&at: &usize| self.mask.as_ref().is_none_or(|mask| mask.get(at) == Some(&true));
+        let dimensions: Vec<usize> = (0..width).filter(is_relative).collect();
+
+        let states = states.as_slice::<T>()?.chunks_exact(state_len);
+        for (chunk, state) in actions.as_slice_mut::<T>()?.chunks_exact_mut(action_len).zip(states)
+        {
+            for &dimension in &dimensions {
+                let origin = state[anchor + dimension];
+                for step in chunk.chunks_exact_mut(width) {
+                    step[dimension] = combine(step[dimension], origin);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::array;
+
+    use super::*;
+
+    #[test]
+    fn masked_dimensions_become_relative_to_the_last_state_and_back() -> Result<()> {
+        let delta = DeltaActions { mask: Some(vec![true, false]), ..Default::default() };
+        let state = array![[[0.0f32, 0.0, 0.0], [10.0, 20.0, 30.0]]];
+        let action = array![[[11.0f32, 1.0, 5.0], [13.0, 0.0, 6.0]]];
+        let mut batch = Batch::new().with("state", state.clone()).with("action", action.clone());
+        delta.forward(&mut batch)?;
+        assert_eq!(
+            batch.array::<f32>("action")?,
+            array![[[1.0, 1.0, 5.0], [3.0, 0.0, 6.0]]].into_dyn()
+        );
+        batch.insert("state", state);
+        delta.inverse(&mut batch)?;
+        assert_eq!(batch.array::<f32>("action")?, action.into_dyn());
+        Ok(())
+    }
+
+    #[test]
+    fn an_action_wider_than_the_state_needs_a_mask() {
+        let field = |name, width| Field::new(name, Dtype::Float32, &[width]);
+        let schema = Schema::new([field("action", 7), field("state", 6)]);
+        assert!(DeltaActions::default().describe(&schema).is_err());
+        let masked = DeltaActions { mask: Some(vec![true; 6]), ..Default::default() };
+        assert!(masked.describe(&schema).is_ok());
+    }
+}

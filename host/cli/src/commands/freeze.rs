@@ -1,0 +1,42 @@
+//! `tensormill freeze`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use serde_json::json;
+use tensormill::text::printable;
+use tensormill::{Frozen, Host, Recipe};
+
+use crate::options::RecipeOptions;
+use crate::terminal::Terminal;
+
+#[derive(Args)]
+pub struct Freeze {
+    /// The dataset to fit statistics on
+    dataset: PathBuf,
+    /// The file to write
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    #[command(flatten)]
+    recipe: RecipeOptions,
+}
+
+impl Freeze {
+    pub fn run(self, host: &Host, terminal: &Terminal) -> Result<()> {
+        super::refuse_to_overwrite(
+            &self.out,
+            [&self.dataset].into_iter().chain(&self.recipe.recipe),
+        )?;
+        let recipe = self.recipe.read(Recipe::new())?;
+        ensure!(recipe != Recipe::new(), "there is nothing to freeze; give --recipe or its flags");
+        let frozen = Frozen::fit(&tensormill::open(&self.dataset)?, &recipe, host)?;
+        frozen.save(&self.out)?;
+
+        let (path, steps) = (self.out.display().to_string(), Vec::from_iter(frozen.steps()));
+        terminal.report(&json!({ "path": path, "steps": steps }), || {
+            let steps = if steps.is_empty() { "no steps".into() } else { steps.join(", then ") };
+            printable(&format!("wrote {path}: {steps}")).into()
+        })
+    }
+}

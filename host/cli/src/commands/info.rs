@@ -1,0 +1,90 @@
+//! `tensormill info`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use serde::Serialize;
+use tensormill::text::{self, counted, printable};
+use tensormill::{DType, Dataset, Error, Host};
+
+use crate::table::table;
+use crate::terminal::Terminal;
+
+#[derive(Args)]
+pub struct Info {
+    /// A Zarr store, an npz file or a folder of npy files
+    dataset: PathBuf,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    frames: u64,
+    episodes: usize,
+    fields: BTreeMap<&'a str, FieldReport<'a>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    unreadable: BTreeMap<&'a str, String>,
+}
+
+#[derive(Serialize)]
+struct FieldReport<'a> {
+    dtype: DType,
+    shape: &'a [usize],
+    /// Only where it is not the dataset's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    frames: Option<u64>,
+}
+
+impl Info {
+    pub fn run(self, host: &Host, terminal: &Terminal) -> Result<()> {
+        let dataset = tensormill::open(&self.dataset)?;
+        host.look_over(&dataset)?;
+        let frames = dataset.frames();
+        let fields = dataset.fields().map(|field| {
+            let frames = (field.frames() != frames).then_some(field.frames());
+            (field.name(), FieldReport { dtype: field.dtype(), shape: field.shape(), frames })
+        });
+        let unreadable = dataset.unreadable_fields().map(|(name, error)| match error {
+            Error::Data { cause, .. } => (name, cause.clone()),
+            other => (name, other.to_string()),
+        });
+        let episodes = dataset.episode_ends().len();
+        let report =
+            Report { frames, episodes, fields: fields.collect(), unreadable: unreadable.collect() };
+        terminal.report(&report, || describe(&dataset, &report))
+    }
+}
+
+fn describe(dataset: &Dataset, report: &Report<'_>) -> String {
+    let ends = dataset.episode_ends();
+    let mut lengths: Vec<u64> =
+        ends.iter().zip([0].iter().chain(&ends)).map(|(end, start)| end - start).collect();
+    lengths.sort_unstable();
+    let spread = match lengths[..] {
+        [shortest, .., longest] => {
+            format!(" of {shortest} to {longest} frames (median {})", lengths[lengths.len() / 2])
+        }
+        _ => String::new(),
+    };
+    let rows = dataset.fields().map(|field| {
+        let (shape, size) = (format!("{:?}", field.shape()), text::bytes(field.total_bytes()));
+        vec![
+            field.name().into(),
+            field.dtype().to_string(),
+            shape,
+            text::grouped(field.frames()),
+            size,
+        ]
+    });
+    let unreadable = report.unreadable.iter().map(|(name, cause)| {
+        format!("\n{}", printable(&format!("{name} cannot be read: {cause}")))
+    });
+    format!(
+        "{} in {}{spread}\n\n{}\n{}",
+        counted(report.frames, "frame"),
+        counted(report.episodes as u64, "episode"),
+        table(&["field", "dtype", "shape", "frames", "size"], 3, rows),
+        String::from_iter(unreadable),
+    )
+}

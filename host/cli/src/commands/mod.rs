@@ -1,0 +1,74 @@
+//! One module for each command.
+
+mod batches;
+mod fetch;
+mod freeze;
+mod info;
+mod stats;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use clap::{CommandFactory, Subcommand};
+
+use crate::options::HostOptions;
+use crate::terminal::Terminal;
+use crate::{Cli, Verdict};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Make batches from a small synthetic dataset, with no files or network
+    Demo(batches::Batches),
+    /// Download a public dataset
+    Fetch(fetch::Fetch),
+    /// Show a dataset's fields and episodes
+    Info(info::Info),
+    /// Compute statistics of a dataset's fields
+    Stats(stats::Stats),
+    /// Run one epoch of batches, and report its digest
+    Batches {
+        /// A Zarr store, an npz file or a folder of npy files
+        dataset: PathBuf,
+        #[command(flatten)]
+        batches: batches::Batches,
+    },
+    /// Write a recipe, its statistics and its plugins to one file
+    Freeze(freeze::Freeze),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Command {
+    pub fn run(self, options: &HostOptions, terminal: &Arc<Terminal>) -> Result<Verdict> {
+        let host = &options.host(terminal)?;
+        match self {
+            Self::Demo(batches) => batches.demo(host, terminal)?,
+            Self::Fetch(fetch) => fetch.run(host, terminal)?,
+            Self::Info(info) => info.run(host, terminal)?,
+            Self::Stats(stats) => stats.run(host, terminal)?,
+            Self::Batches { dataset, batches } => batches.run(dataset, host, terminal)?,
+            Self::Freeze(freeze) => freeze.run(host, terminal)?,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "tensormill", &mut script);
+                terminal.print(&String::from_utf8_lossy(&script))?;
+            }
+        }
+        Ok(Verdict::Fine)
+    }
+}
+
+/// A slip of the shell's completion must not replace a dataset or recipe with the output.
+fn refuse_to_overwrite<'a>(
+    out: &Path,
+    inputs: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let Ok(target) = out.canonicalize() else { return Ok(()) };
+    let is_input = inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|i| i == target));
+    ensure!(!is_input, "{}: it is an input, and --out would replace it", out.display());
+    Ok(())
+}

@@ -1,0 +1,137 @@
+//! `tensormill stats`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use serde_json::{Map, Value, json};
+use tensormill::text::{counted, grouped};
+use tensormill::{Episodes, Host, Observer, StatisticsOptions, Summary};
+
+use crate::options::pair;
+use crate::table::{number, table};
+use crate::terminal::Terminal;
+
+/// A wider field is cut short in the table, though never in JSON.
+const MOST_ROWS: usize = 32;
+
+#[derive(Args)]
+pub struct Stats {
+    /// A Zarr store, an npz file or a folder of npy files
+    dataset: PathBuf,
+    /// A field to summarize [default: all]
+    #[arg(long)]
+    field: Vec<String>,
+    /// The episodes to use, such as 0:20,25 [default: all]
+    #[arg(long, value_name = "LIST")]
+    episodes: Option<Episodes>,
+    /// Leave out the cells of FIELD where the field MASK is 0
+    #[arg(long, value_name = "FIELD=MASK", value_parser = pair::<String>)]
+    mask: Vec<(String, String)>,
+    /// The levels of the exact quantiles
+    #[arg(long, value_name = "LEVELS", value_delimiter = ',', default_value = "0.01,0.99")]
+    quantiles: Vec<f64>,
+    /// Skip the quantiles, and so read the data only once
+    #[arg(long, conflicts_with = "quantiles")]
+    no_quantiles: bool,
+}
+
+impl Stats {
+    pub fn run(self, host: &Host, terminal: &Terminal) -> Result<()> {
+        let dataset = tensormill::open(&self.dataset)?;
+        let mut names: Vec<&str> = self.field.iter().map(String::as_str).collect();
+        if names.is_empty() {
+            names.extend(dataset.fields().map(|field| field.name()));
+            ensure!(!names.is_empty(), dataset.nothing_readable());
+            dataset.unreadable_fields().for_each(|(_, error)| terminal.warn(&error.to_string()));
+        }
+        let chosen = dataset.select(names)?;
+        self.mask.iter().try_for_each(|(field, _)| chosen.field(field).map(drop))?;
+        let is_level = |level| (0.0..=1.0).contains(level);
+        ensure!(self.quantiles.iter().all(is_level), "a quantile's level must lie between 0 and 1");
+
+        let mut options = StatisticsOptions::new();
+        options.quantiles = if self.no_quantiles { Vec::new() } else { self.quantiles };
+        options.episodes = self.episodes;
+        let mut summaries = BTreeMap::new();
+        for name in chosen.fields().map(|field| field.name()) {
+            options.mask = self.mask.iter().rfind(|(field, _)| field == name).map(|m| m.1.clone());
+            summaries.insert(name, host.statistics(&dataset, name, &options)?);
+        }
+
+        let frames = options.frames(&chosen)?;
+        let fields: Map<_, _> =
+            summaries.iter().map(|(&name, s)| (name.into(), to_json(s, frames))).collect();
+        let text = || format!("over {}\n\n{}", counted(frames, "frame"), to_table(&summaries));
+        terminal.report(&json!({ "fields": fields }), text)
+    }
+}
+
+/// Each list of values under its name, such as `mean` or `q01`.
+fn measures(summary: &Summary) -> Vec<(String, &[f64])> {
+    let Summary { mean, std, min, max, quantiles, .. } = summary;
+    let moments = [("mean", mean), ("std", std), ("min", min), ("max", max)];
+    let quantiles = quantiles.iter().map(|quantile| {
+        let percent = number(quantile.level * 100.0);
+        (format!("q{}{percent}", if quantile.level < 0.1 { "0" } else { "" }), &quantile.values[..])
+    });
+    moments.into_iter().map(|(name, values)| (name.into(), &values[..])).chain(quantiles).collect()
+}
+
+fn to_json(summary: &Summary, frames: u64) -> Value {
+    let shape = &summary.shape;
+    let mut report = json!({
+        "count": frames,
+        "used": nested(&summary.count, shape),
+        "non_finite": nested(&summary.non_finite, shape),
+        "masked": nested(&summary.masked, shape),
+    });
+    for (name, values) in measures(summary) {
+        report[name] = nested(values, shape);
+    }
+    report
+}
+
+/// Lists within lists, as NumPy would give them. NaN becomes null.
+fn nested<T: Copy + Into<Value>>(values: &[T], shape: &[usize]) -> Value {
+    match shape {
+        [rows, inner @ ..] if !inner.is_empty() && !values.is_empty() => {
+            values.chunks(values.len() / rows).map(|row| nested(row, inner)).collect()
+        }
+        _ => values.iter().copied().collect(),
+    }
+}
+
+fn to_table(summaries: &BTreeMap<&str, Summary>) -> String {
+    let left_out =
+        |summary: &Summary, at: usize| summary.non_finite[at].saturating_add(summary.masked[at]);
+    let has_gaps = summaries.values().any(|s| (0..s.count.len()).any(|at| left_out(s, at) > 0));
+    let names = summaries.values().next().map(measures).unwrap_or_default();
+    let mut header = vec!["field"];
+    header
+        .extend(names.iter().map(|(name, _)| name.as_str()).chain(has_gaps.then_some("left out")));
+
+    let mut rows = Vec::new();
+    for (name, summary) in summaries {
+        let (columns, measures) = (summary.count.len(), measures(summary));
+        for at in 0..columns.min(MOST_ROWS) {
+            let mut row = vec![format!("{name}{}", index(at, &summary.shape))];
+            row.extend(measures.iter().map(|(_, values)| number(values[at])));
+            row.extend(has_gaps.then(|| grouped(left_out(summary, at))));
+            rows.push(row);
+        }
+        if columns > MOST_ROWS {
+            rows.push(vec![format!("({} more in --json)", columns - MOST_ROWS)]);
+        }
+    }
+    table(&header, 1, rows)
+}
+
+fn index(mut flat: usize, shape: &[usize]) -> String {
+    let mut index = vec![0; shape.len()];
+    for (index, axis) in index.iter_mut().zip(shape).rev() {
+        (flat, *index) = (flat / axis, flat % axis);
+    }
+    if index.is_empty() { String::new() } else { format!("{index:?}") }
+}

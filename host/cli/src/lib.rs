@@ -1,0 +1,56 @@
+//! The `tensormill` command, as a library so that other fronts can embed it.
+
+mod commands;
+mod options;
+mod table;
+mod terminal;
+
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use clap::Parser;
+
+use commands::Command;
+use options::HostOptions;
+use terminal::Terminal;
+
+/// From stored data to a model's batch, through sandboxed WebAssembly components
+#[derive(Parser)]
+#[command(name = "tensormill", bin_name = "tensormill", version)]
+#[command(after_help = "Exit status: 0 fine, 1 an evaluation found faults, 2 bad usage or input.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Report as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    host: HostOptions,
+}
+
+/// How a command that ran to its end turned out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Fine = 0,
+}
+
+const BAD_INPUT: u8 = 2;
+
+/// Runs a command line, the program's name first, and returns the exit status.
+pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    let cli = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            return if error.use_stderr() { BAD_INPUT } else { Verdict::Fine as u8 };
+        }
+    };
+    let terminal = Arc::new(Terminal::new(cli.json));
+    match cli.command.run(&cli.host, &terminal) {
+        Ok(verdict) => verdict as u8,
+        Err(error) => {
+            terminal.error(&format!("{error:#}"));
+            BAD_INPUT
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The options that several commands share.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use anyhow::Result;
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tensormill::{Episodes, Host, Limits, Mode, Offsets, Pad, Plugin, Recipe};
+
+use crate::terminal::Terminal;
+
+#[derive(Args)]
+#[command(next_help_heading = "Host")]
+pub struct HostOptions {
+    /// Refuse input that would otherwise get a warning, such as absent chunks
+    #[arg(long, global = true)]
+    strict: bool,
+    /// Threads for reading and prefetching [default: the cores, up to 8]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    threads: Option<u16>,
+    /// Replace a built-in: sampler, statistics, normalize, delta-actions or noise
+    #[arg(long, global = true, value_name = "ROLE=FILE.wasm", value_parser = pair::<PathBuf>)]
+    component: Vec<(String, PathBuf)>,
+    /// Let recipes use the plugins in a folder by their names
+    #[arg(long, global = true, value_name = "DIR")]
+    plugins: Vec<PathBuf>,
+    /// Change a limit on plugins: time, memory, result, log, handles, fuel or file
+    #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = pair::<String>)]
+    limit: Vec<(String, String)>,
+}
+
+impl HostOptions {
+    pub fn limits(&self) -> Result<Limits> {
+        let mut limits = Limits::default();
+        self.limit.iter().try_for_each(|(name, value)| limits.set(name, value))?;
+        Ok(limits)
+    }
+
+    pub fn host(&self, terminal: &Arc<Terminal>) -> Result<Host> {
+        let limits = self.limits()?;
+        let mut host = Host::new().limits(limits).strict(self.strict).observer(terminal.clone());
+        if let Some(threads) = self.threads {
+            host = host.threads(threads.into());
+        }
+        for folder in &self.plugins {
+            host = Plugin::from_folder(folder, &limits)?.into_iter().fold(host, Host::plugin);
+        }
+        for (role, file) in &self.component {
+            host = host.replace(role, Plugin::from_file_within(file, &limits)?)?;
+        }
+        Ok(host)
+    }
+}
+
+/// A recipe's file, and the flags that override it.
+#[derive(Args)]
+#[command(next_help_heading = "Recipe")]
+pub struct RecipeOptions {
+    /// A recipe, as TOML or frozen. The flags below override it
+    #[arg(long, value_name = "FILE")]
+    pub recipe: Option<PathBuf>,
+    /// A field and its frames: state=0, action=0:16, state=-8:1:2 or state=-5,0 [default: all, at 0]
+    #[arg(long, value_name = "FIELD=OFFSETS", value_parser = pair::<Offsets>)]
+    window: Vec<(String, Offsets)>,
+    /// none, mean-std, min-max or quantile, for all fields or for one [default: none]
+    #[arg(long, value_name = "[FIELD=]MODE", value_parser = mode)]
+    pub normalize: Vec<(Option<String>, Mode)>,
+    /// What stands in for frames outside the episode [default: none]
+    #[arg(long, value_parser = one_of::<Pad>(Pad::NAMES))]
+    pad: Option<Pad>,
+    /// How far a window may reach before its episode
+    #[arg(long, value_name = "N")]
+    pad_before: Option<u64>,
+    /// How far a window may reach after its episode
+    #[arg(long, value_name = "N")]
+    pad_after: Option<u64>,
+    /// The samples in a full batch [default: 256]
+    #[arg(long, value_name = "N")]
+    batch_size: Option<u32>,
+    /// Decides the order [default: 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Deliver samples in the dataset's order
+    #[arg(long)]
+    no_shuffle: bool,
+    /// Leave out a last batch that is not full
+    #[arg(long)]
+    drop_last: bool,
+    /// The episodes to use, such as 0:20,25
+    #[arg(long, value_name = "LIST")]
+    episodes: Option<Episodes>,
+    /// The fraction of episodes to hold out
+    #[arg(long, value_name = "FRACTION")]
+    validation: Option<f64>,
+    /// Decides which are held out [default: 0]
+    #[arg(long, value_name = "N")]
+    split_seed: Option<u64>,
+    /// The episodes to fit statistics on [default: the training part]
+    #[arg(long, value_name = "LIST")]
+    pub fit_episodes: Option<Episodes>,
+}
+
+impl RecipeOptions {
+    /// The recipe of the file, or else `default`, with the flags applied.
+    pub fn read(&self, default: Recipe) -> Result<Recipe> {
+        self.apply(self.recipe.as_ref().map_or(Ok(default), tensormill::read_recipe)?)
+    }
+
+    pub fn apply(&self, mut recipe: Recipe) -> Result<Recipe> {
+        for (at, (field, offsets)) in self.window.iter().enumerate() {
+            let is_repeated = self.window[..at].iter().any(|(earlier, _)| earlier == field);
+            anyhow::ensure!(!is_repeated, "field '{field}' has more than one --window");
+            recipe = recipe.window(field, offsets.clone());
+        }
+        for (field, mode) in &self.normalize {
+            recipe = match field {
+                Some(field) if !recipe.fields.contains_key(field) => {
+                    anyhow::bail!("--normalize names field '{field}', which has no --window");
+                }
+                Some(field) => recipe.normalize_field(field, *mode),
+                None => recipe.normalize(*mode),
+            };
+        }
+        if self.pad == Some(Pad::None) {
+            (recipe.pad_before, recipe.pad_after) = (None, None);
+        }
+        recipe.pad = self.pad.or(recipe.pad);
+        recipe.pad_before = self.pad_before.or(recipe.pad_before);
+        recipe.pad_after = self.pad_after.or(recipe.pad_after);
+        recipe.batch_size = self.batch_size.unwrap_or(recipe.batch_size);
+        recipe.seed = self.seed.unwrap_or(recipe.seed);
+        recipe.shuffle &= !self.no_shuffle;
+        recipe.drop_last |= self.drop_last;
+        recipe.episodes = self.episodes.clone().or(recipe.episodes);
+        recipe.validation = self.validation.unwrap_or(recipe.validation);
+        recipe.split_seed = self.split_seed.unwrap_or(recipe.split_seed);
+        recipe.fit_episodes = self.fit_episodes.clone().or(recipe.fit_episodes);
+        Ok(recipe)
+    }
+}
+
+/// Reads `NAME=VALUE`.
+pub fn pair<T: FromStr<Err: ToString>>(text: &str) -> Result<(String, T), String> {
+    let (name, value) = text.split_once('=').ok_or("it lacks the '='")?;
+    Ok((name.trim().into(), value.parse().map_err(|error: T::Err| error.to_string())?))
+}
+
+/// Reads one of `names`, which help and completions list.
+pub fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: FromStr<Err = tensormill::Error> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| name.parse())
+}
+
+fn mode(text: &str) -> tensormill::Result<(Option<String>, Mode)> {
+    let (field, mode) =
+        text.rsplit_once('=').map_or((None, text), |(f, mode)| (Some(f.into()), mode));
+    Ok((field, mode.parse()?))
+}

@@ -1,0 +1,140 @@
+//! Working ahead of a consumer, in order, within a budget of bytes.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::thread::{self, JoinHandle};
+
+use tensormill_core::{Error, Result};
+
+type Work<Job, T> = Arc<dyn Fn(Job) -> Result<T> + Send + Sync>;
+
+/// Maps jobs to results on worker threads, and yields the results in the jobs' order.
+///
+/// Dropping it waits for the jobs that have begun, and leaves no thread behind.
+pub struct Prefetch<Jobs: Iterator, T> {
+    jobs: Jobs,
+    work: Work<Jobs::Item, T>,
+    /// Job `n` goes to lane `n % lanes`, so each lane's results come in the right order.
+    lanes: Vec<Lane<Jobs::Item, T>>,
+    most_pending: usize,
+    sent: usize,
+    received: usize,
+    process: u32,
+}
+
+struct Lane<Job, T> {
+    jobs: Sender<Job>,
+    results: Receiver<Result<T>>,
+    worker: JoinHandle<()>,
+}
+
+impl<Jobs: Iterator<Item: Send + 'static>, T: Send + 'static> Prefetch<Jobs, T> {
+    /// Keeps at most `budget_bytes` of results waiting, given that each has `result_bytes`.
+    ///
+    /// With one thread, too small a budget or no thread to be had, the consumer does the work.
+    pub fn new(
+        jobs: Jobs,
+        work: Work<Jobs::Item, T>,
+        threads: usize,
+        result_bytes: usize,
+        budget_bytes: usize,
+    ) -> Self {
+        let most_pending = (budget_bytes / result_bytes.max(1)).min(threads.saturating_mul(2));
+        let workers = if threads > 1 { threads.min(most_pending) } else { 0 };
+        let lanes = (0..workers).map_while(|_| Lane::spawn(work.clone())).collect();
+        Self { jobs, work, lanes, most_pending, sent: 0, received: 0, process: std::process::id() }
+    }
+}
+
+impl<Job: Send + 'static, T: Send + 'static> Lane<Job, T> {
+    fn spawn(work: Work<Job, T>) -> Option<Self> {
+        let ((jobs, inbox), (outbox, results)) = (channel(), channel());
+        let serve = move || drop(inbox.into_iter().try_for_each(|job| outbox.send(work(job))));
+        let worker = thread::Builder::new().name("tensormill-prefetch".into()).spawn(serve).ok()?;
+        Some(Self { jobs, results, worker })
+    }
+}
+
+impl<Jobs: Iterator, T> Prefetch<Jobs, T> {
+    fn fill(&mut self) {
+        while self.sent - self.received < self.most_pending {
+            let Some(job) = self.jobs.next() else { break };
+            // If the worker is gone, waiting for this job's result will say so.
+            let _ = self.lanes[self.sent % self.lanes.len()].jobs.send(job);
+            self.sent += 1;
+        }
+    }
+
+    fn has_forked(&self) -> bool {
+        !self.lanes.is_empty() && self.process != std::process::id()
+    }
+}
+
+impl<Jobs: Iterator, T> Iterator for Prefetch<Jobs, T> {
+    type Item = Result<T>;
+
+    fn next(&mut self) -> Option<Result<T>> {
+        if self.lanes.is_empty() {
+            return self.jobs.next().map(&*self.work);
+        }
+        if self.has_forked() {
+            return Some(Err(Error::usage(
+                "an epoch cannot go on across a fork; resume it instead",
+            )));
+        }
+        self.fill();
+        if self.received == self.sent {
+            return None;
+        }
+        let result = self.lanes[self.received % self.lanes.len()].results.recv();
+        self.received += 1;
+        self.fill();
+        Some(result.unwrap_or_else(|_| Err(Error::usage("a prefetching thread has failed"))))
+    }
+}
+
+impl<Jobs: Iterator, T> Drop for Prefetch<Jobs, T> {
+    fn drop(&mut self) {
+        // A fork's child has none of the threads, and must not touch the locks that they held.
+        if self.has_forked() {
+            return std::mem::forget(std::mem::take(&mut self.lanes));
+        }
+        let workers: Vec<_> = self.lanes.drain(..).map(|lane| lane.worker).collect();
+        workers.into_iter().for_each(|worker| drop(worker.join()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn results_keep_their_order_when_early_jobs_are_slow() {
+        let work = |job: u64| {
+            thread::sleep(Duration::from_millis(job % 3));
+            Ok(job)
+        };
+        let results = Prefetch::new((0..40).rev(), Arc::new(work), 4, 1, 100);
+        assert!(results.map(Result::unwrap).eq((0..40).rev()));
+    }
+
+    #[test]
+    fn works_ahead_only_as_far_as_the_budget_allows() {
+        for (budget_bytes, ahead) in [(99, 0), (100, 1), (399, 3), (1 << 30, 8)] {
+            let taken = Cell::new(0);
+            let jobs = (0..100).inspect(|_| taken.set(taken.get() + 1));
+            Prefetch::new(jobs, Arc::new(Ok), 4, 100, budget_bytes).next();
+            assert_eq!(taken.get(), 1 + ahead);
+        }
+    }
+
+    #[test]
+    fn dropping_it_ends_its_threads() {
+        let work: Work<u32, u32> = Arc::new(Ok);
+        Prefetch::new(0..100, work.clone(), 4, 1, 100).next();
+        assert_eq!(Arc::strong_count(&work), 1);
+    }
+}

@@ -1,0 +1,79 @@
+//! Results on their way out of a guest. An error says what is wrong with one.
+
+use tensormill_core::component::{Description, Outline, Request, Scope};
+use tensormill_core::plan::{FieldPlan, Plan};
+use tensormill_core::{FieldSchema, Quantile, Summary, Tensor};
+
+use super::lift_dtype;
+use crate::bindings::{sampler, transform, types as wit};
+
+fn shape(shape: Vec<u64>) -> Vec<usize> {
+    shape.into_iter().map(|axis| usize::try_from(axis).unwrap_or(usize::MAX)).collect()
+}
+
+fn not_dense(name: &str) -> String {
+    format!("field '{name}' is not dense, as every field of a recipe must be")
+}
+
+pub fn columns(columns: Vec<wit::ColumnResult>) -> Result<Vec<(String, Tensor)>, String> {
+    let column = |wit::ColumnResult { name, values }| {
+        let wit::ValuesResult::Dense(tensor) = values else { return Err(not_dense(&name)) };
+        match Tensor::from_bytes(lift_dtype(tensor.dtype), shape(tensor.shape), tensor.data) {
+            Ok(tensor) => Ok((name, tensor)),
+            Err(error) => Err(format!("in field '{name}', {error}")),
+        }
+    };
+    columns.into_iter().map(column).collect()
+}
+
+pub fn description(description: transform::Description) -> Result<Description, String> {
+    let transform::Description { scope, random, invertible, reads, writes, drops, statistics } =
+        description;
+    let scope = match scope {
+        transform::Scope::Frame => Scope::Frame,
+        transform::Scope::Sample => Scope::Sample,
+        transform::Scope::Batch => Scope::Batch,
+    };
+    let writes = writes.into_iter().map(field).collect::<Result<_, _>>()?;
+    let request = |transform::Request { field, config }| Request { field, config };
+    let statistics = statistics.into_iter().map(request).collect();
+    Ok(Description { scope, random, invertible, reads, writes, drops, statistics })
+}
+
+fn field(field: wit::FieldResult) -> Result<FieldSchema, String> {
+    let wit::Layout::Dense = field.layout else { return Err(not_dense(&field.name)) };
+    let (dtype, steps) = (lift_dtype(field.dtype), field.steps.map(|steps| steps as usize));
+    Ok(FieldSchema { name: field.name, dtype, shape: shape(field.shape), steps })
+}
+
+pub fn summary(summary: wit::SummaryResult) -> Summary {
+    let wit::SummaryResult { count, non_finite, masked, mean, std, min, max, .. } = summary;
+    let quantile = |wit::QuantileResult { level, values }| Quantile { level, values };
+    let quantiles = summary.quantiles.into_iter().map(quantile).collect();
+    Summary {
+        shape: shape(summary.shape),
+        count,
+        non_finite,
+        masked,
+        mean,
+        std,
+        min,
+        max,
+        quantiles,
+    }
+}
+
+pub fn outline(outline: sampler::Outline) -> Outline {
+    let sampler::Outline { episodes, short_episodes, windows, samples, padded } = outline;
+    Outline { episodes, short_episodes, windows, samples, padded }
+}
+
+pub fn plan(sampler::Plan { ids, fields }: sampler::Plan) -> Plan {
+    let field = |sampler::Runs { lengths, starts, before, after }| FieldPlan {
+        lengths,
+        starts,
+        before,
+        after,
+    };
+    Plan { ids, fields: fields.into_iter().map(field).collect() }
+}

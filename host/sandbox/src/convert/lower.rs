@@ -1,0 +1,57 @@
+//! Arguments on their way into a guest. They borrow, so that a tensor is copied only once.
+
+use tensormill_core::component::{Inputs, Window};
+use tensormill_core::{FieldSchema, Quantile, Summary, TensorView};
+
+use super::lower_dtype;
+use crate::bindings::{sampler, types as wit};
+
+pub fn shape(shape: &[usize]) -> Vec<u64> {
+    shape.iter().map(|&axis| axis as u64).collect()
+}
+
+pub fn tensor<'a>(view: &TensorView<'a>, shape: &'a [u64]) -> wit::TensorParam<'a> {
+    wit::TensorParam { dtype: lower_dtype(view.dtype), shape, data: view.bytes }
+}
+
+pub fn field<'a>(field: &'a FieldSchema, shape: &'a [u64]) -> wit::FieldParam<'a> {
+    let (dtype, steps) = (lower_dtype(field.dtype), field.steps.map(|steps| steps as u32));
+    wit::FieldParam { name: &field.name, dtype, layout: wit::Layout::Dense, shape, steps }
+}
+
+pub fn window(window: &Window) -> sampler::Window<'_> {
+    sampler::Window { field: &window.field, offsets: &window.offsets }
+}
+
+pub fn with_fields<T>(fields: &[FieldSchema], call: impl FnOnce(&[wit::FieldParam<'_>]) -> T) -> T {
+    let shapes: Vec<_> = fields.iter().map(|field| shape(&field.shape)).collect();
+    call(
+        &fields.iter().zip(&shapes).map(|(schema, shape)| field(schema, shape)).collect::<Vec<_>>(),
+    )
+}
+
+pub fn with_columns<T>(inputs: &Inputs<'_>, call: impl FnOnce(&[wit::ColumnParam<'_>]) -> T) -> T {
+    let shapes: Vec<_> = inputs.iter().map(|(_, view)| shape(&view.shape)).collect();
+    let columns = inputs.iter().zip(&shapes).map(|((name, view), shape)| wit::ColumnParam {
+        name,
+        values: wit::ValuesParam::Dense(tensor(view, shape)),
+    });
+    call(&columns.collect::<Vec<_>>())
+}
+
+pub fn with_summaries<T>(
+    summaries: &[Summary],
+    call: impl FnOnce(&[wit::SummaryParam<'_>]) -> T,
+) -> T {
+    fn quantile(Quantile { level, values }: &Quantile) -> wit::QuantileParam<'_> {
+        wit::QuantileParam { level: *level, values }
+    }
+    let parts: Vec<(_, Vec<_>)> = (summaries.iter())
+        .map(|summary| (shape(&summary.shape), summary.quantiles.iter().map(quantile).collect()))
+        .collect();
+    let summaries = summaries.iter().zip(&parts).map(|(summary, (shape, quantiles))| {
+        let Summary { count, non_finite, masked, mean, std, min, max, .. } = summary;
+        wit::SummaryParam { shape, count, non_finite, masked, mean, std, min, max, quantiles }
+    });
+    call(&summaries.collect::<Vec<_>>())
+}

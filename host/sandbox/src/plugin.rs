@@ -1,0 +1,145 @@
+//! Plugins, and the terms that they run on.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use tensormill_core::component::Component;
+use tensormill_core::{Error, Fault, Limit, Limits, Observer, Result, sha256, text};
+use wasmtime::component::InstancePre;
+
+use crate::meter::Meter;
+use crate::roles::Loaded;
+use crate::{Manifest, Usage, engine};
+
+/// A WebAssembly component. It is compiled when first used, once for all its clones and threads.
+#[derive(Clone)]
+pub struct Plugin(Arc<Inner>);
+
+struct Inner {
+    name: String,
+    bytes: Cow<'static, [u8]>,
+    sha256: String,
+    is_builtin: bool,
+    manifest: Manifest,
+    compiled: OnceLock<Result<InstancePre<Meter>, String>>,
+}
+
+impl Plugin {
+    /// A plugin from the bytes of its file. `name` stands for it in messages and recipes.
+    pub fn from_bytes(name: &str, bytes: impl Into<Vec<u8>>) -> Result<Self> {
+        Self::new(name, bytes.into().into(), false)
+    }
+
+    /// A plugin from a file, named after it.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_file_within(path, &Limits::default())
+    }
+
+    /// Like [`from_file`](Self::from_file), but with the `file` limit from these limits.
+    pub fn from_file_within(path: impl AsRef<Path>, limits: &Limits) -> Result<Self> {
+        let path = path.as_ref();
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        let mut bytes = Vec::new();
+        let most = limits.file.saturating_add(1);
+        let read = File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes));
+        read.map_err(|error| Error::file(path.display(), error))?;
+        check_size(&name, &bytes, limits)?;
+        Self::from_bytes(&name, bytes)
+    }
+
+    /// Every `.wasm` file in a folder, in name order.
+    pub fn from_folder(folder: impl AsRef<Path>, limits: &Limits) -> Result<Vec<Self>> {
+        let folder = folder.as_ref();
+        let paths =
+            fs::read_dir(folder).and_then(|entries| entries.map(|e| Ok(e?.path())).collect());
+        let mut paths: Vec<PathBuf> =
+            paths.map_err(|error| Error::file(folder.display(), error))?;
+        paths.retain(|path| path.extension().is_some_and(|extension| extension == "wasm"));
+        paths.sort();
+        paths.iter().map(|path| Self::from_file_within(path, limits)).collect()
+    }
+
+    fn new(name: &str, bytes: Cow<'static, [u8]>, is_builtin: bool) -> Result<Self> {
+        let manifest =
+            Manifest::read(&bytes).map_err(|why| Error::plugin(name, Fault::Load(why)))?;
+        let (name, sha256, compiled) = (name.into(), sha256(&bytes), OnceLock::new());
+        Ok(Self(Arc::new(Inner { name, bytes, sha256, is_builtin, manifest, compiled })))
+    }
+
+    /// Its name in messages and recipes.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The bytes of its file.
+    pub fn bytes(&self) -> &[u8] {
+        &self.0.bytes
+    }
+
+    /// The SHA-256 of its file, in hexadecimal.
+    pub fn sha256(&self) -> &str {
+        &self.0.sha256
+    }
+
+    /// What it imports and exports.
+    pub fn manifest(&self) -> &Manifest {
+        &self.0.manifest
+    }
+
+    pub(crate) fn identity(&self) -> &str {
+        if self.0.is_builtin { self.name() } else { self.sha256() }
+    }
+
+    pub(crate) fn fault(&self, fault: Fault) -> Error {
+        Error::plugin(self.name(), fault)
+    }
+}
+
+impl fmt::Debug for Plugin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Plugin({:?}, sha256 {})", self.name(), self.sha256())
+    }
+}
+
+/// A plugin that ships with the host. It has no privileges, but fingerprints know it by its name,
+/// so that a checkpoint outlives an upgrade.
+pub fn builtin(name: &str, bytes: &'static [u8]) -> Result<Plugin> {
+    Plugin::new(name, bytes.into(), true)
+}
+
+/// The terms that a plugin runs on.
+#[derive(Clone)]
+pub struct Policy {
+    /// What each instance may use.
+    pub limits: Limits,
+    /// The folder for compiled code, if it is to be kept.
+    pub cache: Option<PathBuf>,
+    /// Who gets its messages, and may cancel its calls.
+    pub observer: Arc<dyn Observer>,
+    /// Where its fuel and memory are added up.
+    pub usage: Arc<Usage>,
+}
+
+/// Compiles a plugin if need be, and makes it a component that runs under `policy`.
+pub fn load(plugin: &Plugin, policy: &Policy) -> Result<Arc<dyn Component>> {
+    check_size(plugin.name(), plugin.bytes(), &policy.limits)?;
+    let compiled = plugin.0.compiled.get_or_init(|| match plugin.manifest().objection() {
+        Some(objection) => Err(objection),
+        None => engine::compile(plugin.bytes(), plugin.sha256(), policy.cache.as_deref())
+            .map_err(|error| format!("{error:#}")),
+    });
+    let compiled =
+        compiled.clone().map_err(|cause| plugin.fault(Fault::Load(text::shortened(&cause))))?;
+    Ok(Arc::new(Loaded { plugin: plugin.clone(), compiled, policy: policy.clone() }))
+}
+
+fn check_size(name: &str, bytes: &[u8], limits: &Limits) -> Result<()> {
+    if bytes.len() as u64 > limits.file {
+        return Err(Error::plugin(name, limits.exceeded(Limit::File)));
+    }
+    Ok(())
+}

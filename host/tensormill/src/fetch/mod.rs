@@ -1,0 +1,125 @@
+//! Downloading a public dataset.
+
+mod unpack;
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+use tensormill_core::{Environment, Error, Result, text};
+use ureq::tls::{RootCerts, TlsConfig};
+
+use crate::Host;
+use crate::files::{At, temporary_beside};
+use crate::resolve::Native;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A zipped dataset on the web.
+///
+/// The archive and the dataset each get their name only when they are whole, so an interrupted
+/// fetch is simply run again.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Download {
+    url: String,
+    sha256: Option<String>,
+    archive: &'static str,
+    dataset: &'static str,
+}
+
+impl Download {
+    /// Push-T, from the authors of Diffusion Policy (Chi et al.).
+    pub fn pusht() -> Self {
+        Self {
+            url: "https://diffusion-policy.cs.columbia.edu/data/training/pusht.zip".into(),
+            sha256: None,
+            archive: "pusht.zip",
+            dataset: "pusht/pusht_cchi_v7_replay.zarr",
+        }
+    }
+
+    /// Downloads from a mirror.
+    pub fn url(self, url: &str) -> Self {
+        Self { url: url.into(), ..self }
+    }
+
+    /// Requires the archive to have this SHA-256, even if it has been unpacked before.
+    pub fn sha256(self, sha256: &str) -> Self {
+        Self { sha256: Some(sha256.trim().to_ascii_lowercase()), ..self }
+    }
+
+    /// Downloads and unpacks whatever is missing from `folder`, and returns the dataset's path.
+    pub fn fetch(&self, folder: impl AsRef<Path>, host: &Host) -> Result<PathBuf> {
+        let (folder, environment) = (folder.as_ref(), Native(host));
+        let (archive, dataset) = (folder.join(self.archive), folder.join(self.dataset));
+        if dataset.exists() && self.sha256.is_none() {
+            return Ok(dataset);
+        }
+        fs::create_dir_all(folder).at(folder)?;
+        // Another tool's interrupted download may have left half an archive under the same name.
+        match File::open(&archive).ok().filter(|file| unpack::open(file).is_ok()) {
+            Some(_) => {
+                let (file, name) =
+                    (File::open(&archive).at(&archive)?, archive.display().to_string());
+                self.copy_checked(file, io::sink(), &name, None, &environment)?;
+            }
+            None => self.download(&archive, &environment)?,
+        }
+        if !dataset.exists() {
+            unpack::unpack(&archive, folder, self.dataset, &environment)?;
+        }
+        Ok(dataset)
+    }
+
+    fn download(&self, archive: &Path, environment: &dyn Environment) -> Result<()> {
+        #[allow(deprecated, reason = "the alternative adds minutes of C to every build")]
+        let cryptography = rustls::crypto::ring::default_provider();
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::PlatformVerifier)
+            .unversioned_rustls_crypto_provider(Arc::new(cryptography));
+        let config = ureq::Agent::config_builder().tls_config(tls.build());
+        let config = config.timeout_connect(Some(PATIENCE)).timeout_per_read(Some(PATIENCE));
+        let response = config.build().new_agent().get(&self.url).call();
+        let body = response.map_err(|error| Error::file(&self.url, error))?.into_body();
+
+        let (file, size) = (temporary_beside(archive)?, body.content_length());
+        self.copy_checked(body.into_reader(), file.as_file(), &self.url, size, environment)?;
+        unpack::open(file.as_file()).map_err(|cause| Error::file(&self.url, cause))?;
+        file.as_file().sync_all().and_then(|()| Ok(file.persist(archive).map(drop)?)).at(archive)
+    }
+
+    fn copy_checked(
+        &self,
+        mut from: impl Read,
+        mut to: impl Write,
+        origin: &str,
+        size: Option<u64>,
+        environment: &dyn Environment,
+    ) -> Result<()> {
+        let (mut hash, mut buffer, mut done) = (Sha256::new(), vec![0; 1 << 16], 0);
+        loop {
+            let copied =
+                from.read(&mut buffer).and_then(|len| to.write_all(&buffer[..len]).map(|()| len));
+            let failed = |error| {
+                Error::file(origin, format!("stopped after {}: {error}", text::bytes(done)))
+            };
+            let len = copied.map_err(failed)?;
+            if len == 0 {
+                break;
+            }
+            hash.update(&buffer[..len]);
+            done += len as u64;
+            environment.progress(self.archive, done, size.unwrap_or(u64::MAX))?;
+        }
+        match (&self.sha256, text::hex(&hash.finalize())) {
+            (Some(required), actual) if *required != actual => {
+                Err(Error::file(origin, format!("its SHA-256 is {actual}, not {required}")))
+            }
+            _ => Ok(()),
+        }
+    }
+}

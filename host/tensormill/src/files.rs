@@ -1,0 +1,104 @@
+//! The file system.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tensormill_core::recipe::Recipe;
+use tensormill_core::{Dataset, Error, Result};
+use tensormill_formats::{ByteSource, Entry};
+
+/// Opens a Zarr store, an npz or npy file, or a folder of npy files. No field is read yet.
+pub fn open(path: impl AsRef<Path>) -> Result<Dataset> {
+    let path = path.as_ref();
+    // Absolute, so that fields can still be read after the program has changed its folder.
+    let root = fs::metadata(path).and_then(|_| std::path::absolute(path)).at(path)?;
+    tensormill_formats::open(&path.display().to_string(), Arc::new(Files { root }))
+}
+
+/// Reads a recipe from a TOML file.
+pub fn read_recipe(path: impl AsRef<Path>) -> Result<Recipe> {
+    let path = path.as_ref();
+    Recipe::parse(&path.display().to_string(), &fs::read(path).at(path)?)
+}
+
+/// Writes a file so that it appears whole or not at all. An earlier file stays until then.
+pub fn write_atomically(
+    path: impl AsRef<Path>,
+    write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> Result<()> {
+    let path = path.as_ref();
+    let file = temporary_beside(path)?;
+    let mut out = BufWriter::new(file.as_file());
+    write(&mut out).and_then(|()| out.into_inner()?.sync_all()).at(path)?;
+    file.persist(path).map(drop).map_err(io::Error::from).at(path)
+}
+
+/// A file that can be renamed to `path`, and is removed if it never is.
+pub(crate) fn temporary_beside(path: &Path) -> Result<tempfile::NamedTempFile> {
+    let create = |name: &Path| File::options().read(true).write(true).create_new(true).open(name);
+    tempfile::Builder::new().prefix(".partial-").make_in(folder_of(path), create).at(path)
+}
+
+pub(crate) fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Names the file in an I/O error.
+pub(crate) trait At<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|error| Error::file(path.display(), error))
+    }
+}
+
+/// No file stays open, so threads and forked processes share no offset.
+struct Files {
+    root: PathBuf,
+}
+
+impl Files {
+    fn path(&self, key: &str) -> PathBuf {
+        if key.is_empty() { self.root.clone() } else { self.root.join(key) }
+    }
+}
+
+fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+impl ByteSource for Files {
+    fn size(&self, key: &str) -> io::Result<Option<u64>> {
+        let metadata = unless_absent(fs::metadata(self.path(key)))?;
+        Ok(metadata.filter(fs::Metadata::is_file).map(|file| file.len()))
+    }
+
+    fn read_at(&self, key: &str, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        let mut file = File::open(self.path(key))?;
+        file.seek(SeekFrom::Start(offset))?;
+        file.read_exact(into)
+    }
+
+    fn list(&self, folder: &str) -> io::Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for entry in unless_absent(fs::read_dir(self.path(folder)))?.into_iter().flatten() {
+            let entry = entry?;
+            let kind = entry.file_type()?;
+            // A link that leads nowhere is an absent file, as in an unfetched git-annex checkout.
+            if !kind.is_symlink() || entry.path().exists() {
+                let is_folder = kind.is_dir() || kind.is_symlink() && entry.path().is_dir();
+                entries.push(Entry { name: entry.file_name().to_string_lossy().into(), is_folder });
+            }
+        }
+        Ok(entries)
+    }
+}

@@ -1,0 +1,214 @@
+//! Frozen recipes: a recipe, its statistics and its plugins in one file.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Cursor, Read, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tensormill_core::pipeline::{Chain, Step, Tensors};
+use tensormill_core::recipe::Recipe;
+use tensormill_core::{Dataset, Error, FieldSchema, Result, Summary, sha256};
+use tensormill_device::Cpu;
+use tensormill_sandbox::Plugin;
+use zip::write::SimpleFileOptions;
+use zip::{ZipArchive, ZipWriter};
+
+use crate::files::{At, write_atomically};
+use crate::resolve::Native;
+use crate::{Host, builtin};
+
+const VERSION: u64 = 1;
+const STEPS: &str = "frozen.json";
+const RECIPE: &str = "recipe.toml";
+/// What a member other than a plugin may inflate to.
+const MOST_TEXT_BYTES: u64 = 256_000_000;
+
+/// A recipe with its fitted statistics and its plugins. It needs no dataset.
+///
+/// ```
+/// use tensormill::{Frozen, Host, Mode, Recipe, Tensor};
+///
+/// let recipe = Recipe::new().window("state", 0).window("action", 0..16).normalize(Mode::MinMax);
+/// let frozen = Frozen::fit(&tensormill::demo_dataset()?, &recipe, &Host::new())?;
+/// let frozen = Frozen::from_bytes("policy.frozen", &frozen.to_bytes()?, &Host::new())?;
+///
+/// let predicted = Tensor::from_slice(&[16, 2], &[0.0f32; 32])?;
+/// let raw = frozen.denormalize([("action".into(), predicted)].into())?;
+/// assert_eq!(raw["action"].shape(), [16, 2]);
+/// # Ok::<(), tensormill::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Frozen {
+    pub(crate) recipe: Recipe,
+    pub(crate) chain: Chain,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredChain {
+    version: u64,
+    inputs: Vec<FieldSchema>,
+    steps: Vec<StoredStep>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredStep {
+    name: String,
+    sha256: String,
+    /// As text, so that the plugin is given the very bytes that it was fitted with.
+    config: String,
+    statistics: BTreeMap<String, Summary>,
+}
+
+impl Frozen {
+    /// Fits a recipe on a dataset's training episodes.
+    pub fn fit(dataset: &Dataset, recipe: &Recipe, host: &Host) -> Result<Self> {
+        Chain::fit(dataset, recipe, Cpu, &Native(host))
+            .map(|(recipe, chain)| Self { recipe, chain })
+    }
+
+    /// Takes raw fields to the bits that training fed the model. Random steps are skipped.
+    ///
+    /// Give any of the recipe's fields, for one sample or for a batch.
+    pub fn normalize(&self, tensors: Tensors) -> Result<Tensors> {
+        self.chain.forward(tensors)
+    }
+
+    /// Takes a model's fields back to raw values, through each step's inverse.
+    pub fn denormalize(&self, tensors: Tensors) -> Result<Tensors> {
+        self.chain.inverse(tensors)
+    }
+
+    /// The recipe.
+    pub fn recipe(&self) -> &Recipe {
+        &self.recipe
+    }
+
+    /// The fields as they are stored.
+    pub fn inputs(&self) -> &[FieldSchema] {
+        self.chain.inputs()
+    }
+
+    /// The fields as the model gets them.
+    pub fn outputs(&self) -> &[FieldSchema] {
+        self.chain.outputs()
+    }
+
+    /// The name of each step's plugin, in order.
+    pub fn steps(&self) -> impl Iterator<Item = &str> {
+        self.chain.steps().iter().map(|step| step.component().name())
+    }
+
+    /// The statistics that a field is normalized with.
+    pub fn statistics(&self, field: &str) -> Option<&Summary> {
+        self.chain.statistics(field)
+    }
+
+    /// Writes the file, atomically.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let bytes = self.to_bytes()?;
+        write_atomically(path, |out| out.write_all(&bytes))
+    }
+
+    /// Reads a file. Its plugins run under the host's limits, like any others.
+    pub fn load(path: impl AsRef<Path>, host: &Host) -> Result<Self> {
+        let path = path.as_ref();
+        Self::from_bytes(&path.display().to_string(), &fs::read(path).at(path)?, host)
+    }
+
+    /// Whether a file starts as a frozen recipe does, and not as a TOML one.
+    pub fn is_frozen(path: impl AsRef<Path>) -> bool {
+        let (path, mut start) = (path.as_ref(), [0; 4]);
+        // A pipe would lose the bytes that are read here.
+        let read = path.is_file().then(|| fs::File::open(path)?.read_exact(&mut start));
+        matches!(read, Some(Ok(()))) && start == *b"PK\x03\x04"
+    }
+
+    /// The bytes of the file. The same recipe and data always give the same.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut members = BTreeMap::new();
+        let steps = self.chain.steps().iter().map(|step| {
+            let (plugin, sha256) = (step.component(), sha256(step.component().bytes()));
+            members.insert(plugin_member(&sha256), plugin.bytes().to_vec());
+            let statistics = step.statistics().map(|(name, s)| (name.into(), s.clone())).collect();
+            StoredStep {
+                name: plugin.name().into(),
+                sha256,
+                config: step.config().into(),
+                statistics,
+            }
+        });
+        let stored =
+            StoredChain { version: VERSION, inputs: self.inputs().into(), steps: steps.collect() };
+        members.insert(STEPS.into(), serde_json::to_vec_pretty(&stored).map_err(Error::usage)?);
+        members.insert(RECIPE.into(), self.recipe.to_toml()?.into());
+
+        let zip = || -> io::Result<Vec<u8>> {
+            let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
+            for (name, bytes) in members {
+                zip.start_file(
+                    name,
+                    SimpleFileOptions::default().last_modified_time(zip::DateTime::DEFAULT),
+                )?;
+                zip.write_all(&bytes)?;
+            }
+            Ok(zip.finish()?.into_inner())
+        };
+        zip().map_err(Error::usage)
+    }
+
+    /// Reads the bytes of a file. `origin` names it in messages.
+    pub fn from_bytes(origin: &str, bytes: &[u8], host: &Host) -> Result<Self> {
+        let damaged = |cause: &dyn std::fmt::Display| {
+            Error::file(origin, format!("it is not a frozen recipe, or is damaged: {cause}"))
+        };
+        let mut zip = ZipArchive::new(Cursor::new(bytes)).map_err(|error| damaged(&error))?;
+        let mut member = |name: &str, most: u64| {
+            let mut bytes = Vec::new();
+            let file = zip.by_name(name).map_err(io::Error::from);
+            let read =
+                file.and_then(|file| file.take(most.saturating_add(1)).read_to_end(&mut bytes));
+            read.map(|_| bytes).map_err(|error| damaged(&format!("{name}: {error}")))
+        };
+        let json = member(STEPS, MOST_TEXT_BYTES)?;
+        let Versioned { version } = serde_json::from_slice(&json).map_err(|e| damaged(&e))?;
+        if version > VERSION {
+            let cause =
+                format!("it has version {version}, and this Tensormill reads up to {VERSION}");
+            return Err(Error::file(origin, cause));
+        }
+        let stored: StoredChain = serde_json::from_slice(&json).map_err(|error| damaged(&error))?;
+        let recipe = Recipe::parse(origin, &member(RECIPE, MOST_TEXT_BYTES)?)?;
+        if !stored.inputs.is_sorted_by(|a, b| a.name < b.name) {
+            return Err(damaged(&"its fields are not in name order"));
+        }
+
+        let mut chain = Chain::new(stored.inputs);
+        for StoredStep { name, sha256, config, mut statistics } in stored.steps {
+            let bytes = member(&plugin_member(&sha256), host.policy.limits.file)?;
+            // An unchanged built-in may have been compiled already.
+            let same = builtin::find(&name).transpose()?.filter(|plugin| plugin.bytes() == bytes);
+            let plugin = same.map_or_else(|| Plugin::from_bytes(&name, bytes), Ok)?;
+            let component = host.load(&plugin)?;
+            if plugin.sha256() != sha256 {
+                return Err(damaged(&format!("plugin '{name}' does not have its SHA-256")));
+            }
+            let step = Step::new(component, config, chain.outputs().into(), |field, _| {
+                let summary = statistics.remove(&field.name).filter(|summary| summary.fits(field));
+                summary.ok_or_else(|| damaged(&format!("field '{}' lacks statistics", field.name)))
+            })?;
+            chain.push(Arc::new(step));
+        }
+        Ok(Self { recipe, chain })
+    }
+}
+
+fn plugin_member(sha256: &str) -> String {
+    format!("plugins/{sha256}.wasm")
+}

@@ -1,0 +1,164 @@
+//! The settings that components run under.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tensormill_core::component::Component;
+use tensormill_core::pipeline::{self, StatisticsOptions};
+use tensormill_core::{Dataset, Environment, Error, Limits, Observer, Result, Role, Summary, text};
+use tensormill_sandbox::{Plugin, Policy, Usage};
+
+use crate::builtin;
+use crate::resolve::Native;
+
+/// More threads than this only compete with the model for memory bandwidth.
+const MOST_DEFAULT_THREADS: usize = 8;
+
+/// Plugins, limits and threads. Of these, only the plugins can change a result.
+#[derive(Clone)]
+pub struct Host {
+    pub(crate) policy: Policy,
+    pub(crate) threads: usize,
+    pub(crate) prefetch_bytes: usize,
+    pub(crate) strict: bool,
+    /// By the role or the built-in that they replace.
+    pub(crate) replacements: BTreeMap<String, Plugin>,
+    pub(crate) plugins: BTreeMap<String, Plugin>,
+}
+
+impl Default for Host {
+    fn default() -> Self {
+        let cache = match std::env::var_os("TENSORMILL_CACHE") {
+            Some(folder) => (!folder.is_empty()).then(|| folder.into()),
+            None => dirs::cache_dir().map(|folder| folder.join("tensormill")),
+        };
+        let (limits, observer) = (Limits::default(), Arc::new(StandardError));
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Self {
+            policy: Policy { limits, cache, observer, usage: Arc::default() },
+            threads: cores.min(MOST_DEFAULT_THREADS),
+            prefetch_bytes: 256_000_000,
+            strict: false,
+            replacements: BTreeMap::new(),
+            plugins: BTreeMap::new(),
+        }
+    }
+}
+
+impl Host {
+    /// The built-in components, the default limits, and warnings on standard error.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets what each instance of a component may use.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.policy.limits = limits;
+        self
+    }
+
+    /// Sets how many threads may read and prefetch. With 1, all work is done on the caller's.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: threads.clamp(1, 256), ..self }
+    }
+
+    /// Sets how many bytes those threads may have ready before they wait.
+    pub fn prefetch_bytes(self, prefetch_bytes: usize) -> Self {
+        Self { prefetch_bytes, ..self }
+    }
+
+    /// Turns warnings about the input, such as absent chunks, into errors.
+    pub fn strict(self, strict: bool) -> Self {
+        Self { strict, ..self }
+    }
+
+    /// Sets the folder for compiled code, or keeps none. It must be private to this user.
+    pub fn cache(mut self, folder: Option<PathBuf>) -> Self {
+        self.policy.cache = folder;
+        self
+    }
+
+    /// Sets who hears of progress, warnings and plugins' messages.
+    pub fn observer(mut self, observer: Arc<dyn Observer>) -> Self {
+        self.policy.observer = observer;
+        self
+    }
+
+    /// Lets recipes use a plugin by its name.
+    pub fn plugin(mut self, plugin: Plugin) -> Self {
+        self.plugins.insert(plugin.name().into(), plugin);
+        self
+    }
+
+    /// Puts a plugin in the place of a built-in, or in the role `sampler` or `statistics`.
+    pub fn replace(mut self, role: &str, plugin: Plugin) -> Result<Self> {
+        let known = || {
+            Role::NAMES
+                .iter()
+                .copied()
+                .chain(builtin::names().filter(|name| !Role::NAMES.contains(name)))
+        };
+        if !known().any(|name| name == role) {
+            let hint = text::suggest(role, known());
+            return Err(Error::usage(format!("there is no role or built-in '{role}'; {hint}")));
+        }
+        self.replacements.insert(role.into(), plugin);
+        Ok(self)
+    }
+
+    /// The fuel and memory that components have used under this host and its clones.
+    pub fn usage(&self) -> &Usage {
+        &self.policy.usage
+    }
+
+    /// Compiles a plugin now, and not when it is first used.
+    pub fn compile(&self, plugin: &Plugin) -> Result<()> {
+        self.load(plugin).map(drop)
+    }
+
+    /// The statistics of one field, in bounded memory.
+    ///
+    /// ```
+    /// use tensormill::{Dataset, Host, StatisticsOptions, Tensor};
+    ///
+    /// let dataset = Dataset::from_tensors([("x", Tensor::from_slice(&[2], &[0u8, 255])?)], None)?;
+    /// let summary = Host::new().statistics(&dataset, "x", &StatisticsOptions::new())?;
+    /// assert_eq!(summary.std, [127.5]);
+    /// # Ok::<(), tensormill::Error>(())
+    /// ```
+    pub fn statistics(
+        &self,
+        dataset: &Dataset,
+        field: &str,
+        options: &StatisticsOptions,
+    ) -> Result<Summary> {
+        pipeline::summarize(dataset, field, options, &Native(self))
+    }
+
+    /// Warns of fields of the wrong length or with absent chunks, without reading any.
+    pub fn look_over(&self, dataset: &Dataset) -> Result<()> {
+        dataset.fields().try_for_each(|field| {
+            dataset.check_length(field).or_else(|doubt| Native(self).doubt(doubt))?;
+            pipeline::check_chunks(field, &Native(self))
+        })
+    }
+
+    pub(crate) fn load(&self, plugin: &Plugin) -> Result<Arc<dyn Component>> {
+        tensormill_sandbox::load(plugin, &self.policy)
+    }
+}
+
+struct StandardError;
+
+impl Observer for StandardError {
+    fn warn(&self, message: &str) {
+        let _ = writeln!(std::io::stderr(), "warning: {}", text::printable(message));
+    }
+
+    fn log(&self, plugin: &str, message: &str) {
+        let _ =
+            writeln!(std::io::stderr(), "{}", text::printable(&format!("[{plugin}] {message}")));
+    }
+}

@@ -1,0 +1,230 @@
+//! Batches, epoch by epoch.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tensormill_core::component::Outline;
+use tensormill_core::pipeline::{Pipeline, Share, Ticket, Tickets};
+use tensormill_core::recipe::{Part, Recipe};
+use tensormill_core::{Batch, Dataset, Device, Error, FieldSchema, Result, Summary};
+use tensormill_device::{Cpu, Prefetch};
+
+use crate::resolve::Native;
+use crate::{Frozen, Host};
+
+/// Below these sizes, handing a batch to another thread costs more than making it.
+const WORTH_PREFETCHING_BYTES: usize = 1 << 20;
+const WORTH_PREFETCHING_TRANSFORMED_BYTES: usize = 1 << 17;
+
+/// A recipe fitted to a dataset, ready to give batches. Threads may share it.
+pub struct Loader<D: Device = Cpu> {
+    pipeline: Arc<Pipeline<D>>,
+    threads: usize,
+    prefetch_bytes: usize,
+}
+
+/// Options for a [`Loader`] that are no part of its recipe.
+#[derive(Clone)]
+#[must_use]
+pub struct LoaderBuilder<'a> {
+    dataset: &'a Dataset,
+    recipe: &'a Recipe,
+    host: Option<&'a Host>,
+    fitted: Option<&'a Frozen>,
+    share: Share,
+}
+
+impl Loader {
+    /// Fits the recipe and loads its fields into memory, with a default [`Host`].
+    pub fn new(dataset: &Dataset, recipe: &Recipe) -> Result<Self> {
+        Self::builder(dataset, recipe).build()
+    }
+
+    /// Starts a loader with further options.
+    ///
+    /// ```
+    /// use tensormill::{Loader, Mode, Part, Recipe};
+    ///
+    /// let dataset = tensormill::demo_dataset()?;
+    /// let recipe = Recipe::new().window("action", 0..16).normalize(Mode::MinMax).validation(0.1);
+    /// let train = Loader::builder(&dataset, &recipe).rank(0, 2).build()?;
+    /// let held_out = Loader::builder(&dataset, &recipe).part(Part::Validation).build()?;
+    /// assert_eq!(held_out.statistics("action"), train.statistics("action"));
+    /// # Ok::<(), tensormill::Error>(())
+    /// ```
+    pub fn builder<'a>(dataset: &'a Dataset, recipe: &'a Recipe) -> LoaderBuilder<'a> {
+        LoaderBuilder { dataset, recipe, host: None, fitted: None, share: Share::default() }
+    }
+}
+
+impl<'a> LoaderBuilder<'a> {
+    /// Uses this host's plugins, limits and threads.
+    pub fn host(self, host: &'a Host) -> Self {
+        Self { host: Some(host), ..self }
+    }
+
+    /// Samples this side of the recipe's split. Statistics come from the training side either way.
+    pub fn part(self, part: Part) -> Self {
+        Self { share: Share { part, ..self.share }, ..self }
+    }
+
+    /// Takes every `world_size`th sample of each epoch's order, from the `rank`th on.
+    pub fn rank(self, rank: u64, world_size: u64) -> Self {
+        Self { share: Share { rank, world_size, ..self.share }, ..self }
+    }
+
+    /// Takes the steps and statistics of a frozen recipe, and fits nothing.
+    pub fn fitted(self, frozen: &'a Frozen) -> Self {
+        Self { fitted: Some(frozen), ..self }
+    }
+
+    /// Builds a loader whose batches are in host memory.
+    pub fn build(self) -> Result<Loader> {
+        self.build_on(Cpu)
+    }
+
+    /// Builds a loader whose fields and batches are on a device.
+    pub fn build_on<D: Device + Clone>(self, device: D) -> Result<Loader<D>> {
+        let Self { dataset, recipe, share, .. } = self;
+        let host = self.host.cloned().unwrap_or_default();
+        let fitted = self.fitted.map(|frozen| &frozen.chain);
+        let pipeline = Pipeline::new(dataset, recipe, fitted, share, device, &Native(&host))?;
+        Ok(Loader {
+            pipeline: Arc::new(pipeline),
+            threads: host.threads,
+            prefetch_bytes: host.prefetch_bytes,
+        })
+    }
+}
+
+impl<D: Device> Loader<D> {
+    /// The batches of one epoch.
+    pub fn epoch(&self, epoch: u64) -> Batches<D> {
+        self.batches_from(epoch, 0)
+    }
+
+    /// The rest of the epoch in which a checkpoint was taken, on any rank.
+    pub fn resume(&self, checkpoint: &Checkpoint) -> Result<Batches<D>> {
+        let Checkpoint { epoch, batch, ref fingerprint } = *checkpoint;
+        if fingerprint != self.fingerprint() {
+            return Err(Error::usage(format!(
+                "cannot resume: the data, recipe or world size has changed (the checkpoint's \
+                 fingerprint is {fingerprint}, and this loader's {})",
+                self.fingerprint()
+            )));
+        }
+        if batch > self.batches() {
+            let batches = self.batches();
+            return Err(Error::usage(format!("cannot resume at batch {batch} of {batches}")));
+        }
+        Ok(self.batches_from(epoch, batch))
+    }
+
+    /// One batch of the samples with these ids. The epoch matters only to random steps.
+    pub fn batch(&self, epoch: u64, ids: &[u64]) -> Result<Batch<D::Tensor>> {
+        self.pipeline.execute(self.pipeline.plan_samples(epoch, ids)?)
+    }
+
+    /// The number of batches that this rank gets in an epoch.
+    pub fn batches(&self) -> u64 {
+        self.pipeline.batches()
+    }
+
+    /// The episodes, windows and samples of an epoch.
+    pub fn outline(&self) -> &Outline {
+        self.pipeline.outline()
+    }
+
+    /// The fields of a batch, in name order.
+    pub fn schema(&self) -> &[FieldSchema] {
+        self.pipeline.schema()
+    }
+
+    /// The statistics that a field is normalized with.
+    pub fn statistics(&self, field: &str) -> Option<&Summary> {
+        self.pipeline.chain().statistics(field)
+    }
+
+    /// A hash of the data and all that decides the batches, except the rank.
+    pub fn fingerprint(&self) -> &str {
+        self.pipeline.fingerprint()
+    }
+
+    /// The device that batches land on.
+    pub fn device(&self) -> &D {
+        self.pipeline.device()
+    }
+
+    /// The recipe with its fitted steps, to save or to use without the dataset.
+    pub fn freeze(&self) -> Frozen {
+        Frozen { recipe: self.pipeline.recipe().clone(), chain: self.pipeline.chain().clone() }
+    }
+
+    fn batches_from(&self, epoch: u64, batch: u64) -> Batches<D> {
+        let pipeline = self.pipeline.clone();
+        let samples = self.outline().samples.min(pipeline.recipe().batch_size.into()) as usize;
+        let sample_bytes = self.schema().iter().map(FieldSchema::sample_bytes);
+        let bytes = sample_bytes.fold(0, usize::saturating_add).saturating_mul(samples);
+        let worthwhile = match pipeline.transforms_batches() {
+            true => WORTH_PREFETCHING_TRANSFORMED_BYTES,
+            false => WORTH_PREFETCHING_BYTES,
+        };
+        let threads = if bytes >= worthwhile { self.threads } else { 1 };
+        let tickets = pipeline.plan_epoch(epoch, batch);
+        let work = Arc::new(move |ticket: Result<Ticket>| pipeline.execute(ticket?));
+        Batches {
+            source: Some(Prefetch::new(tickets, work, threads, bytes, self.prefetch_bytes)),
+            position: Checkpoint { epoch, batch, fingerprint: self.fingerprint().into() },
+            total: self.batches(),
+        }
+    }
+}
+
+impl<D: Device> Clone for Loader<D> {
+    fn clone(&self) -> Self {
+        Self { pipeline: self.pipeline.clone(), ..*self }
+    }
+}
+
+/// A place in an epoch, to store beside a model's weights.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// The epoch.
+    pub epoch: u64,
+    /// How many of its batches have been delivered.
+    pub batch: u64,
+    /// The loader's [`fingerprint`](Loader::fingerprint).
+    pub fingerprint: String,
+}
+
+/// The batches of one epoch. An error is the last item.
+pub struct Batches<D: Device = Cpu> {
+    /// Gone after an error or the last batch, and its threads with it.
+    source: Option<Prefetch<Tickets, Batch<D::Tensor>>>,
+    position: Checkpoint,
+    total: u64,
+}
+
+impl<D: Device> Batches<D> {
+    /// Where [`Loader::resume`] would go on: after the last batch delivered, not prefetched.
+    pub fn checkpoint(&self) -> Checkpoint {
+        self.position.clone()
+    }
+}
+
+impl<D: Device> Iterator for Batches<D> {
+    type Item = Result<Batch<D::Tensor>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let next = self.source.as_mut()?.next();
+        match next {
+            Some(Ok(_)) => self.position.batch += 1,
+            _ => self.source = None,
+        }
+        next
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (0, (self.total - self.position.batch).try_into().ok())
+    }
+}

@@ -1,0 +1,95 @@
+//! Finding the components that a recipe needs.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tensormill_core::component::Component;
+use tensormill_core::recipe::{Recipe, TransformSpec};
+use tensormill_core::{Environment, Error, Observer, Result, Role, Tensor, Work, text};
+use tensormill_device::Prefetch;
+use tensormill_sandbox::{Interface, Plugin};
+
+use crate::{Host, builtin};
+
+/// A host, as the pipeline sees it.
+pub struct Native<'a>(pub &'a Host);
+
+impl Native<'_> {
+    /// The plugin that a name stands for: a replacement, one that was added, or a built-in.
+    fn named(&self, name: &str) -> Option<Result<Plugin>> {
+        let given = self.0.replacements.get(name).or(self.0.plugins.get(name));
+        given.cloned().map(Ok).or_else(|| builtin::find(name))
+    }
+
+    fn unknown(&self, name: &str) -> String {
+        let transforms = builtin::names().filter(|&name| name != builtin::playing(Role::Sampler));
+        let hint = text::suggest(
+            name,
+            transforms
+                .map(|name| -> &str { name })
+                .chain(self.0.plugins.keys().map(String::as_str)),
+        );
+        format!("there is no plugin '{name}'; {hint} (a file's name must end in .wasm)")
+    }
+}
+
+impl Environment for Native<'_> {
+    fn component(&self, role: Role) -> Result<Arc<dyn Component>> {
+        let (replacements, name) = (&self.0.replacements, builtin::playing(role));
+        // A replacement for `normalize` may bring statistics of its own, or rely on the built-in's.
+        let can_play = |plugin: &&Plugin| {
+            role != Role::Statistics
+                || plugin.manifest().interfaces().contains(&Interface::Statistics)
+        };
+        let given = replacements.get(role.name()).or(replacements.get(name).filter(can_play));
+        let plugin = given.cloned().map(Ok).or_else(|| builtin::find(name));
+        self.0.load(&plugin.unwrap_or_else(|| Err(Error::usage(self.unknown(name))))?)
+    }
+
+    fn plugin(&self, recipe: &Recipe, step: &TransformSpec) -> Result<Arc<dyn Component>> {
+        let name = &step.plugin;
+        let in_recipe = |cause| Error::file(recipe.origin.as_deref().unwrap_or("recipe"), cause);
+        let is_file = name.ends_with(".wasm");
+        let plugin = if is_file {
+            let folder = recipe.origin.as_deref().and_then(|origin| Path::new(origin).parent());
+            Plugin::from_file_within(
+                folder.unwrap_or(Path::new("")).join(name),
+                &self.0.policy.limits,
+            )?
+        } else {
+            self.named(name).unwrap_or_else(|| Err(in_recipe(self.unknown(name))))?
+        };
+        let actual = plugin.sha256();
+        match &step.sha256 {
+            Some(pinned) if !pinned.trim().eq_ignore_ascii_case(actual) => {
+                let cause =
+                    format!("plugin '{name}' is pinned to SHA-256 {pinned}, but has {actual}");
+                return Err(in_recipe(cause));
+            }
+            None if is_file && recipe.origin.is_some() => {
+                let cause = format!("plugin '{name}' is not pinned; add sha256 = \"{actual}\"");
+                self.doubt(in_recipe(cause))?;
+            }
+            _ => {}
+        }
+        self.0.load(&plugin)
+    }
+
+    fn observer(&self) -> &dyn Observer {
+        &*self.0.policy.observer
+    }
+
+    fn is_strict(&self) -> bool {
+        self.0.strict
+    }
+
+    fn read_ahead(
+        &self,
+        count: usize,
+        piece_bytes: usize,
+        work: Work,
+    ) -> Box<dyn Iterator<Item = Result<Tensor>>> {
+        let threads = self.0.threads.min(count);
+        Box::new(Prefetch::new(0..count, work, threads, piece_bytes, self.0.prefetch_bytes))
+    }
+}
