@@ -1,6 +1,8 @@
 //! General-purpose compression.
+//!
+//! zarrs lacks LZ4, and its gzip, zlib and zstd codecs allocate whatever a chunk expands to.
 
-use std::io::{Cursor, Read};
+use std::io::Read;
 
 use anyhow::{Context, Result, ensure};
 use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
@@ -18,9 +20,10 @@ pub(crate) enum Compression {
 }
 
 impl Compression {
-    /// Appends what `input` expands to, which may be `limit` bytes at most.
-    pub(super) fn decode(self, input: &[u8], limit: usize, out: &mut Vec<u8>) -> Result<()> {
-        let start = out.len();
+    /// What `input` expands to. It stops soon after `limit` bytes.
+    pub(super) fn decode(self, input: &[u8], limit: usize) -> Result<Vec<u8>> {
+        let mut decoded = Vec::new();
+        let out = &mut decoded;
         reserve(out, limit)?;
         match self {
             Self::Blosc => blosc::decode(input, limit, out).context("blosc"),
@@ -29,7 +32,7 @@ impl Compression {
             Self::Zlib => drain(ZlibDecoder::new(input), limit, out).context("zlib"),
             Self::Zstd => decode_zstd(input, limit, out).context("zstd"),
         }?;
-        check_expansion((out.len() - start) as u64, limit)
+        Ok(decoded)
     }
 }
 
@@ -60,9 +63,6 @@ fn decode_zstd(input: &[u8], limit: usize, out: &mut Vec<u8>) -> Result<()> {
     if let Ok(Some(stated)) = zstd::zstd_safe::get_frame_content_size(input) {
         check_expansion(stated, limit)?;
     }
-    let end = out.len() as u64;
-    let mut room = Cursor::new(out);
-    room.set_position(end);
-    zstd::bulk::Decompressor::new()?.decompress_to_buffer(input, &mut room)?;
+    zstd::bulk::Decompressor::new()?.decompress_to_buffer(input, out)?;
     Ok(())
 }

@@ -1,4 +1,6 @@
 //! The arithmetic filters of numcodecs, with NumPy's rounding.
+//!
+//! Of these zarrs has only `fixedscaleoffset`, and casts its values through float32.
 
 use anyhow::{Result, ensure};
 use tensormill_core::DType;
@@ -21,10 +23,11 @@ pub(crate) enum Formula {
 }
 
 impl Filter {
-    pub(super) fn decode(&self, input: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    pub(super) fn decode(&self, input: &[u8]) -> Result<Vec<u8>> {
         let Self { formula, decoded, stored } = *self;
         ensure!(input.len().is_multiple_of(stored.size()), "it ends inside a {}", stored.dtype);
-        let output = grow(out, (input.len() / stored.size()).saturating_mul(decoded.size()))?;
+        let mut out = Vec::new();
+        let output = grow(&mut out, (input.len() / stored.size()).saturating_mul(decoded.size()))?;
         let values = input.chunks_exact(stored.size()).map(|element| stored.load(element));
         let mut previous = None;
         for (value, element) in values.zip(output.chunks_exact_mut(decoded.size())) {
@@ -36,7 +39,7 @@ impl Filter {
             decoded.store(value, element);
             previous = Some(value);
         }
-        Ok(())
+        Ok(out)
     }
 
     fn add(&self, sum: Number, step: Number) -> Number {

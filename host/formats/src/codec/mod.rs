@@ -1,130 +1,127 @@
-//! Decoders for chunks. Each is told how much may come out, so a small file cannot fill memory.
+//! The codecs that zarrs lacks, or whose zarrs version cannot be trusted with a damaged chunk.
+//! Each is told how much may come out, so a small file cannot fill memory.
 
 mod blosc;
-mod chain;
+mod checksum;
 mod compression;
 mod filter;
+mod plugin;
 mod shuffle;
 
-use anyhow::{Context, Result, ensure};
+use std::borrow::Cow;
 
-use crate::array::{grow, reserve};
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+use zarrs::array::CodecOptions;
+use zarrs::metadata::Configuration;
+
+use crate::array::grow;
 use crate::element::Element;
-use crate::strided;
-pub(crate) use chain::{Chain, MAX_CHUNK_BYTES};
-pub(crate) use compression::Compression;
-pub(crate) use filter::{Filter, Formula};
+use checksum::Checksum;
+use compression::{Compression, check_expansion};
+use filter::{Filter, Formula};
+pub(crate) use plugin::registered_name;
 
-/// One step between a chunk's elements and its stored bytes.
+/// The most that Blosc can hold, and that a 32-bit target can allocate.
+pub(crate) const MAX_CHUNK_BYTES: u64 = i32::MAX as u64;
+
+/// One step between the bytes of a chunk's elements and its stored bytes.
 pub(crate) enum Codec {
-    Transpose { shape: Vec<usize>, order: Vec<usize>, element_bytes: usize },
-    BigEndian(Element),
+    Verbatim,
     Filter(Filter),
     PackBits,
-    Shuffle { element_bytes: usize },
+    /// That of zarrs divides by an element size of zero.
+    Shuffle {
+        element_bytes: usize,
+    },
     Compression(Compression),
-    Checksum { kind: Checksum, is_first: bool },
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Checksum {
-    Adler32,
-    Crc32,
-    Crc32c,
+    Checksum(Checksum),
 }
 
 impl Codec {
-    /// The step for a chunk that is stored with its axes in `order`, if that changes anything.
-    pub fn transpose(shape: &[usize], order: Vec<usize>, size: usize) -> Result<Option<Self>> {
-        ensure!(
-            order.len() == shape.len() && (0..shape.len()).all(|axis| order.contains(&axis)),
-            "transpose order {order:?} is not an order of {} axes",
-            shape.len()
-        );
-        let is_needed = !order.is_sorted();
-        Ok(is_needed.then(|| Self::Transpose { shape: shape.into(), order, element_bytes: size }))
-    }
+    /// The name of the codec that changes nothing.
+    pub const VERBATIM: &str = "verbatim";
 
-    /// The step for elements that are stored in this byte order, if that changes anything.
-    pub fn byte_order(stored: Element) -> Option<Self> {
-        stored.is_big_endian.then_some(Self::BigEndian(stored))
+    pub fn parse(name: &str, config: &Configuration) -> Result<Self> {
+        let missing = |key| format!("codec '{name}' has no {key}");
+        let number = |key| config.get(key).and_then(Value::as_f64).with_context(|| missing(key));
+        let text = |key| config.get(key).and_then(Value::as_str);
+        let filter = |formula, decoded_key, stored_key| -> Result<Self> {
+            let decoded = Element::parse(text(decoded_key).with_context(|| missing(decoded_key))?)?;
+            let stored = text(stored_key).map_or(Ok(decoded), Element::parse)?;
+            Ok(Self::Filter(Filter { formula, decoded, stored }))
+        };
+        Ok(match name.trim_start_matches("numcodecs.") {
+            "blosc" => Self::Compression(Compression::Blosc),
+            "gzip" => Self::Compression(Compression::Gzip),
+            "lz4" => Self::Compression(Compression::Lz4),
+            "zlib" => Self::Compression(Compression::Zlib),
+            "zstd" => Self::Compression(Compression::Zstd),
+            "adler32" => Self::Checksum(Checksum::adler32(config)?),
+            "crc32" => Self::Checksum(Checksum::Crc32 { is_last: text("location") == Some("end") }),
+            "crc32c" => Self::Checksum(Checksum::crc32c(config)?),
+            "astype" => filter(Formula::Cast, "decode_dtype", "encode_dtype")?,
+            "quantize" => filter(Formula::Cast, "dtype", "astype")?,
+            "delta" => filter(Formula::RunningSum, "dtype", "astype")?,
+            "fixedscaleoffset" => {
+                let (scale, offset) = (number("scale")?, number("offset")?);
+                filter(Formula::Unscale { scale, offset }, "dtype", "astype")?
+            }
+            "shuffle" => {
+                let element_bytes = number("elementsize").unwrap_or(4.0).max(1.0) as usize;
+                Self::Shuffle { element_bytes }
+            }
+            "packbits" => Self::PackBits,
+            "bitround" | Self::VERBATIM => Self::Verbatim,
+            _ => bail!("codec '{name}' is not supported"),
+        })
     }
 
     /// The most that `len` bytes take once encoded. Only compression can take less.
-    fn max_encoded_bytes(&self, len: u64) -> u64 {
+    pub fn max_encoded_bytes(&self, len: u64) -> u64 {
+        let len = len.min(MAX_CHUNK_BYTES);
         match self {
-            Self::Transpose { .. } | Self::BigEndian(_) | Self::Shuffle { .. } => len,
+            Self::Verbatim | Self::Shuffle { .. } => len,
             Self::Filter(filter) => {
                 len / filter.decoded.size() as u64 * filter.stored.size() as u64
             }
             Self::PackBits => 1 + len.div_ceil(8),
             Self::Compression(_) => len + len / 4 + 4096,
-            Self::Checksum { .. } => len + 4,
+            Self::Checksum(_) => len + 4,
         }
     }
 
-    /// Appends what `input` decodes to. Compression stops soon after `limit` bytes.
-    fn decode(&self, input: &[u8], limit: usize, out: &mut Vec<u8>) -> Result<()> {
-        match self {
-            Self::Transpose { shape, order, element_bytes } => {
-                let len = shape.iter().product::<usize>() * element_bytes;
-                check_len(input.len(), len)?;
-                strided::untranspose(input, grow(out, len)?, shape, order, *element_bytes);
-            }
-            Self::BigEndian(element) => {
-                let copy = grow(out, input.len())?;
-                copy.copy_from_slice(input);
-                element.to_little_endian(copy);
-            }
-            Self::Filter(filter) => filter.decode(input, out)?,
-            Self::PackBits => unpack_bits(input, out)?,
+    /// What `input` decodes to, which may be `limit` bytes at most.
+    fn decode<'a>(
+        &self,
+        input: Cow<'a, [u8]>,
+        limit: usize,
+        options: &CodecOptions,
+    ) -> Result<Cow<'a, [u8]>> {
+        let decoded = match self {
+            Self::Verbatim => input,
+            Self::Filter(filter) => filter.decode(&input)?.into(),
+            Self::PackBits => unpack_bits(&input)?.into(),
             Self::Shuffle { element_bytes } => {
-                shuffle::unshuffle_bytes(input, grow(out, input.len())?, *element_bytes);
+                let mut out = Vec::new();
+                shuffle::unshuffle_bytes(&input, grow(&mut out, input.len())?, *element_bytes);
+                out.into()
             }
-            Self::Compression(compression) => compression.decode(input, limit, out)?,
-            Self::Checksum { kind, is_first } => {
-                let data = kind.verify(input, *is_first)?;
-                reserve(out, data.len())?;
-                out.extend_from_slice(data);
-            }
-        }
-        Ok(())
+            Self::Compression(compression) => compression.decode(&input, limit)?.into(),
+            Self::Checksum(checksum) => checksum.strip(input, options)?,
+        };
+        check_expansion(decoded.len() as u64, limit)?;
+        Ok(decoded)
     }
-}
-
-fn check_len(found: usize, expected: usize) -> Result<()> {
-    ensure!(found == expected, "it holds {found} bytes, and its shape calls for {expected}");
-    Ok(())
 }
 
 /// The first byte tells how many bits of the last one are padding.
-fn unpack_bits(input: &[u8], out: &mut Vec<u8>) -> Result<()> {
+fn unpack_bits(input: &[u8]) -> Result<Vec<u8>> {
     let (&padding, packed) = input.split_first().context("it is empty")?;
     let count = packed.len().saturating_mul(8).saturating_sub(padding.into());
-    for (at, value) in grow(out, count)?.iter_mut().enumerate() {
+    let mut out = Vec::new();
+    for (at, value) in grow(&mut out, count)?.iter_mut().enumerate() {
         *value = packed[at / 8] >> (7 - at % 8) & 1;
     }
-    Ok(())
-}
-
-impl Checksum {
-    /// The data without its checksum, if the two agree.
-    fn verify(self, input: &[u8], is_first: bool) -> Result<&[u8]> {
-        let parts = match is_first {
-            true => input.split_first_chunk(),
-            false => input.split_last_chunk().map(|(data, stored)| (stored, data)),
-        };
-        let (stored, data) = parts.context("it is too short to hold a checksum")?;
-        let computed = match self {
-            Self::Adler32 => adler2::adler32_slice(data),
-            Self::Crc32c => crc32c::crc32c(data),
-            Self::Crc32 => {
-                let mut crc = flate2::Crc::new();
-                crc.update(data);
-                crc.sum()
-            }
-        };
-        ensure!(computed == u32::from_le_bytes(*stored), "it fails its checksum");
-        Ok(data)
-    }
+    Ok(out)
 }

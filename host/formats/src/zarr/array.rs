@@ -1,169 +1,111 @@
-//! Reads frames from a grid of chunks.
+//! Assembles frames from a grid of chunks.
 
+use std::iter::zip;
+use std::num::NonZeroU64;
 use std::ops::Range;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use tensormill_core::{AbsentChunks, DType, text};
+use anyhow::{Context, Result};
+use tensormill_core::{AbsentChunks, DType};
+use zarrs::array::chunk_grid::RegularChunkGrid;
+use zarrs::array::{ArraySubset, ChunkGridTraits, ChunkShapeTraits};
 
-use super::keys::ChunkKeys;
-use super::shard::Sharding;
-use crate::array::{Array, checked_bytes, grow};
-use crate::codec::{Chain, MAX_CHUNK_BYTES};
+use super::chunks::Chunks;
+use super::metadata::Metadata;
+use crate::array::{Array, reserve};
 use crate::source::Folder;
 use crate::strided::{self, Axis};
 
 /// Chunks that are long and narrow make a row of them too large to hold, so a band may be less.
 const MAX_BAND_BYTES: u64 = 1 << 28;
 
-/// What both versions of Zarr say about an array.
-pub(super) struct Metadata {
-    pub dtype: DType,
-    pub shape: Vec<u64>,
-    /// The shape of what is decoded at once: in a sharded array, an inner chunk.
-    pub chunk_shape: Vec<usize>,
-    pub fill: Vec<u8>,
-    pub keys: ChunkKeys,
-    pub codecs: Chain,
-    pub sharding: Option<Sharding>,
-}
-
-/// Checks an array's shape and that of its chunks, and returns the latter.
-pub(super) fn check_chunk_shape(dtype: DType, shape: &[u64], chunk: &[u64]) -> Result<Vec<usize>> {
-    checked_bytes(dtype, shape)?;
-    ensure!(
-        chunk.len() == shape.len() && chunk.iter().zip(shape).all(|(&len, &of)| len > 0 || of == 0),
-        "chunk shape {chunk:?} does not suit shape {shape:?}"
-    );
-    let chunk: Vec<u64> = chunk.iter().map(|&len| len.max(1)).collect();
-    let bytes = checked_bytes(dtype, &chunk).map_err(|cause| anyhow!("chunk {cause}"))?;
-    let (claimed, limit) = (text::bytes(bytes), text::bytes(MAX_CHUNK_BYTES));
-    ensure!(
-        bytes <= MAX_CHUNK_BYTES,
-        "chunk shape {chunk:?} claims {claimed}, and the limit is {limit}"
-    );
-    Ok(chunk.iter().map(|&len| len as usize).collect())
-}
-
 pub(super) struct ZarrArray {
-    folder: Folder,
-    meta: Metadata,
-    /// How many chunks there are along each axis.
-    grid: Vec<u64>,
+    dtype: DType,
+    /// The grid of what is decoded at once. It gives one axis to an array that has none.
+    grid: RegularChunkGrid,
+    chunks: Chunks,
 }
 
 impl ZarrArray {
-    pub fn new(folder: &Folder, mut meta: Metadata) -> Self {
-        if meta.shape.is_empty() {
-            (meta.shape, meta.chunk_shape) = (vec![1], vec![1]);
-        }
-        let axes = meta.shape.iter().zip(&meta.chunk_shape);
-        let grid = axes.map(|(len, &chunk)| len.div_ceil(chunk as u64)).collect();
-        Self { folder: folder.clone(), meta, grid }
+    pub fn new(folder: &Folder, metadata: Metadata) -> Result<Self> {
+        let with_an_axis = |shape: &[u64]| if shape.is_empty() { vec![1] } else { shape.to_vec() };
+        let (dtype, chunk_shape) = (metadata.dtype, with_an_axis(&metadata.chunk_shape));
+        let chunk_shape = chunk_shape.into_iter().filter_map(NonZeroU64::new).collect();
+        let chunks = Chunks::open(folder, metadata)?;
+        let grid = RegularChunkGrid::new(with_an_axis(chunks.shape()), chunk_shape)?;
+        Ok(Self { dtype, grid, chunks })
     }
 
     fn chunk_frames(&self) -> u64 {
-        self.meta.chunk_shape[0] as u64
+        self.grid.chunk_shape()[0].get()
     }
 
-    /// Appends frames that all lie in one row of the grid, counted from the start of that row.
-    fn read_row(&self, row: u64, frames: Range<usize>, out: &mut Vec<u8>) -> Result<()> {
-        let (chunk_shape, size) = (&self.meta.chunk_shape, self.dtype().size());
-        let mut position = vec![0; self.grid.len()];
-        position[0] = row;
-        let mut shape: Vec<usize> = self.shape().iter().map(|&len| len as usize).collect();
-        shape[0] = frames.len();
-        if shape == *chunk_shape && self.read_chunk(&position, out)? {
-            return Ok(());
-        }
-
-        let (chunk_strides, to) =
-            (strided::strides(chunk_shape, size), strided::strides(&shape, size));
-        let fill_strides = vec![0; shape.len()];
-        let band = grow(out, shape[0] * to[0])?;
-        let mut chunk = Vec::new();
-        loop {
-            chunk.clear();
-            let (source, from) = match self.read_chunk(&position, &mut chunk)? {
-                true => (&chunk[frames.start * chunk_strides[0]..], &chunk_strides),
-                false => (&self.meta.fill[..], &fill_strides),
+    /// Appends frames that all lie in one row of the grid.
+    fn read_row(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
+        let other_axes = self.shape()[1..].iter().map(|&len| 0..len);
+        let band = ArraySubset::from([frames].into_iter().chain(other_axes));
+        let (start, size) = (out.len(), self.dtype.size());
+        let len = usize::try_from(band.num_elements() * size as u64)?;
+        reserve(out, len)?;
+        let row = ChunkGridTraits::chunks_in_array_subset(&self.grid, &band)?;
+        for position in row.context("the frames lie outside the array")?.indices() {
+            let chunk = ChunkGridTraits::subset(&self.grid, &position)?;
+            let chunk = chunk.context("the chunk lies outside the array")?;
+            let part = chunk.overlap(&band)?;
+            let block = self.chunks.read(chunk, &part)?;
+            let (source, from) = match &block {
+                Some(block) if block.region == band => {
+                    out.extend_from_slice(&block.bytes);
+                    break;
+                }
+                Some(block) => {
+                    let (corner, strides) = locate(&part, &block.region, size);
+                    (&block.bytes[corner..], strides)
+                }
+                None => (self.chunks.fill_value(), vec![0; position.len()]),
             };
-            let mut axes = vec![Axis { len: shape[0], from_stride: from[0], to_stride: to[0] }];
-            let mut corner = 0;
-            for axis in 1..shape.len() {
-                let start = position[axis] as usize * chunk_shape[axis];
-                let len = chunk_shape[axis].min(shape[axis] - start);
-                axes.push(Axis { len, from_stride: from[axis], to_stride: to[axis] });
-                corner += start * to[axis];
-            }
-            strided::copy(source, &mut band[corner..], &axes, size);
-            if !advance(&mut position[1..], &self.grid[1..]) {
-                return Ok(());
-            }
+            let (corner, to) = locate(&part, &band, size);
+            let axes: Vec<Axis> = zip(part.shape_usize(), zip(from, to))
+                .map(|(len, (from_stride, to_stride))| Axis { len, from_stride, to_stride })
+                .collect();
+            out.resize(start + len, 0);
+            strided::copy(source, &mut out[start + corner..], &axes, size);
         }
-    }
-
-    /// Appends the chunk at a position in the grid, and tells whether the store has it.
-    fn read_chunk(&self, position: &[u64], out: &mut Vec<u8>) -> Result<bool> {
-        let path = match &self.meta.sharding {
-            Some(sharding) => self.meta.keys.path(&sharding.shard_of(position)),
-            None => self.meta.keys.path(position),
-        };
-        let read = self.read_chunk_from(&path, position, out);
-        read.with_context(|| format!("chunk {}", self.folder.key_of(&path)))
-    }
-
-    fn read_chunk_from(&self, path: &str, position: &[u64], out: &mut Vec<u8>) -> Result<bool> {
-        let Some(file) = self.folder.file(path)? else { return Ok(false) };
-        let range = match &self.meta.sharding {
-            Some(sharding) => sharding.locate(&file, position)?,
-            None => Some(0..file.size()),
-        };
-        let Some(range) = range else { return Ok(false) };
-        self.meta.codecs.read(&file, range, out)?;
-        Ok(true)
+        Ok(())
     }
 }
 
-/// Steps to the next position of a grid in C order, and tells whether there is one.
-fn advance(position: &mut [u64], grid: &[u64]) -> bool {
-    position.iter_mut().zip(grid).rev().any(|(index, len)| {
-        *index = (*index + 1) % len;
-        *index != 0
-    })
+/// The byte at which `part` starts among the elements of `region`, and the strides there.
+fn locate(part: &ArraySubset, region: &ArraySubset, element_bytes: usize) -> (usize, Vec<usize>) {
+    let strides = strided::strides(&region.shape_usize(), element_bytes);
+    let offsets = zip(part.start(), region.start()).map(|(part, region)| (part - region) as usize);
+    (zip(offsets, &strides).map(|(offset, stride)| offset * stride).sum(), strides)
 }
 
 impl Array for ZarrArray {
     fn dtype(&self) -> DType {
-        self.meta.dtype
+        self.dtype
     }
 
     fn shape(&self) -> &[u64] {
-        &self.meta.shape
+        self.grid.array_shape()
     }
 
     fn band_frames(&self) -> u64 {
-        let most_bytes = MAX_BAND_BYTES.max(self.meta.codecs.decoded_bytes() as u64);
-        (most_bytes / self.frame_bytes().max(1)).clamp(1, self.chunk_frames())
+        let chunk_bytes = self.grid.chunk_shape().num_elements_u64() * self.dtype.size() as u64;
+        (MAX_BAND_BYTES.max(chunk_bytes) / self.frame_bytes().max(1)).clamp(1, self.chunk_frames())
     }
 
     fn read(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
         let chunk_frames = self.chunk_frames();
         for row in frames.start / chunk_frames..frames.end.div_ceil(chunk_frames) {
             let first = row * chunk_frames;
-            let within = |frame: u64| frame.saturating_sub(first).min(chunk_frames) as usize;
-            self.read_row(row, within(frames.start)..within(frames.end), out)?;
+            let end = first.saturating_add(chunk_frames).min(frames.end);
+            self.read_row(first.max(frames.start)..end, out)?;
         }
         Ok(())
     }
 
     fn absent_chunks(&self) -> Result<Option<AbsentChunks>> {
-        let mut files = self.grid.clone();
-        if let Some(sharding) = &self.meta.sharding {
-            let axes = files.iter_mut().zip(sharding.chunks_per_shard());
-            axes.for_each(|(len, &per_shard)| *len = len.div_ceil(per_shard));
-        }
-        let total: u64 = files.iter().product();
-        let absent = total.saturating_sub(self.meta.keys.count_present(&self.folder, &files)?);
-        Ok((absent > 0).then_some(AbsentChunks { absent, total }))
+        self.chunks.absent()
     }
 }

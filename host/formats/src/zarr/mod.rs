@@ -1,11 +1,12 @@
 //! Zarr v2 and v3: finds the arrays in a hierarchy.
 
 mod array;
-mod codecs;
-mod fill;
+mod chunks;
 mod json;
 mod keys;
-mod shard;
+mod metadata;
+mod store;
+mod threadless;
 mod v2;
 mod v3;
 
@@ -15,7 +16,8 @@ use serde_json::Value;
 use crate::array::Array;
 use crate::recognize::{Arrays, Store};
 use crate::source::{Entry, File, Folder, Walk};
-use array::{Metadata, ZarrArray};
+use array::ZarrArray;
+use metadata::Metadata;
 
 /// The file that makes a folder an array or a group.
 pub(crate) fn metadata_file(folder: &Folder) -> Result<Option<File>> {
@@ -56,8 +58,8 @@ impl Node {
             _ if json["node_type"] == "array" => v3::parse,
             _ => bail!("{}: node_type is neither array nor group", file.key()),
         };
-        let metadata = parse(json).with_context(in_file);
-        Ok(Self::Array(metadata.map(|metadata| Box::new(ZarrArray::new(folder, metadata)) as _)))
+        let array = parse(json).and_then(|metadata| ZarrArray::new(folder, metadata));
+        Ok(Self::Array(array.map(|array| Box::new(array) as _).with_context(in_file)))
     }
 }
 

@@ -1,61 +1,56 @@
-//! The metadata of a Zarr v2 array: `.zarray`.
+//! Prepares the metadata of a Zarr v2 array, `.zarray`, for zarrs.
 
-use anyhow::{Context, Result, bail, ensure};
-use serde::Deserialize;
+use std::sync::Once;
+
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
+use zarrs::array::data_type::{self, api};
+use zarrs::metadata::v2::{ArrayMetadataV2, ArrayMetadataV2Order};
 
-use super::array::{Metadata, check_chunk_shape};
-use super::keys::ChunkKeys;
-use super::{codecs, fill};
-use crate::codec::{Chain, Codec};
+use super::metadata::{self, Metadata};
+use crate::array::checked_bytes;
+use crate::codec::{Codec, registered_name};
 use crate::element::{self, Element};
 
-#[derive(Deserialize)]
-struct ArrayJson {
-    zarr_format: u64,
-    shape: Vec<u64>,
-    chunks: Vec<u64>,
-    dtype: Value,
-    #[serde(default)]
-    fill_value: Value,
-    order: Order,
-    filters: Option<Vec<Value>>,
-    compressor: Option<Value>,
-    dimension_separator: Option<String>,
-}
-
-#[derive(Deserialize, PartialEq)]
-enum Order {
-    C,
-    F,
-}
-
-pub(super) fn parse(json: Value) -> Result<Metadata> {
-    let json: ArrayJson = serde_json::from_value(json)?;
-    ensure!(json.zarr_format == 2, "zarr_format is {}, not 2", json.zarr_format);
-    let Some(dtype) = json.dtype.as_str() else {
-        bail!(element::unsupported("structured", "records"));
+pub(super) fn parse(mut json: Value) -> Result<Metadata> {
+    let element = match &json["dtype"] {
+        Value::Array(_) => bail!(element::unsupported("structured", "records")),
+        dtype => Element::parse(dtype.as_str().context("there is no dtype")?)?,
     };
-    let element = Element::parse(dtype)?;
-    let chunk_shape = check_chunk_shape(element.dtype, &json.shape, &json.chunks)?;
+    let dtype = element.dtype;
+    let chunk_shape = metadata::check_chunk_shape(&mut json, "/chunks", dtype)?;
+    metadata::mend_fill_value(&mut json, dtype);
+    for (key, default) in [("fill_value", 0.into()), ("dimension_separator", ".".into())] {
+        if json[key].is_null() {
+            json[key] = default;
+        }
+    }
 
-    let mut steps = Vec::new();
-    if json.order == Order::F {
-        let order = (0..chunk_shape.len()).rev().collect();
-        steps.extend(Codec::transpose(&chunk_shape, order, element.size())?);
+    let mut array: ArrayMetadataV2 = serde_json::from_value(json)?;
+    array.dtype = registered_type(element).into();
+    // For a Fortran-order array with no axes, zarrs unwraps an error unchecked.
+    if array.shape.len() < 2 {
+        array.order = ArrayMetadataV2Order::C;
     }
-    steps.extend(Codec::byte_order(element));
-    for config in json.filters.iter().flatten().chain(&json.compressor) {
-        let name = config["id"].as_str().context("a codec has no id")?;
-        steps.extend(codecs::parse(name, config, element)?);
+    let mut codecs = Vec::new();
+    for codec in array.filters.iter_mut().flatten().chain(&mut array.compressor) {
+        codecs.push(Codec::parse(codec.id(), codec.configuration())?);
+        metadata::check_codec_count(codecs.len())?;
+        codec.set_id(registered_name(codec.id()));
     }
-    Ok(Metadata {
-        dtype: element.dtype,
-        fill: fill::parse(&json.fill_value, element.dtype)?,
-        keys: ChunkKeys::new(false, json.dimension_separator.as_deref(), json.shape.len())?,
-        codecs: Chain::new(steps, element.dtype, &chunk_shape)?,
-        shape: json.shape,
-        chunk_shape,
-        sharding: None,
-    })
+    let max_stored_bytes = metadata::max_stored_bytes(&codecs, checked_bytes(dtype, &chunk_shape)?);
+    Ok(Metadata { zarrs: array.into(), dtype, chunk_shape, max_stored_bytes, index_bytes: None })
+}
+
+/// The one spelling of a type that zarrs knows. It has to be taught that of bfloat16.
+fn registered_type(element: Element) -> String {
+    static REGISTERED: Once = Once::new();
+    REGISTERED.call_once(|| {
+        api::register_data_type_v2(api::DataTypeRuntimePluginV2::new(
+            |name| matches!(name, "<V2" | ">V2"),
+            |_| Ok(data_type::bfloat16()),
+        ));
+    });
+    let little_endian = element::type_string(element.dtype);
+    if element.is_big_endian { little_endian.replace('<', ">") } else { little_endian }
 }

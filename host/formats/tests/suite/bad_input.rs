@@ -43,7 +43,7 @@ fn a_chunk_that_does_not_decode_is_named() {
     assert_refused(with_first_chunk("crc32c", vec![1; 20]), "it fails its checksum");
     assert_eq!(
         error(episode_store_with([("data/state/1.0", vec![0; 15])])),
-        "store: field 'state': chunk data/state/1.0: it holds 15 bytes, and its shape calls for 16"
+        "store: field 'state': chunk data/state/1.0: the size of a decoded chunk is 15, expected 16"
     );
 }
 
@@ -157,7 +157,10 @@ fn a_field_that_cannot_be_read_does_not_hinder_the_others() {
         (zarray(json!({"dtype": "<M8[ns]"})), "datetime arrays"),
         (zarray(json!({"dtype": "|V2"})), "raw byte arrays"),
         (zarray(json!({"compressor": {"id": "pickle"}})), "codec 'pickle' is not supported"),
-        (zarray(json!({"fill_value": 1u64 << 31})), "fill value 2147483648 is not a"),
+        (
+            zarray(json!({"fill_value": 1u64 << 31})),
+            "fill value metadata for data type `<i4`: 2147483648",
+        ),
         (b"{\"shape\": [4,".into(), "data/state/.zarray: broken JSON"),
     ] {
         let store = episode_store_with([("data/state/.zarray", metadata)]);

@@ -117,3 +117,17 @@ fn metadata_may_hold_the_bare_words_that_python_writes() {
     let dataset = open_files(files([(".zarray", metadata.into())])).unwrap();
     assert_eq!(bytes(&dataset, "store"), f32::NEG_INFINITY.to_le_bytes());
 }
+
+#[test]
+fn metadata_that_zarrs_alone_would_refuse_is_read() {
+    for (changes, expected) in [
+        (json!({"fill_value": 3.0, "dimension_separator": null}), int32s([3; 8])),
+        (json!({"dtype": "<u1", "fill_value": null}), vec![0; 8]),
+        (json!({"dtype": "<V2", "fill_value": 1.0}), [0x80, 0x3f].repeat(8)),
+        (json!({"shape": [0, 2], "chunks": [0, 2]}), vec![]),
+        (json!({"shape": [], "chunks": [], "order": "F"}), int32s([0])),
+    ] {
+        let dataset = open_files(files([(".zarray", zarray(changes))])).unwrap();
+        assert_eq!(bytes(&dataset, "store"), expected);
+    }
+}

@@ -7,5 +7,6 @@ mod layouts;
 mod mutation;
 mod ranges;
 mod reference;
+mod shards;
 mod stores;
 mod writing;

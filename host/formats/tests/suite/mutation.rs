@@ -2,6 +2,7 @@
 
 use std::panic::catch_unwind;
 
+use serde_json::json;
 use tensormill_core::Result;
 use tensormill_testing::python;
 use zip::CompressionMethod::{Deflated, Stored};
@@ -70,6 +71,12 @@ fn containers_survive_corruption() {
         assert_survives(&format!("stored {name}"), &single(zipped(&store, Stored)), 3000);
         assert_survives(&format!("deflated {name}"), &single(zipped(&store, Deflated)), 3000);
     }
+}
+
+#[test]
+fn a_shard_with_no_checksum_survives_corruption() {
+    let store = sharded_store(json!(["bytes"]), &int32s(0..8), [0, 16, 16, 16]);
+    assert_survives("shard", &store, 3000);
 }
 
 #[test]

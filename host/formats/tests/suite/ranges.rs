@@ -45,6 +45,22 @@ fn threads_read_any_range_at_once() {
     }
 }
 
+/// No other test uses rayon, so the pool is unbuilt whichever of them have run.
+#[test]
+fn reading_leaves_the_global_thread_pool_unbuilt() {
+    let transpose = json!({"name": "transpose", "configuration": {"order": [0, 1]}});
+    let round = json!({"name": "numcodecs.bitround", "configuration": {"keepbits": 31}});
+    let sharded = sharded_store(json!([round, transpose, "bytes"]), &int32s(0..8), [0, 16, 16, 16]);
+    for (store, name) in [(episode_store(), "state"), (sharded, "store")] {
+        let dataset = open_files(store).unwrap();
+        assert_eq!(dataset.field(name).unwrap().read_all().unwrap().bytes(), int32s(0..8));
+    }
+    assert_eq!(rayon_core::current_thread_index(), None);
+    rayon_core::ThreadPoolBuilder::new().num_threads(1).build_global().unwrap();
+    // A worker of a pool can open arrays too.
+    rayon_core::scope(|_| open_files(episode_store()).unwrap());
+}
+
 #[test]
 fn a_fortran_array_larger_than_a_band_reads_in_ranges() {
     let dataset = open_files(single(fortran_npy(3_000_000))).unwrap();

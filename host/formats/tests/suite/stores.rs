@@ -82,6 +82,19 @@ pub fn episode_store_with<const N: usize>(changes: [(&str, Vec<u8>); N]) -> File
     episode_store().into_iter().chain(files(changes)).collect()
 }
 
+/// A Zarr v3 array of 4 × 2 int32 in one shard. `index` is the offset and length of its two chunks.
+pub fn sharded_store(codecs: Value, chunks: &[u8], index: [u64; 4]) -> Files {
+    let sharding = json!({"chunk_shape": [2, 2], "codecs": codecs, "index_codecs": ["bytes"]});
+    let metadata = json!({
+        "zarr_format": 3, "node_type": "array", "shape": [4, 2], "data_type": "int32",
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [4, 2]}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
+        "fill_value": 0, "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
+    });
+    let shard = [chunks, index.map(u64::to_le_bytes).as_flattened()].concat();
+    files([("zarr.json", metadata.to_string().into()), ("c/0/0", shard)])
+}
+
 /// Repeatable random numbers, from a linear congruential generator.
 pub struct Random(pub u64);
 

@@ -1,6 +1,6 @@
 //! The Blosc 1 container: blocks that are each shuffled, split into streams and compressed.
 //!
-//! The C library does not build for the browser, and its Rust port misreads some bit-shuffled
+//! In the browser zarrs uses a Rust port of the C library, which misreads some bit-shuffled
 //! blocks. One safe decoder gives every target the same bytes.
 
 mod blosclz;
