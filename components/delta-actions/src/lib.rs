@@ -79,8 +79,8 @@ impl DeltaActions {
             |&at: &usize| self.mask.as_ref().is_none_or(|mask| mask.get(at) == Some(&true));
         let dimensions: Vec<usize> = (0..width).filter(is_relative).collect();
 
-        let states = states.as_slice::<T>()?.chunks_exact(state_len);
-        for (chunk, state) in actions.as_slice_mut::<T>()?.chunks_exact_mut(action_len).zip(states)
+        let windows = states.as_slice::<T>()?.chunks_exact(state_len);
+        for (chunk, state) in actions.as_slice_mut::<T>()?.chunks_exact_mut(action_len).zip(windows)
         {
             for &dimension in &dimensions {
                 let origin = state[anchor + dimension];
@@ -89,6 +89,7 @@ impl DeltaActions {
                 }
             }
         }
+        batch.insert(&self.state, states);
         Ok(())
     }
 }
@@ -104,13 +105,12 @@ mod tests {
         let delta = DeltaActions { mask: Some(vec![true, false]), ..Default::default() };
         let state = array![[[0.0f32, 0.0, 0.0], [10.0, 20.0, 30.0]]];
         let action = array![[[11.0f32, 1.0, 5.0], [13.0, 0.0, 6.0]]];
-        let mut batch = Batch::new().with("state", state.clone()).with("action", action.clone());
+        let mut batch = Batch::new().with("state", state).with("action", action.clone());
         delta.forward(&mut batch)?;
         assert_eq!(
             batch.array::<f32>("action")?,
             array![[[1.0, 1.0, 5.0], [3.0, 0.0, 6.0]]].into_dyn()
         );
-        batch.insert("state", state);
         delta.inverse(&mut batch)?;
         assert_eq!(batch.array::<f32>("action")?, action.into_dyn());
         Ok(())

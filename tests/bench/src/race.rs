@@ -1,0 +1,86 @@
+//! Timing two contenders in turns, and reporting their ratio.
+
+use std::fmt;
+use std::time::Instant;
+
+use anyhow::Result;
+
+pub fn seconds<T>(work: impl FnOnce() -> Result<T>) -> Result<f64> {
+    let start = Instant::now();
+    std::hint::black_box(work()?);
+    Ok(start.elapsed().as_secs_f64())
+}
+
+/// The median seconds of each, after a round of warming up. Taking turns evens out a busy machine.
+pub fn race(
+    rounds: usize,
+    mut ours: impl FnMut() -> Result<f64>,
+    mut peer: impl FnMut() -> Result<f64>,
+) -> Result<[f64; 2]> {
+    let times = (0..=rounds).map(|_| Ok((ours()?, peer()?)));
+    let (ours, peer): (Vec<f64>, Vec<f64>) = times.collect::<Result<_>>()?;
+    Ok([ours, peer].map(|mut times| {
+        times[1..].sort_by(f64::total_cmp);
+        times[1 + rounds / 2]
+    }))
+}
+
+pub enum Target {
+    None,
+    /// The peer's time over ours.
+    Faster(f64),
+    /// Our time over the peer's.
+    CostsAtMost(f64),
+}
+
+pub struct Row {
+    pub job: String,
+    pub peer: &'static str,
+    /// Ours, then the peer's.
+    pub seconds: [f64; 2],
+    /// The work in one run and its unit, if a rate says more than a time.
+    pub work: Option<(f64, &'static str)>,
+    pub target: Target,
+}
+
+impl Row {
+    pub const HEADER: &str =
+        "| Job | Tensormill | Peer | | Ratio | Target |\n|---|--:|---|--:|--:|---|";
+
+    pub fn meets_target(&self) -> bool {
+        let [ours, peer] = self.seconds;
+        match self.target {
+            Target::None => true,
+            Target::Faster(ratio) => peer / ours >= ratio,
+            Target::CostsAtMost(ratio) => ours / peer <= ratio,
+        }
+    }
+}
+
+impl fmt::Display for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [ours, peer] = self.seconds;
+        let [shown, peer_shown] = self.seconds.map(|seconds| match self.work {
+            Some((work, unit)) => format!("{} {unit}/s", rounded(work / seconds)),
+            None if seconds < 1e-3 => format!("{} µs", rounded(seconds * 1e6)),
+            None => format!("{} ms", rounded(seconds * 1e3)),
+        });
+        let faster = format!("{}× as fast", rounded(peer / ours));
+        let (ratio, target) = match self.target {
+            Target::None => (faster, String::new()),
+            Target::Faster(target) => (faster, format!("at least {target}×")),
+            Target::CostsAtMost(target) => {
+                (format!("{}× the time", rounded(ours / peer)), format!("at most {target}×"))
+            }
+        };
+        let verdict = if self.meets_target() { "" } else { ", **missed**" };
+        let Self { job, peer, .. } = self;
+        write!(f, "| {job} | {shown} | {peer} | {peer_shown} | {ratio} | {target}{verdict} |")
+    }
+}
+
+/// To three digits.
+fn rounded(value: f64) -> String {
+    let decimals = (2.0 - value.log10().floor()).max(0.0) as usize;
+    format!("{value:.decimals$}")
+}
