@@ -54,7 +54,12 @@ fn rust_module(rust: &GuestRust, package: &str) -> Result<Vec<u8>> {
 /// Panic messages hold source paths, so each path that differs between machines is replaced.
 fn flags(rust: &GuestRust) -> Result<Vec<String>> {
     let remap = |from: &Path, to: &str| format!("--remap-path-prefix={}={to}", from.display());
-    let mut flags = vec!["-Ctarget-feature=+simd128".to_owned()];
+    let mut flags = Vec::from_iter(
+        include_str!("../../components/rustflags")
+            .lines()
+            .filter(|line| !line.starts_with('#'))
+            .map(String::from),
+    );
 
     let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
     let cargo_home = cargo_home.or_else(|| Some(dirs::home_dir()?.join(".cargo")));

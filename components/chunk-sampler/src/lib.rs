@@ -2,6 +2,7 @@
 
 mod config;
 mod episodes;
+mod locator;
 mod order;
 mod runs;
 mod windows;
@@ -44,7 +45,7 @@ impl Sampler for ChunkSampler {
             )));
         }
         let outline = Outline {
-            short_episodes: (episodes.len() - windows.episodes()) as u64,
+            short_episodes: (episodes.len() - windows.id_ranges().len()) as u64,
             episodes,
             windows: windows.len(),
             samples: config.samples_per_rank(windows.len())?,
@@ -68,17 +69,17 @@ impl Sampler for ChunkSampler {
         self.order.take_if(|(planned, _)| *planned != epoch);
         let (_, order) = self.order.get_or_insert_with(|| {
             let rng = shuffle.then(|| Rng::new(seed).fork(epoch));
-            (epoch, Order::new(self.windows.len(), rng))
+            (epoch, Order::new(&self.windows, rng))
         });
-        let ids = order.ids(rank + first * world_size, world_size, count as usize);
+        let ids = order.ids(&self.windows, rank + first * world_size, world_size, count as usize);
         Ok(self.plan(ids))
     }
 
-    fn plan_samples(&mut self, ids: Vec<u64>) -> Result<Plan> {
+    fn plan_samples(&mut self, indexes: &[u64]) -> Result<Plan> {
         let windows = self.windows.len();
-        match ids.iter().find(|&&id| id >= windows) {
-            Some(id) => Err(Error::new(format!("there is no sample {id} among {windows}"))),
-            None => Ok(self.plan(ids)),
+        match indexes.iter().find(|&&index| index >= windows) {
+            Some(index) => Err(Error::new(format!("there is no sample {index} among {windows}"))),
+            None => Ok(self.plan(self.windows.ids(indexes))),
         }
     }
 }
@@ -86,11 +87,10 @@ impl Sampler for ChunkSampler {
 impl ChunkSampler {
     fn plan(&self, ids: Vec<u64>) -> Plan {
         let fields = if self.outline.padded {
-            let anchors: Vec<_> = ids.iter().map(|&id| self.windows.anchor(id)).collect();
+            let anchors = self.windows.anchors(&ids);
             self.patterns.iter().map(|pattern| pattern.padded_runs(&anchors)).collect()
         } else {
-            let frames: Vec<_> = ids.iter().map(|&id| self.windows.anchor(id).frame).collect();
-            self.patterns.iter().map(|pattern| pattern.runs(&frames)).collect()
+            self.patterns.iter().map(|pattern| pattern.runs(&ids)).collect()
         };
         Plan { ids, fields }
     }

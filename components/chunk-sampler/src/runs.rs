@@ -18,11 +18,14 @@ impl Pattern {
     }
 
     /// The runs for anchors whose windows lie inside their episodes.
-    pub fn runs(&self, anchors: &[i64]) -> Runs {
+    pub fn runs(&self, anchors: &[u64]) -> Runs {
         let starts = match self.offsets[..] {
-            [offset] => anchors.iter().map(|anchor| (anchor + offset) as u64).collect(),
+            [0] => anchors.to_vec(),
+            [offset] => anchors.iter().map(|anchor| anchor.wrapping_add_signed(offset)).collect(),
             _ => (anchors.iter())
-                .flat_map(|anchor| self.offsets.iter().map(move |offset| (anchor + offset) as u64))
+                .flat_map(|anchor| {
+                    self.offsets.iter().map(|&offset| anchor.wrapping_add_signed(offset))
+                })
                 .collect(),
         };
         Runs { lengths: self.lengths.clone(), starts, before: Vec::new(), after: Vec::new() }

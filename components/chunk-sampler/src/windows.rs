@@ -1,15 +1,21 @@
-//! From a sample's id to its place among the frames.
+//! Where windows lie among the frames.
+//!
+//! A window's index counts windows. Its id is its anchor's frame, which an unpadded plan can use as
+//! it is. Where anchors overhang their episodes, ids leave room for that.
+
+use std::ops::Range;
 
 use tensormill_sdk::sampler::Window;
 use tensormill_sdk::{Error, Result};
 
+use crate::locator::Locator;
 use crate::{Config, Pad};
 
 /// Keeps every sum of a frame and an offset far from overflow.
 const FARTHEST_OFFSET: u64 = 1 << 40;
 
 /// Which frames of an episode can anchor a window.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Reach {
     /// How many are passed over at the start. If negative, anchors begin before the episode.
     skipped_first: i64,
@@ -57,63 +63,72 @@ pub struct Anchor {
 
 /// An episode that has windows.
 struct Episode {
-    /// One past the id of its last window.
-    end_id: u64,
-    /// What turns one of its ids into the anchor's frame.
-    id_to_frame: i64,
-    start: i64,
-    end: i64,
+    frames: Range<i64>,
+    ids: Range<u64>,
+    first_index: u64,
+    first_anchor: i64,
 }
 
-/// All windows, numbered episode after episode.
+/// All windows, episode after episode.
 pub struct Windows {
     episodes: Vec<Episode>,
-    /// For each bucket of ids, the episode of the first. A binary search in its place would cost
-    /// more than all else that is done for a sample.
-    buckets: Vec<u32>,
-    bucket_bits: u32,
+    by_index: Locator,
+    by_id: Locator,
 }
 
 impl Windows {
     pub fn new(lengths: &[u64], reach: Reach) -> Self {
-        let mut episodes = Vec::new();
-        let (mut start, mut ids) = (0, 0);
+        let [lead, trail] = [reach.skipped_first, reach.skipped_last].map(|skip| (-skip).max(0));
+        let (mut episodes, mut index_ends) = (Vec::new(), Vec::new());
+        let (mut start, mut windows, mut overhang) = (0, 0, 0);
         for &length in lengths {
-            let end = start + length as i64;
+            let frames = start..start + length as i64;
+            start = frames.end;
             if length >= reach.shortest_episode() {
-                let id_to_frame = start + reach.skipped_first - ids;
-                ids += length as i64 - reach.skipped_first - reach.skipped_last;
-                episodes.push(Episode { end_id: ids as u64, id_to_frame, start, end });
+                let anchors = frames.start + reach.skipped_first..frames.end - reach.skipped_last;
+                let [first_id, end_id] =
+                    [anchors.start, anchors.end].map(|a| (a + overhang + lead) as u64);
+                let ids = first_id..end_id;
+                episodes.push(Episode {
+                    frames,
+                    ids,
+                    first_index: windows,
+                    first_anchor: anchors.start,
+                });
+                (windows, overhang) = (windows + end_id - first_id, overhang + lead + trail);
+                index_ends.push(windows);
             }
-            start = end;
         }
-
-        // With many buckets to an episode, few of them straddle two.
-        let wanted_buckets = (episodes.len() as u64 * 32).clamp(1, 1 << 21);
-        let bucket_bits = (ids as u64 / wanted_buckets).max(1).ilog2();
-        let mut buckets = Vec::new();
-        for (index, episode) in episodes.iter().enumerate() {
-            buckets.resize(episode.end_id.div_ceil(1 << bucket_bits) as usize, index as u32);
-        }
-        Self { episodes, buckets, bucket_bits }
+        let by_id = Locator::new(episodes.iter().map(|episode| episode.ids.end).collect());
+        Self { episodes, by_index: Locator::new(index_ends), by_id }
     }
 
     pub fn len(&self) -> u64 {
-        self.episodes.last().map_or(0, |episode| episode.end_id)
+        self.by_index.end()
     }
 
-    /// How many episodes have windows.
-    pub fn episodes(&self) -> usize {
-        self.episodes.len()
+    /// One past the largest id.
+    pub fn id_bound(&self) -> u64 {
+        self.by_id.end()
     }
 
-    #[inline]
-    pub fn anchor(&self, id: u64) -> Anchor {
-        let mut index = self.buckets[(id >> self.bucket_bits) as usize] as usize;
-        while self.episodes[index].end_id <= id {
-            index += 1;
-        }
-        let Episode { id_to_frame, start, end, .. } = self.episodes[index];
-        Anchor { frame: id as i64 + id_to_frame, episode_start: start, episode_end: end }
+    /// The ids of each episode that has windows.
+    pub fn id_ranges(&self) -> impl ExactSizeIterator<Item = Range<u64>> {
+        self.episodes.iter().map(|episode| episode.ids.clone())
+    }
+
+    pub fn ids(&self, indexes: &[u64]) -> Vec<u64> {
+        let episodes = &self.episodes[..];
+        self.by_index
+            .map(indexes, |index, at| episodes[at].ids.start + index - episodes[at].first_index)
+    }
+
+    pub fn anchors(&self, ids: &[u64]) -> Vec<Anchor> {
+        let episodes = &self.episodes[..];
+        self.by_id.map(ids, |id, at| {
+            let Episode { frames, ids, first_anchor, .. } = &episodes[at];
+            let frame = first_anchor + (id - ids.start) as i64;
+            Anchor { frame, episode_start: frames.start, episode_end: frames.end }
+        })
     }
 }

@@ -109,7 +109,14 @@ proptest! {
         let short = kept.iter().filter(|&&length| model(&config, &[length], &offsets).is_empty());
         match sampler(config.clone(), &lengths, &offsets) {
             Ok(mut sampler) => {
-                prop_assert_eq!(expand(&epoch(&mut sampler, 0)), expected);
+                let (in_order, indexes) = (epoch(&mut sampler, 0), Vec::from_iter(0..expected.len() as u64));
+                prop_assert!(in_order.ids.is_sorted_by(|a, b| a < b));
+                prop_assert_eq!(&sampler.plan_samples(&indexes)?, &in_order);
+                prop_assert_eq!(&expand(&in_order), &expected);
+                let shuffled = epoch(&mut self::sampler(Config { shuffle: true, ..config.clone() }, &lengths, &offsets)?, 0);
+                let mut by_id = Vec::from_iter(shuffled.ids.iter().zip(expand(&shuffled)));
+                by_id.sort();
+                prop_assert!(by_id.into_iter().eq(in_order.ids.iter().zip(expected)));
                 prop_assert_eq!(sampler.outline().short_episodes, short.count() as u64);
                 prop_assert_eq!(sampler.outline().episodes, episodes);
             }
@@ -165,9 +172,11 @@ fn billions_of_windows_need_no_table() -> Result<()> {
     let mut sampler = sampler(config, &[5_000_000_000, 2, 5_000_000_000], &[vec![0, 1, 2]])?;
     assert_eq!(sampler.outline().windows, 9_999_999_996);
     let plan = sampler.plan_epoch(0, 9_000_000_000, 1000)?;
-    for (id, start) in plan.ids.iter().zip(&plan.fields[0].starts) {
-        assert_eq!(*start, if *id < 4_999_999_998 { *id } else { id + 4 });
-    }
+    let count = |starts: std::ops::Range<u64>| {
+        plan.fields[0].starts.iter().filter(|s| starts.contains(s)).count()
+    };
+    let (early, late) = (count(0..4_999_999_998), count(5_000_000_002..10_000_000_000));
+    assert!(early + late == 1000 && early.abs_diff(late) < 120, "{early} and {late}");
     Ok(())
 }
 

@@ -52,21 +52,27 @@ impl Transform for DeltaActions {
 
     fn forward(&self, batch: &mut Batch) -> Result<()> {
         match batch.tensor(&self.action)?.dtype {
-            Dtype::Float64 => self.combine(batch, f64::sub),
-            _ => self.combine(batch, f32::sub),
+            Dtype::Float64 => self.combine(batch, 0.0, f64::sub),
+            _ => self.combine(batch, 0.0, f32::sub),
         }
     }
 
     fn inverse(&self, batch: &mut Batch) -> Result<()> {
         match batch.tensor(&self.action)?.dtype {
-            Dtype::Float64 => self.combine(batch, f64::add),
-            _ => self.combine(batch, f32::add),
+            Dtype::Float64 => self.combine(batch, -0.0, f64::add),
+            _ => self.combine(batch, -0.0, f32::add),
         }
     }
 }
 
 impl DeltaActions {
-    fn combine<T: Element>(&self, batch: &mut Batch, combine: impl Fn(T, T) -> T) -> Result<()> {
+    /// `neutral` leaves any value as it is, even the sign of a zero.
+    fn combine<T: Element>(
+        &self,
+        batch: &mut Batch,
+        neutral: T,
+        combine: impl Fn(T, T) -> T,
+    ) -> Result<()> {
         let states = batch.remove(&self.state)?;
         let actions = batch.tensor_mut(&self.action)?;
         let [(state_len, state_width), (action_len, width)] = [&states, &*actions].map(|tensor| {
@@ -76,18 +82,21 @@ impl DeltaActions {
         let anchor =
             self.anchor_step.map_or(state_len - state_width, |step| step as usize * state_width);
         let is_relative =
-            |&at: &usize| self.mask.as_ref().is_none_or(|mask| mask.get(at) == Some(&true));
-        let dimensions: Vec<usize> = (0..width).filter(is_relative).collect();
+            |at: usize| self.mask.as_ref().is_none_or(|mask| mask.get(at) == Some(&true));
+        let dimensions: Vec<usize> = (0..width).filter(|&at| is_relative(at)).collect();
 
+        // The origin is laid out as a whole chunk, so that one plain loop does the arithmetic.
+        let mut origins = vec![neutral; action_len];
         let windows = states.as_slice::<T>()?.chunks_exact(state_len);
         for (chunk, state) in actions.as_slice_mut::<T>()?.chunks_exact_mut(action_len).zip(windows)
         {
-            for &dimension in &dimensions {
-                let origin = state[anchor + dimension];
-                for step in chunk.chunks_exact_mut(width) {
-                    step[dimension] = combine(step[dimension], origin);
-                }
+            dimensions.iter().for_each(|&at| origins[at] = state[anchor + at]);
+            let mut filled = width;
+            while filled < action_len {
+                origins.copy_within(..filled.min(action_len - filled), filled);
+                filled *= 2;
             }
+            chunk.iter_mut().zip(&origins).for_each(|(x, &origin)| *x = combine(*x, origin));
         }
         batch.insert(&self.state, states);
         Ok(())

@@ -103,7 +103,6 @@ fn an_image_has_a_column_for_each_channel() -> Result<()> {
 fn partial_results_merge_to_the_same_bits_in_every_pass() -> Result<()> {
     let mut rng = Rng::new(5);
     let cells: Vec<f64> = (0..2000).map(|_| rng.normal()).collect();
-    // Each half is one run, so that both ways reduce the same runs in the same order.
     let (first, second) = (rows(2, &cells[..1024]), rows(2, &cells[1024..]));
     let mut workers = [accumulator(&first, &[0.3])?, accumulator(&second, &[0.3])?];
     let merged = loop {
@@ -120,7 +119,14 @@ fn partial_results_merge_to_the_same_bits_in_every_pass() -> Result<()> {
             break summary;
         }
     };
-    assert_eq!(merged, summarize(&rows(2, &cells), None, &[0.3])?);
+    let mut alone = accumulator(&first, &[0.3])?;
+    let unsplit = loop {
+        [&first, &second].into_iter().try_for_each(|block| alone.update(block, None))?;
+        if let Some(summary) = alone.end_pass()? {
+            break summary;
+        }
+    };
+    assert_eq!(merged, unsplit);
     Ok(())
 }
 
@@ -163,6 +169,22 @@ proptest! {
         prop_assert!((quantile(1) - (low + (high - low) * position.fract())).abs() < 1e-9);
         prop_assert_eq!([summary.min[0], quantile(0)], [cells[0]; 2]);
         prop_assert_eq!([summary.max[0], quantile(2)], [cells[cells.len() - 1]; 2]);
+    }
+
+    #[test]
+    fn columns_of_any_width_stay_apart(cells in column(), width in 1..12usize, gap in 2..900usize) {
+        let spoil = |(at, cell): (usize, &f64)| if at % gap == 1 { f32::NAN } else { *cell as f32 };
+        let cells: Vec<f32> = cells.repeat(width).iter().enumerate().map(spoil).collect();
+        let summary = summarize(&rows(width, &cells), None, &[])?;
+        for column in 0..width {
+            let finite = cells[column..].iter().step_by(width).filter(|cell| cell.is_finite());
+            let finite: Vec<f64> = finite.map(|&cell| cell.into()).collect();
+            prop_assert_eq!(summary.count[column], finite.len() as u64);
+            if let Some(max) = finite.iter().copied().reduce(f64::max) {
+                let mean = finite.iter().sum::<f64>() / finite.len() as f64;
+                prop_assert!((summary.mean[column] - mean).abs() < 1e-8 && summary.max[column] == max);
+            }
+        }
     }
 
     #[test]

@@ -1,8 +1,12 @@
 //! Repeatable randomness.
 
-use std::f64::consts::TAU;
+use std::convert::Infallible;
+
+use rand_distr::{Distribution, StandardNormal};
 
 /// The SplitMix64 generator. Its sequences are part of the compatibility promise.
+///
+/// It works with the `rand` crate's distributions too.
 #[derive(Clone, Debug)]
 pub struct Rng(u64);
 
@@ -39,8 +43,30 @@ impl Rng {
     }
 
     /// A draw from the standard normal distribution.
+    #[inline]
     pub fn normal(&mut self) -> f64 {
-        (-2.0 * (1.0 - self.uniform()).ln()).sqrt() * (TAU * self.uniform()).cos()
+        StandardNormal.sample(self)
+    }
+}
+
+impl rand::TryRng for Rng {
+    type Error = Infallible;
+
+    #[inline]
+    fn try_next_u32(&mut self) -> Result<u32, Infallible> {
+        Ok((self.next_u64() >> 32) as u32)
+    }
+
+    #[inline]
+    fn try_next_u64(&mut self) -> Result<u64, Infallible> {
+        Ok(self.next_u64())
+    }
+
+    fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
+        for part in bytes.chunks_mut(8) {
+            part.copy_from_slice(&self.next_u64().to_le_bytes()[..part.len()]);
+        }
+        Ok(())
     }
 }
 

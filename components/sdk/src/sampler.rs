@@ -24,8 +24,8 @@ pub trait Sampler: Sized + 'static {
     /// Plans `count` of this rank's samples in an epoch, from position `first` on.
     fn plan_epoch(&mut self, epoch: u64, first: u64, count: u32) -> Result<Plan>;
 
-    /// Plans the samples with these ids.
-    fn plan_samples(&mut self, ids: Vec<u64>) -> Result<Plan>;
+    /// Plans the samples at these indexes among all windows, unshuffled.
+    fn plan_samples(&mut self, indexes: &[u64]) -> Result<Plan>;
 }
 
 /// Makes a [`Sampler`] the component's export.
@@ -63,7 +63,7 @@ impl<S: Sampler> wit::GuestPlanner for Export<S> {
         self.0.borrow_mut().plan_epoch(epoch, first, count)
     }
 
-    fn plan_samples(&self, ids: Vec<u64>) -> Result<Plan> {
-        self.0.borrow_mut().plan_samples(ids)
+    fn plan_samples(&self, indexes: Vec<u64>) -> Result<Plan> {
+        self.0.borrow_mut().plan_samples(&indexes)
     }
 }

@@ -20,7 +20,8 @@ impl<T> Batch<T> {
         self.ids().len()
     }
 
-    /// Each sample's id: its place among all windows, unshuffled.
+    /// Each sample's id. The built-in sampler's is the anchor's frame among the chosen episodes,
+    /// shifted only if `pad_before` or `pad_after` let anchors lie outside their episodes.
     pub fn ids(&self) -> &[u64] {
         self.ticket.ids()
     }

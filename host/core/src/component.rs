@@ -69,8 +69,8 @@ pub trait Planner: Send {
     fn outline(&mut self) -> Result<Outline>;
     /// Plans `count` of this rank's samples in an epoch, from position `first` on.
     fn plan_epoch(&mut self, epoch: u64, first: u64, count: u32) -> Result<Plan>;
-    /// Plans the samples with these ids.
-    fn plan_samples(&mut self, ids: &[u64]) -> Result<Plan>;
+    /// Plans the samples at these indexes among all windows, unshuffled.
+    fn plan_samples(&mut self, indexes: &[u64]) -> Result<Plan>;
 }
 
 /// How much of the data a transform must see at once.

@@ -40,9 +40,6 @@ impl Plan {
         if got != wanted {
             return Err(format!("its plan has {got:?} samples and fields, and not {wanted:?}"));
         }
-        if let Some(id) = self.ids.iter().find(|&&id| id >= outline.windows) {
-            return Err(format!("its plan has sample {id}, but there are {}", outline.windows));
-        }
         self.fields.iter().zip(windows).try_for_each(|(plan, window)| {
             let checked = plan.check(samples, window.offsets.len(), outline.padded, frames);
             checked.map_err(|cause| format!("its plan for field '{}' {cause}", window.field))
@@ -67,10 +64,7 @@ impl FieldPlan {
         let outside = |start| format!("has a run from frame {start}, outside the {frames} frames");
         if let ([length], false) = (&lengths[..], padded) {
             let bound = (frames + 1).saturating_sub((*length).into());
-            return starts
-                .iter()
-                .find(|&&start| start >= bound)
-                .map_or(Ok(()), |s| Err(outside(s)));
+            return first_not_below(starts, bound).map_or(Ok(()), |s| Err(outside(s)));
         }
         for (at, (start, &length)) in starts.iter().zip(lengths.iter().cycle()).enumerate() {
             let padding = if padded { u64::from(before[at]) + u64::from(after[at]) } else { 0 };
@@ -91,6 +85,12 @@ impl FieldPlan {
             [&self.before, &self.after].map(|pads| pads.get(runs.clone()).unwrap_or_default());
         Runs { lengths: &self.lengths, starts: &self.starts[runs], before, after }
     }
+}
+
+/// Settles the usual case, in which there is none, with a loop that vectorizes.
+fn first_not_below(values: &[u64], bound: u64) -> Option<&u64> {
+    let signs = values.iter().fold(0, |signs, &value| signs | value | !value.wrapping_sub(bound));
+    if signs >> 63 == 0 { None } else { values.iter().find(|&&value| value >= bound) }
 }
 
 /// The frames of one field in one batch. Every bound has been checked.

@@ -175,10 +175,10 @@ impl Planner for Held<sampler::Guest> {
         plan.map(lift::plan)
     }
 
-    fn plan_samples(&mut self, ids: &[u64]) -> Result<Plan> {
+    fn plan_samples(&mut self, indexes: &[u64]) -> Result<Plan> {
         let guest = self.guest.planner();
         self.instance
-            .ask(async |store| guest.call_plan_samples(store, self.resource, ids).await)
+            .ask(async |store| guest.call_plan_samples(store, self.resource, indexes).await)
             .map(lift::plan)
     }
 }

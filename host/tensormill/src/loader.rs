@@ -120,9 +120,9 @@ impl<D: Device> Loader<D> {
         Ok(self.batches_from(epoch, batch))
     }
 
-    /// One batch of the samples with these ids. The epoch matters only to random steps.
-    pub fn batch(&self, epoch: u64, ids: &[u64]) -> Result<Batch<D::Tensor>> {
-        self.pipeline.execute(self.pipeline.plan_samples(epoch, ids)?)
+    /// One batch of the windows at these indexes, unshuffled. Only random steps need the epoch.
+    pub fn batch(&self, epoch: u64, indexes: &[u64]) -> Result<Batch<D::Tensor>> {
+        self.pipeline.execute(self.pipeline.plan_samples(epoch, indexes)?)
     }
 
     /// The number of batches that this rank gets in an epoch.

@@ -11,7 +11,7 @@ use tensormill_testing::pusht;
 use crate::python::Python;
 use crate::race::{Row, Target, race, seconds};
 
-const EPOCHS: u64 = 50;
+const EPOCHS: u64 = 20;
 
 fn loader(dataset: &Dataset, batch_size: u32, host: &Host) -> Result<Loader> {
     let recipe = Recipe::new().window("state", 0).window("action", 0..16).normalize(Mode::MeanStd);
@@ -40,7 +40,9 @@ pub fn throughput() -> Result<Vec<Row>> {
     ] {
         let loader = loader(&dataset, batch_size, &host)?;
         let ours = || Ok(seconds(|| drain(&loader, EPOCHS))? / EPOCHS as f64);
-        let seconds = race(15, ours, || Ok(python.time(&job)? / epochs as f64))?;
+        let seconds = race(if epochs > 1 { 101 } else { 15 }, ours, || {
+            Ok(python.time(&job)? / epochs as f64)
+        })?;
         let work = Some((loader.outline().samples as f64 / 1e6, "M samples"));
         rows.push(Row { job: format!("Push-T, batch {batch_size}"), peer, seconds, work, target });
     }

@@ -40,6 +40,7 @@ fn main() -> Result<()> {
     }
     let groups =
         if arguments.groups.is_empty() { Group::value_variants() } else { &arguments.groups };
+    race::stay_on_one_core();
     let mut missed = 0;
     println!("{}", Row::HEADER);
     for group in groups {

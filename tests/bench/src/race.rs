@@ -11,18 +11,28 @@ pub fn seconds<T>(work: impl FnOnce() -> Result<T>) -> Result<f64> {
     Ok(start.elapsed().as_secs_f64())
 }
 
-/// The median seconds of each, after a round of warming up. Taking turns evens out a busy machine.
+/// Keeps this process and its children on one core, since a shared machine's cores differ in speed.
+pub fn stay_on_one_core() {
+    #[cfg(target_os = "linux")]
+    #[allow(unsafe_code)]
+    // SAFETY: all zeros is an empty set of cores, and its size is passed with it.
+    unsafe {
+        let mut cores: libc::cpu_set_t = std::mem::zeroed();
+        libc::CPU_SET(libc::sched_getcpu().max(0) as usize, &mut cores);
+        libc::sched_setaffinity(0, size_of_val(&cores), &cores);
+    }
+}
+
+/// Times the two in turns, after one round to warm up, and returns the round with the median ratio.
+/// Within a round both meet the same load on the machine.
 pub fn race(
     rounds: usize,
     mut ours: impl FnMut() -> Result<f64>,
     mut peer: impl FnMut() -> Result<f64>,
 ) -> Result<[f64; 2]> {
-    let times = (0..=rounds).map(|_| Ok((ours()?, peer()?)));
-    let (ours, peer): (Vec<f64>, Vec<f64>) = times.collect::<Result<_>>()?;
-    Ok([ours, peer].map(|mut times| {
-        times[1..].sort_by(f64::total_cmp);
-        times[1 + rounds / 2]
-    }))
+    let mut times = (0..=rounds).map(|_| Ok([ours()?, peer()?])).collect::<Result<Vec<_>>>()?;
+    times[1..].sort_by(|a, b| (a[0] / a[1]).total_cmp(&(b[0] / b[1])));
+    Ok(times[1 + rounds / 2])
 }
 
 pub enum Target {

@@ -1,7 +1,7 @@
 //! One column's statistics, from pass to pass.
 
 use serde::{Deserialize, Serialize};
-use tensormill_sdk::{Error, Result};
+use tensormill_sdk::{Element, Error, Result};
 
 use super::moments::Moments;
 use super::select::{Bounds, Bracket};
@@ -10,7 +10,7 @@ use super::select::{Bounds, Bracket};
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Totals {
     pub moments: Moments,
-    pub non_finite: u64,
+    rows: u64,
     pub masked: u64,
     /// Every bit that is set in some value.
     bits_used: u64,
@@ -22,6 +22,30 @@ pub struct Pass {
     /// Only the first pass has these.
     totals: Option<Totals>,
     brackets: Vec<Bracket>,
+}
+
+/// One column's cells among rows of `width`.
+pub struct Cells<'a, T> {
+    pub rows: &'a [T],
+    pub width: usize,
+    pub index: usize,
+}
+
+impl<T: Element> Cells<'_, T> {
+    /// Eight rows are fetched at once, so that their loads do not wait for each other's counters.
+    #[inline(always)]
+    fn for_each(&self, mut visit: impl FnMut(f64)) {
+        let Self { rows, width, index } = *self;
+        let mut groups = rows.chunks_exact(width * 8);
+        for group in &mut groups {
+            let cells: [T; 8] = std::array::from_fn(|row| group[row * width + index]);
+            macro_rules! unrolled {
+                ($($row:literal)+) => { $(visit(cells[$row].to_f64());)+ };
+            }
+            unrolled!(0 1 2 3 4 5 6 7);
+        }
+        groups.remainder().chunks_exact(width).for_each(|row| visit(row[index].to_f64()));
+    }
 }
 
 pub struct Column {
@@ -40,30 +64,53 @@ impl Column {
         Self { pass: Pass { totals: Some(totals), brackets }, totals, found: Vec::new() }
     }
 
-    pub fn is_done(&self) -> bool {
-        self.pass.totals.is_none() && self.pass.brackets.is_empty()
+    pub fn is_in_first_pass(&self) -> bool {
+        self.pass.totals.is_some()
+    }
+
+    pub fn is_searching(&self) -> bool {
+        !self.pass.brackets.is_empty()
     }
 
     pub fn totals(&self) -> &Totals {
         &self.totals
     }
 
-    /// Takes in the values of one run that a mask has left.
-    pub fn observe(&mut self, masked: u64, values: &mut Vec<f64>) {
+    pub fn add_rows(&mut self, rows: u64, moments: Moments) {
         if let Some(totals) = &mut self.pass.totals {
-            let seen = values.len();
-            let mut moments = Moments::of(values);
-            // Checking the mean spares the usual run a check of every value.
-            if !moments.is_finite() {
-                values.retain(|value| value.is_finite());
-                moments = Moments::of(values);
-            }
-            let searched = if self.pass.brackets.is_empty() { &[] } else { &values[..] };
-            let bits_used = searched.iter().fold(0, |bits, value| bits | value.to_bits());
-            let non_finite = (seen - values.len()) as u64;
-            totals.merge(Totals { moments, non_finite, masked, bits_used });
+            totals.merge(Totals { moments, rows, ..Totals::default() });
         }
-        self.pass.brackets.iter_mut().for_each(|bracket| bracket.observe(values));
+    }
+
+    pub fn count_masked(&mut self) {
+        if let Some(totals) = &mut self.pass.totals {
+            totals.masked += 1;
+        }
+    }
+
+    /// Takes values into the search for quantiles, which passes over any that are not finite.
+    #[inline(never)]
+    pub fn search<T: Element>(&mut self, cells: Cells<'_, T>) {
+        if let (Some(totals), [whole]) = (&mut self.pass.totals, &mut self.pass.brackets[..]) {
+            let (mut observe, mut bits_used) = (whole.observer(), 0);
+            cells.for_each(|value| {
+                bits_used |= value.to_bits();
+                observe(value);
+            });
+            totals.bits_used |= bits_used;
+            return;
+        }
+        // Fetching a cell costs more than passing it over, so two brackets share each fetch.
+        let mut observers = self.pass.brackets.iter_mut().map(Bracket::observer);
+        while let Some(mut first) = observers.next() {
+            match observers.next() {
+                Some(mut second) => cells.for_each(|value| {
+                    first(value);
+                    second(value);
+                }),
+                None => cells.for_each(first),
+            }
+        }
     }
 
     pub fn take_pass(&mut self) -> Pass {
@@ -131,9 +178,13 @@ impl Column {
 }
 
 impl Totals {
+    pub fn non_finite(&self) -> u64 {
+        self.rows - self.masked - self.moments.count
+    }
+
     fn merge(&mut self, other: Self) {
         self.moments.merge(other.moments);
-        self.non_finite += other.non_finite;
+        self.rows += other.rows;
         self.masked += other.masked;
         self.bits_used |= other.bits_used;
     }

@@ -6,12 +6,14 @@ mod select;
 
 use serde::Deserialize;
 use tensormill_sdk::statistics::Accumulator;
-use tensormill_sdk::{Element, Error, Field, Quantile, Result, Summary, Tensor, with_element};
+use tensormill_sdk::{
+    Dtype, Element, Error, Field, Quantile, Result, Summary, Tensor, with_element,
+};
 
-use column::{Column, Pass};
+use column::{Cells, Column, Pass, Totals};
 
-/// The rows that are reduced together: few enough to stay in the first-level cache.
-const RUN_ROWS: usize = 512;
+/// The rows that a search takes at once: few enough to stay in the first-level cache.
+const SEARCH_ROWS: usize = 256;
 /// The counters or values that all searches for quantiles hold between them, at 8 bytes each.
 const SEARCH_WORDS: usize = 1 << 22;
 
@@ -50,7 +52,29 @@ impl Accumulator for Statistics {
     }
 
     fn update(&mut self, block: &Tensor, mask: Option<&[u8]>) -> Result<()> {
-        with_element!(block.dtype, T => self.observe(block.as_slice::<T>()?, mask))
+        let width = self.columns.len();
+        let cells = with_element!(block.dtype, T => block.as_slice::<T>()?.len());
+        if !cells.is_multiple_of(width) || mask.is_some_and(|mask| mask.len() != cells) {
+            return Err(Error::new("a block or its mask does not have the field's shape"));
+        }
+        match (block.dtype, mask) {
+            _ if cells == 0 => {}
+            (Dtype::Float32, None) => self.observe(block.as_slice::<f32>()?),
+            (Dtype::Float64, None) => self.observe(block.as_slice::<f64>()?),
+            _ => {
+                let mut values: Vec<f64> = with_element!(block.dtype, T => {
+                    block.as_slice::<T>()?.iter().map(|cell| cell.to_f64()).collect()
+                });
+                for (at, _) in
+                    mask.iter().copied().flatten().enumerate().filter(|(_, flag)| **flag == 0)
+                {
+                    values[at] = f64::NAN;
+                    self.columns[at % width].count_masked();
+                }
+                self.observe(&values);
+            }
+        }
+        Ok(())
     }
 
     fn take_partial(&mut self) -> Result<Vec<u8>> {
@@ -76,35 +100,24 @@ impl Accumulator for Statistics {
         for column in &mut self.columns {
             column.end_pass(&self.levels, words)?;
         }
-        Ok(self.columns.iter().all(Column::is_done).then(|| self.summary()))
+        Ok((!self.columns.iter().any(Column::is_searching)).then(|| self.summary()))
     }
 }
 
 impl Statistics {
-    fn observe<T: Element>(&mut self, cells: &[T], mask: Option<&[u8]>) -> Result<()> {
+    fn observe<T: moments::Float>(&mut self, cells: &[T]) {
         let width = self.columns.len();
-        if !cells.len().is_multiple_of(width) || mask.is_some_and(|mask| mask.len() != cells.len())
-        {
-            return Err(Error::new("a block or its mask does not have the field's shape"));
-        }
-        let run_cells = RUN_ROWS * width.max(1);
-        let mut values = Vec::with_capacity(RUN_ROWS);
-        for (run, rows) in cells.chunks(run_cells).enumerate() {
-            for (index, column) in self.columns.iter_mut().enumerate() {
-                if column.is_done() {
-                    continue;
-                }
-                values.clear();
-                values.extend(rows.chunks_exact(width).map(|row| row[index].to_f64()));
-                let unmasked = values.len();
-                if let Some(mask) = mask {
-                    let mut flags = mask[run * run_cells + index..].iter().step_by(width);
-                    values.retain(|_| flags.next() != Some(&0));
-                }
-                column.observe((unmasked - values.len()) as u64, &mut values);
+        if self.columns.iter().any(Column::is_in_first_pass) {
+            for (column, moments) in self.columns.iter_mut().zip(moments::of_columns(cells, width))
+            {
+                column.add_rows((cells.len() / width) as u64, moments);
             }
         }
-        Ok(())
+        for rows in cells.chunks(SEARCH_ROWS * width) {
+            for (index, column) in self.columns.iter_mut().enumerate() {
+                column.search(Cells { rows, width, index });
+            }
+        }
     }
 
     fn summary(&self) -> Summary {
@@ -117,7 +130,7 @@ impl Statistics {
         Summary {
             shape: self.shape.clone(),
             count: totals().map(|totals| totals.moments.count).collect(),
-            non_finite: totals().map(|totals| totals.non_finite).collect(),
+            non_finite: totals().map(Totals::non_finite).collect(),
             masked: totals().map(|totals| totals.masked).collect(),
             mean: each(&|column| column.totals().moments.mean()),
             std: each(&|column| column.totals().moments.std()),

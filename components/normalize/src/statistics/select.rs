@@ -58,7 +58,7 @@ pub struct Bracket {
 impl Bracket {
     /// The first pass's bracket, which learns its ranks only when the count is known.
     pub fn everything(words: usize) -> Self {
-        Self::new((0, u64::MAX), 0, u64::MAX, Vec::new(), words)
+        Self::new((key(f64::MIN), key(f64::MAX)), 0, u64::MAX, Vec::new(), words)
     }
 
     fn new(
@@ -80,13 +80,22 @@ impl Bracket {
         (self.inside, self.ranks) = (count, ranks);
     }
 
-    pub fn observe(&mut self, values: &[f64]) {
+    /// Takes in values. It holds its own copy of the bounds, since each load has to be checked.
+    #[inline(always)]
+    pub fn observer(&mut self) -> impl FnMut(f64) {
         let (low, width) = (self.low, self.high - self.low);
-        let keys = values.iter().map(|&value| key(value));
-        let inside = keys.filter(|key| key.wrapping_sub(low) <= width);
-        match self.shift {
-            Some(shift) => inside.for_each(|key| self.words[((key - low) >> shift) as usize] += 1),
-            None => inside.for_each(|key| self.words.push(key)),
+        let (shift, bins, mut keys) = match self.shift {
+            Some(shift) => (shift, &mut self.words[..], None),
+            None => (0, &mut [][..], Some(&mut self.words)),
+        };
+        move |value| {
+            let offset = key(value).wrapping_sub(low);
+            if offset <= width {
+                match bins.get_mut((offset >> shift) as usize) {
+                    Some(count) => *count += 1,
+                    None => keys.iter_mut().for_each(|keys| keys.push(low + offset)),
+                }
+            }
         }
     }
 
@@ -175,7 +184,7 @@ mod tests {
         let (mut brackets, mut found) = (vec![Bracket::everything(16)], Vec::new());
         brackets[0].seek(3500, ranks.clone());
         while let Some(mut bracket) = brackets.pop() {
-            bracket.observe(&values);
+            values.iter().copied().for_each(bracket.observer());
             assert!(bracket.words.len() <= 16);
             brackets.extend(bracket.narrow(bounds, 16, &mut found).unwrap());
         }

@@ -99,9 +99,9 @@ impl<D: Device> Pipeline<D> {
         Tickets::new(self.sampling.clone(), epoch, first_batch)
     }
 
-    /// Plans one batch of the samples with these ids. The epoch matters to random steps.
-    pub fn plan_samples(&self, epoch: u64, ids: &[u64]) -> Result<Ticket> {
-        self.sampling.plan_samples(epoch, ids)
+    /// Plans one batch of the windows at these indexes. The epoch matters to random steps.
+    pub fn plan_samples(&self, epoch: u64, indexes: &[u64]) -> Result<Ticket> {
+        self.sampling.plan_samples(epoch, indexes)
     }
 
     /// Makes the batch that a ticket of this pipeline stands for.

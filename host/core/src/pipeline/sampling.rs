@@ -13,7 +13,7 @@ use crate::recipe::{Part, Recipe};
 use crate::{Dataset, Error, Result};
 
 /// One call plans about this many samples, so that small batches share its fixed cost.
-const SAMPLES_PER_PLAN: u64 = 4096;
+const SAMPLES_PER_PLAN: u64 = 2048;
 /// Fewer are planned at once where they could have more runs than this.
 const STEPS_PER_PLAN: u64 = 1 << 18;
 /// A sampler may repeat windows, but one that claims more than this for each frame is at fault.
@@ -128,16 +128,11 @@ impl Sampling {
         json!([self.component.identity(), config, self.episode_ends, offsets])
     }
 
-    pub fn plan_samples(&self, epoch: u64, ids: &[u64]) -> Result<Ticket> {
+    pub fn plan_samples(&self, epoch: u64, indexes: &[u64]) -> Result<Ticket> {
         let mut planner = self.planner()?;
-        let plan = self.checked(planner.plan_samples(ids), ids.len())?;
-        if plan.ids != ids {
-            return Err(self
-                .component
-                .breach("it planned other samples than those asked for".into()));
-        }
+        let plan = self.checked(planner.plan_samples(indexes), indexes.len())?;
         self.idle.give_back(planner);
-        Ok(Ticket { plan, samples: 0..ids.len(), epoch })
+        Ok(Ticket { plan, samples: 0..indexes.len(), epoch })
     }
 
     fn planner(&self) -> Result<Box<dyn Planner>> {

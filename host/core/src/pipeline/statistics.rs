@@ -104,7 +104,7 @@ pub(super) fn over_frames(
     })
 }
 
-/// Statistics over every step of every sample of epoch 0, padding included, in order of id.
+/// Statistics over every step of every sample of epoch 0, padding included, unshuffled.
 pub(super) fn over_samples<D: Device>(
     pipeline: &Pipeline<D>,
     field: &FieldSchema,
@@ -125,14 +125,14 @@ pub(super) fn over_samples<D: Device>(
     let block_samples = pipeline.schema().iter().map(block_items).min().unwrap_or(1);
     passes(&*component, config, &frame, |accumulator, task| {
         for start in (0..total).step_by(block_samples) {
-            let ids: Vec<u64> = (start..total).take(block_samples).collect();
-            let batch = pipeline.execute(pipeline.plan_samples(0, &ids)?)?;
+            let indexes: Vec<u64> = (start..total).take(block_samples).collect();
+            let batch = pipeline.execute(pipeline.plan_samples(0, &indexes)?)?;
             let batch = batch.try_map(|tensor| pipeline.device().download(tensor))?;
             let mut block = batch[&field.name].view();
-            block.shape = frame.frames_shape(ids.len() * field.steps.unwrap_or(1));
+            block.shape = frame.frames_shape(indexes.len() * field.steps.unwrap_or(1));
             let mask = mask.map(|mask| expand_mask(&batch[mask], block.shape.iter().product()));
             accumulator.update(block, mask.as_deref())?;
-            environment.progress(task, start + ids.len() as u64, total)?;
+            environment.progress(task, start + indexes.len() as u64, total)?;
         }
         Ok(())
     })

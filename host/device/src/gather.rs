@@ -1,0 +1,90 @@
+//! Copying runs of frames in host memory.
+
+use tensormill_core::plan::{Run, Runs};
+
+use crate::hints::prefetch;
+
+/// Short runs are copied in whole words of this size, so buffers have one spare at their end.
+pub const WORD: usize = 32;
+
+/// A larger field is unlikely to stay in the processor's cache.
+const CACHE_BYTES: usize = 2 << 20;
+
+/// A copy of a size known at compile time is a few moves, where `memcpy` would be a call.
+pub fn copy_uniform(
+    frames: &[u8],
+    frame_bytes: usize,
+    len: usize,
+    starts: &[u64],
+    mut out: Vec<u8>,
+) -> Vec<u8> {
+    let offsets = starts.iter().map(move |&start| start as usize * frame_bytes);
+    if frames.len() > CACHE_BYTES {
+        offsets.clone().for_each(|offset| prefetch(frames, offset, len));
+    }
+    match len.div_ceil(WORD) {
+        1 => copy_short::<WORD>(frames, offsets, len, &mut out),
+        2 => copy_short::<{ 2 * WORD }>(frames, offsets, len, &mut out),
+        3 => copy_short::<{ 3 * WORD }>(frames, offsets, len, &mut out),
+        4 => copy_short::<{ 4 * WORD }>(frames, offsets, len, &mut out),
+        _ => offsets.for_each(|offset| out.extend_from_slice(&frames[offset..][..len])),
+    }
+    out
+}
+
+#[inline(never)]
+fn copy_short<const SIZE: usize>(
+    frames: &[u8],
+    offsets: impl Iterator<Item = usize>,
+    len: usize,
+    out: &mut Vec<u8>,
+) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn with_wide_moves(copy: impl FnOnce()) {
+            copy();
+        }
+        // SAFETY: the processor has AVX2.
+        #[allow(unsafe_code)]
+        return unsafe {
+            with_wide_moves(
+                #[inline(always)]
+                || copy_overlapping::<SIZE>(frames, offsets, len, out),
+            )
+        };
+    }
+    copy_overlapping::<SIZE>(frames, offsets, len, out);
+}
+
+/// Copies `SIZE` bytes for each run of `len`, and lets the next run overwrite the excess.
+#[inline(always)]
+fn copy_overlapping<const SIZE: usize>(
+    frames: &[u8],
+    offsets: impl Iterator<Item = usize>,
+    len: usize,
+    out: &mut Vec<u8>,
+) {
+    assert!(out.is_empty() && len <= SIZE);
+    let (spare, mut written) = (out.spare_capacity_mut(), 0);
+    for offset in offsets {
+        spare[written..][..SIZE].write_copy_of_slice(&frames[offset..][..SIZE]);
+        written += len;
+    }
+    // SAFETY: each turn of the loop wrote at least the `len` bytes that it counted.
+    #[allow(unsafe_code)]
+    unsafe {
+        out.set_len(written)
+    };
+}
+
+pub fn copy_padded(frames: &[u8], frame_bytes: usize, runs: Runs<'_>, mut out: Vec<u8>) -> Vec<u8> {
+    let slice =
+        |start: u64, count: usize| &frames[start as usize * frame_bytes..][..count * frame_bytes];
+    for run @ Run { start, before, real, after } in runs.iter() {
+        (0..before).for_each(|_| out.extend_from_slice(slice(start, 1)));
+        out.extend_from_slice(slice(start, real));
+        (0..after).for_each(|_| out.extend_from_slice(slice(run.last(), 1)));
+    }
+    out
+}
