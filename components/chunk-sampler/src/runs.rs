@@ -20,7 +20,6 @@ impl Pattern {
     /// The runs for anchors whose windows lie inside their episodes.
     pub fn runs(&self, anchors: &[u64]) -> Runs {
         let starts = match self.offsets[..] {
-            [0] => anchors.to_vec(),
             [offset] => anchors.iter().map(|anchor| anchor.wrapping_add_signed(offset)).collect(),
             _ => (anchors.iter())
                 .flat_map(|anchor| {
