@@ -32,34 +32,9 @@ pub fn copy_uniform(
     out
 }
 
+/// Copies `SIZE` bytes for each run of `len`, and lets the next run overwrite the excess.
 #[inline(never)]
 fn copy_short<const SIZE: usize>(
-    frames: &[u8],
-    offsets: impl Iterator<Item = usize>,
-    len: usize,
-    out: &mut Vec<u8>,
-) {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
-        fn with_wide_moves(copy: impl FnOnce()) {
-            copy();
-        }
-        // SAFETY: the processor has AVX2.
-        #[allow(unsafe_code)]
-        return unsafe {
-            with_wide_moves(
-                #[inline(always)]
-                || copy_overlapping::<SIZE>(frames, offsets, len, out),
-            )
-        };
-    }
-    copy_overlapping::<SIZE>(frames, offsets, len, out);
-}
-
-/// Copies `SIZE` bytes for each run of `len`, and lets the next run overwrite the excess.
-#[inline(always)]
-fn copy_overlapping<const SIZE: usize>(
     frames: &[u8],
     offsets: impl Iterator<Item = usize>,
     len: usize,
