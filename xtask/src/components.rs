@@ -1,78 +1,78 @@
 //! Building the checked-in components, to the same bytes in any checkout.
 
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::fs;
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
-use wit_component::ComponentEncoder;
+use anyhow::{Result, ensure};
+use tensormill_toolchain::{GuestRust, componentize};
+use wit_bindgen_core::Files;
+use wit_bindgen_core::wit_parser::Resolve;
 
-use crate::shell::{Run, announce, root, target_folder};
-use crate::tools::{GuestRust, WASM};
+use crate::shell::{Run, announce, command, root, target_folder};
+use crate::tools;
 
-const IN_RUST: [&str; 4] = ["chunk-sampler", "normalize", "delta-actions", "noise"];
+const IN_RUST: [&str; 5] = ["chunk-sampler", "normalize", "delta-actions", "noise", "misbehaving"];
 
 pub fn build(only_check: bool) -> Result<()> {
-    let rust = GuestRust::find()?;
     announce(if only_check {
         "Comparing the components with their source"
     } else {
         "Building the components"
     });
+    let rust = GuestRust::pinned()?;
     for name in IN_RUST {
-        let module = rust_module(&rust, &format!("tensormill-{name}"))?;
-        let component = ComponentEncoder::default().validate(true).module(&module)?.encode()?;
-        let path = root().join(format!("components/built/{name}.wasm"));
-        if fs::read(&path).ok().as_ref() != Some(&component) {
-            ensure!(
-                !only_check,
-                "{name}.wasm differs from its source; run `cargo xtask components`"
-            );
-            let partial = path.with_extension("partial");
-            fs::write(&partial, &component).and_then(|()| fs::rename(&partial, &path))?;
-        }
-        eprintln!("{name}.wasm: {} bytes", component.len());
+        let package = format!("--package=tensormill-{name}");
+        let select = ["--quiet", "--profile=component", &package];
+        let (_, component) = rust.build(|cargo| in_this_workspace(cargo).args(select))?;
+        keep(name, &component, only_check)?;
     }
+    keep("clip", &from_c("components/clip")?, only_check)
+}
+
+/// Another compiler's files get a target folder of their own.
+pub fn in_this_workspace(cargo: &mut Command) -> &mut Command {
+    cargo.current_dir(root()).arg("--locked").env("CARGO_TARGET_DIR", target_folder().join("guest"))
+}
+
+fn keep(name: &str, component: &[u8], only_check: bool) -> Result<()> {
+    let path = root().join(format!("components/built/{name}.wasm"));
+    if fs::read(&path).ok().as_deref() != Some(component) {
+        ensure!(!only_check, "{name}.wasm differs from its source; run `cargo xtask components`");
+        let partial = path.with_extension("partial");
+        fs::write(&partial, component).and_then(|()| fs::rename(&partial, &path))?;
+    }
+    eprintln!("{name}.wasm: {} bytes", component.len());
     Ok(())
 }
 
-fn rust_module(rust: &GuestRust, package: &str) -> Result<Vec<u8>> {
-    let mut cargo = rust.cargo("rustc")?;
-    cargo.args([
-        "--quiet",
-        "--package",
-        package,
-        "--crate-type",
-        "cdylib",
-        "--profile",
-        "component",
+/// Does what `wit-bindgen c`, clang and `wasm-tools component new` would do.
+fn from_c(folder: &str) -> Result<Vec<u8>> {
+    let mut resolve = Resolve::default();
+    let (package, _) = resolve.push_path(root().join("wit"))?;
+    let world = resolve.select_world(&[package], Some("transform-plugin"))?;
+    let mut bindings = Files::default();
+    wit_bindgen_c::Opts::default().build().generate(&mut resolve, world, &mut bindings)?;
+    let generated = target_folder().join("guest/c");
+    fs::create_dir_all(&generated)?;
+    bindings.iter().try_for_each(|(name, bytes)| fs::write(generated.join(name), bytes))?;
+
+    let bin = tools::clang()?;
+    let mut clang = command(bin.join("clang"));
+    clang.args(["--no-default-config", "--target=wasm32", "-O2", "-msimd128", "-mbulk-memory"]);
+    clang.args([
+        "-Wall",
+        "-Werror",
+        "-ffreestanding",
+        "-nostdlib",
+        "-Wl,--no-entry,--strip-all,--keep-section=component-type",
     ]);
-    cargo.env("CARGO_ENCODED_RUSTFLAGS", flags(rust)?.join("\x1f")).run()?;
-    let file = format!("guest/{WASM}/component/{}.wasm", package.replace('-', "_"));
-    Ok(fs::read(target_folder().join(file))?)
-}
-
-/// Panic messages hold source paths, so each path that differs between machines is replaced.
-fn flags(rust: &GuestRust) -> Result<Vec<String>> {
-    let remap = |from: &Path, to: &str| format!("--remap-path-prefix={}={to}", from.display());
-    let mut flags = Vec::from_iter(
-        include_str!("../../components/rustflags")
-            .lines()
-            .filter(|line| !line.starts_with('#'))
-            .map(String::from),
+    clang.arg("--no-wasm-opt").arg(format!("-I{folder}/libc")).arg("-I").arg(&generated);
+    clang.args(["clip.c", "libc/libc.c"].map(|file| format!("{folder}/{file}")));
+    clang.args(
+        ["transform_plugin.c", "transform_plugin_component_type.o"]
+            .map(|file| generated.join(file)),
     );
-
-    let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
-    let cargo_home = cargo_home.or_else(|| Some(dirs::home_dir()?.join(".cargo")));
-    let registries = cargo_home.context("there is no home folder")?.join("registry/src");
-    for registry in fs::read_dir(registries)? {
-        flags.push(remap(&registry?.path(), "crates"));
-    }
-
-    // With rust-src installed, the standard library's paths would lead there.
-    let version =
-        crate::shell::command(rust.bin.join("rustc")).arg("-vV").read().unwrap_or_default();
-    let commit = version.lines().find_map(|line| line.strip_prefix("commit-hash: "));
-    let sources = rust.bin.with_file_name("lib/rustlib/src/rust");
-    flags.push(remap(&sources, &format!("/rustc/{}", commit.context("rustc has no commit")?)));
-    Ok(flags)
+    let module = generated.join("module.wasm");
+    clang.arg("-o").arg(&module).run()?;
+    componentize(&fs::read(module)?)
 }

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
+use tensormill_toolchain::GuestRust;
 
 use crate::components;
-use crate::shell::{Run, announce, cargo, command, path_with, root, target_folder};
-use crate::tools::{self, GuestRust};
+use crate::shell::{Run, announce, cargo, command, root, target_folder};
+use crate::tools;
 
 pub fn all() -> Result<()> {
     lint()?;
@@ -28,9 +29,10 @@ pub fn lint() -> Result<()> {
 }
 
 fn check_for_the_browser() -> Result<()> {
-    let (rust, clang) = (GuestRust::find()?, tools::clang()?);
+    let (rust, clang) = (GuestRust::pinned()?, tools::clang()?);
     announce("Checking that the core and the readers build for wasm32");
     let mut check = rust.cargo("check")?;
+    components::in_this_workspace(&mut check);
     check.args(["--package", "tensormill-core", "--package", "tensormill-formats"]);
     check.env("CC_wasm32_unknown_unknown", clang.join("clang"));
     check.env("AR_wasm32_unknown_unknown", clang.join("llvm-ar")).run()
@@ -47,22 +49,19 @@ fn fixtures() -> Option<PathBuf> {
 fn equipped(arguments: &str) -> Result<Command> {
     let mut cargo = cargo(arguments);
     cargo.env("TENSORMILL_PYTHON", tools::python()?.join("python"));
-    cargo.env("TENSORMILL_GUEST_PATH", path_with(&GuestRust::find()?.bin)?);
     cargo.env("TENSORMILL_CACHE", target_folder().join("compiled-components"));
     cargo.envs(fixtures().map(|folder| ("TENSORMILL_FIXTURES", folder)));
     Ok(cargo)
 }
 
 fn tests() -> Result<()> {
-    let mut test =
-        equipped("test --locked --workspace --no-fail-fast --tests -- --include-ignored")?;
+    let mut test = equipped("test --locked --workspace --no-fail-fast -- --include-ignored")?;
     announce("Testing");
     if fixtures().is_none() {
         eprintln!("TENSORMILL_FIXTURES is not set, so the tests on real data are skipped.");
         test.args(["--skip", "real_data"]);
     }
-    test.run()?;
-    equipped("test --locked --workspace --doc")?.run()
+    test.run()
 }
 
 pub fn bench(arguments: &[String]) -> Result<()> {

@@ -6,7 +6,7 @@ use tensormill_sdk::{Element, with_element};
 
 /// Adds noise with mean 0 to every element of some floating-point fields.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 pub struct Noise {
     fields: Vec<String>,
     /// The standard deviation, in the units that the fields have at this step.
@@ -14,6 +14,12 @@ pub struct Noise {
 }
 
 export_transform!(Noise);
+
+impl Default for Noise {
+    fn default() -> Self {
+        Self { fields: vec!["state".into()], std: 0.01 }
+    }
+}
 
 impl Transform for Noise {
     fn describe(&self, schema: &Schema) -> Result<Description> {

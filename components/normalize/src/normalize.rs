@@ -28,7 +28,8 @@ pub enum Mode {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Normalize {
-    modes: BTreeMap<String, Mode>,
+    /// Without it, every field but the bools gets `mean-std`.
+    modes: Option<BTreeMap<String, Mode>>,
     #[serde(skip)]
     scalings: Vec<Scaling>,
 }
@@ -36,12 +37,16 @@ pub struct Normalize {
 impl Normalize {
     /// Normalizes each named field in its own way.
     pub fn new(modes: BTreeMap<String, Mode>) -> Self {
-        Self { modes, scalings: Vec::new() }
+        Self { modes: Some(modes), scalings: Vec::new() }
     }
 
-    fn scaled_fields(&self) -> impl Iterator<Item = (&str, Mode)> {
-        let modes = self.modes.iter().map(|(name, &mode)| (name.as_str(), mode));
-        modes.filter(|&(_, mode)| mode != Mode::None)
+    fn scaled_fields<'a>(&self, schema: &'a Schema) -> Result<Vec<(&'a Field, Mode)>> {
+        let Some(modes) = &self.modes else {
+            let numeric = schema.fields().iter().filter(|field| field.dtype != Dtype::Bool);
+            return Ok(numeric.map(|field| (field, Mode::MeanStd)).collect());
+        };
+        let scaled = modes.iter().filter(|(_, mode)| **mode != Mode::None);
+        scaled.map(|(name, &mode)| Ok((schema.field(name)?, mode))).collect()
     }
 
     fn replace_each(
@@ -61,8 +66,7 @@ impl Normalize {
 impl Transform for Normalize {
     fn describe(&self, schema: &Schema) -> Result<Description> {
         let mut description = Description::new(Scope::Frame).invertible();
-        for (name, mode) in self.scaled_fields() {
-            let field = schema.field(name)?;
+        for (field, mode) in self.scaled_fields(schema)? {
             let quantiles = if mode == Mode::Quantile { &QUANTILES[..] } else { &[] };
             let normalized = Field { dtype: Dtype::Float32, ..field.clone() };
             description = description.reads(field).writes(normalized).fits(field, quantiles);
@@ -71,9 +75,11 @@ impl Transform for Normalize {
     }
 
     fn prepare(&mut self, schema: &Schema, statistics: Vec<Summary>) -> Result<()> {
-        let scalings = self.scaled_fields().zip(&statistics).map(|((name, mode), summary)| {
-            Scaling::new(schema.field(name)?, mode, summary).map_err(|error| error.in_field(name))
-        });
+        let scalings = self.scaled_fields(schema)?.into_iter().zip(&statistics).map(
+            |((field, mode), summary)| {
+                Scaling::new(field, mode, summary).map_err(|error| error.in_field(&field.name))
+            },
+        );
         self.scalings = scalings.collect::<Result<_>>()?;
         Ok(())
     }
