@@ -32,12 +32,21 @@ struct Cli {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Verdict {
     Fine = 0,
+    Faults = 1,
 }
 
 const BAD_INPUT: u8 = 2;
 
 /// Runs a command line, the program's name first, and returns the exit status.
 pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    run_embedded(&Vec::from_iter(std::env::current_exe().map(OsString::from)), arguments)
+}
+
+/// Like [`run`], in a program that is started again by the words of `relaunch`, as `eval` needs.
+pub fn run_embedded(
+    relaunch: &[OsString],
+    arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>,
+) -> u8 {
     let cli = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
         Err(error) => {
@@ -46,7 +55,7 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
         }
     };
     let terminal = Arc::new(Terminal::new(cli.json));
-    match cli.command.run(&cli.host, &terminal) {
+    match cli.command.run(&cli.host, relaunch, &terminal) {
         Ok(verdict) => verdict as u8,
         Err(error) => {
             terminal.error(&format!("{error:#}"));

@@ -1,5 +1,6 @@
 //! A batch: one tensor for each field.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Index;
 use std::sync::Arc;
@@ -8,6 +9,7 @@ use crate::pipeline::Ticket;
 use crate::{FieldSchema, Result, Tensor};
 
 /// One tensor for each field, with samples on the first axis.
+#[derive(Clone)]
 pub struct Batch<T = Tensor> {
     pub(crate) schema: Arc<[FieldSchema]>,
     pub(crate) tensors: Vec<T>,
@@ -39,6 +41,11 @@ impl<T> Batch<T> {
     /// Gives up the tensors, in name order.
     pub fn into_tensors(self) -> Vec<T> {
         self.tensors
+    }
+
+    /// Gives up the tensors, under their names.
+    pub fn into_map(self) -> BTreeMap<String, T> {
+        self.schema.iter().map(|field| field.name.clone()).zip(self.tensors).collect()
     }
 
     /// The batch with each tensor converted, for instance to another device's.

@@ -74,6 +74,11 @@ impl Tensor {
         &self.storage[self.start..]
     }
 
+    /// Where the elements start, for handing them to foreign code that may write to them.
+    pub fn as_mut_ptr(&mut self) -> *mut u8 {
+        self.storage.as_mut_ptr().wrapping_add(self.start)
+    }
+
     /// Gives up the elements' bytes, without a copy.
     pub fn into_bytes(mut self) -> Vec<u8> {
         self.storage.drain(..self.start);

@@ -67,7 +67,7 @@ impl Instance {
             store.set_fuel(policy.limits.fuel)?;
             call(store).await
         });
-        policy.usage.add_fuel(policy.limits.fuel - store.get_fuel().unwrap_or(0));
+        plugin.usage().add_fuel(policy.limits.fuel - store.get_fuel().unwrap_or(0));
         let result = outcome.and_then(|result| result.map_err(|error| self.explain(&error)));
         result.inspect_err(|error| self.failure = Some(error.clone()))
     }

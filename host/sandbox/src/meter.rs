@@ -14,7 +14,7 @@ const TABLE_ENTRY_BYTES: u64 = 8;
 /// Of core instances, memories and tables each. Toolchains emit a handful.
 const MOST_PARTS: usize = 100;
 
-/// What components have used so far. Both figures are repeatable on any machine.
+/// What a plugin has used so far. Both figures are repeatable on any machine.
 #[derive(Debug, Default)]
 pub struct Usage {
     fuel: AtomicU64,
@@ -67,7 +67,7 @@ impl Meter {
     fn grow(&mut self, bytes: u64) -> wasmtime::Result<bool> {
         self.memory = self.memory.saturating_add(bytes);
         self.check(Limit::Memory, self.memory, self.policy.limits.memory)?;
-        self.policy.usage.peak_memory.fetch_max(self.memory, Relaxed);
+        self.plugin.usage().peak_memory.fetch_max(self.memory, Relaxed);
         Ok(true)
     }
 

@@ -17,7 +17,7 @@ use crate::{Manifest, Usage, engine};
 
 /// A WebAssembly component. It is compiled when first used, once for all its clones and threads.
 #[derive(Clone)]
-pub struct Plugin(Arc<Inner>);
+pub struct Plugin(Arc<Inner>, Arc<Usage>);
 
 struct Inner {
     name: String,
@@ -67,7 +67,10 @@ impl Plugin {
         let manifest =
             Manifest::read(&bytes).map_err(|why| Error::plugin(name, Fault::Load(why)))?;
         let (name, sha256, compiled) = (name.into(), sha256(&bytes), OnceLock::new());
-        Ok(Self(Arc::new(Inner { name, bytes, sha256, is_builtin, manifest, compiled })))
+        Ok(Self(
+            Arc::new(Inner { name, bytes, sha256, is_builtin, manifest, compiled }),
+            Arc::default(),
+        ))
     }
 
     /// Its name in messages and recipes.
@@ -88,6 +91,16 @@ impl Plugin {
     /// What it imports and exports.
     pub fn manifest(&self) -> &Manifest {
         &self.0.manifest
+    }
+
+    /// The fuel and memory that it and its clones have used.
+    pub fn usage(&self) -> &Usage {
+        &self.1
+    }
+
+    /// A clone whose [`usage`](Self::usage) starts from nothing.
+    pub fn with_new_usage(&self) -> Self {
+        Self(self.0.clone(), Arc::default())
     }
 
     pub(crate) fn identity(&self) -> &str {
@@ -120,8 +133,6 @@ pub struct Policy {
     pub cache: Option<PathBuf>,
     /// Who gets its messages, and may cancel its calls.
     pub observer: Arc<dyn Observer>,
-    /// Where its fuel and memory are added up.
-    pub usage: Arc<Usage>,
 }
 
 /// Compiles a plugin if need be, and makes it a component that runs under `policy`.

@@ -85,6 +85,11 @@ impl Frozen {
         self.chain.inverse(tensors)
     }
 
+    /// The last step, if there is one.
+    pub fn last_step(&self) -> Option<&Step> {
+        self.chain.steps().last().map(|step| &**step)
+    }
+
     /// The recipe.
     pub fn recipe(&self) -> &Recipe {
         &self.recipe

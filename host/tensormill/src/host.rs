@@ -5,10 +5,12 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tensormill_core::component::Component;
+use tensormill_core::component::{Accumulator, Component};
 use tensormill_core::pipeline::{self, StatisticsOptions};
-use tensormill_core::{Dataset, Environment, Error, Limits, Observer, Result, Role, Summary, text};
-use tensormill_sandbox::{Plugin, Policy, Usage};
+use tensormill_core::{
+    Dataset, Environment, Error, FieldSchema, Limits, Observer, Result, Role, Summary, text,
+};
+use tensormill_sandbox::{Plugin, Policy};
 
 use crate::builtin;
 use crate::resolve::Native;
@@ -37,7 +39,7 @@ impl Default for Host {
         let (limits, observer) = (Limits::default(), Arc::new(StandardError));
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         Self {
-            policy: Policy { limits, cache, observer, usage: Arc::default() },
+            policy: Policy { limits, cache, observer },
             threads: cores.min(MOST_DEFAULT_THREADS),
             prefetch_bytes: 256_000_000,
             strict: false,
@@ -87,8 +89,13 @@ impl Host {
     }
 
     /// Lets recipes use a plugin by its name.
-    pub fn plugin(mut self, plugin: Plugin) -> Self {
-        self.plugins.insert(plugin.name().into(), plugin);
+    pub fn plugin(self, plugin: Plugin) -> Self {
+        self.plugin_as(plugin.name(), plugin.clone())
+    }
+
+    /// Lets recipes use a plugin by another name.
+    pub fn plugin_as(mut self, name: &str, plugin: Plugin) -> Self {
+        self.plugins.insert(name.into(), plugin);
         self
     }
 
@@ -106,11 +113,6 @@ impl Host {
         }
         self.replacements.insert(role.into(), plugin);
         Ok(self)
-    }
-
-    /// The fuel and memory that components have used under this host and its clones.
-    pub fn usage(&self) -> &Usage {
-        &self.policy.usage
     }
 
     /// Compiles a plugin now, and not when it is first used.
@@ -135,6 +137,16 @@ impl Host {
         options: &StatisticsOptions,
     ) -> Result<Summary> {
         pipeline::summarize(dataset, field, options, &Native(self))
+    }
+
+    /// Statistics of blocks that the caller streams past, or splits among workers and merges.
+    pub fn accumulator(
+        &self,
+        field: &FieldSchema,
+        quantiles: &[f64],
+    ) -> Result<Box<dyn Accumulator>> {
+        let config = serde_json::json!({ "quantiles": quantiles }).to_string();
+        Native(self).component(Role::Statistics)?.accumulator(&config, field)
     }
 
     /// Warns of fields of the wrong length or with absent chunks, without reading any.

@@ -38,14 +38,15 @@ pub use files::{open, read_recipe, write_atomically};
 pub use frozen::Frozen;
 pub use host::Host;
 pub use loader::{Batches, Checkpoint, Loader, LoaderBuilder};
-pub use tensormill_core::component::Outline;
-pub use tensormill_core::pipeline::{StatisticsOptions, Tensors};
+pub use tensormill_core::component::{Accumulator, Description, Outline, Scope};
+pub use tensormill_core::pipeline::{StatisticsOptions, Step, Tensors};
 pub use tensormill_core::recipe::{
     Episodes, FieldSpec, Mode, Offsets, Pad, Part, Recipe, TransformSpec,
 };
 pub use tensormill_core::{
-    Batch, DType, Dataset, Device, Digest, Element, Error, Fault, Field, FieldSchema, Limit,
-    Limits, Observer, Quantile, Result, Summary, Tensor, TensorView, demo_dataset, text,
+    Batch, DType, Dataset, Device, Digest, Element, Error, Fault, Field, FieldSchema, FrameReader,
+    Limit, Limits, Observer, Quantile, Result, Summary, Tensor, TensorView, byte_len, demo_dataset,
+    text,
 };
 pub use tensormill_device::Cpu;
 pub use tensormill_sandbox::{Interface, Manifest, Plugin, Usage, WIT_VERSION};

@@ -85,12 +85,11 @@ impl GuestRust {
         ensure!(output.status.success(), "the build failed");
 
         let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
-        let files = messages
-            .flatten()
-            .filter_map(|message| message["filenames"][0].as_str().map(PathBuf::from));
-        let module = files.filter(|file| file.extension().is_some_and(|it| it == "wasm")).last();
-        let module = module.context("the build made no WebAssembly module")?;
-        let name = module.file_stem().unwrap_or_default().to_string_lossy().replace('_', "-");
+        let artifacts = messages.flatten().filter_map(|message| {
+            let file = message["filenames"][0].as_str().filter(|file| file.ends_with(".wasm"))?;
+            Some((package_name(message["package_id"].as_str()?)?.to_owned(), file.to_owned()))
+        });
+        let (name, module) = artifacts.last().context("the build made no WebAssembly module")?;
         Ok((name, componentize(&fs::read(module)?)?))
     }
 
@@ -114,4 +113,10 @@ impl GuestRust {
         flags.extend(commit.map(|commit| remap(&sources, &format!("/rustc/{commit}"))));
         Ok(flags)
     }
+}
+
+/// An id ends in `FOLDER#NAME@VERSION`, or in `NAME#VERSION` where the folder has that name.
+fn package_name(id: &str) -> Option<&str> {
+    let (folder, fragment) = id.rsplit_once('#')?;
+    fragment.split_once('@').map(|(name, _)| name).or(folder.rsplit('/').next())
 }

@@ -61,12 +61,7 @@ fn transform<T: sdk::transform::Transform>(
     let calls = 20_000_000 / bytes;
     let per_call = |seconds: f64| seconds / calls as f64;
 
-    let policy = Policy {
-        limits: Limits::default(),
-        cache: None,
-        observer: Arc::new(Silent),
-        usage: Arc::default(),
-    };
+    let policy = Policy { limits: Limits::default(), cache: None, observer: Arc::new(Silent) };
     let component = tensormill_sandbox::load(&Plugin::from_bytes(name, wasm)?, &policy)?;
     let step =
         Step::new(component, config.into(), schema, |_, _| Err(Error::usage("no statistics")))?;

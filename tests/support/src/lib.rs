@@ -1,8 +1,8 @@
 //! What the tests of several crates share: real data and the Python reference.
 //!
-//! A test that needs real data is marked `#[ignore = "needs TENSORMILL_FIXTURES"]`, and one that
-//! needs only Python `#[ignore = "needs TENSORMILL_PYTHON"]`. `cargo xtask test` provides Python
-//! and runs what it can.
+//! A test that needs real data is marked `#[ignore = "needs TENSORMILL_FIXTURES"]` and has
+//! `real_data` in its path. One that needs only Python is marked `"needs TENSORMILL_PYTHON"`.
+//! `cargo xtask test` provides Python and runs what it can.
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -17,6 +17,21 @@ pub fn fixture(path: &str) -> PathBuf {
 /// The real Push-T store.
 pub fn pusht() -> PathBuf {
     fixture("data/episodes/pusht_cchi_v7_replay.zarr")
+}
+
+/// The file of a checked-in component.
+pub fn component(name: &str) -> PathBuf {
+    // Read at run time, since checkouts may share one target folder.
+    let package = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").expect("cargo runs tests"));
+    let mut files =
+        package.ancestors().map(|root| root.join(format!("components/built/{name}.wasm")));
+    files.find(|file| file.exists()).expect("the component is checked in")
+}
+
+/// The folder that cargo has put this profile's programs and libraries in.
+pub fn artifacts() -> PathBuf {
+    let test = std::env::current_exe().expect("a test knows its own path");
+    test.ancestors().nth(2).expect("tests lie in deps").into()
 }
 
 /// Runs Python source with NumPy, zarr and PyTorch at hand, and returns what it prints.

@@ -1,11 +1,15 @@
 //! One module for each command.
 
 mod batches;
+mod compile;
+mod eval;
 mod fetch;
 mod freeze;
 mod info;
+mod plugin;
 mod stats;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -35,6 +39,13 @@ pub enum Command {
     },
     /// Write a recipe, its statistics and its plugins to one file
     Freeze(freeze::Freeze),
+    /// Start, build or inspect a plugin
+    #[command(subcommand)]
+    Plugin(plugin::PluginCommand),
+    /// Check a plugin that need not be trusted against its contract and a suite
+    Eval(eval::Eval),
+    #[command(name = compile::NAME, hide = true)]
+    Compile(compile::Compile),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -43,7 +54,12 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, options: &HostOptions, terminal: &Arc<Terminal>) -> Result<Verdict> {
+    pub fn run(
+        self,
+        options: &HostOptions,
+        relaunch: &[OsString],
+        terminal: &Arc<Terminal>,
+    ) -> Result<Verdict> {
         let host = &options.host(terminal)?;
         match self {
             Self::Demo(batches) => batches.demo(host, terminal)?,
@@ -52,6 +68,9 @@ impl Command {
             Self::Stats(stats) => stats.run(host, terminal)?,
             Self::Batches { dataset, batches } => batches.run(dataset, host, terminal)?,
             Self::Freeze(freeze) => freeze.run(host, terminal)?,
+            Self::Plugin(plugin) => plugin.run(&options.limits()?, terminal)?,
+            Self::Eval(eval) => return eval.run(host, &options.limits()?, relaunch, terminal),
+            Self::Compile(compile) => compile.run()?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "tensormill", &mut script);

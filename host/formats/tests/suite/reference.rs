@@ -65,7 +65,7 @@ fn compare_written(topic: &str) -> usize {
 
 #[test]
 #[ignore = "needs TENSORMILL_FIXTURES"]
-fn stores_from_other_projects_match() {
+fn real_data_from_other_projects_matches() {
     let folders = ["npy", "zarr/v2", "zarr/v3"].map(|name| fixture("data/formats").join(name));
     assert!(compare(&folders.map(|folder| entries(&folder)).concat()) > 200);
 }
@@ -90,7 +90,7 @@ fn every_blosc_setting_matches() {
 
 #[test]
 #[ignore = "needs TENSORMILL_FIXTURES"]
-fn pusht_matches() {
+fn real_data_of_pusht_matches() {
     const SAVE: &str = "import sys, zarr
 store, out = zarr.open(sys.argv[1], mode='r'), sys.argv[2]
 for name, array in store['data'].arrays():

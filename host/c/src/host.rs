@@ -1,0 +1,154 @@
+//! Hosts, plugins, datasets and recipes.
+
+use std::ffi::c_char;
+use std::path::Path;
+
+use tensormill::{Dataset, Host, Limits, Plugin, Recipe, Result};
+
+use crate::status::{TensormillStatus, bytes, call, given, make, string};
+
+/// Plugins, limits and threads. A null one stands for the defaults.
+#[derive(Default)]
+pub struct TensormillHost {
+    host: Host,
+    limits: Limits,
+}
+
+pub fn or_default(host: Option<&TensormillHost>) -> Host {
+    host.map_or_else(Host::new, |it| it.host.clone())
+}
+
+fn change(
+    host: Option<&mut TensormillHost>,
+    change: impl FnOnce(Host, &mut Limits) -> Result<Host>,
+) -> TensormillStatus {
+    call(|| {
+        let TensormillHost { host, limits } = given(host, "host")?;
+        *host = change(host.clone(), limits)?;
+        Ok(())
+    })
+}
+
+/// Makes a host with the built-in components and the default limits.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensormill_host_new(out: *mut *mut TensormillHost) -> TensormillStatus {
+    make(out, || Ok(TensormillHost::default()))
+}
+
+/// Sets a limit on plugins, such as "time" to "30s" or "memory" to "4GB".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensormill_host_set_limit(
+    host: Option<&mut TensormillHost>,
+    name: *const c_char,
+    value: *const c_char,
+) -> TensormillStatus {
+    change(host, |host, limits| {
+        limits.set(&string(name, "name")?, &string(value, "value")?)?;
+        Ok(host.limits(*limits))
+    })
+}
+
+/// Sets how many threads may read and prefetch. With 1, all work is done on the caller's.
+#[unsafe(no_mangle)]
+pub extern "C" fn tensormill_host_set_threads(
+    host: Option<&mut TensormillHost>,
+    threads: usize,
+) -> TensormillStatus {
+    change(host, |host, _| Ok(host.threads(threads)))
+}
+
+/// Lets recipes use a plugin's file, or each one in a folder, by its name without ".wasm".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensormill_host_add_plugins(
+    host: Option<&mut TensormillHost>,
+    path: *const c_char,
+) -> TensormillStatus {
+    change(host, |host, limits| {
+        let path = string(path, "path")?;
+        Ok(match Path::new(&path).is_dir() {
+            true => Plugin::from_folder(path, limits)?.into_iter().fold(host, Host::plugin),
+            false => host.plugin(Plugin::from_file_within(path, limits)?),
+        })
+    })
+}
+
+/// Lets recipes use a plugin in memory by `name`. The bytes are copied.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensormill_host_add_plugin_bytes(
+    host: Option<&mut TensormillHost>,
+    name: *const c_char,
+    data: *const u8,
+    len: usize,
+) -> TensormillStatus {
+    change(host, |host, _| {
+        Ok(host.plugin(Plugin::from_bytes(&string(name, "name")?, bytes(data, len)?)?))
+    })
+}
+
+/// Puts a plugin's file in a built-in's place, or in the role "sampler" or "statistics".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensormill_host_replace(
+    host: Option<&mut TensormillHost>,
+    role: *const c_char,
+    path: *const c_char,
+) -> TensormillStatus {
+    change(host, |host, limits| {
+        host.replace(
+            &string(role, "role")?,
+            Plugin::from_file_within(string(path, "path")?, limits)?,
+        )
+    })
+}
+
+/// Frees a host.
+#[unsafe(no_mangle)]
+pub extern "C" fn tensormill_host_free(_host: Option<Box<TensormillHost>>) {}
+
+/// Fields over the same frames, cut into episodes.
+pub struct TensormillDataset(pub Dataset);
+
+/// Opens a Zarr store, an npz file or a folder of npy files.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensormill_dataset_open(
+    path: *const c_char,
+    out: *mut *mut TensormillDataset,
+) -> TensormillStatus {
+    make(out, || tensormill::open(string(path, "path")?).map(TensormillDataset))
+}
+
+/// Makes the small synthetic dataset of `tensormill demo`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensormill_dataset_demo(
+    out: *mut *mut TensormillDataset,
+) -> TensormillStatus {
+    make(out, || tensormill::demo_dataset().map(TensormillDataset))
+}
+
+/// Frees a dataset.
+#[unsafe(no_mangle)]
+pub extern "C" fn tensormill_dataset_free(_dataset: Option<Box<TensormillDataset>>) {}
+
+/// How a dataset becomes batches.
+pub struct TensormillRecipe(pub Recipe);
+
+/// Reads a recipe from a TOML file.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensormill_recipe_read(
+    path: *const c_char,
+    out: *mut *mut TensormillRecipe,
+) -> TensormillStatus {
+    make(out, || tensormill::read_recipe(string(path, "path")?).map(TensormillRecipe))
+}
+
+/// Reads a recipe from TOML text. Its plugins' paths are relative to the current folder.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensormill_recipe_parse(
+    text: *const c_char,
+    out: *mut *mut TensormillRecipe,
+) -> TensormillStatus {
+    make(out, || Recipe::parse("recipe", string(text, "text")?.as_bytes()).map(TensormillRecipe))
+}
+
+/// Frees a recipe.
+#[unsafe(no_mangle)]
+pub extern "C" fn tensormill_recipe_free(_recipe: Option<Box<TensormillRecipe>>) {}

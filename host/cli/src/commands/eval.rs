@@ -1,0 +1,103 @@
+//! `tensormill eval`.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::{Map, Value, json};
+use tensormill::{Host, Limits, Plugin};
+use tensormill_eval::{Case, Evaluator, Outcome, Report, Suite};
+
+use super::compile::Compiler;
+use crate::Verdict;
+use crate::terminal::Terminal;
+
+#[derive(Args)]
+pub struct Eval {
+    /// The plugin
+    #[arg(value_name = "PLUGIN.wasm")]
+    plugin: PathBuf,
+    /// Cases with datasets, expected outputs and budgets [default: the contract, on demo data]
+    #[arg(long, value_name = "FILE")]
+    suite: Option<PathBuf>,
+    /// Record the plugin's outputs and digests as what the suite expects
+    #[arg(long, requires = "suite")]
+    update: bool,
+    /// Without a suite: the plugin's configuration
+    #[arg(long, value_name = "JSON", conflicts_with = "suite", value_parser = object)]
+    config: Option<Map<String, Value>>,
+    /// Without a suite: the dataset to run on
+    #[arg(long, conflicts_with = "suite")]
+    dataset: Option<PathBuf>,
+    /// Without a suite: the recipe whose batches reach the plugin
+    #[arg(long, value_name = "FILE", conflicts_with = "suite")]
+    recipe: Option<PathBuf>,
+    /// Also write the report as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Also write the report as Markdown
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
+    /// The cap on the time that compiling may take
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = |text: &str| limit("time", text).map(|it| it.time))]
+    compile_time: Duration,
+    /// The cap on the memory that compiling may take
+    #[arg(long, value_name = "SIZE", default_value = "2GB", value_parser = |text: &str| limit("memory", text).map(|it| it.memory))]
+    compile_memory: u64,
+}
+
+impl Eval {
+    pub fn run(
+        self,
+        host: &Host,
+        limits: &Limits,
+        relaunch: &[OsString],
+        terminal: &Terminal,
+    ) -> Result<Verdict> {
+        let mut case = Case::default();
+        (case.config, case.dataset, case.recipe) =
+            (self.config.unwrap_or_default(), self.dataset, self.recipe);
+        let suite = self.suite.as_deref().map_or(Ok(Suite::of(case)), Suite::read)?;
+
+        // Nothing that a stranger's plugin compiles to outlives the run, or meets another's.
+        let folder = tempfile::tempdir()?;
+        let cache = &folder.path().join("compiled");
+        let host = &host.clone().cache(Some(cache.clone()));
+        let compiler =
+            Compiler { relaunch, cache, time: self.compile_time, memory: self.compile_memory };
+        let load = &|path: &Path| {
+            let plugin = Plugin::from_file_within(path, limits)?;
+            compiler.compile(&plugin)?;
+            Ok(host.compile(&plugin).map(|()| plugin)?)
+        };
+        let report =
+            Evaluator { host, load, update: self.update }.evaluate(&self.plugin, &suite)?;
+
+        let formats: [(_, fn(&Report) -> String); 2] =
+            [(self.junit, Report::to_junit), (self.markdown, Report::to_markdown)];
+        for (path, format) in formats {
+            if let Some(path) = path {
+                tensormill::write_atomically(path, |out| {
+                    out.write_all(format(&report).as_bytes())
+                })?;
+            }
+        }
+        let has_passed = report.count(Outcome::Failed) == 0;
+        let mut json = json!(report);
+        json["passed"] = has_passed.into();
+        terminal.report(&json, || report.to_text())?;
+        Ok(if has_passed { Verdict::Fine } else { Verdict::Faults })
+    }
+}
+
+fn object(text: &str) -> serde_json::Result<Map<String, Value>> {
+    serde_json::from_str(text)
+}
+
+fn limit(name: &str, text: &str) -> tensormill::Result<Limits> {
+    let mut limits = Limits::default();
+    limits.set(name, text).map(|()| limits)
+}

@@ -1,0 +1,10 @@
+//! The `tensormill` program, as a user runs it.
+
+#![allow(clippy::unwrap_used)]
+
+mod bad_input;
+mod eval;
+mod fetch;
+mod hosts;
+mod reports;
+mod support;

@@ -1,0 +1,5 @@
+//! What each role promises, whatever the plugin is for.
+
+pub mod sampler;
+pub mod statistics;
+pub mod transform;

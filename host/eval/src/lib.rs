@@ -1,0 +1,64 @@
+//! Checks a plugin against its contract and a suite. `docs/eval.md` lists the checks.
+
+mod case;
+mod compare;
+mod contract;
+mod report;
+mod suite;
+
+use std::path::Path;
+
+use anyhow::Result;
+use tensormill::{Host, Interface, Plugin};
+
+pub use report::{Check, Outcome, Report};
+pub use suite::{Case, Suite};
+
+use case::Trial;
+use report::Checks;
+
+/// What an evaluation runs on.
+pub struct Evaluator<'a> {
+    /// The limits, and any other plugins.
+    pub host: &'a Host,
+    /// Reads and compiles a plugin that is not trusted.
+    pub load: &'a dyn Fn(&Path) -> Result<Plugin>,
+    /// Whether to record what the plugin gives, and not compare it.
+    pub update: bool,
+}
+
+impl Evaluator<'_> {
+    /// A fault of the plugin's is in the report. Only a fault in the suite or its data is an error.
+    pub fn evaluate(&self, path: &Path, suite: &Suite) -> Result<Report> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into();
+        let mut report = Report { plugin: name, sha256: None, checks: Vec::new() };
+        let mut checks = Checks::new(&mut report.checks, "plugin");
+        let Some(plugin) = checks.needs("loads", || (self.load)(path))? else {
+            return Ok(report);
+        };
+        report.sha256 = Some(plugin.sha256().into());
+
+        // One thread, so that fuel is repeatable.
+        let host = &self.host.clone().threads(1);
+        let interfaces = plugin.manifest().interfaces();
+        if interfaces.contains(&Interface::Sampler) {
+            let host = host.clone().replace("sampler", plugin.clone())?;
+            contract::sampler::check(&host, &mut Checks::new(&mut report.checks, "sampler"))?;
+        }
+        if interfaces.contains(&Interface::Statistics) {
+            let host = host.clone().replace("statistics", plugin.clone())?;
+            contract::statistics::check(&host, &mut Checks::new(&mut report.checks, "statistics"))?;
+        }
+
+        let mut digests = Vec::new();
+        for case in &suite.cases {
+            let mut checks = Checks::new(&mut report.checks, &case.name);
+            let trial = Trial::new(case, suite, host)?;
+            digests.push(trial.run(&plugin, self, &mut checks)?);
+        }
+        if self.update {
+            suite.record_digests(&digests)?;
+        }
+        Ok(report)
+    }
+}
