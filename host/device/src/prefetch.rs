@@ -1,10 +1,14 @@
 //! Working ahead of a consumer, in order, within a budget of bytes.
 
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
-use tensormill_core::{Error, Result};
+use tensormill_core::{Error, Observer, Result};
+
+/// How often a waiting consumer asks whether to give up.
+const PATIENCE: Duration = Duration::from_millis(20);
 
 type Work<Job, T> = Arc<dyn Fn(Job) -> Result<T> + Send + Sync>;
 
@@ -20,6 +24,7 @@ pub struct Prefetch<Jobs: Iterator, T> {
     sent: usize,
     received: usize,
     process: u32,
+    observer: Option<Arc<dyn Observer>>,
 }
 
 struct Lane<Job, T> {
@@ -42,7 +47,15 @@ impl<Jobs: Iterator<Item: Send + 'static>, T: Send + 'static> Prefetch<Jobs, T> 
         let most_pending = (budget_bytes / result_bytes.max(1)).min(threads.saturating_mul(2));
         let workers = if threads > 1 { threads.min(most_pending) } else { 0 };
         let lanes = (0..workers).map_while(|_| Lane::spawn(work.clone())).collect();
-        Self { jobs, work, lanes, most_pending, sent: 0, received: 0, process: std::process::id() }
+        let process = std::process::id();
+        Self { jobs, work, lanes, most_pending, sent: 0, received: 0, process, observer: None }
+    }
+
+    /// Lets an observer cancel a wait. It is asked on the consumer's thread, which may be the only
+    /// one that hears of Ctrl-C.
+    pub fn observer(mut self, observer: Arc<dyn Observer>) -> Self {
+        self.observer = Some(observer);
+        self
     }
 }
 
@@ -63,6 +76,18 @@ impl<Jobs: Iterator, T> Prefetch<Jobs, T> {
             let _ = self.lanes[self.sent % self.lanes.len()].jobs.send(job);
             self.sent += 1;
         }
+    }
+
+    fn wait(&self) -> Result<T> {
+        let results = &self.lanes[self.received % self.lanes.len()].results;
+        while !self.observer.as_ref().is_some_and(|observer| observer.is_cancelled()) {
+            match results.recv_timeout(PATIENCE) {
+                Ok(result) => return result,
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(_) => return Err(Error::usage("a prefetching thread has failed")),
+            }
+        }
+        Err(Error::Cancelled)
     }
 
     fn has_forked(&self) -> bool {
@@ -86,10 +111,10 @@ impl<Jobs: Iterator, T> Iterator for Prefetch<Jobs, T> {
         if self.received == self.sent {
             return None;
         }
-        let result = self.lanes[self.received % self.lanes.len()].results.recv();
+        let result = self.wait();
         self.received += 1;
         self.fill();
-        Some(result.unwrap_or_else(|_| Err(Error::usage("a prefetching thread has failed"))))
+        Some(result)
     }
 }
 
@@ -107,7 +132,6 @@ impl<Jobs: Iterator, T> Drop for Prefetch<Jobs, T> {
 #[cfg(test)]
 mod tests {
     use std::cell::Cell;
-    use std::time::Duration;
 
     use super::*;
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tensormill_core::component::Outline;
 use tensormill_core::pipeline::{Pipeline, Share, Ticket, Tickets};
 use tensormill_core::recipe::{Part, Recipe};
-use tensormill_core::{Batch, Dataset, Device, Error, FieldSchema, Result, Summary};
+use tensormill_core::{Batch, Dataset, Device, Error, FieldSchema, Observer, Result, Summary};
 use tensormill_device::{Cpu, Prefetch};
 
 use crate::resolve::Native;
@@ -21,6 +21,7 @@ pub struct Loader<D: Device = Cpu> {
     pipeline: Arc<Pipeline<D>>,
     threads: usize,
     prefetch_bytes: usize,
+    observer: Arc<dyn Observer>,
 }
 
 /// Options for a [`Loader`] that are no part of its recipe.
@@ -93,6 +94,7 @@ impl<'a> LoaderBuilder<'a> {
             pipeline: Arc::new(pipeline),
             threads: host.threads,
             prefetch_bytes: host.prefetch_bytes,
+            observer: host.policy.observer,
         })
     }
 }
@@ -172,8 +174,9 @@ impl<D: Device> Loader<D> {
         let threads = if bytes >= worthwhile { self.threads } else { 1 };
         let tickets = pipeline.plan_epoch(epoch, batch);
         let work = Arc::new(move |ticket: Result<Ticket>| pipeline.execute(ticket?));
+        let source = Prefetch::new(tickets, work, threads, bytes, self.prefetch_bytes);
         Batches {
-            source: Some(Prefetch::new(tickets, work, threads, bytes, self.prefetch_bytes)),
+            source: Some(source.observer(self.observer.clone())),
             position: Checkpoint { epoch, batch, fingerprint: self.fingerprint().into() },
             total: self.batches(),
         }
@@ -182,7 +185,7 @@ impl<D: Device> Loader<D> {
 
 impl<D: Device> Clone for Loader<D> {
     fn clone(&self) -> Self {
-        Self { pipeline: self.pipeline.clone(), ..*self }
+        Self { pipeline: self.pipeline.clone(), observer: self.observer.clone(), ..*self }
     }
 }
 

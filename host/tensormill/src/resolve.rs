@@ -90,6 +90,7 @@ impl Environment for Native<'_> {
         work: Work,
     ) -> Box<dyn Iterator<Item = Result<Tensor>>> {
         let threads = self.0.threads.min(count);
-        Box::new(Prefetch::new(0..count, work, threads, piece_bytes, self.0.prefetch_bytes))
+        let pieces = Prefetch::new(0..count, work, threads, piece_bytes, self.0.prefetch_bytes);
+        Box::new(pieces.observer(self.0.policy.observer.clone()))
     }
 }
