@@ -1,5 +1,6 @@
 //! Batches, epoch by epoch.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -102,11 +103,17 @@ impl<'a> LoaderBuilder<'a> {
 impl<D: Device> Loader<D> {
     /// The batches of one epoch.
     pub fn epoch(&self, epoch: u64) -> Batches<D> {
-        self.batches_from(epoch, 0)
+        self.batches_from(epoch, 0, 1)
     }
 
     /// The rest of the epoch in which a checkpoint was taken, on any rank.
     pub fn resume(&self, checkpoint: &Checkpoint) -> Result<Batches<D>> {
+        self.resume_every(checkpoint, NonZeroU64::MIN)
+    }
+
+    /// Like [`resume`](Self::resume), but makes only every `stride`th batch, so that several
+    /// processes can take turns at one rank's epoch.
+    pub fn resume_every(&self, checkpoint: &Checkpoint, stride: NonZeroU64) -> Result<Batches<D>> {
         let Checkpoint { epoch, batch, ref fingerprint } = *checkpoint;
         if fingerprint != self.fingerprint() {
             return Err(Error::usage(format!(
@@ -119,7 +126,7 @@ impl<D: Device> Loader<D> {
             let batches = self.batches();
             return Err(Error::usage(format!("cannot resume at batch {batch} of {batches}")));
         }
-        Ok(self.batches_from(epoch, batch))
+        Ok(self.batches_from(epoch, batch, stride.get()))
     }
 
     /// One batch of the windows at these indexes, unshuffled. Only random steps need the epoch.
@@ -162,7 +169,7 @@ impl<D: Device> Loader<D> {
         Frozen { recipe: self.pipeline.recipe().clone(), chain: self.pipeline.chain().clone() }
     }
 
-    fn batches_from(&self, epoch: u64, batch: u64) -> Batches<D> {
+    fn batches_from(&self, epoch: u64, batch: u64, stride: u64) -> Batches<D> {
         let pipeline = self.pipeline.clone();
         let samples = self.outline().samples.min(pipeline.recipe().batch_size.into()) as usize;
         let sample_bytes = self.schema().iter().map(FieldSchema::sample_bytes);
@@ -172,12 +179,13 @@ impl<D: Device> Loader<D> {
             false => WORTH_PREFETCHING_BYTES,
         };
         let threads = if bytes >= worthwhile { self.threads } else { 1 };
-        let tickets = pipeline.plan_epoch(epoch, batch);
+        let tickets = pipeline.plan_epoch(epoch, batch).every(stride);
         let work = Arc::new(move |ticket: Result<Ticket>| pipeline.execute(ticket?));
         let source = Prefetch::new(tickets, work, threads, bytes, self.prefetch_bytes);
         Batches {
             source: Some(source.observer(self.observer.clone())),
             position: Checkpoint { epoch, batch, fingerprint: self.fingerprint().into() },
+            stride,
             total: self.batches(),
         }
     }
@@ -205,6 +213,7 @@ pub struct Batches<D: Device = Cpu> {
     /// Gone after an error or the last batch, and its threads with it.
     source: Option<Prefetch<Tickets, Batch<D::Tensor>>>,
     position: Checkpoint,
+    stride: u64,
     total: u64,
 }
 
@@ -221,7 +230,7 @@ impl<D: Device> Iterator for Batches<D> {
     fn next(&mut self) -> Option<Self::Item> {
         let next = self.source.as_mut()?.next();
         match next {
-            Some(Ok(_)) => self.position.batch += 1,
+            Some(Ok(_)) => self.position.batch += self.stride.min(self.total - self.position.batch),
             _ => self.source = None,
         }
         next

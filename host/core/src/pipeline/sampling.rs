@@ -205,12 +205,20 @@ pub struct Tickets {
     unplanned: Range<u64>,
     /// What is planned, but not handed out yet.
     rest: Option<Ticket>,
+    /// The samples to pass over after each ticket.
+    gap: u64,
 }
 
 impl Tickets {
     pub(super) fn new(sampling: Arc<Sampling>, epoch: u64, first_batch: u64) -> Self {
         let unplanned = first_batch.saturating_mul(sampling.batch_size)..sampling.outline.samples;
-        Self { sampling, planner: None, epoch, unplanned, rest: None }
+        Self { sampling, planner: None, epoch, unplanned, rest: None, gap: 0 }
+    }
+
+    /// Hands out the next ticket, and then only every `stride`th.
+    pub fn every(mut self, stride: u64) -> Self {
+        self.gap = stride.saturating_sub(1).saturating_mul(self.sampling.batch_size);
+        self
     }
 
     fn plan_ahead(&mut self) -> Result<Ticket> {
@@ -235,10 +243,12 @@ impl Iterator for Tickets {
         };
         Some(planned.map(|mut ticket| {
             let cut = ticket.samples.start.saturating_add(self.sampling.batch_size as usize);
-            if cut < ticket.samples.end {
-                self.rest = Some(Ticket { samples: cut..ticket.samples.end, ..ticket.clone() });
-                ticket.samples.end = cut;
+            let (next, end) = (self.gap.saturating_add(cut as u64), ticket.samples.end);
+            match next.checked_sub(end as u64) {
+                Some(beyond) => self.unplanned.start = self.unplanned.start.saturating_add(beyond),
+                None => self.rest = Some(Ticket { samples: next as usize..end, ..ticket.clone() }),
             }
+            ticket.samples.end = cut.min(end);
             ticket
         }))
     }
