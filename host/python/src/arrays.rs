@@ -1,0 +1,125 @@
+//! Tensors as NumPy arrays, and back.
+
+use std::ffi::c_int;
+use std::ptr::null_mut;
+
+use numpy::npyffi::{NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, get_type_object, npy_intp};
+use numpy::prelude::*;
+use numpy::{PyArrayDescr, PyUntypedArray};
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+use tensormill::{DType, Error, FieldSchema, Tensor, text};
+
+use crate::errors::{OrRaise, UsageError, exception};
+
+const HELPERS: &str = "tensormill._arrays";
+/// NumPy's own limit before version 2.
+const MOST_AXES: usize = 32;
+
+/// The base of an array, which frees its elements when the last view of them is gone.
+#[pyclass(frozen, module = "tensormill._native")]
+struct Memory {
+    _bytes: Vec<u8>,
+}
+
+/// A field's name and type as Python objects, made once and not for every batch.
+pub struct Column {
+    pub name: String,
+    pub key: Py<PyString>,
+    dtype: DType,
+    descriptor: Py<PyArrayDescr>,
+}
+
+impl Column {
+    pub fn new(py: Python<'_>, name: &str, dtype: DType) -> PyResult<Self> {
+        let descriptor = py.import(HELPERS)?.call_method1("dtype_named", (dtype.name(),))?;
+        let (key, descriptor) = (PyString::intern(py, name).unbind(), descriptor.cast_into()?);
+        Ok(Self { name: name.into(), key, dtype, descriptor: descriptor.unbind() })
+    }
+
+    pub fn all(py: Python<'_>, schema: &[FieldSchema]) -> PyResult<Vec<Self>> {
+        schema.iter().map(|field| Self::new(py, &field.name, field.dtype)).collect()
+    }
+
+    /// Hands a tensor's memory over to a writable array.
+    #[allow(unsafe_code)]
+    pub fn array<'py>(&self, py: Python<'py>, tensor: Tensor) -> PyResult<Bound<'py, PyAny>> {
+        let (mut shape, axes) = ([0; MOST_AXES], tensor.shape().len());
+        if axes > MOST_AXES || tensor.dtype() != self.dtype {
+            let (name, dtype) = (text::printable(&self.name), self.dtype);
+            let cause = format!("field '{name}' is {tensor:?}, which makes no {dtype} array");
+            return Err(UsageError::new_err(cause));
+        }
+        shape.iter_mut().zip(tensor.shape()).for_each(|(to, &len)| *to = len as npy_intp);
+        let mut bytes = tensor.into_bytes();
+        let elements = bytes.as_mut_ptr();
+        let memory = Bound::new(py, Memory { _bytes: bytes })?;
+        // SAFETY: `elements` holds a C-order array of this shape and type, and lives as long as
+        // `memory`, which never touches it. Both calls steal the reference that they are given.
+        unsafe {
+            let array = PY_ARRAY_API.PyArray_NewFromDescr(
+                py,
+                get_type_object(py, NpyTypes::PyArray_Type),
+                self.descriptor.clone_ref(py).into_ptr().cast(),
+                axes as c_int,
+                shape.as_mut_ptr(),
+                null_mut(),
+                elements.cast(),
+                NPY_ARRAY_WRITEABLE,
+                null_mut(),
+            );
+            let array = Bound::from_owned_ptr_or_err(py, array)?;
+            match PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_ptr().cast(), memory.into_ptr()) {
+                0 => Ok(array),
+                _ => Err(PyErr::fetch(py)),
+            }
+        }
+    }
+
+    /// Copies anything array-like into a tensor of this column's type.
+    pub fn tensor(&self, value: &Bound<'_, PyAny>) -> PyResult<Tensor> {
+        self.copy_if_clean(value).unwrap_or_else(|| {
+            let arguments = (&self.key, value, &self.descriptor);
+            let clean = value.py().import(HELPERS)?.call_method1("cleaned", arguments)?;
+            let unclean = || Err(UsageError::new_err("NumPy did not convert the array"));
+            self.copy_if_clean(&clean).unwrap_or_else(unclean)
+        })
+    }
+
+    #[allow(unsafe_code)]
+    fn copy_if_clean(&self, value: &Bound<'_, PyAny>) -> Option<PyResult<Tensor>> {
+        let array = value.cast::<PyUntypedArray>().ok()?;
+        if !array.is_c_contiguous() || !array.dtype().is_equiv_to(self.descriptor.bind(value.py()))
+        {
+            return None;
+        }
+        let (mut bytes, len) = (Vec::new(), array.len() * self.dtype.size());
+        if bytes.try_reserve_exact(len).is_err() {
+            return Some(Err(exception(out_of_memory(len as u64))));
+        }
+        if len > 0 {
+            // SAFETY: a contiguous array has `len` bytes at `data`, and the GIL keeps them there.
+            bytes.extend_from_slice(unsafe {
+                std::slice::from_raw_parts((*array.as_array_ptr()).data.cast::<u8>(), len)
+            });
+        }
+        Some(Tensor::from_bytes(self.dtype, array.shape().into(), bytes).or_raise())
+    }
+}
+
+/// Copies anything array-like into a tensor of the type that it has.
+pub fn tensor_of(name: &str, value: &Bound<'_, PyAny>) -> PyResult<Tensor> {
+    let py = value.py();
+    let array = py.import(HELPERS)?.call_method1("as_numbers", (name, value))?;
+    let dtype: String = array.getattr("dtype")?.getattr("name")?.extract()?;
+    let unknown = |_| {
+        let name = text::printable(name);
+        UsageError::new_err(format!("field '{name}' holds {dtype}, which is not supported"))
+    };
+    let dtype = serde_json::from_value(dtype.as_str().into()).map_err(unknown)?;
+    Column::new(py, name, dtype)?.tensor(&array)
+}
+
+pub fn out_of_memory(bytes: u64) -> Error {
+    Error::Memory(format!("cannot allocate {}", text::bytes(bytes)))
+}

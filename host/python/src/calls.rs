@@ -1,0 +1,112 @@
+//! Calls into Tensormill that let other threads run, answer Ctrl-C and pass on warnings.
+
+use std::cell::{Cell, RefCell};
+use std::io::Write;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use pyo3::prelude::*;
+use tensormill::{Error, Observer, Result, text};
+
+use crate::errors::OrRaise;
+
+/// Looking for signals takes the GIL, which a busy thread gives up only after some milliseconds.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// The id of this process while a call unwinds from a signal, and otherwise 0. Prefetching threads
+/// hear of no signal themselves. A flag would stay up for ever in a child that forked meanwhile.
+static INTERRUPTED_PROCESS: AtomicU32 = AtomicU32::new(0);
+
+thread_local! {
+    static CALL: Cell<Call> = const { Cell::new(Call::None) };
+    static NEWS: RefCell<News> = RefCell::default();
+}
+
+#[derive(Clone, Copy)]
+enum Call {
+    /// As on every prefetching thread.
+    None,
+    Begun,
+    Polled(Instant),
+    Interrupted,
+}
+
+/// What a call has to raise once it is back in Python.
+#[derive(Default)]
+struct News {
+    interruption: Option<PyErr>,
+    warnings: Vec<String>,
+}
+
+/// Runs work without the GIL.
+pub fn long<T: Send>(py: Python<'_>, mut work: impl FnMut() -> Result<T> + Send) -> PyResult<T> {
+    let result = watched(|| py.detach(&mut work));
+    for warning in NEWS.with_borrow_mut(|news| std::mem::take(&mut news.warnings)) {
+        py.import("tensormill.errors")?.call_method1("_warn", (warning,))?;
+    }
+    result
+}
+
+/// Runs work that should be over sooner than the GIL could change hands. If it is not, other
+/// threads get a turn at each poll.
+pub fn brief<T>(work: impl FnMut() -> Result<T>) -> PyResult<T> {
+    watched(work)
+}
+
+fn watched<T>(mut work: impl FnMut() -> Result<T>) -> PyResult<T> {
+    loop {
+        // A signal handler may call in while another call is under way.
+        let outer = CALL.replace(Call::Begun);
+        let result = work();
+        if let Call::Interrupted = CALL.replace(outer) {
+            INTERRUPTED_PROCESS.store(0, Relaxed);
+            if let Some(interruption) = NEWS.with_borrow_mut(|news| news.interruption.take()) {
+                return Err(interruption);
+            }
+        }
+        // An interruption of another call stops this one's prefetching threads too.
+        if !matches!(result, Err(Error::Cancelled)) {
+            return result.or_raise();
+        }
+    }
+}
+
+fn poll() -> Call {
+    let signals = Python::try_attach(|py| {
+        py.detach(|| ());
+        py.check_signals()
+    });
+    let Some(Err(interruption)) = signals else { return Call::Polled(Instant::now()) };
+    NEWS.with_borrow_mut(|news| news.interruption = Some(interruption));
+    INTERRUPTED_PROCESS.store(std::process::id(), Relaxed);
+    Call::Interrupted
+}
+
+/// The observer of every host.
+pub struct Interpreter;
+
+impl Observer for Interpreter {
+    fn warn(&self, message: &str) {
+        NEWS.with_borrow_mut(|news| news.warnings.push(text::printable(message).into()));
+    }
+
+    /// This runs on the plugin's own stack, which is no place for Python code.
+    fn log(&self, plugin: &str, message: &str) {
+        let line = format!("[{plugin}] {message}");
+        let _ = writeln!(std::io::stderr(), "{}", text::printable(&line));
+    }
+
+    fn is_cancelled(&self) -> bool {
+        let call = match CALL.get() {
+            Call::None => {
+                let process = INTERRUPTED_PROCESS.load(Relaxed);
+                return process != 0 && process == std::process::id();
+            }
+            Call::Begun => Call::Polled(Instant::now()),
+            Call::Polled(at) if at.elapsed() >= POLL_INTERVAL => poll(),
+            unchanged => unchanged,
+        };
+        CALL.set(call);
+        matches!(call, Call::Interrupted)
+    }
+}

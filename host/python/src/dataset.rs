@@ -1,0 +1,112 @@
+//! Datasets, stored or in memory.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use tensormill::{Download, Error, Field, Observer, Result, StatisticsOptions, Tensor};
+
+use crate::arrays::{Column, out_of_memory, tensor_of};
+use crate::calls::{self, Interpreter};
+use crate::errors::OrRaise;
+use crate::host::Host;
+use crate::recipe::{from_json, to_json};
+
+/// A field is read in pieces of about this size, between which Ctrl-C is heard.
+const PIECE_BYTES: u64 = 16 << 20;
+
+#[pyclass(frozen, module = "tensormill._native")]
+pub struct Dataset(pub tensormill::Dataset);
+
+#[pymethods]
+impl Dataset {
+    #[staticmethod]
+    fn open(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        calls::long(py, || tensormill::open(&path)).map(Self)
+    }
+
+    #[staticmethod]
+    fn from_arrays(
+        arrays: BTreeMap<String, Bound<'_, PyAny>>,
+        episode_ends: Option<Vec<u64>>,
+    ) -> PyResult<Self> {
+        let tensors = arrays.iter().map(|(name, array)| Ok((name, tensor_of(name, array)?)));
+        let tensors = tensors.collect::<PyResult<Vec<_>>>()?;
+        let dataset = tensormill::Dataset::from_tensors(tensors, episode_ends).or_raise()?;
+        // Unlike a store's, each of these fields was asked for, so a fault in any is an error.
+        dataset.select(arrays.keys().map(String::as_str)).map(Self).or_raise()
+    }
+
+    #[staticmethod]
+    fn demo() -> PyResult<Self> {
+        tensormill::demo_dataset().map(Self).or_raise()
+    }
+
+    fn frames(&self) -> u64 {
+        self.0.frames()
+    }
+
+    fn episode_ends(&self) -> Vec<u64> {
+        self.0.episode_ends()
+    }
+
+    fn schema(&self) -> PyResult<String> {
+        to_json(&Vec::from_iter(self.0.fields().map(Field::schema)))
+    }
+
+    fn read<'py>(&self, py: Python<'py>, name: &str, host: &Host) -> PyResult<Bound<'py, PyAny>> {
+        let field = self.0.field(name).or_raise()?;
+        let column = Column::new(py, name, field.dtype())?;
+        let tensor = calls::long(py, || {
+            // A field of another length than the dataset's can still be read by itself.
+            self.0.select([name]).map_or(Ok(()), |alone| host.0.look_over(&alone))?;
+            read_in_pieces(field)
+        });
+        column.array(py, tensor?)
+    }
+
+    fn statistics(
+        &self,
+        py: Python<'_>,
+        field: &str,
+        quantiles: Vec<f64>,
+        episodes: &str,
+        mask: Option<String>,
+        host: &Host,
+    ) -> PyResult<String> {
+        let mut options = StatisticsOptions::new().quantiles(quantiles);
+        (options.episodes, options.mask) = (from_json(episodes)?, mask);
+        to_json(&calls::long(py, || host.0.statistics(&self.0, field, &options))?)
+    }
+}
+
+fn read_in_pieces(field: &Field) -> Result<Tensor> {
+    let (frames, total) = (field.frames(), field.total_bytes());
+    if total <= PIECE_BYTES {
+        return field.read_all();
+    }
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(total as usize).map_err(|_| out_of_memory(total))?;
+    let piece = PIECE_BYTES.div_ceil(field.frame_bytes() as u64);
+    let piece = piece.next_multiple_of(field.reader().chunk_frames().clamp(1, frames));
+    for start in (0..frames).step_by(piece as usize) {
+        if Interpreter.is_cancelled() {
+            return Err(Error::Cancelled);
+        }
+        bytes.extend_from_slice(field.read(start..frames.min(start + piece))?.bytes());
+    }
+    Tensor::from_bytes(field.dtype(), field.schema().frames_shape(frames as usize), bytes)
+}
+
+#[pyfunction]
+pub fn fetch_pusht(
+    py: Python<'_>,
+    folder: PathBuf,
+    url: Option<&str>,
+    sha256: Option<&str>,
+    host: &Host,
+) -> PyResult<PathBuf> {
+    let download = url.into_iter().fold(Download::pusht(), Download::url);
+    let download = sha256.into_iter().fold(download, Download::sha256);
+    calls::long(py, || download.fetch(&folder, &host.0))
+}

@@ -1,0 +1,130 @@
+//! Frozen recipes.
+
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString};
+use tensormill::{Result, Tensors, text};
+
+use crate::arrays::Column;
+use crate::calls;
+use crate::dataset::Dataset;
+use crate::errors::{OrRaise, UsageError};
+use crate::host::Host;
+use crate::recipe::{Recipe, to_json};
+
+/// Up to this size, mapping fields takes a few microseconds.
+const BRIEF_BYTES: usize = 1 << 14;
+
+#[pyclass(frozen, module = "tensormill._native")]
+pub struct Frozen {
+    pub inner: tensormill::Frozen,
+    inputs: Vec<Column>,
+    outputs: Vec<Column>,
+}
+
+#[pymethods]
+impl Frozen {
+    #[staticmethod]
+    fn fit(py: Python<'_>, dataset: &Dataset, recipe: &Recipe, host: &Host) -> PyResult<Self> {
+        Self::new(py, calls::long(py, || tensormill::Frozen::fit(&dataset.0, &recipe.0, &host.0))?)
+    }
+
+    #[staticmethod]
+    fn load(py: Python<'_>, path: PathBuf, host: &Host) -> PyResult<Self> {
+        Self::new(py, calls::long(py, || tensormill::Frozen::load(&path, &host.0))?)
+    }
+
+    #[staticmethod]
+    fn from_bytes(py: Python<'_>, data: &[u8], host: &Host) -> PyResult<Self> {
+        let read = || tensormill::Frozen::from_bytes("frozen recipe in memory", data, &host.0);
+        Self::new(py, calls::long(py, read)?)
+    }
+
+    fn to_bytes(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        calls::long(py, || self.inner.to_bytes())
+    }
+
+    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        calls::long(py, || self.inner.save(&path))
+    }
+
+    fn recipe(&self) -> Recipe {
+        Recipe(self.inner.recipe().clone())
+    }
+
+    fn inputs(&self) -> PyResult<String> {
+        to_json(&self.inner.inputs())
+    }
+
+    fn outputs(&self) -> PyResult<String> {
+        to_json(&self.inner.outputs())
+    }
+
+    fn statistics(&self, field: &str) -> PyResult<Option<String>> {
+        self.inner.statistics(field).map(to_json).transpose()
+    }
+
+    fn normalize<'py>(&self, fields: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
+        self.map(fields, &self.inputs, &self.outputs, tensormill::Frozen::normalize)
+    }
+
+    fn denormalize<'py>(&self, fields: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
+        self.map(fields, &self.outputs, &self.inputs, tensormill::Frozen::denormalize)
+    }
+}
+
+impl Frozen {
+    pub fn new(py: Python<'_>, inner: tensormill::Frozen) -> PyResult<Self> {
+        let (inputs, outputs) =
+            (Column::all(py, inner.inputs())?, Column::all(py, inner.outputs())?);
+        Ok(Self { inner, inputs, outputs })
+    }
+
+    fn map<'py>(
+        &self,
+        fields: &Bound<'py, PyAny>,
+        from: &[Column],
+        to: &[Column],
+        apply: fn(&tensormill::Frozen, Tensors) -> Result<Tensors>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let py = fields.py();
+        let mut tensors = Tensors::new();
+        for (name, value) in as_dict(fields)? {
+            let column = find(from, name.cast::<PyString>()?.to_str()?)?;
+            tensors.insert(column.name.clone(), column.tensor(&value)?);
+        }
+        let bytes: usize = tensors.values().map(|tensor| tensor.bytes().len()).sum();
+        // No prefetching thread takes part, so the work is never run a second time.
+        let work = || apply(&self.inner, std::mem::take(&mut tensors));
+        let mapped = if bytes <= BRIEF_BYTES { calls::brief(work) } else { calls::long(py, work) };
+        let arrays = PyDict::new(py);
+        for (name, tensor) in mapped? {
+            let column = find(to, &name)?;
+            arrays.set_item(&column.key, column.array(py, tensor)?)?;
+        }
+        Ok(arrays)
+    }
+}
+
+fn as_dict<'py>(fields: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
+    if let Ok(dict) = fields.cast::<PyDict>() {
+        return Ok(dict.clone());
+    }
+    let unnamed = |_| UsageError::new_err("give each array its field's name: {\"state\": array}");
+    let dict = PyDict::new(fields.py());
+    dict.update(fields.cast().map_err(unnamed)?).map(|()| dict)
+}
+
+fn find<'a>(columns: &'a [Column], name: &str) -> PyResult<&'a Column> {
+    let unknown = || {
+        let hint = text::suggest(name, columns.iter().map(|column| column.name.as_str()));
+        tensormill::Error::usage(format!("the recipe has no field '{name}'; {hint}"))
+    };
+    columns.iter().find(|column| column.name == name).ok_or_else(unknown).or_raise()
+}
+
+#[pyfunction]
+pub fn is_frozen(path: PathBuf) -> bool {
+    tensormill::Frozen::is_frozen(path)
+}

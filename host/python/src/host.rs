@@ -1,0 +1,91 @@
+//! Plugins, and the settings that they run under.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use tensormill::Limits;
+
+use crate::calls::{self, Interpreter};
+use crate::errors::OrRaise;
+
+/// A WebAssembly component, read from a file and named after it.
+#[pyclass(frozen, module = "tensormill")]
+pub struct Plugin(tensormill::Plugin);
+
+#[pymethods]
+impl Plugin {
+    #[new]
+    fn new(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        calls::long(py, || tensormill::Plugin::from_file(&path)).map(Self)
+    }
+
+    /// A plugin from the bytes of its file.
+    #[staticmethod]
+    fn from_bytes(name: &str, data: &[u8]) -> PyResult<Self> {
+        tensormill::Plugin::from_bytes(name, data).map(Self).or_raise()
+    }
+
+    /// Its name in messages and recipes.
+    #[getter]
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    /// The SHA-256 of its file, in hexadecimal.
+    #[getter]
+    fn sha256(&self) -> &str {
+        self.0.sha256()
+    }
+
+    /// What it can be: a transform, statistics or a sampler.
+    #[getter]
+    fn interfaces(&self) -> Vec<&'static str> {
+        self.0.manifest().interfaces().into_iter().map(|interface| interface.name()).collect()
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (&str, &[u8]))> {
+        Ok((py.get_type::<Self>().getattr("from_bytes")?, (self.0.name(), self.0.bytes())))
+    }
+
+    fn __repr__(&self) -> String {
+        format!("{:?}", self.0)
+    }
+}
+
+#[pyclass(frozen, module = "tensormill._native")]
+pub struct Host(pub tensormill::Host);
+
+#[pymethods]
+impl Host {
+    #[new]
+    fn new(
+        threads: Option<usize>,
+        prefetch_bytes: Option<usize>,
+        strict: bool,
+        limits: BTreeMap<String, String>,
+        plugins: Vec<Py<Plugin>>,
+        components: BTreeMap<String, Py<Plugin>>,
+    ) -> PyResult<Self> {
+        let mut all_limits = Limits::default();
+        limits.iter().try_for_each(|(name, value)| all_limits.set(name, value)).or_raise()?;
+        let mut host = tensormill::Host::new()
+            .limits(all_limits)
+            .strict(strict)
+            .observer(Arc::new(Interpreter));
+        if let Some(threads) = threads {
+            host = host.threads(threads);
+        }
+        if let Some(prefetch_bytes) = prefetch_bytes {
+            host = host.prefetch_bytes(prefetch_bytes);
+        }
+        for plugin in plugins {
+            host = host.plugin(plugin.get().0.clone());
+        }
+        for (role, plugin) in components {
+            host = host.replace(&role, plugin.get().0.clone()).or_raise()?;
+        }
+        Ok(Self(host))
+    }
+}

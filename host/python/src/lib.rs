@@ -1,0 +1,42 @@
+//! `tensormill._native`: the Rust API, with NumPy arrays for tensors.
+//!
+//! The Python sources beside this crate check arguments and give it its public shape, and
+//! `_native.pyi` states its types. Recipes and statistics cross as JSON.
+
+mod arrays;
+mod calls;
+mod dataset;
+mod digest;
+mod errors;
+mod frozen;
+mod host;
+mod loader;
+mod recipe;
+
+use pyo3::prelude::*;
+
+#[pymodule(gil_used = true)]
+mod _native {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        dataset::{Dataset, fetch_pusht},
+        digest::Digest,
+        frozen::{Frozen, is_frozen},
+        host::{Host, Plugin},
+        loader::{Batches, Loader, Position},
+        recipe::Recipe,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the `tensormill` command, and returns its exit status.
+    #[pyfunction]
+    fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+        py.detach(|| tensormill_cli::run(arguments))
+    }
+}

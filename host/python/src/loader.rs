@@ -1,0 +1,244 @@
+//! Batches as dicts of arrays. `Batches::__next__` is all that runs between two of them.
+
+use std::num::NonZeroU64;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use tensormill::{Batch, Checkpoint, Result};
+
+use crate::arrays::Column;
+use crate::calls;
+use crate::dataset::Dataset;
+use crate::errors::{OrRaise, UsageError};
+use crate::frozen::Frozen;
+use crate::host::Host;
+use crate::recipe::{Recipe, to_json};
+
+/// Up to this size, gathering a batch takes a few microseconds.
+const BRIEF_BYTES: usize = 1 << 17;
+
+#[pyclass(frozen, module = "tensormill._native")]
+pub struct Loader {
+    inner: tensormill::Loader,
+    columns: Vec<Column>,
+    has_brief_batches: bool,
+}
+
+#[pymethods]
+impl Loader {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        dataset: &Dataset,
+        recipe: &Recipe,
+        fitted: Option<&Frozen>,
+        host: &Host,
+        part: &str,
+        share: (u64, u64),
+    ) -> PyResult<Self> {
+        let mut builder = tensormill::Loader::builder(&dataset.0, &recipe.0);
+        builder = builder.host(&host.0).part(part.parse().or_raise()?).rank(share.0, share.1);
+        if let Some(frozen) = fitted {
+            builder = builder.fitted(&frozen.inner);
+        }
+        let inner = calls::long(py, || builder.clone().build())?;
+        let sample_bytes = inner.schema().iter().map(|field| field.sample_bytes());
+        let bytes = sample_bytes.fold(0, usize::saturating_add);
+        let is_small = bytes.saturating_mul(recipe.0.batch_size as usize) <= BRIEF_BYTES;
+        let has_brief_batches = is_small && recipe.0.transforms.is_empty();
+        Ok(Self { columns: Column::all(py, inner.schema())?, inner, has_brief_batches })
+    }
+
+    #[getter]
+    fn batches(&self) -> u64 {
+        self.inner.batches()
+    }
+
+    #[getter]
+    fn samples(&self) -> u64 {
+        self.inner.outline().samples
+    }
+
+    #[getter]
+    fn windows(&self) -> u64 {
+        self.inner.outline().windows
+    }
+
+    #[getter]
+    fn episodes(&self) -> &[u64] {
+        &self.inner.outline().episodes
+    }
+
+    #[getter]
+    fn fingerprint(&self) -> &str {
+        self.inner.fingerprint()
+    }
+
+    fn schema(&self) -> PyResult<String> {
+        to_json(&self.inner.schema())
+    }
+
+    fn freeze(&self, py: Python<'_>) -> PyResult<Frozen> {
+        Frozen::new(py, self.inner.freeze())
+    }
+
+    /// The position of a checkpoint, if this loader can resume from it.
+    fn position(&self, epoch: u64, batch: u64, fingerprint: String) -> PyResult<Position> {
+        self.inner.resume(&Checkpoint { epoch, batch, fingerprint }).or_raise()?;
+        Ok(Position::new(epoch, batch))
+    }
+
+    /// Every `stride`th batch from a position on, which moves along with them.
+    fn iterate(this: Py<Self>, position: Py<Position>, stride: NonZeroU64) -> Batches {
+        Batches { loader: this, position, stride, source: Mutex::new(Source::Unopened) }
+    }
+
+    fn batch<'py>(
+        &self,
+        py: Python<'py>,
+        epoch: u64,
+        indexes: Vec<u64>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        self.arrays(py, calls::long(py, || self.inner.batch(epoch, &indexes))?)
+    }
+}
+
+impl Loader {
+    fn arrays<'py>(&self, py: Python<'py>, batch: Batch) -> PyResult<Bound<'py, PyDict>> {
+        let arrays = PyDict::new(py);
+        for (column, tensor) in self.columns.iter().zip(batch.into_tensors()) {
+            arrays.set_item(&column.key, column.array(py, tensor)?)?;
+        }
+        Ok(arrays)
+    }
+}
+
+/// How far a pass has come. It is apart from the iterator, so that a loader can keep it without
+/// keeping that iterator's threads, and a signal handler can read it in the middle of a batch.
+#[pyclass(frozen, module = "tensormill._native")]
+pub struct Position {
+    epoch: AtomicU64,
+    batch: AtomicU64,
+    is_under_way: AtomicBool,
+}
+
+#[pymethods]
+impl Position {
+    #[new]
+    fn new(epoch: u64, batch: u64) -> Self {
+        Self { epoch: epoch.into(), batch: batch.into(), is_under_way: false.into() }
+    }
+
+    #[getter]
+    fn epoch(&self) -> u64 {
+        self.epoch.load(Relaxed)
+    }
+
+    #[getter]
+    fn batch(&self) -> u64 {
+        self.batch.load(Relaxed)
+    }
+
+    /// Whether this pass has delivered a batch, and has not ended.
+    #[getter]
+    fn is_under_way(&self) -> bool {
+        self.is_under_way.load(Relaxed)
+    }
+
+    fn advance(&self, batches: u64) {
+        self.batch.store(self.batch().saturating_add(batches), Relaxed);
+        self.is_under_way.store(true, Relaxed);
+    }
+
+    fn end_epoch(&self) {
+        self.epoch.store(self.epoch().wrapping_add(1), Relaxed);
+        self.batch.store(0, Relaxed);
+        self.is_under_way.store(false, Relaxed);
+    }
+}
+
+#[pyclass(frozen, module = "tensormill._native")]
+pub struct Batches {
+    loader: Py<Loader>,
+    position: Py<Position>,
+    stride: NonZeroU64,
+    source: Mutex<Source>,
+}
+
+enum Source {
+    /// As at first, and after an error, so that an interrupted pass can go on.
+    Unopened,
+    Open {
+        batches: Box<tensormill::Batches>,
+        process: u32,
+    },
+    Ended,
+}
+
+#[pymethods]
+impl Batches {
+    fn __iter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let busy = |_| UsageError::new_err("this iterator is already making a batch");
+        let (mut source, loader) = (self.source.try_lock().map_err(busy)?, self.loader.get());
+        let source = &mut *source;
+        let batch = match source {
+            Source::Ended => return Ok(None),
+            Source::Open { .. } if loader.has_brief_batches => calls::brief(|| self.pull(source)),
+            // The first batch also pays for the epoch's order.
+            _ => calls::long(py, || self.pull(source)),
+        };
+        match batch {
+            Ok(Some(batch)) => {
+                let arrays =
+                    loader.arrays(py, batch).inspect_err(|_| *source = Source::Unopened)?;
+                self.position.get().advance(self.stride.get());
+                Ok(Some(arrays))
+            }
+            Ok(None) => {
+                *source = Source::Ended;
+                self.position.get().end_epoch();
+                Ok(None)
+            }
+            Err(error) => {
+                py.detach(|| *source = Source::Unopened);
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Batches {
+    fn pull(&self, source: &mut Source) -> Result<Option<Batch>> {
+        if let Source::Open { batches, process } = source {
+            let next = batches.next().transpose();
+            // Prefetching threads do not cross a fork, so the child starts its own.
+            if next.is_ok() || *process == std::process::id() {
+                return next.inspect_err(|_| *source = Source::Unopened);
+            }
+        }
+        let (loader, position) = (&self.loader.get().inner, self.position.get());
+        let checkpoint = Checkpoint {
+            epoch: position.epoch(),
+            batch: position.batch().min(loader.batches()),
+            fingerprint: loader.fingerprint().into(),
+        };
+        let batches = Box::new(loader.resume_every(&checkpoint, self.stride)?);
+        *source = Source::Open { batches, process: std::process::id() };
+        self.pull(source)
+    }
+}
+
+/// Waits for the prefetching threads without the GIL.
+impl Drop for Batches {
+    fn drop(&mut self) {
+        if let Ok(source @ Source::Open { .. }) = self.source.get_mut() {
+            Python::try_attach(|py| py.detach(|| *source = Source::Ended));
+        }
+    }
+}

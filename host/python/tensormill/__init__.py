@@ -1,0 +1,65 @@
+"""From stored data to a model's batch, through sandboxed WebAssembly components."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from ._native import VERSION, Plugin
+from .dataset import Dataset, demo_dataset
+from .dataset import open as open
+from .errors import (
+    DataError,
+    DataWarning,
+    Error,
+    LimitError,
+    OutOfMemoryError,
+    PluginError,
+    RefusedError,
+    UsageError,
+)
+from .fields import Field, Statistics
+from .host import Host
+from .loader import Loader, digest
+from .options import Transform
+from .pusht import Normalizer, build_valid_indices, download_pusht, fetch_pusht, load_pusht_zarr
+from .recipe import FrozenRecipe, Recipe
+
+__version__ = VERSION
+
+# `from tensormill import *` must neither hide the built-in `open` nor need PyTorch.
+__all__ = [
+    "DataError",
+    "DataWarning",
+    "Dataset",
+    "Error",
+    "Field",
+    "FrozenRecipe",
+    "Host",
+    "LimitError",
+    "Loader",
+    "Normalizer",
+    "OutOfMemoryError",
+    "Plugin",
+    "PluginError",
+    "Recipe",
+    "RefusedError",
+    "Statistics",
+    "Transform",
+    "UsageError",
+    "build_valid_indices",
+    "demo_dataset",
+    "digest",
+    "download_pusht",
+    "fetch_pusht",
+    "load_pusht_zarr",
+]
+
+if TYPE_CHECKING:
+    from . import torch as torch
+    from .torch import PushtChunkDataset as PushtChunkDataset
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in ("torch", "PushtChunkDataset"):
+            raise AttributeError(f"module 'tensormill' has no attribute {name!r}")
+        module = importlib.import_module(".torch", __name__)
+        return module if name == "torch" else module.PushtChunkDataset

@@ -1,0 +1,41 @@
+"""The slow ways into an array, which the native module takes when it is given anything unusual."""
+
+import importlib
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .errors import UsageError
+
+Array: TypeAlias = NDArray[Any]
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        try:
+            importlib.import_module("ml_dtypes")
+        except ImportError:
+            raise UsageError("NumPy needs the ml_dtypes package for a bfloat16 field") from None
+    return np.dtype(name)
+
+
+def as_numbers(field: str, value: ArrayLike) -> Array:
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UsageError(f"field {field!r} is not an array: {error}") from None
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+        raise UsageError(f"field {field!r} holds {array.dtype}, not real numbers")
+    return array
+
+
+def cleaned(field: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
+    """The values in C order and of this type. Floats may be rounded, but integers must fit."""
+    array = as_numbers(field, value)
+    with np.errstate(invalid="ignore"):
+        clean = array.astype(dtype, order="C", copy=False)
+    is_exact = dtype.kind not in "biu" or np.can_cast(array.dtype, dtype)
+    if not is_exact and not np.array_equal(array, clean):
+        raise UsageError(f"field {field!r} is {dtype}, which cannot hold these {array.dtype} values")
+    return clean

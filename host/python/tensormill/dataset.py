@@ -1,0 +1,97 @@
+"""Datasets, stored or in memory."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+from ._arguments import PathLike, instance, to_json
+from ._arrays import Array, cleaned
+from .errors import UsageError
+from .fields import Field, Statistics, parse_schema
+from .host import Host, native_host
+from .options import Episodes, written_episodes
+
+
+class Dataset:
+    """Named fields over the same frames, cut into episodes. Threads may share it."""
+
+    def __init__(
+        self, arrays: Mapping[str, ArrayLike], episode_ends: ArrayLike | None = None
+    ) -> None:
+        """Copies arrays whose first axis is time. Without `episode_ends` they are one episode."""
+        instance("arrays", arrays, Mapping, "a mapping of names to arrays (`open` takes a path)")
+        ends = None if episode_ends is None else checked_ends(episode_ends).tolist()
+        self._native = _native.Dataset.from_arrays(dict(arrays), ends)
+        self._path: str | None = None
+
+    @classmethod
+    def _wrap(cls, native: _native.Dataset, path: str | None) -> Self:
+        dataset = cls.__new__(cls)
+        dataset._native, dataset._path = native, path
+        return dataset
+
+    @property
+    def frames(self) -> int:
+        return self._native.frames()
+
+    @property
+    def episode_ends(self) -> NDArray[np.int64]:
+        """The frame after each episode's last."""
+        return np.array(self._native.episode_ends(), np.int64)
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        """The fields that can be read, in name order, each with the shape of one frame."""
+        return parse_schema(self._native.schema())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.fields)
+
+    def __getitem__(self, field: str) -> Array:
+        """Reads a whole field into a new array."""
+        instance("a dataset's key", field, str, "a field's name")
+        return self._native.read(field, native_host(None))
+
+    def statistics(
+        self,
+        field: str,
+        *,
+        quantiles: Sequence[float] = (),
+        episodes: Episodes | None = None,
+        mask: str | None = None,
+        host: Host | None = None,
+    ) -> Statistics:
+        """Computes a field's statistics in bounded memory, without cells where `mask` is 0."""
+        chosen = to_json(written_episodes(episodes))
+        summary = self._native.statistics(field, list(quantiles), chosen, mask, native_host(host))
+        return Statistics._parse(summary)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._path is not None:
+            return open, (self._path,)
+        return Dataset, ({name: self[name] for name in self}, self.episode_ends)
+
+    def __repr__(self) -> str:
+        size = f"{self.frames} frames in {len(self.episode_ends)} episodes"
+        return f"<tensormill.Dataset of {size}: {list(self)}>"
+
+
+def open(path: PathLike) -> Dataset:
+    """Opens a Zarr store, an npz or npy file, or a folder of npy files. No field is read yet."""
+    return Dataset._wrap(_native.Dataset.open(path), os.path.abspath(path))
+
+
+def demo_dataset() -> Dataset:
+    """A small synthetic dataset with the fields `state` and `action`."""
+    return Dataset._wrap(_native.Dataset.demo(), None)
+
+
+def checked_ends(episode_ends: ArrayLike) -> NDArray[np.int64]:
+    ends = cleaned("episode_ends", episode_ends, np.dtype(np.int64))
+    if ends.ndim != 1 or (ends < 0).any():
+        raise UsageError("episode_ends must be a flat list of frame numbers, none negative")
+    return ends

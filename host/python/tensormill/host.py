@@ -1,0 +1,47 @@
+"""The settings that components run under."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from . import _native
+from ._arguments import instance, whole_number
+from ._native import Plugin
+
+
+@dataclass(frozen=True, kw_only=True)
+class Host:
+    """Plugins, limits and threads. Of these, only the plugins can change a result."""
+
+    threads: int | None = None
+    """How many may read and prefetch: by default the cores, up to 8. With 1, none is started."""
+    prefetch_bytes: int | None = None
+    """How much those threads may have ready before they wait."""
+    strict: bool = False
+    """Whether to raise a `DataError` in place of each `DataWarning`."""
+    limits: Mapping[str, float | str] = field(default_factory=dict)
+    """Changes to the limits on plugins, such as `{"time": "30s", "memory": "4GB"}`."""
+    plugins: Sequence[Plugin] = ()
+    """Plugins that recipes may use by their names."""
+    components: Mapping[str, Plugin] = field(default_factory=dict)
+    """Replacements for built-ins, such as `{"sampler": plugin}`."""
+
+    def __post_init__(self) -> None:
+        instance("limits", self.limits, Mapping, 'a mapping such as {"time": "30s"}')
+        instance("components", self.components, Mapping, 'a mapping such as {"sampler": plugin}')
+        for plugin in (*self.plugins, *self.components.values()):
+            instance("a plugin", plugin, Plugin, "a tensormill.Plugin")
+        native_host(self)
+
+
+def native_host(host: Host | None, more_plugins: Iterable[Plugin] = ()) -> _native.Host:
+    host = Host() if host is None else host
+    instance("host", host, Host, "a tensormill.Host")
+    threads, prefetch_bytes = host.threads, host.prefetch_bytes
+    return _native.Host(
+        None if threads is None else whole_number("threads", threads, least=1),
+        None if prefetch_bytes is None else whole_number("prefetch_bytes", prefetch_bytes),
+        bool(host.strict),
+        {name: str(value) for name, value in host.limits.items()},
+        [*host.plugins, *more_plugins],
+        dict(host.components),
+    )

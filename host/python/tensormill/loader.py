@@ -1,0 +1,196 @@
+"""Batches, epoch by epoch."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal, SupportsIndex, TypeAlias, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+from ._arguments import PathLike, instance, whole_number
+from ._arrays import Array
+from ._native import Position
+from .dataset import Dataset
+from .errors import UsageError
+from .fields import Field, Statistics, parse_schema
+from .host import Host, native_host
+from .options import Options
+from .recipe import FrozenRecipe, Recipe
+
+Part: TypeAlias = Literal["train", "validation"]
+
+_DECIDED_BY_FITTING = ("normalize", "masks", "transforms", "fit_episodes")
+
+
+class Fitted:
+    """A recipe fitted to a dataset, with its fields in memory. Loaders and datasets build on it."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        recipe: Recipe | PathLike | None,
+        options: Options,
+        part: Part,
+        share: tuple[int, int],
+        host: Host | None,
+    ) -> None:
+        instance("dataset", dataset, Dataset, "a tensormill.Dataset, as from tensormill.open")
+        if isinstance(recipe, str | os.PathLike):
+            recipe = Recipe.load(recipe, host=host)
+        recipe = Recipe() if recipe is None else recipe
+        instance("recipe", recipe, Recipe, "a tensormill.Recipe or a path")
+        frozen = recipe if isinstance(recipe, FrozenRecipe) else None
+        for name in _DECIDED_BY_FITTING:
+            if frozen and name in options:
+                raise UsageError(f"{name} cannot be changed in a frozen recipe")
+        self.dataset, self.recipe, self.part = dataset, recipe.replace(**options), part
+        self._share = whole_number("rank", share[0]), whole_number("world_size", share[1], least=1)
+        self._host, self._position = host, Position(0, 0)
+        self._load(frozen)
+
+    def _load(self, frozen: FrozenRecipe | None) -> None:
+        self._native = _native.Loader(
+            self.dataset._native,
+            self.recipe._native,
+            frozen._frozen if frozen else None,
+            native_host(self._host, self.recipe._plugins),
+            self.part,
+            self._share,
+        )
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        """The fields of a batch, each with the shape of one sample."""
+        return parse_schema(self._native.schema())
+
+    @property
+    def episodes(self) -> NDArray[np.int64]:
+        """The episodes that this part of the split draws on."""
+        return np.array(self._native.episodes, np.int64)
+
+    @property
+    def windows(self) -> int:
+        """How many windows those episodes have, over all ranks."""
+        return self._native.windows
+
+    @property
+    def epoch(self) -> int:
+        """The epoch under way, or else the next."""
+        return self._position.epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the order and the random draws. A state loaded for this epoch is kept."""
+        epoch = whole_number("epoch", epoch)
+        if epoch != self.epoch or self._position.is_under_way:
+            self._position = Position(epoch, 0)
+
+    def statistics(self, field: str) -> Statistics:
+        """The statistics that a field is normalized with, which come from the training part."""
+        return self.freeze().statistics(field)
+
+    def freeze(self) -> FrozenRecipe:
+        """The recipe with its statistics and plugins, to save or to use without the dataset."""
+        return FrozenRecipe(self._native.freeze(), self._host)
+
+    def _take(self, indexes: Iterable[SupportsIndex]) -> dict[str, Array]:
+        try:
+            # A range checks bounds and counts back from its end, as any sequence should.
+            places = list(map(range(self.windows).__getitem__, indexes))
+        except IndexError:
+            raise IndexError(f"an index lies outside the {self.windows} windows") from None
+        return self._native.batch(self.epoch, places)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """Holds the statistics, so that a worker need not fit them again, but no field."""
+        attributes = {name: value for name, value in vars(self).items() if name != "_native"}
+        position = attributes.pop("_position")
+        return attributes, self.freeze(), (position.epoch, position.batch, self._native.fingerprint)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        attributes, frozen, checkpoint = state
+        vars(self).update(attributes)
+        self._load(frozen)
+        self._position = self._native.position(*checkpoint)
+
+
+class Resumable(Fitted):
+    """One rank's passes over its batches."""
+
+    @property
+    def rank(self) -> int:
+        return self._share[0]
+
+    @property
+    def world_size(self) -> int:
+        return self._share[1]
+
+    @property
+    def samples(self) -> int:
+        """How many samples this rank gets in an epoch."""
+        return self._native.samples
+
+    def __len__(self) -> int:
+        """How many batches this rank gets in an epoch. All ranks get equally many."""
+        return self._native.batches
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch delivered. One rank's state serves every rank."""
+        position, fingerprint = self._position, self._native.fingerprint
+        return {"epoch": position.epoch, "batch": position.batch, "fingerprint": fingerprint}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next pass go on from there. Data, recipe and world size must be the same."""
+        if not isinstance(state, Mapping) or {"epoch", "batch", "fingerprint"} - state.keys():
+            raise UsageError("a loader's state has the keys 'epoch', 'batch' and 'fingerprint'")
+        epoch, batch = (whole_number(key, state[key]) for key in ("epoch", "batch"))
+        self._position = self._native.position(epoch, batch, str(state["fingerprint"]))
+
+    def _begin_pass(self, skip: int = 0) -> Position:
+        epoch, batch = self._position.epoch, self._position.batch
+        if self._position.is_under_way:
+            # A loop such as `zip` may stop after the last batch without asking for another.
+            epoch, batch = epoch + (batch >= len(self)), 0
+        self._position = position = Position(epoch, batch + skip)
+        return position
+
+
+class Loader(Resumable):
+    """Batches as dicts of NumPy arrays, which are writable and the caller's to keep.
+
+    A pass that reaches its end moves on to the next epoch. One that is left starts over.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        recipe: Recipe | PathLike | None = None,
+        *,
+        part: Part = "train",
+        rank: int = 0,
+        world_size: int = 1,
+        device: Literal["auto", "cpu"] = "auto",
+        host: Host | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        """Fits the recipe, with `options` in place of its own, and loads its fields."""
+        if device not in ("auto", "cpu"):
+            raise UsageError(f"arrays cannot be on device {device!r}; see tensormill.torch.Loader")
+        super().__init__(dataset, recipe, options, part, (rank, world_size), host)
+
+    def __iter__(self) -> Iterator[dict[str, Array]]:
+        return self._native.iterate(self._begin_pass(), 1)
+
+    def take(self, indexes: Iterable[SupportsIndex]) -> dict[str, Array]:
+        """One batch of the windows at these places in the unshuffled order."""
+        return self._take(indexes)
+
+
+def digest(batches: Iterable[Mapping[str, ArrayLike]]) -> str:
+    """The SHA-256 of some batches, which `tensormill batches` prints for an epoch."""
+    hashed = _native.Digest()
+    for batch in batches:
+        instance("a batch", batch, Mapping, "a mapping of names to arrays")
+        for name in sorted(batch):
+            hashed.update(name, batch[name])
+    return hashed.hex()

@@ -1,0 +1,136 @@
+"""Keyword arguments as shorthand for a recipe."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import Any, Literal, TypeAlias, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._arguments import PathLike, instance, to_json
+from ._native import Plugin
+from .errors import UsageError
+
+Mode: TypeAlias = Literal["none", "mean-std", "min-max", "quantile"]
+Window: TypeAlias = int | str | Sequence[int] | NDArray[np.integer[Any]]
+Episodes: TypeAlias = int | str | Sequence[int] | NDArray[np.integer[Any]]
+
+
+@dataclass(frozen=True)
+class Transform:
+    """A step of a recipe: a built-in's name, a `Plugin` or its path, and what that is told."""
+
+    plugin: Plugin | PathLike
+    config: Mapping[str, Any] = field(default_factory=dict)
+    sha256: str | None = None
+    """What the plugin must hash to. A `Plugin` is pinned to its own by default."""
+
+
+class Options(TypedDict, total=False):
+    """All that decides the bits of a batch. `docs/python.md` describes each."""
+
+    windows: Mapping[str, Window]
+    normalize: Mode | Mapping[str, Mode] | None
+    masks: Mapping[str, str]
+    transforms: Sequence[Transform | Plugin | PathLike]
+    batch_size: int
+    shuffle: bool
+    seed: int
+    drop_last: bool
+    pad: Literal["none", "edge"] | None
+    pad_before: int | None
+    pad_after: int | None
+    episodes: Episodes | None
+    validation: float
+    split_seed: int
+    fit_episodes: Episodes | None
+
+
+def applied(recipe: _native.Recipe, options: Options) -> _native.Recipe:
+    """The recipe with these options in place of its own."""
+    known = list(Options.__annotations__)
+    for name in options.keys() - known:
+        hint = "".join(f"; did you mean {near!r}?" for near in get_close_matches(name, known, 1))
+        raise UsageError(f"there is no option {name!r}{hint}")
+    # A file's steps have paths relative to that file, and steps given here do not.
+    origin = None if "transforms" in options else recipe.origin
+    # One at a time, so that an error can name its option. Windows come before all that needs them.
+    for name, value in sorted(options.items(), key=lambda item: known.index(item[0])):
+        table = json.loads(recipe.to_json())
+        try:
+            _set(table, name, value)
+            recipe = _native.Recipe(to_json(table), origin)
+        except UsageError as error:
+            raise UsageError(f"{name}: {error}") from None
+    return recipe
+
+
+def plugins_in(options: Options) -> list[Plugin]:
+    steps = map(_as_transform, options.get("transforms", ()))
+    return [step.plugin for step in steps if isinstance(step.plugin, Plugin)]
+
+
+def written_episodes(episodes: Episodes | None) -> Episodes | None:
+    if isinstance(episodes, range) and episodes.step == 1:
+        return f"{episodes.start}:{episodes.stop}"
+    if isinstance(episodes, Sequence | np.ndarray) and np.size(episodes) == 0:
+        raise UsageError("no episode is chosen")
+    return episodes
+
+
+def _set(table: dict[str, Any], name: str, value: Any) -> None:
+    match name:
+        case "windows":
+            instance("it", value, Mapping, 'a mapping such as {"action": range(16)}')
+            for key, window in value.items():
+                table["fields"].setdefault(key, {})["window"] = _written_window(window)
+        case "normalize" if isinstance(value, Mapping):
+            _set_by_field(table, "normalize", value)
+        case "normalize":
+            table[name] = "none" if value is None else value
+        case "masks":
+            instance("it", value, Mapping, 'a mapping such as {"depth": "depth_is_valid"}')
+            _set_by_field(table, "mask", value)
+        case "transforms":
+            if isinstance(value, str) or not isinstance(value, Sequence):
+                raise UsageError("it must be a list of steps")
+            table["transform"] = [_written_step(_as_transform(step)) for step in value]
+        case "episodes" | "fit_episodes":
+            table[name] = written_episodes(value)
+        case "pad" if value == "none":
+            table.update(pad=value, pad_before=None, pad_after=None)
+        case _:
+            table[name] = value
+
+
+def _set_by_field(table: dict[str, Any], key: str, values: Mapping[str, Any]) -> None:
+    for name, value in values.items():
+        if name not in table["fields"]:
+            raise UsageError(f"field {name!r} has no window")
+        table["fields"][name][key] = value
+
+
+def _written_window(window: Window) -> Window:
+    if isinstance(window, range) and window.step > 0:
+        return f"{window.start}:{window.stop}:{window.step}"
+    return window
+
+
+def _as_transform(step: Transform | Plugin | PathLike) -> Transform:
+    return step if isinstance(step, Transform) else Transform(step)
+
+
+def _written_step(step: Transform) -> dict[str, Any]:
+    plugin, sha256 = step.plugin, step.sha256
+    instance("a step's config", step.config, Mapping, "a mapping")
+    if isinstance(plugin, Plugin):
+        use, sha256 = plugin.name, sha256 or plugin.sha256
+    elif isinstance(plugin, str | os.PathLike):
+        use = os.fspath(plugin)
+    else:
+        raise UsageError(f"a step must be a Transform, a Plugin, a name or a path, not {plugin!r}")
+    return {"use": use, "sha256": sha256, "config": dict(step.config)}

@@ -1,0 +1,121 @@
+"""Recipes: how a dataset becomes batches."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any, Self, Unpack
+
+from numpy.typing import ArrayLike
+
+from . import _native
+from ._arguments import PathLike, instance
+from ._arrays import Array
+from ._native import Plugin
+from .dataset import Dataset
+from .errors import UsageError
+from .fields import Field, Statistics, parse_schema
+from .host import Host, native_host
+from .options import Options, applied, plugins_in
+
+
+class Recipe:
+    """Fields, windows, normalization and transforms. It never changes once it is made."""
+
+    def __init__(self, **options: Unpack[Options]) -> None:
+        self._native = applied(_native.Recipe("{}", None), options)
+        self._plugins: list[Plugin] = plugins_in(options)
+
+    @staticmethod
+    def load(path: PathLike, *, host: Host | None = None) -> "Recipe":
+        """Reads a TOML file, or a frozen recipe, whose plugins then run under `host`."""
+        if _native.is_frozen(path):
+            return FrozenRecipe.load(path, host=host)
+        recipe = Recipe()
+        recipe._native = _native.Recipe.read(os.path.abspath(path))
+        return recipe
+
+    def save(self, path: PathLike) -> None:
+        """Writes the TOML file, atomically."""
+        self._native.save(path)
+
+    def replace(self, **options: Unpack[Options]) -> "Recipe":
+        """A copy with other options, never a frozen one. Windows are added to its own."""
+        recipe = Recipe()
+        recipe._native = applied(self._native, options)
+        recipe._plugins = plugins_in(options) if "transforms" in options else self._plugins
+        return recipe
+
+    def freeze(self, dataset: Dataset, *, host: Host | None = None) -> "FrozenRecipe":
+        """Fits the statistics on a dataset's training episodes."""
+        instance("dataset", dataset, Dataset, "a tensormill.Dataset")
+        native = _native.Frozen.fit(dataset._native, self._native, native_host(host, self._plugins))
+        return FrozenRecipe(native, host)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The recipe under the keys of its TOML file."""
+        return dict(json.loads(self._native.to_json()))
+
+    def to_toml(self) -> str:
+        return self._native.to_toml()
+
+    def __repr__(self) -> str:
+        return f"<tensormill.{type(self).__name__} {self.to_dict()}>"
+
+
+class FrozenRecipe(Recipe):
+    """A recipe with its fitted statistics and its plugins. It needs no dataset.
+
+    Get one from `Loader.freeze`, `Recipe.freeze` or `load`. Threads may share it.
+    """
+
+    def __init__(self, frozen: _native.Frozen, host: Host | None) -> None:
+        self._frozen, self._host = frozen, host
+        self._native, self._plugins = frozen.recipe(), []
+
+    @staticmethod
+    def load(path: PathLike, *, host: Host | None = None) -> "FrozenRecipe":
+        """Reads the file. Its plugins run under the host's limits, like any others."""
+        return FrozenRecipe(_native.Frozen.load(path, native_host(host)), host)
+
+    @classmethod
+    def from_bytes(cls, data: bytes, host: Host | None = None) -> Self:
+        return cls(_native.Frozen.from_bytes(data, native_host(host)), host)
+
+    def save(self, path: PathLike) -> None:
+        """Writes the frozen file, atomically."""
+        self._frozen.save(path)
+
+    def to_bytes(self) -> bytes:
+        """The bytes of the file, to keep inside a checkpoint."""
+        return self._frozen.to_bytes()
+
+    def normalize(self, fields: Mapping[str, ArrayLike]) -> dict[str, Array]:
+        """Takes any of the raw fields, of one sample or a batch, to what training fed the model.
+
+        Random steps are skipped.
+        """
+        return self._frozen.normalize(fields)
+
+    def denormalize(self, fields: Mapping[str, ArrayLike]) -> dict[str, Array]:
+        """Takes a model's fields back to raw values, through each step's inverse."""
+        return self._frozen.denormalize(fields)
+
+    def statistics(self, field: str) -> Statistics:
+        """The statistics that a field is normalized with."""
+        summary = self._frozen.statistics(field)
+        if summary is None:
+            raise UsageError(f"no step of the recipe has statistics of field {field!r}")
+        return Statistics._parse(summary)
+
+    @property
+    def inputs(self) -> dict[str, Field]:
+        """One sample's fields as they are stored."""
+        return parse_schema(self._frozen.inputs())
+
+    @property
+    def outputs(self) -> dict[str, Field]:
+        """One sample's fields as the model gets them."""
+        return parse_schema(self._frozen.outputs())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FrozenRecipe.from_bytes, (self.to_bytes(), self._host)

@@ -1,0 +1,46 @@
+"""A map-style dataset, for those who keep their own `DataLoader`."""
+
+from collections.abc import Sequence
+from typing import Unpack
+
+import torch.utils.data
+
+from .. import dataset as stored
+from .._arguments import PathLike
+from ..errors import UsageError
+from ..host import Host
+from ..loader import Fitted, Part
+from ..options import Options
+from ..recipe import Recipe
+from ._tensors import Batch, Samples, as_tensors
+
+
+class Dataset(Fitted, torch.utils.data.Dataset[Batch]):
+    """Every window, unshuffled, as a dict of tensors. A batch of them is gathered in one call."""
+
+    def __init__(
+        self,
+        dataset: stored.Dataset,
+        recipe: Recipe | PathLike | None = None,
+        *,
+        part: Part = "train",
+        host: Host | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        for name in ("batch_size", "shuffle", "drop_last"):
+            if name in options:
+                raise UsageError(f"{name} has no effect on a Dataset; give it to the DataLoader")
+        # A recipe's own `drop_last` would refuse a part that is smaller than one of its batches.
+        options["drop_last"] = False
+        super().__init__(dataset, recipe, options, part, (0, 1), host)
+
+    def __len__(self) -> int:
+        return self.windows
+
+    def __getitem__(self, index: int) -> Batch:
+        return {name: tensor[0] for name, tensor in as_tensors(self._take([index])).items()}
+
+    def __getitems__(self, indexes: Sequence[int]) -> Sequence[Batch]:
+        if type(self).__getitem__ is not Dataset.__getitem__:
+            return [self[index] for index in indexes]  # A subclass has its own idea of a sample.
+        return Samples(as_tensors(self._take(indexes)), len(indexes))
