@@ -80,17 +80,17 @@ def first_batch(store: str) -> Job:
     return lambda: next(iter(torch.utils.data.DataLoader(pusht(store), 256, shuffle=True)))
 
 
-def main() -> None:
+def serve(makers: dict[str, Any]) -> None:
     torch.set_num_threads(1)
     jobs: dict[str, Job] = {}
     for line in sys.stdin:
         if line not in jobs:
             name, *arguments = json.loads(line)
-            jobs[line] = globals()[name](*arguments)
+            jobs[line] = makers[name](*arguments)
         start = time.perf_counter()
         jobs[line]()
         print(time.perf_counter() - start, flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    serve(globals())

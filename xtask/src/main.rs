@@ -1,6 +1,7 @@
 //! The repository's own commands: `cargo xtask help`.
 
 mod components;
+mod python;
 mod shell;
 mod test;
 mod tools;
@@ -17,6 +18,8 @@ enum Task {
     Test,
     /// Run the linters and type checkers only
     Lint,
+    /// Build the wheel, install it and run its tests only
+    Python,
     /// Rebuild the checked-in components
     Components {
         /// Write nothing, and fail if a byte would differ
@@ -37,6 +40,7 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Test => test::all(),
         Task::Lint => test::lint(),
+        Task::Python => python::test(),
         Task::Components { check } => components::build(check),
         Task::Bench { arguments } => test::bench(&arguments),
         Task::ReleaseCheck => test::release_check(),

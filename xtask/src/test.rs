@@ -7,15 +7,15 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use tensormill_toolchain::GuestRust;
 
-use crate::components;
 use crate::shell::{Run, announce, cargo, command, root, target_folder};
-use crate::tools;
+use crate::{components, python, tools};
 
 pub fn all() -> Result<()> {
     lint()?;
     components::build(true)?;
     check_for_the_browser()?;
-    tests()
+    tests()?;
+    python::test()
 }
 
 pub fn lint() -> Result<()> {
@@ -45,17 +45,16 @@ fn fixtures() -> Option<PathBuf> {
     env::var_os("TENSORMILL_FIXTURES").map(PathBuf::from).or_else(beside)
 }
 
-/// Cargo, with all that tests and benchmarks look for in their environment.
-fn equipped(arguments: &str) -> Result<Command> {
-    let mut cargo = cargo(arguments);
-    cargo.env("TENSORMILL_PYTHON", tools::python()?.join("python"));
-    cargo.env("TENSORMILL_CACHE", target_folder().join("compiled-components"));
-    cargo.envs(fixtures().map(|folder| ("TENSORMILL_FIXTURES", folder)));
-    Ok(cargo)
+/// Adds all that tests and benchmarks look for in their environment.
+pub fn equip(mut command: Command) -> Result<Command> {
+    command.env("TENSORMILL_PYTHON", tools::python()?.join("python"));
+    command.env("TENSORMILL_CACHE", target_folder().join("compiled-components"));
+    command.envs(fixtures().map(|folder| ("TENSORMILL_FIXTURES", folder)));
+    Ok(command)
 }
 
 fn tests() -> Result<()> {
-    let mut test = equipped("test --locked --workspace --no-fail-fast -- --include-ignored")?;
+    let mut test = equip(cargo("test --locked --workspace --no-fail-fast -- --include-ignored"))?;
     announce("Testing");
     if fixtures().is_none() {
         eprintln!("TENSORMILL_FIXTURES is not set, so the tests on real data are skipped.");
@@ -67,10 +66,11 @@ fn tests() -> Result<()> {
 pub fn bench(arguments: &[String]) -> Result<()> {
     ensure!(fixtures().is_some(), "the benchmark needs real data; set TENSORMILL_FIXTURES");
     announce("Building the benchmark");
-    cargo("build --locked --release --package tensormill-cli --package tensormill-bench").run()?;
-    let settings = equipped("")?;
-    let mut bench = command(target_folder().join("release/tensormill-bench"));
-    bench.envs(settings.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    // With the wheel's crate among them, the wheel is built from the same compiled crates.
+    let packages = "-p tensormill-cli -p tensormill-bench -p tensormill-python";
+    cargo(&format!("build --locked --release --bins {packages}")).run()?;
+    let mut bench = equip(command(target_folder().join("release/tensormill-bench")))?;
+    bench.env("TENSORMILL_PACKAGE", python::package("release")?.folder);
     bench.args(arguments).run()
 }
 

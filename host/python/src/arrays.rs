@@ -3,7 +3,9 @@
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
-use numpy::npyffi::{NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, get_type_object, npy_intp};
+use numpy::npyffi::{
+    _PyArray_GET_ITEM_DATA, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, get_type_object, npy_intp,
+};
 use numpy::prelude::*;
 use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::prelude::*;
@@ -100,7 +102,8 @@ impl Column {
         if len > 0 {
             // SAFETY: a contiguous array has `len` bytes at `data`, and the GIL keeps them there.
             bytes.extend_from_slice(unsafe {
-                std::slice::from_raw_parts((*array.as_array_ptr()).data.cast::<u8>(), len)
+                let data = (*_PyArray_GET_ITEM_DATA(array.as_array_ptr())).data;
+                std::slice::from_raw_parts(data.cast::<u8>(), len)
             });
         }
         Some(Tensor::from_bytes(self.dtype, array.shape().into(), bytes).or_raise())

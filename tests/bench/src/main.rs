@@ -1,6 +1,7 @@
 //! Tensormill beside its peers. `docs/performance.md` gives the method.
 
 mod batches;
+mod package;
 mod plugins;
 mod python;
 mod race;
@@ -31,6 +32,7 @@ enum Group {
     Startup,
     Statistics,
     Plugins,
+    Python,
 }
 
 fn main() -> Result<()> {
@@ -50,6 +52,7 @@ fn main() -> Result<()> {
             Group::Startup => batches::startup()?,
             Group::Statistics => statistics::run()?,
             Group::Plugins => plugins::run()?,
+            Group::Python => package::run()?,
         };
         rows.iter().for_each(|row| println!("{row}"));
         missed += rows.iter().filter(|row| !row.meets_target()).count();

@@ -1,6 +1,7 @@
 //! The Python process that runs the peers.
 
 use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
@@ -11,11 +12,21 @@ pub struct Python(Child);
 
 impl Python {
     pub fn start() -> Result<Self> {
+        Self::serving(include_str!("../peers.py"), &[])
+    }
+
+    /// Serves the jobs of `package.py` too, from the wheel that `cargo xtask bench` has unpacked.
+    pub fn start_with_package() -> Result<Self> {
+        let package = std::env::var_os("TENSORMILL_PACKAGE").context("run `cargo xtask bench`")?;
+        let folders = [package.into(), env!("CARGO_MANIFEST_DIR").into()];
+        Self::serving(include_str!("../package.py"), &folders)
+    }
+
+    fn serving(source: &str, modules: &[PathBuf]) -> Result<Self> {
+        let path = std::env::join_paths([&fixture("prototypes")].into_iter().chain(modules))?;
         let python = std::env::var_os("TENSORMILL_PYTHON").context("run `cargo xtask bench`")?;
         let mut command = Command::new(python);
-        command
-            .args(["-B", "-c", include_str!("../peers.py")])
-            .env("PYTHONPATH", fixture("prototypes"));
+        command.args(["-B", "-c", source]).env("PYTHONPATH", path);
         command.env("OMP_NUM_THREADS", "1").env("OPENBLAS_NUM_THREADS", "1");
         // These would hold the peer to an older processor's code.
         command.env_remove("OPENBLAS_CORETYPE").env_remove("OPENBLAS_L2_SIZE");

@@ -1,0 +1,59 @@
+//! Building the wheel, and testing it as installed.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::shell::{Run, announce, cargo, command, target_folder};
+use crate::test::equip;
+use crate::tools;
+
+const PIP_INSTALL: [&str; 6] =
+    ["-m", "pip", "install", "--quiet", "--root-user-action=ignore", "--disable-pip-version-check"];
+
+/// A wheel, and a folder with its contents for `PYTHONPATH`.
+pub struct Package {
+    wheel: PathBuf,
+    pub folder: PathBuf,
+}
+
+/// Builds the wheel in one of Cargo's profiles, and unpacks it for the Python that has the peers.
+/// That Python stays as it is, since checkouts share it.
+pub fn package(profile: &str) -> Result<Package> {
+    let (bin, out) = (tools::python_for_packaging()?, target_folder().join("python").join(profile));
+    announce("Building the wheel");
+    if out.exists() {
+        fs::remove_dir_all(&out)?;
+    }
+    let mut build = command(bin.join("maturin"));
+    build.args(["build", "--profile", profile, "--interpreter"]).arg(bin.join("python"));
+    build.arg("--out").arg(&out).run()?;
+    let wheel = fs::read_dir(&out)?.next().context("maturin made no wheel")??.path();
+
+    let folder = out.join("installed");
+    let mut install = command(bin.join("python"));
+    install.args(PIP_INSTALL).args(["--no-deps", "--target"]).args([&folder, &wheel]).run()?;
+    Ok(Package { wheel, folder })
+}
+
+pub fn test() -> Result<()> {
+    // The whole workspace is selected so that features, and so compiled crates, stay the same.
+    cargo("build --locked --workspace --bin tensormill").run()?;
+    let (python, package) = (tools::python_for_packaging()?.join("python"), package("dev")?);
+    let clean = tempfile::tempdir()?;
+    install_alone(&python, &package.wheel, clean.path())?;
+
+    announce("Testing the wheel");
+    let mut pytest = equip(command(python))?;
+    pytest.env("PYTHONPATH", package.folder).env("TENSORMILL_CLEAN_ENVIRONMENT", clean.path());
+    pytest.env("TENSORMILL_COMMAND", target_folder().join("debug/tensormill"));
+    pytest.args(["-m", "pytest", "--quiet", "-rs"]).run()
+}
+
+/// Makes a virtual environment with the wheel and what it requires, and nothing else.
+fn install_alone(python: &Path, wheel: &Path, environment: &Path) -> Result<()> {
+    announce("Installing the wheel in a clean environment");
+    command(python).args(["-m", "venv"]).arg(environment).run()?;
+    command(environment.join("bin/python")).args(PIP_INSTALL).arg(wheel).run()
+}
