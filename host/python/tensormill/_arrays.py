@@ -37,5 +37,7 @@ def cleaned(field: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
         clean = array.astype(dtype, order="C", copy=False)
     is_exact = dtype.kind not in "biu" or np.can_cast(array.dtype, dtype)
     if not is_exact and not np.array_equal(array, clean):
-        raise UsageError(f"field {field!r} is {dtype}, which cannot hold these {array.dtype} values")
+        raise UsageError(
+            f"field {field!r} is {dtype}, which cannot hold these {array.dtype} values"
+        )
     return clean

@@ -37,7 +37,9 @@ class PushtChunkDataset(torch.utils.data.Dataset[tuple[Tensor, Tensor]]):
         state, action = as_numbers("states", states)[frames], as_numbers("actions", actions)[frames]
         if normalizer is not None:
             state, action = normalizer.normalize_state(state), normalizer.normalize_action(action)
-        data = Dataset({"state": state.astype(np.float32), "action": action.astype(np.float32)}, ends)
+        data = Dataset(
+            {"state": state.astype(np.float32), "action": action.astype(np.float32)}, ends
+        )
         windows = {"state": "0", "action": f"0:{chunk_size}"}
         self._loader = Loader(data, windows=windows) if len(self) else None
 

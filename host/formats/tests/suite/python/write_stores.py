@@ -20,9 +20,7 @@ RANDOM = np.random.default_rng(0)
 def add(version, name, data, *, only=..., **options):
     """Adds an array, of which `only` is written."""
     options = {"compressors": None, "chunks": (4, 3, 2)[: data.ndim]} | options
-    array = GROUPS[version].create_array(
-        name, shape=data.shape, dtype=data.dtype, **options
-    )
+    array = GROUPS[version].create_array(name, shape=data.shape, dtype=data.dtype, **options)
     array[only] = data[only]
 
 
