@@ -1,13 +1,14 @@
 //! Tensors as NumPy arrays, and back.
 
 use std::ffi::c_int;
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut, without_provenance_mut};
 
 use numpy::npyffi::{
     _PyArray_GET_ITEM_DATA, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, get_type_object, npy_intp,
 };
 use numpy::prelude::*;
 use numpy::{PyArrayDescr, PyUntypedArray};
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use tensormill::{DType, Error, FieldSchema, Tensor, text};
@@ -17,12 +18,6 @@ use crate::errors::{OrRaise, UsageError, exception};
 const HELPERS: &str = "tensormill._arrays";
 /// NumPy's own limit before version 2.
 const MOST_AXES: usize = 32;
-
-/// The base of an array, which frees its elements when the last view of them is gone.
-#[pyclass(frozen, module = "tensormill._native")]
-struct Memory {
-    _bytes: Vec<u8>,
-}
 
 /// A field's name and type as Python objects, made once and not for every batch.
 pub struct Column {
@@ -53,9 +48,7 @@ impl Column {
             return Err(UsageError::new_err(cause));
         }
         shape.iter_mut().zip(tensor.shape()).for_each(|(to, &len)| *to = len as npy_intp);
-        let mut bytes = tensor.into_bytes();
-        let elements = bytes.as_mut_ptr();
-        let memory = Bound::new(py, Memory { _bytes: bytes })?;
+        let (elements, memory) = hand_over(py, tensor.into_bytes())?;
         // SAFETY: `elements` holds a C-order array of this shape and type, and lives as long as
         // `memory`, which never touches it. Both calls steal the reference that they are given.
         unsafe {
@@ -107,6 +100,29 @@ impl Column {
             });
         }
         Some(Tensor::from_bytes(self.dtype, array.shape().into(), bytes).or_raise())
+    }
+}
+
+/// The address of some bytes, and an object that frees them when the last view of them is gone.
+/// A capsule costs less than an instance of a class would.
+#[allow(unsafe_code)]
+fn hand_over(py: Python<'_>, mut bytes: Vec<u8>) -> PyResult<(*mut u8, Bound<'_, PyAny>)> {
+    unsafe extern "C" fn free(capsule: *mut ffi::PyObject) {
+        // SAFETY: the capsule's pointer and context are the address and capacity of a `Vec<u8>`.
+        unsafe {
+            let address = ffi::PyCapsule_GetPointer(capsule, null()).cast::<u8>();
+            drop(Vec::from_raw_parts(address, 0, ffi::PyCapsule_GetContext(capsule).addr()));
+        }
+    }
+    let (address, capacity) = (bytes.as_mut_ptr(), without_provenance_mut(bytes.capacity()));
+    // SAFETY: the address is not null, and a valid capsule always takes a context. From then on it
+    // is the only owner.
+    unsafe {
+        let capsule = ffi::PyCapsule_New(address.cast(), null(), Some(free));
+        let capsule = Bound::from_owned_ptr_or_err(py, capsule)?;
+        ffi::PyCapsule_SetContext(capsule.as_ptr(), capacity);
+        std::mem::forget(bytes);
+        Ok((address, capsule))
     }
 }
 

@@ -6,22 +6,6 @@ from numpy.typing import ArrayLike
 from ._arguments import PathLike
 from ._arrays import Array
 
-__all__ = [
-    "VERSION",
-    "Batches",
-    "Dataset",
-    "Digest",
-    "Frozen",
-    "Host",
-    "Loader",
-    "Plugin",
-    "Position",
-    "Recipe",
-    "fetch_pusht",
-    "is_frozen",
-    "run_command",
-]
-
 VERSION: str
 
 @final

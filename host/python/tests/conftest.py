@@ -1,10 +1,14 @@
 import importlib.util
+import os
 import sys
 from unittest import mock
 
 import pytest
 
 from support import from_environment, small_dataset
+
+# On a busy machine, PyTorch's threads spend far longer waiting for each other than working.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")

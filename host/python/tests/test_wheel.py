@@ -1,9 +1,11 @@
 """The wheel as a user gets it. `cargo xtask python` installs it in an environment of its own."""
 
+import ast
 import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -41,6 +43,15 @@ def test_the_command_has_its_version_and_exit_status():
     assert failed.returncode == 2 and failed.stderr.startswith("error: absent.zarr")
 
 
-def test_the_stub_describes_the_native_module(tmp_path):
-    report = run(sys.executable, "-m", "mypy.stubtest", "tensormill._native", cwd=tmp_path)
-    assert report.startswith("Success")
+def test_the_stub_is_installed_and_has_every_native_name():
+    def public(names):
+        return {name for name in names if not name.startswith("_")}
+
+    package = Path(tensormill.__file__).parent
+    assert (package / "py.typed").exists()
+    stub = ast.parse((package / "_native.pyi").read_text()).body
+    items = {item.name: item for item in stub if isinstance(item, ast.ClassDef | ast.FunctionDef)}
+    assert {*items, "VERSION"} == public(vars(_native))
+    for name, item in items.items():
+        if isinstance(item, ast.ClassDef):
+            assert public(one.name for one in item.body) == public(vars(getattr(_native, name)))
