@@ -1,5 +1,7 @@
 //! Each misbehaving plugin ends in a typed error that names it, and the host goes on.
 
+use std::sync::Arc;
+
 use tensormill::{Error, Fault, Host, Limit, Loader};
 
 use crate::support::*;
@@ -47,7 +49,12 @@ fn crashes_and_refusals_are_told_apart() {
         if said.contains("<img src=x>") && said.contains("transform.rs:")));
     assert!(matches!(error("refuse"), Error::Refused { plugin, field: Some(field), .. }
         if plugin == "misbehaving" && field == "action"));
-    assert_eq!(limit_of(&error("log-flood")), Some(Limit::Log));
+}
+
+#[test]
+fn a_flood_of_empty_messages_ends_at_the_log_limit() {
+    let flood = misbehave("log-flood", 0, Host::new().observer(Arc::new(Silent)));
+    assert_eq!(limit_of(&flood.unwrap_err()), Some(Limit::Log));
 }
 
 fn breach(error: Error) -> String {

@@ -47,8 +47,6 @@ fn handles() {
 
 #[test]
 fn log() {
-    struct Silent;
-    impl tensormill::Observer for Silent {}
     needs(Limit::Log, 700, |host| {
         misbehave("log", 7, host.observer(std::sync::Arc::new(Silent))).err()
     });

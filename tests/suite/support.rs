@@ -9,6 +9,10 @@ use tensormill::{
 
 pub static MISBEHAVING: LazyLock<Plugin> = LazyLock::new(|| plugin("misbehaving"));
 
+pub struct Silent;
+
+impl tensormill::Observer for Silent {}
+
 pub fn plugin(name: &str) -> Plugin {
     Plugin::from_file(tensormill_testing::component(name)).unwrap()
 }

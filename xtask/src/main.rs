@@ -1,5 +1,6 @@
 //! The repository's own commands: `cargo xtask help`.
 
+mod c;
 mod components;
 mod python;
 mod shell;
@@ -26,6 +27,8 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Build the C library and generate its header
+    C,
     /// Measure Tensormill beside its peers
     Bench {
         /// Passed on to the benchmark; try --help
@@ -42,6 +45,7 @@ fn run(task: Task) -> Result<()> {
         Task::Lint => test::lint(),
         Task::Python => python::test(),
         Task::Components { check } => components::build(check),
+        Task::C => c::build(),
         Task::Bench { arguments } => test::bench(&arguments),
         Task::ReleaseCheck => test::release_check(),
     }

@@ -49,11 +49,12 @@ impl<'a> Trial<'a> {
     ) -> Result<Option<String>> {
         // Made first, so that a fault in the case itself is not held against the plugin.
         let plain = Loader::builder(&self.dataset, &self.recipe).host(self.host).build()?;
-        self.batches(&plain)?;
+        let inputs = tensors(&self.batches(&plain)?);
 
-        let metered = plugin.with_new_usage();
-        let first_run =
-            || self.loader(&metered, true).and_then(|loader| Ok((self.batches(&loader)?, loader)));
+        let (metered, roles) = (plugin.with_new_usage(), plugin.manifest().interfaces());
+        let first_run = || {
+            self.loader(&metered, &roles).and_then(|loader| Ok((self.batches(&loader)?, loader)))
+        };
         let Some((batches, loader)) = checks.needs("runs as it declares", first_run)? else {
             return Ok(None);
         };
@@ -64,14 +65,17 @@ impl<'a> Trial<'a> {
             let again = same_batches(&tensors(&self.batches(&loader)?), &outputs, Tolerance::EXACT);
             again.context("it keeps state between calls")
         });
-        if plugin.manifest().interfaces().contains(&Interface::Transform) {
-            let without = self.loader(plugin, false)?;
-            contract::transform::check(
-                &loader,
-                &tensors(&self.batches(&without)?),
-                &outputs,
-                checks,
-            );
+        if roles.contains(&Interface::Transform) {
+            // In no other role, or it could choose the very inputs that it is checked on.
+            match self
+                .loader(plugin, &[Interface::Transform])
+                .and_then(|it| Ok((self.batches(&it)?, it)))
+            {
+                Ok((batches, loader)) => {
+                    contract::transform::check(&loader, &inputs, &tensors(&batches), checks)
+                }
+                Err(error) => checks.check("runs beside the built-ins", || Err(error)),
+            }
         }
 
         let Case { expected, reference, .. } = self.case;
@@ -118,19 +122,18 @@ impl<'a> Trial<'a> {
         Ok((is_recording && wants_digest).then(|| digest.hex()))
     }
 
-    /// A loader with the plugin in every role that it exports, or in all but that of a transform.
-    fn loader(&self, plugin: &Plugin, as_transform: bool) -> Result<Loader> {
+    /// A loader with the plugin in these roles.
+    fn loader(&self, plugin: &Plugin, roles: &[Interface]) -> Result<Loader> {
         let (mut host, mut recipe) = (self.host.clone(), self.recipe.clone());
-        for interface in plugin.manifest().interfaces() {
+        for interface in roles {
             match interface {
-                Interface::Transform if as_transform => {
+                Interface::Transform => {
                     // Under a name of its own, so that it takes no built-in's place by accident.
                     let mut step = TransformSpec::new("the plugin under evaluation");
                     step.config = self.case.config.clone();
                     (host, recipe) =
                         (host.plugin_as(&step.plugin, plugin.clone()), recipe.transform(step));
                 }
-                Interface::Transform => {}
                 role => host = host.replace(role.name(), plugin.clone())?,
             }
         }
@@ -142,7 +145,7 @@ impl<'a> Trial<'a> {
     }
 
     fn outputs(&self, plugin: &Plugin) -> Result<Vec<Tensors>> {
-        Ok(tensors(&self.batches(&self.loader(plugin, true)?)?))
+        Ok(tensors(&self.batches(&self.loader(plugin, &plugin.manifest().interfaces())?)?))
     }
 }
 

@@ -36,7 +36,7 @@ mod _native {
 
     /// Runs the `tensormill` command, and returns its exit status.
     #[pyfunction]
-    fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-        py.detach(|| tensormill_cli::run(arguments))
+    fn run_command(py: Python<'_>, relaunch: Vec<OsString>, arguments: Vec<OsString>) -> u8 {
+        py.detach(|| tensormill_cli::run_embedded(&relaunch, arguments))
     }
 }

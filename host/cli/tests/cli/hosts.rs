@@ -1,5 +1,6 @@
 //! Host applications in Rust and C, and the plugin tutorial from start to end.
 
+use std::path::Path;
 use std::process::Command;
 
 use tensormill_testing::{artifacts, pusht};
@@ -10,11 +11,15 @@ const RECIPE: &str = "normalize = 'mean-std'\n[fields.state]\n[fields.action]\nw
 
 /// Compiles one of the C examples against the generated header and the shared library.
 fn c_example(scratch: &Scratch, name: &str) -> Command {
-    let source = format!("{}/../c/examples/{name}.c", std::env::var("CARGO_MANIFEST_DIR").unwrap());
+    let api = Path::new(&std::env::var("CARGO_MANIFEST_DIR").unwrap()).with_file_name("c");
+    let config = cbindgen::Config::from_file(api.join("cbindgen.toml")).unwrap();
+    let header = cbindgen::Builder::new().with_config(config).with_src(api.join("src/lib.rs"));
+    header.generate().unwrap().write_to_file(scratch.path("tensormill.h"));
+
     let mut cc =
-        scratch.command("cc", &format!("-std=c99 -Wall -Wextra -Werror -pedantic -o {name}"));
+        scratch.command("cc", &format!("-std=c99 -Wall -Wextra -Werror -pedantic -I. -o {name}"));
     let library = artifacts().join("deps");
-    cc.arg(source).arg("-I").arg(artifacts().join("include")).arg("-L").arg(&library);
+    cc.arg(api.join(format!("examples/{name}.c"))).arg("-L").arg(&library);
     succeeds(cc.arg("-ltensormill_c").arg(format!("-Wl,-rpath,{}", library.display())));
     scratch.command(scratch.path(name), "")
 }

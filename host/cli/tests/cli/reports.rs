@@ -87,7 +87,10 @@ fn the_demo_keeps_its_digest_under_a_cluster_ulimit_with_no_usable_home() {
         shell.env_remove("TENSORMILL_CACHE").env_remove("XDG_CACHE_HOME"),
     ))
     .unwrap();
-    assert_eq!(report["digest"], "DEMO_DIGEST");
+    assert_eq!(
+        report["digest"],
+        "df6c534ef848be778655b188cef2a883b9895c7564c7de0dd1afc9cf633b75e1"
+    );
     assert_eq!(report["synthetic"], true);
 }
 
