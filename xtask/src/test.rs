@@ -23,6 +23,7 @@ pub fn lint() -> Result<()> {
     announce("Linting");
     cargo("fmt --all --check").run()?;
     cargo("clippy --locked --workspace --all-targets -- -D warnings").run()?;
+    command(tools::actionlint()?).arg("examples/github/evaluate-plugin.yml").run()?;
     command(python.join("ruff")).arg("check").run()?;
     command(python.join("ruff")).args(["format", "--check"]).run()?;
     command(python.join("mypy")).run()

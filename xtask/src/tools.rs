@@ -32,3 +32,8 @@ pub fn python_for_packaging() -> Result<PathBuf> {
 pub fn clang() -> Result<PathBuf> {
     conda("clang", &["clang=22.1.0", "llvm-tools=22.1.0", "lld=22.1.0"], &[])
 }
+
+/// The linter for GitHub Actions workflows.
+pub fn actionlint() -> Result<PathBuf> {
+    Ok(conda("actionlint", &["actionlint"], &[])?.join("actionlint"))
+}

@@ -6,6 +6,7 @@ mod table;
 mod terminal;
 
 use std::ffi::OsString;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
 use clap::Parser;
@@ -55,11 +56,15 @@ pub fn run_embedded(
         }
     };
     let terminal = Arc::new(Terminal::new(cli.json));
-    match cli.command.run(&cli.host, relaunch, &terminal) {
-        Ok(verdict) => verdict as u8,
-        Err(error) => {
-            terminal.error(&format!("{error:#}"));
-            BAD_INPUT
-        }
+    let reporter = terminal.clone();
+    panic::set_hook(Box::new(move |panic| {
+        reporter.error(&format!("a defect in Tensormill: {panic}"))
+    }));
+    match panic::catch_unwind(AssertUnwindSafe(|| cli.command.run(&cli.host, relaunch, &terminal)))
+    {
+        Ok(Ok(verdict)) => return verdict as u8,
+        Ok(Err(error)) => terminal.error(&format!("{error:#}")),
+        Err(_) => {}
     }
+    BAD_INPUT
 }

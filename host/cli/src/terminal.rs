@@ -53,7 +53,7 @@ impl Terminal {
     }
 
     fn clear_bar(&self) {
-        if let Some(bar) = self.bar.lock().ok().and_then(|mut bar| bar.take()) {
+        if let Some(bar) = self.bar.try_lock().ok().and_then(|mut bar| bar.take()) {
             bar.finish_and_clear();
         }
     }

@@ -106,6 +106,14 @@ impl Error {
         Self::Plugin { plugin: plugin.into(), fault }
     }
 
+    /// Names the field that memory was wanted for.
+    pub(crate) fn for_field(self, origin: &str, name: &str) -> Self {
+        match self {
+            Self::Memory(cause) => Self::Memory(Self::field(origin, name, cause).to_string()),
+            other => other,
+        }
+    }
+
     /// Names the dataset in a refusal, which the component itself cannot know.
     pub(crate) fn working_on(mut self, origin: &str) -> Self {
         if let Self::Refused { file, .. } = &mut self {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use serde::Serialize;
 use tensormill::text::{self, counted, printable};
@@ -39,6 +39,7 @@ struct FieldReport<'a> {
 impl Info {
     pub fn run(self, host: &Host, terminal: &Terminal) -> Result<()> {
         let dataset = tensormill::open(&self.dataset)?;
+        ensure!(dataset.fields().next().is_some(), dataset.nothing_readable());
         host.look_over(&dataset)?;
         let frames = dataset.frames();
         let fields = dataset.fields().map(|field| {

@@ -97,6 +97,7 @@ fn an_unreadable_field_hinders_only_those_who_ask_for_it() {
     let scratch = Scratch::with_store();
     scratch.array("d.zarr/data/z", "<c8", &[6], [0; 48]);
     assert_eq!(scratch.json("batches d.zarr")["samples"], 6);
+    assert_names(scratch.error("batches d.zarr --strict"), "z", "complex");
     assert_names(scratch.error("stats d.zarr --field z"), "z", "complex");
 }
 

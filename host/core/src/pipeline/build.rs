@@ -73,10 +73,11 @@ fn resolve(
 ) -> Result<(Dataset, Recipe)> {
     let mut recipe = recipe.clone();
     if recipe.fields.is_empty() {
+        if dataset.fields().next().is_none() {
+            return Err(dataset.nothing_readable());
+        }
+        dataset.unreadable_fields().try_for_each(|(_, error)| environment.doubt(error.clone()))?;
         recipe.fields = dataset.fields().map(|f| (f.name().into(), FieldSpec::default())).collect();
-    }
-    if recipe.fields.is_empty() {
-        return Err(dataset.nothing_readable());
     }
     let masks = recipe.fields.values().filter_map(|spec| spec.mask.as_deref());
     let dataset = dataset.select(recipe.fields.keys().map(String::as_str).chain(masks))?;
@@ -251,10 +252,8 @@ impl<'a, D: Device> Builder<'a, D> {
                 self.environment.progress(&task, done, total).map(|()| piece)
             });
             let resident = self.pipeline.device.load(&field, total, &mut pieces);
-            let resident = resident.map_err(|error| match error {
-                Error::Memory(cause) => Error::Memory(frames.stored().error(cause).to_string()),
-                other => other,
-            })?;
+            let resident =
+                resident.map_err(|error| error.for_field(self.dataset.origin(), name))?;
             self.pipeline.residents.push((field, resident));
         }
         Ok(())

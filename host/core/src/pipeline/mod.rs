@@ -107,8 +107,9 @@ impl<D: Device> Pipeline<D> {
     /// Makes the batch that a ticket of this pipeline stands for.
     pub fn execute(&self, ticket: Ticket) -> Result<Batch<D::Tensor>> {
         let mut tensors = Vec::with_capacity(self.sources.len());
-        for &(_, source) in &self.sources {
-            tensors.push(self.gather(&ticket, source)?);
+        for (name, source) in &self.sources {
+            let gathered = self.gather(&ticket, *source);
+            tensors.push(gathered.map_err(|error| error.for_field(self.sampling.origin(), name))?);
         }
         if self.transforms_batches() {
             let transformed = self.transform(&ticket, tensors);

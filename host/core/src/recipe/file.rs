@@ -24,6 +24,10 @@ impl Recipe {
 /// Reads a TOML file whose optional `version` key is at most `newest`. An error gives the line.
 pub fn parse_toml<T: DeserializeOwned>(origin: &str, bytes: &[u8], newest: u64) -> Result<T> {
     let source = text::decode(bytes).map_err(|cause| Error::file(origin, cause))?;
+    // It would mean every default, but is far more likely what a failed export left.
+    if source.trim().is_empty() {
+        return Err(Error::file(origin, "the file is empty"));
+    }
     let explain = |error: toml::de::Error| {
         let before = error.span().and_then(|span| source.get(..span.start));
         let line = before.map(|before| format!("line {}: ", before.matches('\n').count() + 1));
@@ -33,7 +37,8 @@ pub fn parse_toml<T: DeserializeOwned>(origin: &str, bytes: &[u8], newest: u64) 
     let mut table = DeTable::parse(&source).map_err(explain)?;
     if let Some(version) = table.get_mut().remove("version") {
         let version = &source[version.span()];
-        if !version.parse().is_ok_and(|version| (1..=newest).contains(&version)) {
+        let number = version.trim_matches(['"', '\'']).parse();
+        if !number.is_ok_and(|version| (1..=newest).contains(&version)) {
             let cause =
                 format!("it has version {version}, and this Tensormill reads up to {newest}");
             return Err(Error::file(origin, cause));
@@ -92,6 +97,7 @@ mod tests {
                 "normalize = 'meanstd'",
                 "line 1: unknown normalization 'meanstd'; did you mean 'mean-std'?",
             ),
+            ("\u{feff}\r\n", "the file is empty"),
             ("version = 2\nnew = 1", "it has version 2, and this Tensormill reads up to 1"),
         ] {
             let error = Recipe::parse("r.toml", text.as_bytes()).unwrap_err();
