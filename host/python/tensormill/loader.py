@@ -41,9 +41,10 @@ class Fitted:
         recipe = Recipe() if recipe is None else recipe
         instance("recipe", recipe, Recipe, "a tensormill.Recipe or a path")
         frozen = recipe if isinstance(recipe, FrozenRecipe) else None
-        for name in _DECIDED_BY_FITTING:
-            if frozen and name in options:
-                raise UsageError(f"{name} cannot be changed in a frozen recipe")
+        if frozen:
+            host = host or frozen._host
+            if fixed := [name for name in _DECIDED_BY_FITTING if name in options]:
+                raise UsageError(f"{fixed[0]} cannot be changed in a frozen recipe")
         self.dataset, self.recipe, self.part = dataset, recipe.replace(**options), part
         self._share = whole_number("rank", share[0]), whole_number("world_size", share[1], least=1)
         self._host, self._position = host, Position(0, 0)

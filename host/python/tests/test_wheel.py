@@ -11,6 +11,7 @@ import pytest
 
 import tensormill
 from support import from_environment, run
+from tensormill import _native
 
 FLAGS = ["--window=state=0", "--window=action=0:16", "--normalize=mean-std", "--json"]
 SCRIPT = """
