@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 use tensormill::Limits;
 
 use crate::calls::{self, Interpreter};
@@ -45,8 +46,9 @@ impl Plugin {
         self.0.manifest().interfaces().into_iter().map(|interface| interface.name()).collect()
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (&str, &[u8]))> {
-        Ok((py.get_type::<Self>().getattr("from_bytes")?, (self.0.name(), self.0.bytes())))
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let from_bytes = py.get_type::<Self>().getattr("from_bytes")?;
+        (from_bytes, (self.0.name(), self.0.bytes())).into_pyobject(py)
     }
 
     fn __repr__(&self) -> String {
