@@ -1,5 +1,6 @@
 //! Building the wheel, and testing it as installed.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -40,6 +41,7 @@ pub fn package(profile: &str) -> Result<Package> {
 pub fn test() -> Result<()> {
     // The whole workspace is selected so that features, and so compiled crates, stay the same.
     cargo("build --locked --workspace --bin tensormill").run()?;
+    warn_of_second_builds();
     let (python, package) = (tools::python_for_packaging()?.join("python"), package("dev")?);
     let clean = tempfile::tempdir()?;
     install_alone(&python, &package.wheel, clean.path())?;
@@ -49,6 +51,21 @@ pub fn test() -> Result<()> {
     pytest.env("PYTHONPATH", package.folder).env("TENSORMILL_CLEAN_ENVIRONMENT", clean.path());
     pytest.env("TENSORMILL_COMMAND", target_folder().join("debug/tensormill"));
     pytest.args(["-m", "pytest", "--quiet", "-rs"]).run()
+}
+
+/// maturin builds the wheel's crate alone, which may leave features off that the workspace has on.
+fn warn_of_second_builds() {
+    let crates = |selection: &str| {
+        let mut tree = cargo(&format!("tree {selection} --edges normal,build --prefix none"));
+        let lines = tree.args(["--format", "{p} {f}"]).read().unwrap_or_default();
+        BTreeSet::from_iter(lines.lines().map(|line| line.replace(" (*)", "").trim().to_owned()))
+    };
+    for other in crates("--package tensormill-python").difference(&crates("--workspace")) {
+        eprintln!(
+            "warning: the wheel recompiles `{other}` and all that depends on it; turn on the \
+             workspace's features of it in host/python/Cargo.toml"
+        );
+    }
 }
 
 /// Makes a virtual environment with the wheel and what it requires, and nothing else.
