@@ -1,6 +1,6 @@
 //! From anchors to one field's runs of frames.
 
-use tensormill_sdk::sampler::Runs;
+use tensormill_sdk::sampler::{Runs, Starts};
 
 use crate::windows::Anchor;
 
@@ -17,15 +17,13 @@ impl Pattern {
         Self { offsets, lengths }
     }
 
-    /// The runs for anchors whose windows lie inside their episodes.
+    /// The runs of windows that lie inside their episodes, whose ids are their anchors.
     pub fn runs(&self, anchors: &[u64]) -> Runs {
         let starts = match self.offsets[..] {
-            [offset] => anchors.iter().map(|anchor| anchor.wrapping_add_signed(offset)).collect(),
-            _ => (anchors.iter())
-                .flat_map(|anchor| {
-                    self.offsets.iter().map(|&offset| anchor.wrapping_add_signed(offset))
-                })
-                .collect(),
+            [offset] => Starts::FromIds(offset),
+            _ => Starts::Listed(Vec::from_iter(anchors.iter().flat_map(|anchor| {
+                self.offsets.iter().map(|&offset| anchor.wrapping_add_signed(offset))
+            }))),
         };
         Runs { lengths: self.lengths.clone(), starts, before: Vec::new(), after: Vec::new() }
     }
@@ -44,6 +42,6 @@ impl Pattern {
                 after[at] = (first + length - anchor.episode_end).clamp(0, length) as u32;
             }
         }
-        Runs { lengths: self.lengths.clone(), starts, before, after }
+        Runs { lengths: self.lengths.clone(), starts: Starts::Listed(starts), before, after }
     }
 }

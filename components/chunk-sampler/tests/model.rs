@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tensormill_chunk_sampler::{ChunkSampler, Config, Pad, Part};
 use tensormill_sdk::Result;
-use tensormill_sdk::sampler::{Plan, Sampler, Window};
+use tensormill_sdk::sampler::{Plan, Sampler, Starts, Window};
 
 /// For each field and step, the frame and whether it is padding.
 type Sample = Vec<Vec<(u64, bool)>>;
@@ -39,10 +39,17 @@ fn epoch(sampler: &mut ChunkSampler, epoch: u64) -> Plan {
     sampler.plan_epoch(epoch, 0, samples).expect("the epoch is planned")
 }
 
+fn starts(plan: &Plan, field: usize) -> Vec<u64> {
+    match &plan.fields[field].starts {
+        Starts::Listed(starts) => starts.clone(),
+        Starts::FromIds(shift) => plan.ids.iter().map(|&id| (id as i64 + shift) as u64).collect(),
+    }
+}
+
 fn expand(plan: &Plan) -> Vec<Sample> {
     let mut samples = vec![vec![Vec::new(); plan.fields.len()]; plan.ids.len()];
     for (field, runs) in plan.fields.iter().enumerate() {
-        for (at, &start) in runs.starts.iter().enumerate() {
+        for (at, &start) in starts(plan, field).iter().enumerate() {
             let steps = &mut samples[at / runs.lengths.len()][field];
             let [before, after] = [&runs.before, &runs.after].map(|pad| *pad.get(at).unwrap_or(&0));
             let real = u64::from(runs.lengths[at % runs.lengths.len()] - before - after);
@@ -172,8 +179,8 @@ fn billions_of_windows_need_no_table() -> Result<()> {
     let mut sampler = sampler(config, &[5_000_000_000, 2, 5_000_000_000], &[vec![0, 1, 2]])?;
     assert_eq!(sampler.outline().windows, 9_999_999_996);
     let plan = sampler.plan_epoch(0, 9_000_000_000, 1000)?;
-    let count = |starts: std::ops::Range<u64>| {
-        plan.fields[0].starts.iter().filter(|s| starts.contains(s)).count()
+    let count = |range: std::ops::Range<u64>| {
+        starts(&plan, 0).iter().filter(|start| range.contains(start)).count()
     };
     let (early, late) = (count(0..4_999_999_998), count(5_000_000_002..10_000_000_000));
     assert!(early + late == 1000 && early.abs_diff(late) < 120, "{early} and {late}");

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use tensormill_sdk::Result;
-use tensormill_sdk::sampler::{Outline, Plan, Runs, Sampler, Window};
+use tensormill_sdk::sampler::{Outline, Plan, Runs, Sampler, Starts, Window};
 
 #[derive(Deserialize)]
 pub struct Config {
@@ -50,7 +50,7 @@ impl Sampler for Misplanner {
             } else {
                 vec![steps]
             },
-            starts: vec![end.saturating_sub(steps.into()); indexes.len()],
+            starts: Starts::Listed(vec![end.saturating_sub(steps.into()); indexes.len()]),
             before: Vec::new(),
             after: Vec::new(),
         };

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::bindings::sampler::exports::tensormill::data::sampler as wit;
 use crate::error::parse_config;
 use crate::log::report_panics;
-pub use wit::{Outline, Plan, Runs, Window};
+pub use wit::{Outline, Plan, Runs, Starts, Window};
 
 /// Plans the samples of a dataset, without seeing its values.
 pub trait Sampler: Sized + 'static {

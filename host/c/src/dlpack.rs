@@ -109,8 +109,8 @@ pub fn import(tensor: &DLTensor) -> Result<Tensor> {
     let dtype = CODES.iter().map(|entry| entry.0).find(|&dtype| data_type(dtype) == tensor.dtype);
     let dtype = dtype.ok_or_else(|| refuse(&format!("has an unknown type, {:?}", tensor.dtype)))?;
     let ndim = usize::try_from(tensor.ndim).map_err(|_| refuse("has a negative ndim"))?;
-    // SAFETY: DLPack gives each list `ndim` entries.
     let list = |list: *mut i64| {
+        // SAFETY: DLPack gives each list `ndim` entries.
         (!list.is_null()).then(|| unsafe { std::slice::from_raw_parts(list, ndim) })
     };
     let axes =

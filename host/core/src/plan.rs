@@ -19,12 +19,21 @@ pub struct Plan {
 pub struct FieldPlan {
     /// The lengths of one sample's runs.
     pub lengths: Vec<u32>,
-    /// Each run's start, sample after sample.
-    pub starts: Vec<u64>,
+    /// Each run's start.
+    pub starts: Starts,
     /// Each run's leading padding, or empty.
     pub before: Vec<u32>,
     /// Each run's trailing padding, or empty.
     pub after: Vec<u32>,
+}
+
+/// Where a field's runs start.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Starts {
+    /// At these frames, sample after sample.
+    Listed(Vec<u64>),
+    /// This far from each sample's id.
+    FromIds(i64),
 }
 
 impl Plan {
@@ -41,32 +50,33 @@ impl Plan {
             return Err(format!("its plan has {got:?} samples and fields, and not {wanted:?}"));
         }
         self.fields.iter().zip(windows).try_for_each(|(plan, window)| {
-            let checked = plan.check(samples, window.offsets.len(), outline.padded, frames);
+            let checked = plan.check(&self.ids, window.offsets.len(), outline.padded, frames);
             checked.map_err(|cause| format!("its plan for field '{}' {cause}", window.field))
         })
     }
 }
 
 impl FieldPlan {
-    fn check(&self, samples: usize, steps: usize, padded: bool, frames: u64) -> Result<(), String> {
-        let Self { lengths, starts, before, after } = self;
+    fn check(&self, ids: &[u64], steps: usize, padded: bool, frames: u64) -> Result<(), String> {
+        let all = self.all(ids);
+        let Runs { lengths, bases, before, after, .. } = all;
         let planned: u64 = lengths.iter().copied().map(u64::from).sum();
         if planned != steps as u64 || lengths.contains(&0) {
             return Err(format!(
                 "has runs of {planned} steps, or empty ones, for a window of {steps}"
             ));
         }
-        let runs = samples.saturating_mul(lengths.len());
+        let runs = ids.len().saturating_mul(lengths.len());
         let paddings = if padded { runs } else { 0 };
-        if (starts.len(), before.len(), after.len()) != (runs, paddings, paddings) {
+        if (bases.len(), before.len(), after.len()) != (runs, paddings, paddings) {
             return Err(format!("does not list {runs} runs and {paddings} paddings"));
         }
         let outside = |start| format!("has a run from frame {start}, outside the {frames} frames");
         if let ([length], false) = (&lengths[..], padded) {
             let bound = (frames + 1).saturating_sub((*length).into());
-            return first_not_below(starts, bound).map_or(Ok(()), |s| Err(outside(s)));
+            return first_not_below(all.starts(), bound).map_or(Ok(()), |s| Err(outside(s)));
         }
-        for (at, (start, &length)) in starts.iter().zip(lengths.iter().cycle()).enumerate() {
+        for (at, (start, &length)) in all.starts().zip(lengths.iter().cycle()).enumerate() {
             let padding = if padded { u64::from(before[at]) + u64::from(after[at]) } else { 0 };
             let Some(real) = u64::from(length).checked_sub(padding) else {
                 return Err(format!("pads a run of {length} steps by {padding}"));
@@ -78,26 +88,37 @@ impl FieldPlan {
         Ok(())
     }
 
+    fn all<'a>(&'a self, ids: &'a [u64]) -> Runs<'a> {
+        let (bases, shift) = match &self.starts {
+            Starts::Listed(starts) => (&starts[..], 0),
+            Starts::FromIds(shift) => (ids, *shift),
+        };
+        Runs { lengths: &self.lengths, bases, shift, before: &self.before, after: &self.after }
+    }
+
     /// The runs of some samples of a plan that has been checked.
-    pub(crate) fn runs(&self, samples: Range<usize>) -> Runs<'_> {
+    pub(crate) fn runs<'a>(&'a self, ids: &'a [u64], samples: Range<usize>) -> Runs<'a> {
+        let all = self.all(ids);
         let runs = samples.start * self.lengths.len()..samples.end * self.lengths.len();
         let [before, after] =
-            [&self.before, &self.after].map(|pads| pads.get(runs.clone()).unwrap_or_default());
-        Runs { lengths: &self.lengths, starts: &self.starts[runs], before, after }
+            [all.before, all.after].map(|pads| pads.get(runs.clone()).unwrap_or_default());
+        Runs { bases: &all.bases[runs], before, after, ..all }
     }
 }
 
 /// Settles the usual case, in which there is none, with a loop that vectorizes.
-fn first_not_below(values: &[u64], bound: u64) -> Option<&u64> {
-    let signs = values.iter().fold(0, |signs, &value| signs | value | !value.wrapping_sub(bound));
-    if signs >> 63 == 0 { None } else { values.iter().find(|&&value| value >= bound) }
+fn first_not_below(mut values: impl Iterator<Item = u64> + Clone, bound: u64) -> Option<u64> {
+    let signs = values.clone().fold(0, |signs, value| signs | value | !value.wrapping_sub(bound));
+    if signs >> 63 == 0 { None } else { values.find(|&value| value >= bound) }
 }
 
 /// The frames of one field in one batch. Every bound has been checked.
 #[derive(Clone, Copy, Debug)]
 pub struct Runs<'a> {
     lengths: &'a [u32],
-    starts: &'a [u64],
+    /// With `shift` added, these are the starts.
+    bases: &'a [u64],
+    shift: i64,
     before: &'a [u32],
     after: &'a [u32],
 }
@@ -117,6 +138,7 @@ pub struct Run {
 
 impl Run {
     /// The frame that trailing padding repeats.
+    #[inline]
     pub fn last(&self) -> u64 {
         self.start + self.real.max(1) as u64 - 1
     }
@@ -125,19 +147,27 @@ impl Run {
 impl<'a> Runs<'a> {
     /// The number of samples.
     pub fn samples(&self) -> usize {
-        self.starts.len() / self.lengths.len()
+        self.bases.len() / self.lengths.len()
     }
 
-    /// The length and starts of the runs, if they are all alike and unpadded.
-    pub fn uniform(&self) -> Option<(usize, &'a [u64])> {
+    /// The length of every run, if they are all alike and unpadded.
+    pub fn uniform_length(&self) -> Option<usize> {
         let is_uniform = self.before.is_empty() && self.lengths.windows(2).all(|p| p[0] == p[1]);
-        is_uniform.then(|| (self.lengths[0] as usize, self.starts))
+        is_uniform.then(|| self.lengths[0] as usize)
+    }
+
+    /// Each run's first frame, sample after sample.
+    #[inline]
+    pub fn starts(&self) -> impl Iterator<Item = u64> + Clone + use<'a> {
+        let shift = self.shift;
+        self.bases.iter().map(move |base| base.wrapping_add_signed(shift))
     }
 
     /// Each run, sample after sample.
+    #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Run> + use<'a> {
-        let Self { lengths, starts, before, after } = *self;
-        starts.iter().zip(lengths.iter().cycle()).enumerate().map(move |(at, (&start, &length))| {
+        let Self { lengths, before, after, .. } = *self;
+        self.starts().zip(lengths.iter().cycle()).enumerate().map(move |(at, (start, &length))| {
             let [before, after] = [before, after].map(|pads| *pads.get(at).unwrap_or(&0) as usize);
             Run { start, before, real: length as usize - before - after, after }
         })
@@ -166,8 +196,13 @@ mod tests {
 
     fn accepts(lengths: &[u32], starts: &[u64], padding: Option<(u32, u32)>) -> bool {
         let (before, after) = padding.into_iter().unzip();
-        let plan = FieldPlan { lengths: lengths.into(), starts: starts.into(), before, after };
-        plan.check(1, 4, padding.is_some(), 10).is_ok()
+        let plan = FieldPlan {
+            lengths: lengths.into(),
+            starts: Starts::Listed(starts.into()),
+            before,
+            after,
+        };
+        plan.check(&[0], 4, padding.is_some(), 10).is_ok()
     }
 
     #[test]
@@ -177,6 +212,18 @@ mod tests {
         assert!(accepts(&[4], &[8], Some((1, 1))) && !accepts(&[4], &[9], Some((1, 1))));
         assert!(accepts(&[4], &[9], Some((0, 4))) && !accepts(&[4], &[10], Some((0, 4))));
         assert!(!accepts(&[4], &[u64::MAX], None) && !accepts(&[2, 2], &[0, u64::MAX], None));
+    }
+
+    #[test]
+    fn starts_that_follow_from_ids_are_checked_too() {
+        let accepts = |lengths: &[u32], id, shift| {
+            let (lengths, starts) = (lengths.into(), Starts::FromIds(shift));
+            FieldPlan { lengths, starts, before: vec![], after: vec![] }
+                .check(&[id], 4, false, 10)
+                .is_ok()
+        };
+        assert!(accepts(&[4], 2, -2) && !accepts(&[4], 2, -3));
+        assert!(accepts(&[4], 2, 4) && !accepts(&[4], 2, 5) && !accepts(&[2, 2], 2, 0));
     }
 
     #[test]

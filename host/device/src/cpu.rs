@@ -37,10 +37,8 @@ impl Device for Cpu {
     fn gather(&self, frames: &Vec<u8>, field: &FieldSchema, runs: Runs<'_>) -> Result<Tensor> {
         let frame_bytes = field.frame_bytes();
         let out = with_spare_word(runs.samples().saturating_mul(field.sample_bytes()))?;
-        let out = match runs.uniform() {
-            Some((steps, starts)) => {
-                copy_uniform(frames, frame_bytes, steps * frame_bytes, starts, out)
-            }
+        let out = match runs.uniform_length() {
+            Some(steps) => copy_uniform(frames, frame_bytes, steps * frame_bytes, runs, out),
             None => copy_padded(frames, frame_bytes, runs, out),
         };
         Tensor::from_bytes(field.dtype, field.batch_shape(runs.samples()), out)

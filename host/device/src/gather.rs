@@ -15,10 +15,10 @@ pub fn copy_uniform(
     frames: &[u8],
     frame_bytes: usize,
     len: usize,
-    starts: &[u64],
+    runs: Runs<'_>,
     mut out: Vec<u8>,
 ) -> Vec<u8> {
-    let offsets = starts.iter().map(move |&start| start as usize * frame_bytes);
+    let offsets = runs.starts().map(move |start| start as usize * frame_bytes);
     if frames.len() > CACHE_BYTES {
         offsets.clone().for_each(|offset| prefetch(frames, offset, len));
     }

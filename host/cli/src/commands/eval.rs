@@ -9,7 +9,7 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::{Map, Value, json};
 use tensormill::{Host, Limits, Plugin};
-use tensormill_eval::{Case, Evaluator, Outcome, Report, Suite};
+use tensormill_eval::{Case, Evaluator, Outcome, Suite};
 
 use super::compile::Compiler;
 use crate::Verdict;
@@ -76,13 +76,10 @@ impl Eval {
         let report =
             Evaluator { host, load, update: self.update }.evaluate(&self.plugin, &suite)?;
 
-        let formats: [(_, fn(&Report) -> String); 2] =
-            [(self.junit, Report::to_junit), (self.markdown, Report::to_markdown)];
-        for (path, format) in formats {
+        for (path, text) in [(self.junit, report.to_junit()), (self.markdown, report.to_markdown())]
+        {
             if let Some(path) = path {
-                tensormill::write_atomically(path, |out| {
-                    out.write_all(format(&report).as_bytes())
-                })?;
+                tensormill::write_atomically(path, |out| out.write_all(text.as_bytes()))?;
             }
         }
         let has_passed = report.count(Outcome::Failed) == 0;

@@ -9,7 +9,7 @@ use crate::support::*;
 fn failures(scratch: &Scratch, arguments: &str) -> (i32, Vec<String>) {
     let output = scratch.run(&format!("eval {arguments} --json"));
     let report: Value =
-        serde_json::from_slice(&output.stdout).expect(std::str::from_utf8(&output.stderr).unwrap());
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
     let failed =
         report["checks"].as_array().unwrap().iter().filter(|check| check["outcome"] == "failed");
     let line = |check: &Value| {

@@ -191,7 +191,7 @@ impl Ticket {
     }
 
     pub(super) fn runs(&self, window: usize) -> Runs<'_> {
-        self.plan.fields[window].runs(self.samples.clone())
+        self.plan.fields[window].runs(&self.plan.ids, self.samples.clone())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Results on their way out of a guest. An error says what is wrong with one.
 
 use tensormill_core::component::{Description, Outline, Request, Scope};
-use tensormill_core::plan::{FieldPlan, Plan};
+use tensormill_core::plan::{FieldPlan, Plan, Starts};
 use tensormill_core::{FieldSchema, Quantile, Summary, Tensor};
 
 use super::lift_dtype;
@@ -71,7 +71,10 @@ pub fn outline(outline: sampler::Outline) -> Outline {
 pub fn plan(sampler::Plan { ids, fields }: sampler::Plan) -> Plan {
     let field = |sampler::Runs { lengths, starts, before, after }| FieldPlan {
         lengths,
-        starts,
+        starts: match starts {
+            sampler::Starts::Listed(starts) => Starts::Listed(starts),
+            sampler::Starts::FromIds(shift) => Starts::FromIds(shift),
+        },
         before,
         after,
     };
