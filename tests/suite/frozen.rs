@@ -86,6 +86,14 @@ fn wrong_tensors_are_refused_by_name() {
 }
 
 #[test]
+fn a_replacement_is_refused_and_not_ignored() {
+    let host = Host::new().replace("delta-actions", plugin("clip")).unwrap();
+    let error =
+        Frozen::from_bytes("f", &thawed(&recipe()).to_bytes().unwrap(), &host).err().unwrap();
+    assert_eq!(error.to_string(), "f: its step 'delta-actions' is frozen, and cannot be replaced");
+}
+
+#[test]
 fn damage_is_an_error_and_never_another_result() {
     let bytes = thawed(&recipe()).to_bytes().unwrap();
     for at in (0..bytes.len()).step_by(bytes.len() / 40).chain((40..1500).step_by(37)) {

@@ -23,6 +23,21 @@ fn delta_actions_are_relative_to_the_anchor_and_statistics_come_after() {
 }
 
 #[test]
+fn delta_actions_find_the_anchor_among_past_and_future_states() {
+    let frames = Tensor::from_slice(&[5, 1], &[0f32, 10.0, 30.0, 60.0, 100.0]).unwrap();
+    let dataset =
+        Dataset::from_tensors([("state", frames.clone()), ("action", frames)], None).unwrap();
+    let recipe = Recipe::new()
+        .window("action", 1)
+        .shuffle(false)
+        .transform(TransformSpec::new("delta-actions"));
+    let around = Loader::new(&dataset, &recipe.clone().window("state", -1..2)).unwrap();
+    assert_eq!(values(&around, "action"), [20.0, 30.0, 40.0]);
+    let error = Loader::new(&dataset, &recipe.window("state", 1)).err().unwrap();
+    assert!(error.to_string().ends_with("the state's window must include the anchor, at offset 0"));
+}
+
+#[test]
 fn noise_depends_on_seed_epoch_and_sample_alone() {
     let noisy = chunks().episodes(0..6).transform(TransformSpec::new("noise").with("std", 1.0));
     let by_id = |recipe: Recipe, epoch, world_size| {

@@ -36,6 +36,9 @@ impl Sampler for ChunkSampler {
         let lengths = episodes::lengths(&episodes, episode_ends);
         let reach = Reach::new(&config, fields)?;
         let windows = Windows::new(&lengths, reach);
+        if lengths.iter().all(|&length| length == 0) {
+            return Err(Error::new("no windows: the chosen episodes have no frames"));
+        }
         if windows.len() == 0 {
             let (needed, longest) = (reach.shortest_episode(), lengths.iter().max().unwrap_or(&0));
             return Err(Error::new(format!(

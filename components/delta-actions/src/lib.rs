@@ -14,15 +14,16 @@ pub struct DeltaActions {
     action: String,
     /// Which of the leading dimensions become relative. A gripper's usually does not.
     mask: Option<Vec<bool>>,
-    /// The step of the state's window that is the anchor. The last, if unset.
-    anchor_step: Option<u32>,
+    /// The step of the state's window that is the anchor.
+    #[serde(skip)]
+    anchor_step: usize,
 }
 
 export_transform!(DeltaActions);
 
 impl Default for DeltaActions {
     fn default() -> Self {
-        Self { state: "state".into(), action: "action".into(), mask: None, anchor_step: None }
+        Self { state: "state".into(), action: "action".into(), mask: None, anchor_step: 0 }
     }
 }
 
@@ -40,14 +41,19 @@ impl Transform for DeltaActions {
         } else if relative > state_width.min(action_width) || relative == 0 {
             let widths = format!("the state has {state_width} and the action {action_width}");
             format!("{relative} dimensions cannot be relative, since {widths}; set `mask`")
-        } else if self.anchor_step >= Some(state.steps.unwrap_or(1)) {
-            "`anchor_step` lies outside the state's window".into()
+        } else if state.anchor.is_none() {
+            "the state's window must include the anchor, at offset 0".into()
         } else if self.state == self.action {
             "the state and the action must be different fields".into()
         } else {
             return Ok(Description::new(Scope::Sample).reads(state).updates(action).invertible());
         };
         Err(Error::new(fault))
+    }
+
+    fn prepare(&mut self, schema: &Schema, _: Vec<Summary>) -> Result<()> {
+        self.anchor_step = schema.field(&self.state)?.anchor.unwrap_or(0) as usize;
+        Ok(())
     }
 
     fn forward(&self, batch: &mut Batch) -> Result<()> {
@@ -79,8 +85,7 @@ impl DeltaActions {
             let per_sample: u64 = tensor.shape.iter().skip(1).product();
             (per_sample as usize, tensor.shape.last().map_or(1, |&width| width as usize))
         });
-        let anchor =
-            self.anchor_step.map_or(state_len - state_width, |step| step as usize * state_width);
+        let anchor = self.anchor_step * state_width;
         let is_relative =
             |at: usize| self.mask.as_ref().is_none_or(|mask| mask.get(at) == Some(&true));
         let dimensions: Vec<usize> = (0..width).filter(|&at| is_relative(at)).collect();
@@ -110,8 +115,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn masked_dimensions_become_relative_to_the_last_state_and_back() -> Result<()> {
-        let delta = DeltaActions { mask: Some(vec![true, false]), ..Default::default() };
+    fn masked_dimensions_become_relative_to_the_anchor_and_back() -> Result<()> {
+        let delta =
+            DeltaActions { mask: Some(vec![true, false]), anchor_step: 1, ..Default::default() };
         let state = array![[[0.0f32, 0.0, 0.0], [10.0, 20.0, 30.0]]];
         let action = array![[[11.0f32, 1.0, 5.0], [13.0, 0.0, 6.0]]];
         let mut batch = Batch::new().with("state", state).with("action", action.clone());

@@ -49,14 +49,14 @@ impl Normalize {
         scaled.map(|(name, &mode)| Ok((schema.field(name)?, mode))).collect()
     }
 
-    fn replace_each(
+    fn map_each(
         &self,
         batch: &mut Batch,
-        map: impl Fn(&Scaling, &Tensor) -> Result<Tensor>,
+        map: impl Fn(&Scaling, &mut Tensor) -> Result<()>,
     ) -> Result<()> {
         for (name, tensor) in batch.tensors_mut() {
             if let Some(scaling) = self.scalings.iter().find(|scaling| scaling.field == name) {
-                *tensor = map(scaling, tensor).map_err(|error| error.in_field(name))?;
+                map(scaling, tensor).map_err(|error| error.in_field(name))?;
             }
         }
         Ok(())
@@ -85,7 +85,7 @@ impl Transform for Normalize {
     }
 
     fn forward(&self, batch: &mut Batch) -> Result<()> {
-        self.replace_each(batch, |scaling, raw| {
+        self.map_each(batch, |scaling, raw| {
             with_element!(raw.dtype, T => {
                 scaling.map::<T, f32>(raw, &scaling.factor, |x, center, by| (x - center) * by)
             })
@@ -93,7 +93,7 @@ impl Transform for Normalize {
     }
 
     fn inverse(&self, batch: &mut Batch) -> Result<()> {
-        self.replace_each(batch, |scaling, scaled| {
+        self.map_each(batch, |scaling, scaled| {
             with_element!(scaling.raw_dtype, T => {
                 scaling.map::<f32, T>(scaled, &scaling.spread, |y, center, by| y * by + center)
             })
@@ -141,20 +141,30 @@ impl Scaling {
 
     fn map<From: Element, To: Element>(
         &self,
-        input: &Tensor,
+        tensor: &mut Tensor,
         by: &[f64],
         formula: impl Fn(f64, f64, f64) -> f64,
-    ) -> Result<Tensor> {
-        let mut output = Tensor::zeros(To::DTYPE, &input.shape);
+    ) -> Result<()> {
         let width = self.center.len().max(1);
+        let constants = || self.center.iter().zip(by);
+        if From::DTYPE == To::DTYPE {
+            for cells in tensor.as_slice_mut::<To>()?.chunks_mut(width) {
+                for (cell, (&center, &by)) in cells.iter_mut().zip(constants()) {
+                    *cell = To::from_f64(formula(cell.to_f64(), center, by));
+                }
+            }
+            return Ok(());
+        }
+        let mut output = Tensor::zeros(To::DTYPE, &tensor.shape);
         let outputs = output.as_slice_mut::<To>()?.chunks_mut(width);
-        for (outputs, inputs) in outputs.zip(input.as_slice::<From>()?.chunks(width)) {
-            let constants = self.center.iter().zip(by);
-            for ((output, input), (&center, &by)) in outputs.iter_mut().zip(inputs).zip(constants) {
+        for (outputs, inputs) in outputs.zip(tensor.as_slice::<From>()?.chunks(width)) {
+            for ((output, input), (&center, &by)) in outputs.iter_mut().zip(inputs).zip(constants())
+            {
                 *output = To::from_f64(formula(input.to_f64(), center, by));
             }
         }
-        Ok(output)
+        *tensor = output;
+        Ok(())
     }
 }
 
@@ -170,6 +180,7 @@ fn center_and_spread(mode: Mode, summary: &Summary, column: usize) -> Result<(f6
     };
     // Halved first, which cannot overflow.
     let half_range = high / 2.0 - low / 2.0;
-    // A column without a range is only shifted, to 0.
-    Ok((low + half_range, if half_range.recip().is_finite() { half_range } else { 1.0 }))
+    // A column whose range is no more than rounding is only shifted, to 0.
+    let has_range = half_range > low.abs() * 4.0 * f64::EPSILON && half_range.recip().is_finite();
+    Ok((low + half_range, if has_range { half_range } else { 1.0 }))
 }

@@ -65,6 +65,14 @@ fn a_constant_column_normalizes_to_zero_and_back() -> Result<()> {
 }
 
 #[test]
+fn a_range_that_is_only_rounding_is_not_blown_up() -> Result<()> {
+    let mut cells = [0.3, 0.1 + 0.2].repeat(200);
+    cells.push(1.3);
+    assert_eq!(round_trip(&rows(1, &cells), Mode::Quantile)?.0[400], 1.0);
+    Ok(())
+}
+
+#[test]
 fn each_mode_has_its_formula() -> Result<()> {
     let ramp = rows(1, &(0..=100).collect::<Vec<u8>>());
     for (mode, spread) in MODES.into_iter().zip([850f64.sqrt(), 50.0, 49.0]) {

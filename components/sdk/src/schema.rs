@@ -35,13 +35,14 @@ impl Schema {
 }
 
 impl Field {
-    /// A dense field with frames of this shape, and no time axis.
+    /// A dense field with frames of this shape. A sample has one of them, at its anchor.
     pub fn new(name: &str, dtype: Dtype, shape: &[u64]) -> Self {
-        Self { name: name.into(), dtype, layout: Layout::Dense, shape: shape.into(), steps: None }
+        let (name, shape) = (name.into(), shape.into());
+        Self { name, dtype, layout: Layout::Dense, shape, steps: None, anchor: Some(0) }
     }
 
-    /// The field with this many frames in each sample.
-    pub fn with_steps(self, steps: u32) -> Self {
-        Self { steps: Some(steps), ..self }
+    /// The field with this many frames in each sample, of which `anchor` is at offset 0.
+    pub fn with_steps(self, steps: u32, anchor: Option<u32>) -> Self {
+        Self { steps: Some(steps), anchor, ..self }
     }
 }

@@ -117,7 +117,9 @@ impl RecipeOptions {
         for (field, mode) in &self.normalize {
             recipe = match field {
                 Some(field) if !recipe.fields.contains_key(field) => {
-                    anyhow::bail!("--normalize names field '{field}', which has no --window");
+                    anyhow::bail!(
+                        "--normalize names field '{field}', so list the batch's fields, as in --window {field}=0"
+                    );
                 }
                 Some(field) => recipe.normalize_field(field, *mode),
                 None => recipe.normalize(*mode),

@@ -108,7 +108,7 @@ impl Field {
     /// The field as a component is told of it.
     pub fn schema(&self) -> FieldSchema {
         let Self { name, dtype, shape, .. } = self.clone();
-        FieldSchema { name, dtype, shape, steps: None }
+        FieldSchema { name, dtype, shape, steps: None, anchor: Some(0) }
     }
 
     /// The size of one frame in bytes.

@@ -72,7 +72,7 @@ impl FieldPlan {
             return Err(format!("does not list {runs} runs and {paddings} paddings"));
         }
         let outside = |start| format!("has a run from frame {start}, outside the {frames} frames");
-        if let ([length], false) = (&lengths[..], padded) {
+        if let ([length], false) = (lengths, padded) {
             let bound = (frames + 1).saturating_sub((*length).into());
             return first_not_below(all.starts(), bound).map_or(Ok(()), |s| Err(outside(s)));
         }

@@ -17,6 +17,8 @@ pub struct FieldSchema {
     pub shape: Vec<usize>,
     /// The frames in one sample. Without it there is one, and no time axis.
     pub steps: Option<usize>,
+    /// Which of those frames is the sample's anchor, at offset 0, if one is.
+    pub anchor: Option<usize>,
 }
 
 impl FieldSchema {
@@ -47,7 +49,7 @@ impl FieldSchema {
     /// The field that marks this one's padded steps.
     pub(crate) fn pad_mask(&self) -> Self {
         let name = format!("{}_is_pad", self.name);
-        Self { name, dtype: DType::Bool, shape: Vec::new(), steps: self.steps }
+        Self { name, dtype: DType::Bool, shape: Vec::new(), ..*self }
     }
 }
 

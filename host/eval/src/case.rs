@@ -1,15 +1,15 @@
 //! Running one case of a suite.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tensormill::text::{self, grouped};
 use tensormill::{
-    Batch, BatchWriter, Dataset, Digest, Host, Interface, Loader, Plugin, Recipe, Tensors,
-    TransformSpec,
+    Batch, BatchWriter, Dataset, Digest, FieldSchema, Host, Interface, Loader, Plugin, Recipe,
+    Tensors, TransformSpec,
 };
 
-use crate::compare::{Tolerance, same_batches, samples};
+use crate::compare::{Tolerance, rows, same_batches, samples};
 use crate::report::Checks;
 use crate::{Case, Evaluator, Suite, contract};
 
@@ -20,6 +20,25 @@ pub struct Trial<'a> {
     host: &'a Host,
     dataset: Dataset,
     recipe: Recipe,
+}
+
+/// What a case would expect of the plugin from now on.
+pub struct Recording {
+    pub digest: Option<String>,
+    expected: Option<PathBuf>,
+    schema: Vec<FieldSchema>,
+    batches: Vec<Batch>,
+}
+
+impl Recording {
+    pub fn save_outputs(&self) -> Result<()> {
+        let Some(path) = &self.expected else { return Ok(()) };
+        std::fs::create_dir_all(path.parent().unwrap_or(path))
+            .context(path.display().to_string())?;
+        let mut writer = BatchWriter::create(path, &self.schema)?;
+        self.batches.iter().try_for_each(|batch| writer.write(batch))?;
+        Ok(writer.finish()?)
+    }
 }
 
 impl<'a> Trial<'a> {
@@ -40,13 +59,13 @@ impl<'a> Trial<'a> {
         Ok(Self { case, suite, host, dataset, recipe })
     }
 
-    /// Returns the digest to record, if the evaluator is updating and the case should have one.
+    /// Returns what there is to record, if the plugin ran.
     pub fn run(
         &self,
         plugin: &Plugin,
         evaluator: &Evaluator<'_>,
         checks: &mut Checks<'_>,
-    ) -> Result<Option<String>> {
+    ) -> Result<Option<Recording>> {
         // Made first, so that a fault in the case itself is not held against the plugin.
         let plain = Loader::builder(&self.dataset, &self.recipe).host(self.host).build()?;
         let inputs = tensors(&self.batches(&plain)?);
@@ -81,21 +100,13 @@ impl<'a> Trial<'a> {
         let Case { expected, reference, .. } = self.case;
         let mut digest = Digest::new();
         batches.iter().for_each(|batch| digest.update(batch));
-        let is_recording = evaluator.update && checks.have_passed();
         let tolerance = Tolerance { absolute: self.case.atol, relative: self.case.rtol };
-        match expected.as_ref().map(|path| self.suite.resolve(path)) {
-            Some(path) if is_recording => {
-                save(&path, &loader, &batches)?;
-                checks.note("expected outputs", "recorded".into());
-            }
-            Some(path) => {
-                let stored =
-                    tensormill::open(&path).context("`--update` records expected outputs")?;
-                checks.check("expected outputs", || {
-                    same_batches(&outputs, &cut_like(&stored, &outputs)?, tolerance)
-                });
-            }
-            None => {}
+        let expected = expected.as_ref().map(|path| self.suite.resolve(path));
+        if let Some(path) = expected.as_ref().filter(|_| !evaluator.update) {
+            let stored = read_all(path).context("`--update` records expected outputs")?;
+            checks.check("expected outputs", || {
+                same_batches(&outputs, &cut_like(&stored, &outputs)?, tolerance)
+            });
         }
         if let Some(path) = reference {
             let reference =
@@ -107,19 +118,17 @@ impl<'a> Trial<'a> {
         }
 
         let wants_digest = self.case.digest.is_some() || expected.is_none() && reference.is_none();
-        match (&self.case.digest, digest.hex()) {
-            (_, actual) if is_recording && wants_digest => {
-                checks.note("digest", format!("recorded {actual}"))
-            }
-            (Some(wanted), actual) => checks.check("digest", || {
-                ensure!(wanted.eq_ignore_ascii_case(&actual), "{actual}, expected {wanted}");
+        let digest = digest.hex();
+        if let Some(wanted) = self.case.digest.as_ref().filter(|_| !evaluator.update) {
+            checks.check("digest", || {
+                ensure!(wanted.eq_ignore_ascii_case(&digest), "{digest}, expected {wanted}");
                 Ok(())
-            }),
-            (None, _) => {}
+            });
         }
         checks.budget("fuel", fuel, self.case.fuel, grouped);
         checks.budget("memory", memory, self.case.memory()?, text::bytes);
-        Ok((is_recording && wants_digest).then(|| digest.hex()))
+        let (digest, schema) = (wants_digest.then_some(digest), loader.schema().into());
+        Ok(Some(Recording { digest, expected, schema, batches }))
     }
 
     /// A loader with the plugin in these roles.
@@ -153,22 +162,25 @@ fn tensors(batches: &[Batch]) -> Vec<Tensors> {
     batches.iter().map(|batch| batch.clone().into_map()).collect()
 }
 
-fn save(path: &Path, loader: &Loader, batches: &[Batch]) -> Result<()> {
-    std::fs::create_dir_all(path.parent().unwrap_or(path)).context(path.display().to_string())?;
-    let mut writer = BatchWriter::create(path, loader.schema())?;
-    batches.iter().try_for_each(|batch| writer.write(batch))?;
-    Ok(writer.finish()?)
+fn read_all(path: &Path) -> Result<Tensors> {
+    let stored = tensormill::open(path)?;
+    stored.unreadable_fields().try_for_each(|(_, error)| Err(error.clone()))?;
+    let read = |field: &tensormill::Field| {
+        stored.check_length(field)?;
+        Ok((field.name().into(), field.read_all()?))
+    };
+    stored.fields().map(read).collect()
 }
 
 /// Stored arrays, cut into batches of the same sizes as `batches`.
-fn cut_like(stored: &Dataset, batches: &[Tensors]) -> Result<Vec<Tensors>> {
-    let total = batches.iter().map(samples).sum::<usize>() as u64;
-    ensure!(stored.frames() == total, "{total} samples, expected {}", stored.frames());
+fn cut_like(stored: &Tensors, batches: &[Tensors]) -> Result<Vec<Tensors>> {
+    let total: usize = batches.iter().map(samples).sum();
+    ensure!(samples(stored) == total, "{total} samples, expected {}", samples(stored));
     let mut end = 0;
     let next = |batch| {
-        let rows = end..end + samples(batch) as u64;
-        end = rows.end;
-        stored.fields().map(|field| Ok((field.name().into(), field.read(rows.clone())?))).collect()
+        let range = end..end + samples(batch);
+        end = range.end;
+        rows(stored, range)
     };
     batches.iter().map(next).collect()
 }

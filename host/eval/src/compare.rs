@@ -86,6 +86,14 @@ pub fn place(name: &str, tensor: &Tensor, mut at: usize, first_sample: usize) ->
     (at, format!("sample {}, field '{name}'{index}", first_sample + at))
 }
 
+/// Some of a batch's samples.
+pub fn rows(tensors: &Tensors, rows: std::ops::Range<usize>) -> Result<Tensors> {
+    tensors
+        .iter()
+        .map(|(name, tensor)| Ok((name.clone(), tensor.rows(rows.clone()).to_tensor()?)))
+        .collect()
+}
+
 /// The number of samples in a batch.
 pub fn samples(tensors: &Tensors) -> usize {
     tensors.values().next().map_or(0, |tensor| tensor.shape()[0])

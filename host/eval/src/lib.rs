@@ -14,7 +14,7 @@ use tensormill::{Host, Interface, Plugin};
 pub use report::{Check, Outcome, Report};
 pub use suite::{Case, Suite};
 
-use case::Trial;
+use case::{Recording, Trial};
 use report::Checks;
 
 /// What an evaluation runs on.
@@ -50,14 +50,15 @@ impl Evaluator<'_> {
             contract::statistics::check(&host, &mut Checks::new(&mut report.checks, "statistics"))?;
         }
 
-        let mut digests = Vec::new();
+        let mut recordings = Vec::new();
         for case in &suite.cases {
             let mut checks = Checks::new(&mut report.checks, &case.name);
-            let trial = Trial::new(case, suite, host)?;
-            digests.push(trial.run(&plugin, self, &mut checks)?);
+            recordings.extend(Trial::new(case, suite, host)?.run(&plugin, self, &mut checks)?);
         }
-        if self.update {
-            suite.record_digests(&digests)?;
+        if self.update && report.count(Outcome::Failed) == 0 {
+            recordings.iter().try_for_each(Recording::save_outputs)?;
+            suite.record_digests(recordings.iter().map(|it| it.digest.as_deref()))?;
+            Checks::new(&mut report.checks, "suite").note("expectations", "recorded".into());
         }
         Ok(report)
     }

@@ -87,6 +87,16 @@ impl Case {
         ensure!(self.atol >= 0.0 && self.rtol >= 0.0, "a tolerance cannot be negative");
         let is_npz = |path: &PathBuf| path.extension().is_some_and(|ending| ending == "npz");
         ensure!(self.expected.as_ref().is_none_or(is_npz), "`expected` must name an .npz file");
+        let is_taken =
+            |other: &Case| other.expected == self.expected || other.dataset == self.expected;
+        let is_shared = earlier.iter().any(is_taken) || self.dataset == self.expected;
+        ensure!(
+            self.expected.is_none() || !is_shared,
+            "its `expected` file is a dataset, or another case's"
+        );
+        let is_digest =
+            |text: &String| text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        ensure!(self.digest.as_ref().is_none_or(is_digest), "a digest is 64 hexadecimal digits");
         self.memory().map(drop)
     }
 }
@@ -114,10 +124,13 @@ impl Suite {
     }
 
     /// Writes each case's new digest, if it has one, and keeps the file's comments and layout.
-    pub(crate) fn record_digests(&self, digests: &[Option<String>]) -> Result<()> {
+    pub(crate) fn record_digests<'a>(
+        &self,
+        digests: impl Iterator<Item = Option<&'a str>>,
+    ) -> Result<()> {
         let source = text::decode(&fs::read(&self.path)?).map_err(anyhow::Error::msg)?;
         let mut document: toml_edit::DocumentMut = source.parse()?;
-        for (at, digest) in digests.iter().enumerate() {
+        for (at, digest) in digests.enumerate() {
             let Some(digest) = digest else { continue };
             let item = &mut document["case"][at]["digest"];
             let mut value = toml_edit::Value::from(digest);

@@ -29,12 +29,13 @@ pub struct Instance {
 }
 
 impl Instance {
-    pub fn new(engine: &wasmtime::Engine, plugin: &Plugin, policy: &Policy) -> Self {
+    pub fn new(engine: &wasmtime::Engine, plugin: &Plugin, policy: &Policy) -> Result<Self> {
         let mut store = Store::new(engine, Meter::new(plugin.clone(), policy.clone()));
         store.limiter(|meter| meter);
         store.set_hostcall_fuel(policy.limits.result.try_into().unwrap_or(usize::MAX));
         store.set_max_component_handles(policy.limits.handles.try_into().unwrap_or(usize::MAX));
-        Self { store, plugin: plugin.clone(), policy: policy.clone(), failure: None }
+        store.fuel_async_yield_interval(Some(FUEL_PER_SLICE)).map_err(Error::usage)?;
+        Ok(Self { store, plugin: plugin.clone(), policy: policy.clone(), failure: None })
     }
 
     /// Makes a call that the guest may refuse.
@@ -63,7 +64,6 @@ impl Instance {
         let meter = store.data_mut();
         (meter.logged, meter.panic) = (0, None);
         let outcome = drive(plugin, policy, async {
-            store.fuel_async_yield_interval(Some(FUEL_PER_SLICE))?;
             store.set_fuel(policy.limits.fuel)?;
             call(store).await
         });

@@ -38,7 +38,7 @@ impl Loaded {
         if !self.plugin.manifest().interfaces().contains(&interface) {
             return Err(unfit(format!("it does not export the {interface} interface")));
         }
-        let mut instance = Instance::new(self.compiled.engine(), &self.plugin, &self.policy);
+        let mut instance = Instance::new(self.compiled.engine(), &self.plugin, &self.policy)?;
         let guest = instance.call(async |store| {
             let exports = self.compiled.instantiate_async(&mut *store).await?;
             Ok(bind(store, &exports))

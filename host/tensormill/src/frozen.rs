@@ -196,6 +196,12 @@ impl Frozen {
 
         let mut chain = Chain::new(stored.inputs);
         for StoredStep { name, sha256, config, mut statistics } in stored.steps {
+            if host.replacements.contains_key(&name) {
+                return Err(Error::file(
+                    origin,
+                    format!("its step '{name}' is frozen, and cannot be replaced"),
+                ));
+            }
             let bytes = member(&plugin_member(&sha256), host.policy.limits.file)?;
             // An unchanged built-in may have been compiled already.
             let same = builtin::find(&name).transpose()?.filter(|plugin| plugin.bytes() == bytes);

@@ -149,10 +149,15 @@ impl Host {
         Native(self).component(Role::Statistics)?.accumulator(&config, field)
     }
 
+    /// Passes on a doubt about the input as a warning, or returns it if the host is strict.
+    pub fn doubt(&self, doubt: Error) -> Result<()> {
+        Native(self).doubt(doubt)
+    }
+
     /// Warns of fields of the wrong length or with absent chunks, without reading any.
     pub fn look_over(&self, dataset: &Dataset) -> Result<()> {
         dataset.fields().try_for_each(|field| {
-            dataset.check_length(field).or_else(|doubt| Native(self).doubt(doubt))?;
+            dataset.check_length(field).or_else(|doubt| self.doubt(doubt))?;
             pipeline::check_chunks(field, &Native(self))
         })
     }

@@ -49,6 +49,7 @@ fn transform<T: sdk::transform::Transform>(
             dtype: tensormill::DType::Float32,
             shape: vec![JOINTS],
             steps,
+            anchor: Some(0),
         };
         let shape = field.batch_shape(samples);
         let values: Vec<f32> = (0..shape.iter().product()).map(|at: usize| at as f32).collect();

@@ -57,6 +57,10 @@ impl Eval {
         relaunch: &[OsString],
         terminal: &Terminal,
     ) -> Result<Verdict> {
+        for out in self.junit.iter().chain(&self.markdown) {
+            let inputs = [&self.suite, &self.dataset, &self.recipe].into_iter().flatten();
+            super::refuse_to_overwrite(out, inputs.chain([&self.plugin]))?;
+        }
         let mut case = Case::default();
         (case.config, case.dataset, case.recipe) =
             (self.config.unwrap_or_default(), self.dataset, self.recipe);

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
 use serde_json::json;
 use tensormill::text::printable;
-use tensormill::{Frozen, Host, Recipe};
+use tensormill::{Frozen, Host, Recipe, TransformSpec};
 
 use crate::options::RecipeOptions;
 use crate::terminal::Terminal;
@@ -24,11 +24,14 @@ pub struct Freeze {
 
 impl Freeze {
     pub fn run(self, host: &Host, terminal: &Terminal) -> Result<()> {
-        super::refuse_to_overwrite(
-            &self.out,
-            [&self.dataset].into_iter().chain(&self.recipe.recipe),
-        )?;
+        let file = self.recipe.recipe.as_ref();
+        if let Some(file) = file.filter(|file| Frozen::is_frozen(file)) {
+            bail!("{}: it is frozen already", file.display());
+        }
         let recipe = self.recipe.read(Recipe::new())?;
+        let beside_recipe = |step: &TransformSpec| Some(file?.with_file_name(&step.plugin));
+        let plugins = Vec::from_iter(recipe.transforms.iter().filter_map(beside_recipe));
+        super::refuse_to_overwrite(&self.out, plugins.iter().chain(file).chain([&self.dataset]))?;
         ensure!(recipe != Recipe::new(), "there is nothing to freeze; give --recipe or its flags");
         let frozen = Frozen::fit(&tensormill::open(&self.dataset)?, &recipe, host)?;
         frozen.save(&self.out)?;

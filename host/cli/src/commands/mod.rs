@@ -87,7 +87,8 @@ fn refuse_to_overwrite<'a>(
     inputs: impl IntoIterator<Item = &'a PathBuf>,
 ) -> Result<()> {
     let Ok(target) = out.canonicalize() else { return Ok(()) };
-    let is_input = inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|i| i == target));
-    ensure!(!is_input, "{}: it is an input, and --out would replace it", out.display());
+    let is_input =
+        inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|i| target.starts_with(i)));
+    ensure!(!is_input, "{}: it is an input, and would be replaced", out.display());
     Ok(())
 }

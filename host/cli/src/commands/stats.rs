@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::{Map, Value, json};
 use tensormill::text::{counted, grouped};
-use tensormill::{Episodes, Host, Observer, StatisticsOptions, Summary};
+use tensormill::{Episodes, Host, StatisticsOptions, Summary};
 
 use crate::options::pair;
 use crate::table::{number, table};
@@ -44,10 +44,16 @@ impl Stats {
         if names.is_empty() {
             names.extend(dataset.fields().map(|field| field.name()));
             ensure!(!names.is_empty(), dataset.nothing_readable());
-            dataset.unreadable_fields().for_each(|(_, error)| terminal.warn(&error.to_string()));
+            dataset.unreadable_fields().try_for_each(|(_, error)| host.doubt(error.clone()))?;
         }
         let chosen = dataset.select(names)?;
-        self.mask.iter().try_for_each(|(field, _)| chosen.field(field).map(drop))?;
+        for (field, _) in &self.mask {
+            dataset.field(field)?;
+            ensure!(
+                chosen.field(field).is_ok(),
+                "--mask names field '{field}', which no --field does"
+            );
+        }
         let is_level = |level| (0.0..=1.0).contains(level);
         ensure!(self.quantiles.iter().all(is_level), "a quantile's level must lie between 0 and 1");
 

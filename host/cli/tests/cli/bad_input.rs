@@ -102,11 +102,20 @@ fn an_unreadable_field_hinders_only_those_who_ask_for_it() {
 }
 
 #[test]
-fn out_never_replaces_the_dataset() {
+fn an_output_never_replaces_an_input() {
     let scratch = Scratch::with_store();
     scratch.text("batches d.zarr --out d.npz");
+    scratch.add_plugin("clip");
+    scratch.write("r.toml", "[[transform]]\nuse = 'clip.wasm'");
+    for command in [
+        "freeze d.zarr --normalize min-max --out d.zarr/data/x/0",
+        "freeze d.zarr --recipe r.toml --out clip.wasm",
+        "eval clip.wasm --junit clip.wasm",
+    ] {
+        assert!(scratch.error(command).ends_with("would be replaced"));
+    }
     assert_eq!(
         scratch.error("batches d.npz --out ./d.npz"),
-        "./d.npz: it is an input, and --out would replace it"
+        "./d.npz: it is an input, and would be replaced"
     );
 }

@@ -116,7 +116,19 @@ fn a_suite_records_and_then_holds_outputs_digests_and_budgets() {
     let (enough, short) =
         (format!("fuel = {fuel}\nmemory = '5MB'"), format!("fuel = {}\nmemory = 1000", fuel - 1));
     scratch.write("cases/suite.toml", case("enough", &enough) + &case("short", &short));
-    assert_starts(&failures(&scratch, suite).1, &["short: fuel: ", "short: memory: "]);
+    assert_starts(
+        &failures(&scratch, &format!("{suite} --update")).1,
+        &["short: fuel: ", "short: memory: "],
+    );
+    assert!(!scratch.read("cases/suite.toml").contains("digest"), "a failed run was recorded");
+
+    for (cases, cause) in [
+        (case("a", "digest = 'zz'"), "a digest is 64 hexadecimal digits"),
+        (case("a", "expected = 'x.npz'") + &case("b", "expected = 'x.npz'"), "or another case's"),
+    ] {
+        scratch.write("cases/suite.toml", cases);
+        assert!(scratch.error(&format!("eval {suite} --update")).ends_with(cause));
+    }
 }
 
 #[test]

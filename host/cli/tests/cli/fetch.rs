@@ -68,7 +68,14 @@ fn a_checksum_can_be_required() {
     assert!(error.ends_with(&format!("its SHA-256 is {hash}, not 00")), "{error}");
     assert_eq!(scratch.list("data"), [""; 0]);
     let command = serve_whole(&whole);
-    scratch.text(&format!("{command} --sha256 {hash}"));
+    let checked = format!("{command} --sha256 {hash}");
+    scratch.text(&checked);
+    let file = format!("data/{STORE}/.zgroup");
+    scratch.write(&file, "edited");
+    assert!(scratch.error(&checked).starts_with(&format!("{file}: it differs from the archive's")));
+    std::fs::remove_file(scratch.path(&file)).unwrap();
+    scratch.text(&checked);
+    assert_eq!(scratch.read(&file), "contents");
     assert!(
         scratch.error(&format!("{command} --sha256 00")).starts_with("data/pusht.zip: its SHA-256")
     );

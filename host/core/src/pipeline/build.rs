@@ -33,7 +33,8 @@ impl<D: Device + Clone> Pipeline<D> {
                 (Some(chain), ..) => builder.adopt(chain)?,
                 (None, None, Part::Train) => builder.fit()?,
                 (None, ..) => {
-                    let mut training = start(for_fitting(recipe), Share::default())?;
+                    let training = start(for_fitting(recipe), Share::default());
+                    let mut training = training.map_err(while_fitting)?;
                     training.fit()?;
                     builder.adopt(&training.pipeline.chain)?;
                 }
@@ -85,6 +86,13 @@ fn resolve(
     Ok((dataset, recipe))
 }
 
+fn while_fitting(mut error: Error) -> Error {
+    if let Error::Refused { cause, .. } = &mut error {
+        cause.insert_str(0, "in the episodes that statistics are fitted on: ");
+    }
+    error
+}
+
 fn for_fitting(mut recipe: Recipe) -> Recipe {
     if let Some(episodes) = recipe.fit_episodes.take() {
         recipe = recipe.episodes(episodes).validation(0.0);
@@ -117,8 +125,10 @@ impl<'a, D: Device> Builder<'a, D> {
         let (mut to_load, mut fields) = (Vec::new(), Vec::new());
         for (window, (name, spec)) in recipe.fields.iter().enumerate() {
             let stored = dataset.field(name)?;
-            let steps = spec.window.has_time_axis().then_some(spec.window.to_vec()?.len());
-            let field = FieldSchema { steps, ..stored.schema() };
+            let offsets = spec.window.to_vec()?;
+            let steps = spec.window.has_time_axis().then_some(offsets.len());
+            let anchor = offsets.iter().position(|&offset| offset == 0);
+            let field = FieldSchema { steps, anchor, ..stored.schema() };
             if sampling.outline().padded {
                 let mask = field.pad_mask();
                 if recipe.fields.contains_key(&mask.name) {
@@ -215,7 +225,8 @@ impl<'a, D: Device> Builder<'a, D> {
             if found != fitted {
                 let [found, fitted] =
                     [found, fitted].map(|field| field.map_or("absent".into(), ToString::to_string));
-                let cause = format!("it is {found}, but was {fitted} when the recipe was fitted");
+                let now = if found == fitted { "at other offsets" } else { &found };
+                let cause = format!("it is {now}, but was {fitted} when the recipe was fitted");
                 return Err(Error::field(self.dataset.origin(), &field.name, cause));
             }
         }

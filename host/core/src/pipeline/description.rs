@@ -58,6 +58,9 @@ impl Description {
             let most = text::bytes(Field::MAX_FRAME_BYTES);
             return Err(format!("a frame of field '{name}' has over {most} or {MOST_AXES} axes"));
         }
+        if field.anchor >= Some(field.steps.unwrap_or(1)) {
+            return Err(format!("the anchor of field '{name}' is not among its steps"));
+        }
         let is_mapped = self.reads.contains(name)
             && find(inputs, name).is_some_and(|input| input.steps == field.steps);
         if self.scope == Scope::Frame && !is_mapped { Err(FRAME_RULE.into()) } else { Ok(()) }

@@ -97,7 +97,7 @@ impl Frames {
     /// Adds a frame step, if it concerns this field.
     pub fn push(&mut self, step: &Arc<Step>) {
         if let Some(written) = crate::schema::find(&step.description().writes, &self.schema.name) {
-            self.schema = FieldSchema { steps: None, ..written.clone() };
+            self.schema = FieldSchema { steps: None, anchor: Some(0), ..written.clone() };
             self.steps.push(step.clone());
         }
     }

@@ -119,7 +119,7 @@ pub(super) fn over_samples<D: Device>(
         checked.map_err(|cause| Error::field(pipeline.sampling.origin(), &field.name, cause))?;
     }
     let component = environment.component(Role::Statistics)?;
-    let frame = FieldSchema { steps: None, ..field.clone() };
+    let frame = FieldSchema { steps: None, anchor: Some(0), ..field.clone() };
     let total = pipeline.outline().windows;
     // Images beside a narrow field would otherwise be gathered by the ten thousand.
     let block_samples = pipeline.schema().iter().map(block_items).min().unwrap_or(1);

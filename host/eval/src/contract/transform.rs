@@ -1,9 +1,9 @@
 //! A transform keeps to its scope, is undone by its inverse, and makes no NaN.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use tensormill::{DType, Loader, Scope, Step, Tensor, Tensors};
 
-use crate::compare::{Tolerance, place, same, samples};
+use crate::compare::{Tolerance, place, rows, same, samples};
 use crate::report::Checks;
 
 /// The samples or frames of each batch that are also run alone.
@@ -19,6 +19,11 @@ pub fn check(loader: &Loader, inputs: &[Tensors], outputs: &[Tensors], checks: &
             |first, (input, output)| check(input, output, first).map(|()| first + samples(input));
         inputs.iter().zip(outputs).try_fold(0, next).map(drop)
     };
+    checks.check("changes a field", || {
+        let is_idle = description.writes.is_empty() && description.drops.is_empty();
+        ensure!(!is_idle, "it leaves all of these fields alone, so nothing of it is checked");
+        Ok(())
+    });
     match description.scope {
         Scope::Batch => checks.skip("keeps to its scope", "it may see whole batches"),
         Scope::Frame if !description.random => checks.check("keeps to its scope", || {
@@ -43,13 +48,6 @@ pub fn check(loader: &Loader, inputs: &[Tensors], outputs: &[Tensors], checks: &
     });
 }
 
-fn sample(tensors: &Tensors, at: usize) -> Result<Tensors> {
-    tensors
-        .iter()
-        .map(|(name, tensor)| Ok((name.clone(), tensor.rows(at..at + 1).to_tensor()?)))
-        .collect()
-}
-
 fn probes(count: usize) -> impl Iterator<Item = usize> {
     (0..count).step_by(count.div_ceil(PROBES).max(1)).chain(count.checked_sub(1))
 }
@@ -59,9 +57,9 @@ fn samples_stand_alone(step: &Step, input: &Tensors, first: usize) -> Result<()>
     let mut together = input.clone();
     step.forward(&mut together, &Vec::from_iter((0..samples(input)).filter_map(key)))?;
     probes(samples(input)).try_for_each(|at| {
-        let mut alone = sample(input, at)?;
+        let mut alone = rows(input, at..at + 1)?;
         step.forward(&mut alone, key(at).as_slice())?;
-        same(&sample(&together, at)?, &alone, Tolerance::EXACT, first + at)
+        same(&rows(&together, at..at + 1)?, &alone, Tolerance::EXACT, first + at)
     })
 }
 

@@ -58,11 +58,6 @@ impl<'a> Checks<'a> {
         Self { checks, case }
     }
 
-    /// Whether nothing has failed so far, in this case or in the plugin's other roles.
-    pub fn have_passed(&self) -> bool {
-        self.checks.iter().all(|check| check.outcome != Outcome::Failed)
-    }
-
     pub fn check(&mut self, name: &'static str, check: impl FnOnce() -> Result<()>) {
         match check() {
             Ok(()) => self.note(name, String::new()),

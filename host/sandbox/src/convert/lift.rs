@@ -43,7 +43,8 @@ pub fn description(description: transform::Description) -> Result<Description, S
 fn field(field: wit::FieldResult) -> Result<FieldSchema, String> {
     let wit::Layout::Dense = field.layout else { return Err(not_dense(&field.name)) };
     let (dtype, steps) = (lift_dtype(field.dtype), field.steps.map(|steps| steps as usize));
-    Ok(FieldSchema { name: field.name, dtype, shape: shape(field.shape), steps })
+    let anchor = field.anchor.map(|step| step as usize);
+    Ok(FieldSchema { name: field.name, dtype, shape: shape(field.shape), steps, anchor })
 }
 
 pub fn summary(summary: wit::SummaryResult) -> Summary {

@@ -16,7 +16,8 @@ pub fn tensor<'a>(view: &TensorView<'a>, shape: &'a [u64]) -> wit::TensorParam<'
 
 pub fn field<'a>(field: &'a FieldSchema, shape: &'a [u64]) -> wit::FieldParam<'a> {
     let (dtype, steps) = (lower_dtype(field.dtype), field.steps.map(|steps| steps as u32));
-    wit::FieldParam { name: &field.name, dtype, layout: wit::Layout::Dense, shape, steps }
+    let anchor = field.anchor.map(|step| step as u32);
+    wit::FieldParam { name: &field.name, dtype, layout: wit::Layout::Dense, shape, steps, anchor }
 }
 
 pub fn window(window: &Window) -> sampler::Window<'_> {

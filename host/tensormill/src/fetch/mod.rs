@@ -47,7 +47,7 @@ impl Download {
         Self { url: url.into(), ..self }
     }
 
-    /// Requires the archive to have this SHA-256, even if it has been unpacked before.
+    /// Requires the archive to have this SHA-256, and what was unpacked before to match it.
     pub fn sha256(self, sha256: &str) -> Self {
         Self { sha256: Some(sha256.trim().to_ascii_lowercase()), ..self }
     }
@@ -69,9 +69,7 @@ impl Download {
             }
             None => self.download(&archive, &environment)?,
         }
-        if !dataset.exists() {
-            unpack::unpack(&archive, folder, self.dataset, &environment)?;
-        }
+        unpack::unpack(&archive, folder, self.dataset, &environment)?;
         Ok(dataset)
     }
 

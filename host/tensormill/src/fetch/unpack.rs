@@ -48,18 +48,21 @@ pub fn unpack(
     if !staging.path().join(dataset).exists() {
         return Err(refuse(format!("it does not hold {dataset}")));
     }
-    move_missing(staging.path(), folder).at(folder)
+    move_missing(staging.path(), folder)
 }
 
-/// Moves in what `to` lacks, each part with one rename, and replaces nothing.
-fn move_missing(from: &Path, to: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(from)? {
-        let entry = entry?;
-        let target = to.join(entry.file_name());
-        match fs::symlink_metadata(&target) {
-            Err(_) => fs::rename(entry.path(), target)?,
-            Ok(_) if entry.path().is_dir() => move_missing(&entry.path(), &target)?,
-            Ok(_) => {}
+/// Moves in what `to` lacks, each part with one rename. What it has already must be the same.
+fn move_missing(from: &Path, to: &Path) -> Result<()> {
+    for entry in fs::read_dir(from).at(from)? {
+        let name = entry.at(from)?.file_name();
+        let (source, target) = (from.join(&name), to.join(&name));
+        if fs::symlink_metadata(&target).is_err() {
+            fs::rename(source, &target).at(&target)?;
+        } else if source.is_dir() {
+            move_missing(&source, &target)?;
+        } else if fs::read(&source).at(&source)? != fs::read(&target).at(&target)? {
+            let cause = "it differs from the archive's; move it away to have it unpacked again";
+            return Err(Error::file(target.display(), cause));
         }
     }
     Ok(())
