@@ -66,7 +66,7 @@ bool TRANSFORM(describe)(string *config, TRANSFORM(list_field_t) *fields,
     TRANSFORM(list_field_free)(fields);
     return false;
   }
-  *ret = (TRANSFORM(description_t)){.scope = EXPORTS_TENSORMILL_DATA_TRANSFORM_SCOPE_FRAME};
+  *ret = (TRANSFORM(description_t)){.scope = TENSORMILL_DATA_TYPES_SCOPE_FRAME};
   ret->reads.ptr = malloc(fields->len * sizeof(string));
   ret->writes.ptr = fields->ptr;
   for (size_t at = 0; at < fields->len; at++) {

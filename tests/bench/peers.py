@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pusht_dataset as prototype
 import torch
+import zarr
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
@@ -52,6 +53,46 @@ def tuned_numpy(store: str, batch_size: int, epochs: int) -> Job:
 def per_sample_pytorch(store: str, batch_size: int) -> Job:
     loader = torch.utils.data.DataLoader(pusht(store), batch_size=batch_size, shuffle=True)
     return lambda: sum(1 for _ in loader)
+
+
+def on_device(kind: str, anchors: Any, epochs: int, batch: Callable[[Any], object]) -> Job:
+    """Shuffle on the device too, and wait for it only at the end."""
+
+    def run() -> None:
+        for _ in range(epochs):
+            order = anchors[torch.randperm(len(anchors), device=anchors.device)]
+            for part in order.split(256):
+                batch(part)
+        if kind != "cpu":
+            torch.accelerator.synchronize()
+
+    return run
+
+
+def resident(array: Any, kind: str) -> torch.Tensor:
+    if kind != "cpu" and not torch.accelerator.is_available():
+        sys.exit("this PyTorch has no GPU; set TENSORMILL_GPU_PYTHON to a Python whose has")
+    device = "cpu" if kind == "cpu" else torch.accelerator.current_accelerator()
+    return torch.as_tensor(array, device=device)
+
+
+def resident_chunks(store: str, kind: str, epochs: int) -> Job:
+    data = pusht(store)
+    states = resident(data.normalizer.normalize_state(data.states), kind)
+    actions = resident(data.normalizer.normalize_action(data.actions), kind)
+    chunks = actions.unfold(0, HORIZON, 1).movedim(-1, 1)
+    anchors = resident(data.indices, kind)
+    return on_device(
+        kind, anchors, epochs, lambda at: (states.index_select(0, at), chunks.index_select(0, at))
+    )
+
+
+def resident_images(store: str, kind: str, epochs: int, episodes: int) -> Job:
+    ends = np.asarray(zarr.open_array(f"{store}/meta/episode_ends", mode="r")[:episodes])
+    images = resident(zarr.open_array(f"{store}/data/img", mode="r")[: int(ends[-1])], kind)
+    pairs = images.unfold(0, 2, 1).movedim(-1, 1)
+    anchors = resident(np.setdiff1d(np.arange(ends[-1]), ends - 1), kind)
+    return on_device(kind, anchors, epochs, lambda at: pairs.index_select(0, at))
 
 
 @functools.cache

@@ -3,8 +3,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod cache;
+mod capability;
 mod containment;
+mod float16;
 mod frozen;
+mod gpu;
 mod limits;
 mod loading;
 mod real_data;

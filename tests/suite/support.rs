@@ -3,11 +3,12 @@
 use std::sync::LazyLock;
 
 use tensormill::{
-    Dataset, Digest, Error, Fault, Host, Limit, Limits, Loader, Plugin, Recipe, Result, Tensor,
-    TransformSpec,
+    Dataset, Device, Digest, Error, Fault, Gpu, Host, Limit, Limits, Loader, Plugin, Recipe,
+    Result, Tensor, Tensors, TransformSpec, wgpu,
 };
 
 pub static MISBEHAVING: LazyLock<Plugin> = LazyLock::new(|| plugin("misbehaving"));
+pub static MISBEHAVING_DEVICE: LazyLock<Plugin> = LazyLock::new(|| plugin("misbehaving-device"));
 
 pub struct Silent;
 
@@ -39,6 +40,44 @@ pub fn loader(dataset: &Dataset, recipe: &Recipe, host: &Host) -> Result<Loader>
 /// One field's values through epoch 0.
 pub fn values(loader: &Loader, field: &str) -> Vec<f64> {
     loader.epoch(0).flat_map(|batch| batch.unwrap()[field].to_f64()).collect()
+}
+
+/// Epoch 0, in host memory.
+pub fn batches<D: Device>(loader: &Loader<D>) -> Vec<Tensors> {
+    let download = |tensor| loader.device().download(tensor);
+    loader.epoch(0).map(|batch| batch.unwrap().try_map(download).unwrap().into_map()).collect()
+}
+
+/// An application's own device.
+pub fn gpu_with(required_limits: wgpu::Limits) -> Gpu {
+    let adapter =
+        pollster::block_on(wgpu::Instance::default().request_adapter(&Default::default()));
+    let descriptor = wgpu::DeviceDescriptor { required_limits, ..Default::default() };
+    let (device, queue) = pollster::block_on(adapter.unwrap().request_device(&descriptor)).unwrap();
+    Gpu::from_wgpu(device, queue).unwrap()
+}
+
+/// On this device, even small fields and batches span many bindings and pass the dispatch limit.
+pub fn cramped_gpu() -> Gpu {
+    gpu_with(wgpu::Limits {
+        max_storage_buffer_binding_size: 1024,
+        max_compute_workgroups_per_dimension: 1,
+        ..Default::default()
+    })
+}
+
+/// Repeatable numbers, from Knuth's linear congruence.
+pub struct Noise(pub u64);
+
+impl Noise {
+    pub fn below(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (self.0 >> 33) as usize % bound
+    }
+
+    pub fn bytes(&mut self, len: usize) -> Vec<u8> {
+        (0..len).map(|_| self.below(256) as u8).collect()
+    }
 }
 
 pub fn digest(loader: &Loader, epoch: u64) -> String {

@@ -11,7 +11,15 @@ use wit_bindgen_core::wit_parser::Resolve;
 use crate::shell::{Run, announce, command, root, target_folder};
 use crate::tools;
 
-const IN_RUST: [&str; 5] = ["chunk-sampler", "normalize", "delta-actions", "noise", "misbehaving"];
+const IN_RUST: &[&str] = &[
+    "chunk-sampler",
+    "normalize",
+    "delta-actions",
+    "noise",
+    "random-shift",
+    "misbehaving",
+    "misbehaving-device",
+];
 
 pub fn build(only_check: bool) -> Result<()> {
     announce(if only_check {

@@ -50,6 +50,7 @@ fn fixtures() -> Option<PathBuf> {
 pub fn equip(mut command: Command) -> Result<Command> {
     command.env("TENSORMILL_PYTHON", tools::python()?.join("python"));
     command.env("TENSORMILL_CACHE", target_folder().join("compiled-components"));
+    command.envs(tools::lavapipe()?);
     command.envs(fixtures().map(|folder| ("TENSORMILL_FIXTURES", folder)));
     Ok(command)
 }

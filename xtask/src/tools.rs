@@ -1,8 +1,9 @@
 //! The tools that tests need beyond stock Rust. They are installed without root, outside the
 //! checkout.
 
-use std::fs;
+use std::ffi::OsString;
 use std::path::PathBuf;
+use std::{env, fs};
 
 use anyhow::Result;
 use tensormill_toolchain::conda;
@@ -31,6 +32,26 @@ pub fn python_for_packaging() -> Result<PathBuf> {
 /// The `bin` folder of a clang that targets WebAssembly.
 pub fn clang() -> Result<PathBuf> {
     conda("clang", &["clang=22.1.0", "llvm-tools=22.1.0", "lld=22.1.0"], &[])
+}
+
+/// The environment in which wgpu finds lavapipe, a Vulkan driver in software, beside any real GPU.
+/// Other systems than Linux bring a driver of their own.
+pub fn lavapipe() -> Result<Vec<(&'static str, OsString)>> {
+    const LOADER: &str = "libvulkan.so.1";
+    if !cfg!(target_os = "linux") {
+        return Ok(Vec::new());
+    }
+    let bin = conda("lavapipe", &["mesa-lavapipe", "libvulkan-loader"], &[])?;
+    // In a folder of its own, so that no other library of conda's takes the place of the system's.
+    let folder = bin.with_file_name("loader");
+    if !folder.join(LOADER).exists() {
+        fs::create_dir_all(&folder)?;
+        fs::hard_link(bin.with_file_name("lib").join(LOADER).canonicalize()?, folder.join(LOADER))?;
+    }
+    let others = env::var_os("LD_LIBRARY_PATH");
+    let libraries = env::join_paths(others.iter().flat_map(env::split_paths).chain([folder]))?;
+    let drivers = bin.with_file_name("share/vulkan/icd.d");
+    Ok(vec![("LD_LIBRARY_PATH", libraries), ("VK_ADD_DRIVER_FILES", drivers.into())])
 }
 
 /// The linter for GitHub Actions workflows.

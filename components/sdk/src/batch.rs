@@ -87,7 +87,7 @@ impl Batch {
 
     fn position(&self, name: &str) -> Result<usize> {
         let position = self.columns.iter().position(|column| column.name == name);
-        position.ok_or_else(|| Error::new("it is not among the fields given").in_field(name))
+        position.ok_or_else(|| Error::not_given(name))
     }
 }
 

@@ -3,7 +3,7 @@
 //! Each role has a module of its own, so that a component exports only the roles that it plays.
 #![allow(missing_docs, unsafe_code, clippy::all, clippy::undocumented_unsafe_blocks)]
 
-pub use shared::tensormill::data::{log, types};
+pub use shared::tensormill::data::{device, log, types};
 
 pub mod shared {
     wit_bindgen::generate!({
@@ -13,6 +13,7 @@ pub mod shared {
             world shared {
                 import tensormill:data/types@0.1.0;
                 import tensormill:data/log@0.1.0;
+                import tensormill:data/device@0.1.0;
             }
         ",
         world: "tensormill:sdk/shared",
@@ -23,22 +24,29 @@ pub mod shared {
 }
 
 macro_rules! role {
-    ($module:ident, $world:literal) => {
+    ($module:ident, $world:literal, derive: $derives:tt $(, $import:literal: $bindings:path)*) => {
         pub mod $module {
             wit_bindgen::generate!({
                 path: "../../wit",
                 world: $world,
                 pub_export_macro: true,
-                additional_derives: [PartialEq],
+                additional_derives: $derives,
                 with: {
                     "tensormill:data/types@0.1.0": crate::bindings::types,
                     "tensormill:data/log@0.1.0": crate::bindings::log,
+                    $($import: $bindings,)*
                 },
             });
         }
     };
 }
 
-role!(sampler, "sampler-plugin");
-role!(statistics, "statistics-plugin");
-role!(transform, "transform-plugin");
+role!(
+    device_transform,
+    "device-transform-plugin",
+    derive: [],
+    "tensormill:data/device@0.1.0": crate::bindings::device
+);
+role!(sampler, "sampler-plugin", derive: [PartialEq]);
+role!(statistics, "statistics-plugin", derive: [PartialEq]);
+role!(transform, "transform-plugin", derive: [PartialEq]);

@@ -17,6 +17,10 @@ impl Error {
     pub fn in_field(self, name: &str) -> Self {
         Self { field: Some(name.into()), ..self }
     }
+
+    pub(crate) fn not_given(name: &str) -> Self {
+        Self::new("it is not among the fields given").in_field(name)
+    }
 }
 
 impl From<ndarray::ShapeError> for Error {

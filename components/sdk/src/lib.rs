@@ -35,6 +35,7 @@
 mod batch;
 #[doc(hidden)]
 pub mod bindings;
+pub mod device;
 mod element;
 mod error;
 mod log;

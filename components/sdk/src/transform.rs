@@ -6,10 +6,10 @@ use serde::de::DeserializeOwned;
 
 use crate::bindings::transform::exports::tensormill::data::transform as wit;
 use crate::bindings::types::Column;
+pub use crate::bindings::types::{Description, Request, Scope};
 use crate::error::parse_config;
 use crate::log::report_panics;
 use crate::{Batch, Error, Field, Result, Schema, Summary};
-pub use wit::{Description, Request, Scope};
 
 /// A step of a recipe, deserialized from that step's configuration.
 pub trait Transform: DeserializeOwned + 'static {
@@ -78,8 +78,14 @@ impl Description {
         Self { invertible: true, ..self }
     }
 
-    fn is_written(&self, name: &str) -> bool {
+    /// Whether `forward` returns this field.
+    pub(crate) fn is_written(&self, name: &str) -> bool {
         self.writes.iter().any(|field| field.name == name)
+    }
+
+    /// Whether `inverse` returns this field.
+    pub(crate) fn is_restored(&self, name: &String) -> bool {
+        self.reads.contains(name) && (self.is_written(name) || self.drops.contains(name))
     }
 }
 
@@ -139,10 +145,7 @@ impl<T: Transform> wit::GuestTransformer for Prepared<T> {
     fn inverse(&self, columns: Vec<Column>) -> Result<Vec<Column>> {
         let mut batch = Batch { columns, keys: Vec::new() };
         self.transform.inverse(&mut batch)?;
-        let Description { reads, drops, .. } = &self.description;
-        batch.columns.retain(|Column { name, .. }| {
-            reads.contains(name) && (self.description.is_written(name) || drops.contains(name))
-        });
+        batch.columns.retain(|column| self.description.is_restored(&column.name));
         Ok(batch.columns)
     }
 }

@@ -4,10 +4,12 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use tensormill::{Episodes, Host, Limits, Mode, Offsets, Pad, Plugin, Recipe};
+use tensormill::{
+    Episodes, FieldSpec, Host, Limits, Mode, Offsets, Pad, Plugin, Recipe, Residency,
+};
 
 use crate::terminal::Terminal;
 
@@ -20,13 +22,13 @@ pub struct HostOptions {
     /// Threads for reading and prefetching [default: the cores, up to 8]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     threads: Option<u16>,
-    /// Replace a built-in: sampler, statistics, normalize, delta-actions or noise
+    /// Replace a built-in: sampler, statistics, normalize, delta-actions, noise or random-shift
     #[arg(long, global = true, value_name = "ROLE=FILE.wasm", value_parser = pair::<PathBuf>)]
     component: Vec<(String, PathBuf)>,
     /// Let recipes use the plugins in a folder by their names
     #[arg(long, global = true, value_name = "DIR")]
     plugins: Vec<PathBuf>,
-    /// Change a limit on plugins: time, memory, result, log, handles, fuel or file
+    /// Change a limit on plugins: time, memory, result, log, handles, fuel, file or device
     #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = pair::<String>)]
     limit: Vec<(String, String)>,
 }
@@ -65,8 +67,11 @@ pub struct RecipeOptions {
     #[arg(long, value_name = "FIELD=OFFSETS", value_parser = pair::<Offsets>)]
     window: Vec<(String, Offsets)>,
     /// none, mean-std, min-max or quantile, for all fields or for one [default: none]
-    #[arg(long, value_name = "[FIELD=]MODE", value_parser = mode)]
+    #[arg(long, value_name = "[FIELD=]MODE", value_parser = for_all_or_one::<Mode>)]
     pub normalize: Vec<(Option<String>, Mode)>,
+    /// Keep float32 fields, or one of them, exact or as float16 [default: exact]
+    #[arg(long, value_name = "[FIELD=]exact|float16", value_parser = for_all_or_one::<Residency>)]
+    pub resident: Vec<(Option<String>, Residency)>,
     /// What stands in for frames outside the episode [default: none]
     #[arg(long, value_parser = one_of::<Pad>(Pad::NAMES))]
     pad: Option<Pad>,
@@ -115,15 +120,18 @@ impl RecipeOptions {
             recipe = recipe.window(field, offsets.clone());
         }
         for (field, mode) in &self.normalize {
-            recipe = match field {
-                Some(field) if !recipe.fields.contains_key(field) => {
-                    anyhow::bail!(
-                        "--normalize names field '{field}', so list the batch's fields, as in --window {field}=0"
-                    );
+            match field {
+                Some(field) => listed(&mut recipe, field, "--normalize")?.normalize = Some(*mode),
+                None => recipe.normalize = *mode,
+            }
+        }
+        for (field, residency) in &self.resident {
+            match field {
+                Some(field) => {
+                    listed(&mut recipe, field, "--resident")?.resident = Some(*residency)
                 }
-                Some(field) => recipe.normalize_field(field, *mode),
-                None => recipe.normalize(*mode),
-            };
+                None => recipe.resident = *residency,
+            }
         }
         if self.pad == Some(Pad::None) {
             (recipe.pad_before, recipe.pad_after) = (None, None);
@@ -157,8 +165,18 @@ where
     PossibleValuesParser::new(names).try_map(|name| name.parse())
 }
 
-fn mode(text: &str) -> tensormill::Result<(Option<String>, Mode)> {
-    let (field, mode) =
-        text.rsplit_once('=').map_or((None, text), |(f, mode)| (Some(f.into()), mode));
-    Ok((field, mode.parse()?))
+/// Reads `VALUE` or `FIELD=VALUE`.
+fn for_all_or_one<T: FromStr>(text: &str) -> Result<(Option<String>, T), T::Err> {
+    let (field, value) =
+        text.rsplit_once('=').map_or((None, text), |(field, value)| (Some(field.into()), value));
+    Ok((field, value.parse()?))
+}
+
+/// Adding the field would silently take all the others out of a batch.
+fn listed<'a>(recipe: &'a mut Recipe, field: &str, flag: &str) -> Result<&'a mut FieldSpec> {
+    recipe.fields.get_mut(field).with_context(|| {
+        format!(
+            "{flag} names field '{field}', so list the batch's fields, as in --window {field}=0"
+        )
+    })
 }

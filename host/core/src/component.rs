@@ -3,8 +3,12 @@
 //! These traits mirror the interfaces in `wit/`, which documents each call. Nothing that they
 //! return is trusted: the pipeline checks it.
 
+use std::sync::Arc;
+
 use crate::plan::Plan;
-use crate::{Error, Fault, FieldSchema, Result, Summary, Tensor, TensorView, text};
+use crate::{
+    ByteRange, DType, Error, Fault, FieldSchema, Result, Summary, Tensor, TensorView, text,
+};
 
 /// A loaded component. Each thing that it makes is an instance of its own.
 pub trait Component: Send + Sync {
@@ -30,6 +34,17 @@ pub trait Component: Send + Sync {
         fields: &[FieldSchema],
         statistics: &[Summary],
     ) -> Result<Box<dyn Transformer>>;
+
+    /// Whether it is a device transform, and so needs the next method in place of the last.
+    fn works_on_device(&self) -> bool;
+
+    /// Makes it ready to run as a device transform.
+    fn device_transformer(
+        &self,
+        config: &str,
+        fields: &[FieldSchema],
+        statistics: &[Summary],
+    ) -> Result<Box<dyn DeviceTransformer>>;
 
     /// Makes it ready to plan samples.
     fn planner(&self, config: &str, ends: &[u64], windows: &[Window]) -> Result<Box<dyn Planner>>;
@@ -61,6 +76,54 @@ pub trait Transformer: Send {
     fn forward(&mut self, inputs: &Inputs<'_>, keys: &[u64]) -> Result<Vec<(String, Tensor)>>;
     /// Undoes `forward`.
     fn inverse(&mut self, inputs: &Inputs<'_>) -> Result<Vec<(String, Tensor)>>;
+}
+
+/// A transform whose fields stay on the device. It reaches them through `buffers` alone.
+pub trait DeviceTransformer: Send {
+    /// Maps the fields that it reads to those that it writes.
+    fn forward(
+        &mut self,
+        buffers: Arc<dyn Buffers>,
+        columns: &[DeviceColumn],
+        keys: &[u64],
+    ) -> Result<Vec<DeviceColumn>>;
+
+    /// Undoes `forward`.
+    fn inverse(
+        &mut self,
+        buffers: Arc<dyn Buffers>,
+        columns: &[DeviceColumn],
+    ) -> Result<Vec<DeviceColumn>>;
+}
+
+/// One of the [`Buffers`] of a call.
+pub type BufferId = usize;
+
+/// A field on its way to or from a [`DeviceTransformer`].
+#[derive(Clone, Debug)]
+pub struct DeviceColumn {
+    /// The field's name.
+    pub name: String,
+    /// The element type.
+    pub dtype: DType,
+    /// The length of each axis.
+    pub shape: Vec<usize>,
+    /// The elements.
+    pub buffer: BufferId,
+}
+
+/// The `device` capability, for one call. An [`Error::Usage`] is the component's fault.
+pub trait Buffers: Send + Sync {
+    /// Allocates zeros.
+    fn allocate(&self, bytes: u64) -> Result<BufferId>;
+    /// A buffer's size in bytes.
+    fn size(&self, buffer: BufferId) -> Result<u64>;
+    /// Overwrites a buffer's bytes from `offset` on.
+    fn write(&self, target: BufferId, offset: u64, bytes: &[u8]) -> Result<()>;
+    /// Copies between two buffers.
+    fn copy(&self, source: BufferId, target: BufferId, ranges: &[ByteRange]) -> Result<()>;
+    /// The component has dropped its handle.
+    fn release(&self, buffer: BufferId);
 }
 
 /// A sampler that is ready to plan.

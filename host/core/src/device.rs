@@ -1,14 +1,19 @@
 //! Where fields stay and batches land.
 
 use crate::plan::Runs;
-use crate::{FieldSchema, Result, Tensor};
+use crate::{DType, Error, FieldSchema, Result, Tensor};
 
 /// Holds fields and executes plans on them. It only moves bytes, so every device gives the same.
-pub trait Device: Send + Sync + 'static {
+///
+/// Clones are handles to one device.
+pub trait Device: Clone + Send + Sync + 'static {
     /// A field in the device's keeping.
     type Resident: Send + Sync;
     /// A batch's tensor on the device.
     type Tensor: Send + 'static;
+
+    /// Whether its calls only queue work, so that more threads would gain nothing.
+    const QUEUES_WORK: bool = false;
 
     /// The device's name in reports.
     fn name(&self) -> &str;
@@ -21,7 +26,8 @@ pub trait Device: Send + Sync + 'static {
         blocks: &mut dyn Iterator<Item = Result<Tensor>>,
     ) -> Result<Self::Resident>;
 
-    /// Gathers runs of a field into a tensor of shape `[samples, steps, ..]`.
+    /// Gathers runs of a field into a tensor of shape `[samples, steps, ..]`. A field that was
+    /// loaded as float16 and is asked for as float32 is widened on the way.
     fn gather(
         &self,
         resident: &Self::Resident,
@@ -34,4 +40,70 @@ pub trait Device: Send + Sync + 'static {
 
     /// Moves a tensor to host memory.
     fn download(&self, tensor: Self::Tensor) -> Result<Tensor>;
+
+    /// A `uint8` tensor of this many zeros.
+    fn zeros(&self, bytes: usize) -> Result<Self::Tensor>;
+
+    /// Overwrites a tensor's bytes from `offset` on.
+    fn write(&self, target: &mut Self::Tensor, offset: u64, bytes: &[u8]) -> Result<()>;
+
+    /// Copies ranges of bytes, which must pass [`ByteRange::check`].
+    fn copy(
+        &self,
+        source: &Self::Tensor,
+        target: &mut Self::Tensor,
+        ranges: &[ByteRange],
+    ) -> Result<()>;
+
+    /// The same bytes under another type and shape.
+    fn cast(&self, tensor: Self::Tensor, dtype: DType, shape: Vec<usize>) -> Result<Self::Tensor>;
+
+    /// Makes sure of room for batches whose tensors have these sizes in bytes, while `ahead` of them
+    /// wait for their consumer.
+    fn reserve(&self, _sizes: &[usize], _ahead: usize) -> Result<()> {
+        Ok(())
+    }
+
+    /// Starts whatever work has only been queued. The pipeline does so after each batch.
+    fn flush(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Bytes to copy from one tensor to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ByteRange {
+    /// Where they start in the source.
+    pub source: u64,
+    /// Where they start in the target.
+    pub target: u64,
+    /// How many there are.
+    pub length: u64,
+}
+
+impl ByteRange {
+    /// Refuses ranges that leave either tensor, or whose targets overlap or are out of order. A GPU
+    /// copies them all at once, so an overlap would have no one result.
+    pub fn check(ranges: &[Self], source_bytes: usize, target_bytes: usize) -> Result<()> {
+        let mut end = 0;
+        for &Self { source, target, length } in ranges {
+            Self::check_inside("source", source, length, source_bytes)?;
+            Self::check_inside("target", target, length, target_bytes)?;
+            if target < end {
+                return Err(Error::usage(format!(
+                    "a range's target starts at byte {target}, but the one before ends at {end}"
+                )));
+            }
+            end = target + length;
+        }
+        Ok(())
+    }
+
+    /// Refuses `length` bytes from `start` on, unless they lie within `bytes`.
+    pub fn check_inside(what: &str, start: u64, length: u64, bytes: usize) -> Result<()> {
+        if start.checked_add(length).is_some_and(|end| end <= bytes as u64) {
+            return Ok(());
+        }
+        Err(Error::usage(format!("{length} bytes from byte {start} on leave a {what} of {bytes}")))
+    }
 }

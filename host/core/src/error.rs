@@ -28,6 +28,9 @@ pub enum Error {
     /// The host cannot provide the memory that the job needs.
     #[error("{0}")]
     Memory(String),
+    /// There is no GPU, it has no room for the job, or it has been lost.
+    #[error("{0}")]
+    Device(String),
     /// A component turned down its configuration or input, as it is meant to.
     #[error("{}{plugin}: {cause}", place(.file.as_ref(), .field))]
     Refused {
@@ -106,10 +109,11 @@ impl Error {
         Self::Plugin { plugin: plugin.into(), fault }
     }
 
-    /// Names the field that memory was wanted for.
+    /// Names the field that memory or the device was wanted for.
     pub(crate) fn for_field(self, origin: &str, name: &str) -> Self {
         match self {
             Self::Memory(cause) => Self::Memory(Self::field(origin, name, cause).to_string()),
+            Self::Device(cause) => Self::Device(Self::field(origin, name, cause).to_string()),
             other => other,
         }
     }

@@ -1,10 +1,11 @@
 //! The part of Tensormill that every front shares, the browser included.
 //!
 //! It is synchronous and knows no engine, file system, thread or clock. A front supplies those
-//! through an [`Environment`] and a [`Device`].
+//! through an [`Environment`], and may supply another [`Device`] than the [`Cpu`].
 
 mod batch;
 pub mod component;
+mod cpu;
 mod dataset;
 mod demo;
 mod device;
@@ -13,6 +14,7 @@ mod dtype;
 mod environment;
 mod error;
 mod field;
+mod float16;
 mod limits;
 pub mod pipeline;
 pub mod plan;
@@ -21,11 +23,13 @@ mod schema;
 mod summary;
 mod tensor;
 pub mod text;
+mod units;
 
 pub use batch::Batch;
+pub use cpu::Cpu;
 pub use dataset::Dataset;
 pub use demo::demo_dataset;
-pub use device::Device;
+pub use device::{ByteRange, Device};
 pub use digest::{Digest, sha256};
 pub use dtype::{DType, Element};
 pub use environment::{Environment, Observer, Role, Work};
@@ -35,3 +39,4 @@ pub use limits::{Limit, Limits};
 pub use schema::FieldSchema;
 pub use summary::{Quantile, Summary};
 pub use tensor::{Tensor, TensorView, byte_len, try_with_capacity};
+pub use units::parse_bytes;

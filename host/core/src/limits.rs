@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::units::{BYTES, COUNT, SECONDS, quantity};
 use crate::{Error, Fault, Result, text};
 
 /// What one instance of a component may use. The defaults are meant for a stranger's code.
@@ -23,6 +24,9 @@ pub struct Limits {
     pub fuel: u64,
     /// The bytes of the component's file.
     pub file: u64,
+    /// The bytes that one call may allocate, write and copy on the device. Anything above the
+    /// default of 0 grants the `device` capability.
+    pub device: u64,
 }
 
 impl Default for Limits {
@@ -35,6 +39,7 @@ impl Default for Limits {
             handles: 10_000,
             fuel: u64::MAX,
             file: 32_000_000,
+            device: 0,
         }
     }
 }
@@ -51,6 +56,7 @@ pub enum Limit {
     Handles,
     Fuel,
     File,
+    Device,
     Stack,
 }
 
@@ -58,8 +64,11 @@ impl Limit {
     /// The depth that a component's calls may reach, which the engine fixes for all components.
     pub const STACK_BYTES: usize = 1_000_000;
 
+    const ADJUSTABLE: &[&str] =
+        &["time", "memory", "result", "log", "handles", "fuel", "file", "device"];
+
     fn name(self) -> &'static str {
-        ["time", "memory", "result", "log", "handles", "fuel", "file", "stack"][self as usize]
+        Self::ADJUSTABLE.get(self as usize).unwrap_or(&"stack")
     }
 
     pub(crate) fn remedy(self) -> String {
@@ -79,18 +88,6 @@ impl fmt::Display for Limit {
 impl Limits {
     /// Sets a limit from text, such as `time` to `1.5s` or `memory` to `4GB`.
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
-        const SECONDS: &[(&str, f64)] = &[("", 1.0), ("ms", 1e-3), ("s", 1.0), ("min", 60.0)];
-        const COUNT: &[(&str, f64)] = &[("", 1.0), ("k", 1e3), ("m", 1e6), ("g", 1e9)];
-        const BYTES: &[(&str, f64)] = &[
-            ("", 1.0),
-            ("b", 1.0),
-            ("kb", 1e3),
-            ("mb", 1e6),
-            ("gb", 1e9),
-            ("kib", 1024.0),
-            ("mib", 1_048_576.0),
-            ("gib", 1_073_741_824.0),
-        ];
         let read = |units, example| {
             quantity(value, units).ok_or_else(|| {
                 Error::usage(format!("the {name} limit is written like {example}, not '{value}'"))
@@ -105,11 +102,11 @@ impl Limits {
             "result" => self.result = read(BYTES, "2GB")? as u64,
             "log" => self.log = read(BYTES, "1MB")? as u64,
             "file" => self.file = read(BYTES, "64MB")? as u64,
+            "device" => self.device = read(BYTES, "2GB")? as u64,
             "handles" => self.handles = read(COUNT, "50000")? as u64,
             "fuel" => self.fuel = read(COUNT, "5G")? as u64,
             _ => {
-                let names = ["time", "memory", "result", "log", "file", "handles", "fuel"];
-                let hint = text::suggest(name, names);
+                let hint = text::suggest(name, Limit::ADJUSTABLE.iter().copied());
                 return Err(Error::usage(format!("there is no limit '{name}'; {hint}")));
             }
         }
@@ -124,20 +121,13 @@ impl Limits {
             Limit::Result => text::bytes(self.result),
             Limit::Log => text::bytes(self.log),
             Limit::File => text::bytes(self.file),
+            Limit::Device => text::bytes(self.device),
             Limit::Stack => text::bytes(Limit::STACK_BYTES as u64),
             Limit::Handles => text::grouped(self.handles),
             Limit::Fuel => text::grouped(self.fuel),
         };
         Fault::Limit { limit, allowed }
     }
-}
-
-fn quantity(text: &str, units: &[(&str, f64)]) -> Option<f64> {
-    let number = text.trim().trim_end_matches(char::is_alphabetic);
-    let unit = &text.trim()[number.len()..];
-    let (_, scale) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit))?;
-    let value = number.trim().replace('_', "").parse::<f64>().ok()? * scale;
-    (value >= 0.0).then_some(value)
 }
 
 #[cfg(test)]

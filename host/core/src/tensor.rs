@@ -74,6 +74,10 @@ impl Tensor {
         &self.storage[self.start..]
     }
 
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.storage[self.start..]
+    }
+
     /// Where the elements start, for handing them to foreign code that may write to them.
     pub fn as_mut_ptr(&mut self) -> *mut u8 {
         self.storage.as_mut_ptr().wrapping_add(self.start)

@@ -1,9 +1,8 @@
-//! The devices that execute plans, and the threads that keep them ahead of a consumer.
+//! The GPU device, and the threads that keep any device ahead of its consumer.
 
-mod cpu;
-mod gather;
-mod hints;
+mod gpu;
 mod prefetch;
 
-pub use cpu::Cpu;
-pub use prefetch::Prefetch;
+pub use gpu::{Gpu, GpuTensor, GpuUsage};
+pub use prefetch::{Prefetch, results_ahead};
+pub use wgpu;

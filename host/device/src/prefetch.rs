@@ -12,6 +12,12 @@ const PATIENCE: Duration = Duration::from_millis(20);
 
 type Work<Job, T> = Arc<dyn Fn(Job) -> Result<T> + Send + Sync>;
 
+/// How many results a [`Prefetch`] with these settings makes ahead of its consumer.
+pub fn results_ahead(threads: usize, result_bytes: usize, budget_bytes: usize) -> usize {
+    let most = if threads > 1 { threads.saturating_mul(2) } else { 0 };
+    most.min(budget_bytes / result_bytes.max(1))
+}
+
 /// Maps jobs to results on worker threads, and yields the results in the jobs' order.
 ///
 /// Dropping it waits for the jobs that have begun, and leaves no thread behind.
@@ -44,8 +50,8 @@ impl<Jobs: Iterator<Item: Send + 'static>, T: Send + 'static> Prefetch<Jobs, T> 
         result_bytes: usize,
         budget_bytes: usize,
     ) -> Self {
-        let most_pending = (budget_bytes / result_bytes.max(1)).min(threads.saturating_mul(2));
-        let workers = if threads > 1 { threads.min(most_pending) } else { 0 };
+        let most_pending = results_ahead(threads, result_bytes, budget_bytes);
+        let workers = threads.min(most_pending);
         let lanes = (0..workers).map_while(|_| Lane::spawn(work.clone())).collect();
         let process = std::process::id();
         Self { jobs, work, lanes, most_pending, sent: 0, received: 0, process, observer: None }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use tensormill::text::{self, grouped};
 use tensormill::{
     Batch, BatchWriter, Dataset, Digest, FieldSchema, Host, Interface, Loader, Plugin, Recipe,
-    Tensors, TransformSpec,
+    Residency, Tensors, TransformSpec,
 };
 
 use crate::compare::{Tolerance, rows, same_batches, samples};
@@ -56,6 +56,9 @@ impl<'a> Trial<'a> {
         if !recipe.transforms.iter().any(|step| step.plugin == "normalize") {
             recipe = recipe.transform(TransformSpec::new("normalize"));
         }
+        // Rounding would come between the plugin and the checks of its results.
+        recipe.resident = Residency::Exact;
+        recipe.fields.values_mut().for_each(|field| field.resident = None);
         Ok(Self { case, suite, host, dataset, recipe })
     }
 
@@ -84,7 +87,7 @@ impl<'a> Trial<'a> {
             let again = same_batches(&tensors(&self.batches(&loader)?), &outputs, Tolerance::EXACT);
             again.context("it keeps state between calls")
         });
-        if roles.contains(&Interface::Transform) {
+        if roles.iter().any(|role| role.is_step()) {
             // In no other role, or it could choose the very inputs that it is checked on.
             match self
                 .loader(plugin, &[Interface::Transform])
@@ -134,17 +137,14 @@ impl<'a> Trial<'a> {
     /// A loader with the plugin in these roles.
     fn loader(&self, plugin: &Plugin, roles: &[Interface]) -> Result<Loader> {
         let (mut host, mut recipe) = (self.host.clone(), self.recipe.clone());
-        for interface in roles {
-            match interface {
-                Interface::Transform => {
-                    // Under a name of its own, so that it takes no built-in's place by accident.
-                    let mut step = TransformSpec::new("the plugin under evaluation");
-                    step.config = self.case.config.clone();
-                    (host, recipe) =
-                        (host.plugin_as(&step.plugin, plugin.clone()), recipe.transform(step));
-                }
-                role => host = host.replace(role.name(), plugin.clone())?,
-            }
+        for role in roles.iter().filter(|role| !role.is_step()) {
+            host = host.replace(role.name(), plugin.clone())?;
+        }
+        if roles.iter().any(|role| role.is_step()) {
+            // Under a name of its own, so that it takes no built-in's place by accident.
+            let mut step = TransformSpec::new("the plugin under evaluation");
+            step.config = self.case.config.clone();
+            (host, recipe) = (host.plugin_as(&step.plugin, plugin.clone()), recipe.transform(step));
         }
         Ok(Loader::builder(&self.dataset, &recipe).host(&host).build()?)
     }

@@ -16,6 +16,7 @@ from ._native import Plugin
 from .errors import UsageError
 
 Mode: TypeAlias = Literal["none", "mean-std", "min-max", "quantile"]
+Residency: TypeAlias = Literal["exact", "float16"]
 Window: TypeAlias = int | str | Sequence[int] | NDArray[np.integer[Any]]
 Episodes: TypeAlias = int | str | Sequence[int] | NDArray[np.integer[Any]]
 
@@ -35,6 +36,7 @@ class Options(TypedDict, total=False):
 
     windows: Mapping[str, Window]
     normalize: Mode | Mapping[str, Mode] | None
+    resident: Residency | Mapping[str, Residency]
     masks: Mapping[str, str]
     transforms: Sequence[Transform | Plugin | PathLike]
     batch_size: int
@@ -88,8 +90,8 @@ def _set(table: dict[str, Any], name: str, value: Any) -> None:
             instance("it", value, Mapping, 'a mapping such as {"action": range(16)}')
             for key, window in value.items():
                 table["fields"].setdefault(key, {})["window"] = _written_window(window)
-        case "normalize" if isinstance(value, Mapping):
-            _set_by_field(table, "normalize", value)
+        case "normalize" | "resident" if isinstance(value, Mapping):
+            _set_by_field(table, name, value)
         case "normalize":
             table[name] = "none" if value is None else value
         case "masks":

@@ -8,7 +8,7 @@ use tensormill_core::Limit;
 use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 use wasmtime::{Config, Engine, format_err};
 
-use crate::bindings::log;
+use crate::bindings::{device, log};
 use crate::cache::Cache;
 use crate::float_mode::DefaultFloatMode;
 use crate::meter::Meter;
@@ -20,6 +20,7 @@ const COMPILER_STACK_BYTES: usize = 16 << 20;
 static LINKER: LazyLock<wasmtime::Result<Linker<Meter>>> = LazyLock::new(|| {
     let mut linker = Linker::new(&Engine::new(&config())?);
     log::add_to_linker::<_, HasSelf<_>>(&mut linker, |meter| meter)?;
+    device::add_to_linker::<_, HasSelf<_>>(&mut linker, |meter: &mut Meter| &mut meter.grant)?;
     Ok(linker)
 });
 

@@ -8,6 +8,7 @@ use tensormill_core::{Error, Fault, Limit, Result, text};
 use wasmtime::{Store, Trap};
 
 use crate::bindings::types;
+use crate::device::Grant;
 use crate::float_mode::DefaultFloatMode;
 use crate::meter::Meter;
 use crate::{Plugin, Policy};
@@ -72,12 +73,21 @@ impl Instance {
         result.inspect_err(|error| self.failure = Some(error.clone()))
     }
 
+    /// Its access to the device.
+    pub fn grant(&mut self) -> &mut Grant {
+        &mut self.store.data_mut().grant
+    }
+
     /// The error for a result that the interface rules out.
     pub fn breach(&self, cause: String) -> Error {
         self.plugin.fault(Fault::Contract(text::shortened(&cause)))
     }
 
     fn explain(&self, error: &wasmtime::Error) -> Error {
+        // What the `device` capability has to say is in these terms already.
+        if let Some(error) = error.downcast_ref::<Error>() {
+            return error.clone();
+        }
         let (meter, cause) = (self.store.data(), error.root_cause().to_string());
         let limit = meter.exceeded.or(match error.downcast_ref() {
             Some(Trap::OutOfFuel) => Some(Limit::Fuel),

@@ -3,6 +3,7 @@
 mod bindings;
 mod cache;
 mod convert;
+mod device;
 mod engine;
 mod float_mode;
 mod instance;

@@ -7,7 +7,7 @@ use wasmparser::{Encoding, Parser, Payload};
 /// The version of the `tensormill:data` package that this host implements.
 pub const WIT_VERSION: &str = "0.1.0";
 const PACKAGE: &str = "tensormill:data/";
-const PROVIDED: [&str; 2] = ["types", "log"];
+const PROVIDED: [&str; 3] = ["types", "log", "device"];
 
 /// An interface that a plugin exports in order to play a role.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,14 +19,22 @@ pub enum Interface {
     Statistics,
     /// Plans of samples.
     Sampler,
+    /// A step of a recipe whose fields stay on the device.
+    DeviceTransform,
 }
 
 impl Interface {
-    const ALL: [Self; 3] = [Self::Transform, Self::Statistics, Self::Sampler];
+    const ALL: [Self; 4] =
+        [Self::Transform, Self::Statistics, Self::Sampler, Self::DeviceTransform];
 
     /// Its name in the WIT package.
     pub fn name(self) -> &'static str {
-        ["transform", "statistics", "sampler"][self as usize]
+        ["transform", "statistics", "sampler", "device-transform"][self as usize]
+    }
+
+    /// Whether it makes a plugin a step of a recipe.
+    pub fn is_step(self) -> bool {
+        matches!(self, Self::Transform | Self::DeviceTransform)
     }
 }
 
@@ -91,6 +99,11 @@ impl Manifest {
                 .any(|export| ours(export).is_some_and(|(name, _)| name == interface.name()))
         };
         Interface::ALL.into_iter().filter(exported).collect()
+    }
+
+    /// Whether it imports the `device` capability, and so runs only where that is granted.
+    pub fn needs_device(&self) -> bool {
+        self.imports.iter().any(|import| ours(import).is_some_and(|(name, _)| name == "device"))
     }
 
     /// The version of the WIT package that it was built against.

@@ -6,6 +6,7 @@ use tensormill_core::Limit;
 use wasmtime::{ResourceLimiter, format_err};
 
 use crate::bindings::log;
+use crate::device::Grant;
 use crate::{Plugin, Policy};
 
 /// A message counts as at least this long, so that a flood of empty ones is stopped too.
@@ -47,12 +48,15 @@ pub struct Meter {
     pub panic: Option<String>,
     /// The bytes of messages in this call.
     pub logged: u64,
+    /// Its access to the device.
+    pub grant: Grant,
     memory: u64,
 }
 
 impl Meter {
     pub fn new(plugin: Plugin, policy: Policy) -> Self {
-        Self { plugin, policy, exceeded: None, panic: None, logged: 0, memory: 0 }
+        let grant = Grant::new(plugin.clone(), policy.limits);
+        Self { plugin, policy, exceeded: None, panic: None, logged: 0, grant, memory: 0 }
     }
 
     /// Going over traps. A guest that was merely told no would abort with no word of the cause.

@@ -138,6 +138,11 @@ pub struct Policy {
 /// Compiles a plugin if need be, and makes it a component that runs under `policy`.
 pub fn load(plugin: &Plugin, policy: &Policy) -> Result<Arc<dyn Component>> {
     check_size(plugin.name(), plugin.bytes(), &policy.limits)?;
+    if plugin.manifest().needs_device() && policy.limits.device == 0 {
+        let cause = "it needs the device capability; grant that with a quota, as in \
+            `--limit device=2GB`, or with `device` in the host's limits";
+        return Err(plugin.fault(Fault::Load(cause.into())));
+    }
     let compiled = plugin.0.compiled.get_or_init(|| match plugin.manifest().objection() {
         Some(objection) => Err(objection),
         None => engine::compile(plugin.bytes(), plugin.sha256(), policy.cache.as_deref())

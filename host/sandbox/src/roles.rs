@@ -1,14 +1,17 @@
 //! The core's component traits, as calls into wasmtime.
 
+use std::sync::Arc;
+
 use tensormill_core::component::{
-    Accumulator, Component, Description, Inputs, Outline, Planner, Transformer, Window,
+    Accumulator, Buffers, Component, Description, DeviceColumn, DeviceTransformer, Inputs, Outline,
+    Planner, Transformer, Window,
 };
 use tensormill_core::plan::Plan;
 use tensormill_core::{Fault, FieldSchema, Result, Summary, Tensor, TensorView};
 use wasmtime::Store;
 use wasmtime::component::{self as wasm, InstancePre, ResourceAny};
 
-use crate::bindings::{sampler, statistics, transform};
+use crate::bindings::{device_transform, sampler, statistics, transform};
 use crate::convert::{lift, lower};
 use crate::instance::Instance;
 use crate::meter::Meter;
@@ -53,6 +56,12 @@ impl Loaded {
             transform::GuestIndices::new(&self.compiled)?.load(store, exports)
         })
     }
+
+    fn device_transform(&self) -> Result<(Instance, device_transform::Guest)> {
+        self.instantiate(Interface::DeviceTransform, |store, exports| {
+            device_transform::GuestIndices::new(&self.compiled)?.load(store, exports)
+        })
+    }
 }
 
 impl Component for Loaded {
@@ -80,11 +89,16 @@ impl Component for Loaded {
     }
 
     fn describe(&self, config: &str, fields: &[FieldSchema]) -> Result<Description> {
-        let (mut instance, guest) = self.transform()?;
         let description = lower::with_fields(fields, |fields| {
-            instance.ask(async |store| guest.call_describe(store, config, fields).await)
+            if self.works_on_device() {
+                let (mut instance, guest) = self.device_transform()?;
+                instance.ask(async |store| guest.call_describe(store, config, fields).await)
+            } else {
+                let (mut instance, guest) = self.transform()?;
+                instance.ask(async |store| guest.call_describe(store, config, fields).await)
+            }
         })?;
-        lift::description(description).map_err(|cause| instance.breach(cause))
+        lift::description(description).map_err(|cause| self.breach(cause))
     }
 
     fn transformer(
@@ -94,6 +108,27 @@ impl Component for Loaded {
         statistics: &[Summary],
     ) -> Result<Box<dyn Transformer>> {
         let (mut instance, guest) = self.transform()?;
+        let resource = lower::with_fields(fields, |fields| {
+            lower::with_summaries(statistics, |statistics| {
+                instance.ask(async |s| {
+                    guest.transformer().call_create(s, config, fields, statistics).await
+                })
+            })
+        })?;
+        Ok(Box::new(Held { instance, guest, resource }))
+    }
+
+    fn works_on_device(&self) -> bool {
+        self.plugin.manifest().interfaces().contains(&Interface::DeviceTransform)
+    }
+
+    fn device_transformer(
+        &self,
+        config: &str,
+        fields: &[FieldSchema],
+        statistics: &[Summary],
+    ) -> Result<Box<dyn DeviceTransformer>> {
+        let (mut instance, guest) = self.device_transform()?;
         let resource = lower::with_fields(fields, |fields| {
             lower::with_summaries(statistics, |statistics| {
                 instance.ask(async |s| {
@@ -156,6 +191,35 @@ impl Transformer for Held<transform::Guest> {
             self.instance.ask(async |store| guest.call_inverse(store, self.resource, columns).await)
         })?;
         lift::columns(columns).map_err(|cause| self.instance.breach(cause))
+    }
+}
+
+impl DeviceTransformer for Held<device_transform::Guest> {
+    fn forward(
+        &mut self,
+        buffers: Arc<dyn Buffers>,
+        columns: &[DeviceColumn],
+        keys: &[u64],
+    ) -> Result<Vec<DeviceColumn>> {
+        let shapes = Vec::from_iter(columns.iter().map(|column| lower::shape(&column.shape)));
+        let (guest, lent) =
+            (self.guest.transformer(), self.instance.grant().open(buffers, columns, &shapes));
+        let returned =
+            self.instance.ask(async |s| guest.call_forward(s, self.resource, &lent, keys).await);
+        self.instance.grant().close(returned)
+    }
+
+    fn inverse(
+        &mut self,
+        buffers: Arc<dyn Buffers>,
+        columns: &[DeviceColumn],
+    ) -> Result<Vec<DeviceColumn>> {
+        let shapes = Vec::from_iter(columns.iter().map(|column| lower::shape(&column.shape)));
+        let (guest, lent) =
+            (self.guest.transformer(), self.instance.grant().open(buffers, columns, &shapes));
+        let returned =
+            self.instance.ask(async |s| guest.call_inverse(s, self.resource, &lent).await);
+        self.instance.grant().close(returned)
     }
 }
 

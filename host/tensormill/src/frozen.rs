@@ -9,8 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tensormill_core::pipeline::{Chain, Step, Tensors};
 use tensormill_core::recipe::Recipe;
-use tensormill_core::{Dataset, Error, FieldSchema, Result, Summary, sha256};
-use tensormill_device::Cpu;
+use tensormill_core::{Cpu, Dataset, Error, FieldSchema, Result, Summary, sha256};
 use tensormill_sandbox::Plugin;
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
@@ -194,7 +193,7 @@ impl Frozen {
             return Err(damaged(&"its fields are not in name order"));
         }
 
-        let mut chain = Chain::new(stored.inputs);
+        let mut chain = Chain::new(stored.inputs, &recipe);
         for StoredStep { name, sha256, config, mut statistics } in stored.steps {
             if host.replacements.contains_key(&name) {
                 return Err(Error::file(

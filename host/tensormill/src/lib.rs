@@ -19,11 +19,13 @@
 //! | get data | [`open`], [`Dataset::from_tensors`], [`Download`], [`demo_dataset`] |
 //! | say what a batch holds | [`Recipe`], [`read_recipe`] |
 //! | get batches, on one rank or many, and resume | [`Loader`], [`LoaderBuilder`], [`Checkpoint`] |
+//! | get them as `wgpu::Buffer`s | [`Gpu`], [`GpuTensor`], [`AutoLoader`] |
 //! | get statistics | [`Host::statistics`] |
 //! | normalize and denormalize at deployment | [`Frozen`] |
 //! | load plugins, set limits and threads | [`Host`], [`Plugin`], [`Limits`] |
 //! | compare or save an epoch | [`Digest`], [`BatchWriter`] |
 
+mod auto;
 mod builtin;
 mod fetch;
 mod files;
@@ -33,6 +35,7 @@ mod loader;
 mod resolve;
 mod writer;
 
+pub use auto::AutoLoader;
 pub use fetch::Download;
 pub use files::{open, read_recipe, write_atomically};
 pub use frozen::Frozen;
@@ -41,13 +44,13 @@ pub use loader::{Batches, Checkpoint, Loader, LoaderBuilder};
 pub use tensormill_core::component::{Accumulator, Description, Outline, Scope};
 pub use tensormill_core::pipeline::{StatisticsOptions, Step, Tensors};
 pub use tensormill_core::recipe::{
-    Episodes, FieldSpec, Mode, Offsets, Pad, Part, Recipe, TransformSpec,
+    Episodes, FieldSpec, Mode, Offsets, Pad, Part, Recipe, Residency, TransformSpec,
 };
 pub use tensormill_core::{
-    Batch, DType, Dataset, Device, Digest, Element, Error, Fault, Field, FieldSchema, FrameReader,
-    Limit, Limits, Observer, Quantile, Result, Summary, Tensor, TensorView, byte_len, demo_dataset,
-    text,
+    Batch, ByteRange, Cpu, DType, Dataset, Device, Digest, Element, Error, Fault, Field,
+    FieldSchema, FrameReader, Limit, Limits, Observer, Quantile, Result, Summary, Tensor,
+    TensorView, byte_len, demo_dataset, parse_bytes, text,
 };
-pub use tensormill_device::Cpu;
+pub use tensormill_device::{Gpu, GpuTensor, GpuUsage, wgpu};
 pub use tensormill_sandbox::{Interface, Manifest, Plugin, Usage, WIT_VERSION};
 pub use writer::BatchWriter;

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use tensormill_core::component::Outline;
 use tensormill_core::pipeline::{Pipeline, Share, Ticket, Tickets};
 use tensormill_core::recipe::{Part, Recipe};
-use tensormill_core::{Batch, Dataset, Device, Error, FieldSchema, Observer, Result, Summary};
-use tensormill_device::{Cpu, Prefetch};
+use tensormill_core::{Batch, Cpu, Dataset, Device, Error, FieldSchema, Observer, Result, Summary};
+use tensormill_device::{Prefetch, results_ahead};
 
 use crate::resolve::Native;
 use crate::{Frozen, Host};
@@ -20,7 +20,9 @@ const WORTH_PREFETCHING_TRANSFORMED_BYTES: usize = 1 << 17;
 /// A recipe fitted to a dataset, ready to give batches. Threads may share it.
 pub struct Loader<D: Device = Cpu> {
     pipeline: Arc<Pipeline<D>>,
+    /// The threads that are worth using, for batches of `batch_bytes`.
     threads: usize,
+    batch_bytes: usize,
     prefetch_bytes: usize,
     observer: Arc<dyn Observer>,
 }
@@ -31,7 +33,7 @@ pub struct Loader<D: Device = Cpu> {
 pub struct LoaderBuilder<'a> {
     dataset: &'a Dataset,
     recipe: &'a Recipe,
-    host: Option<&'a Host>,
+    pub(crate) host: Option<&'a Host>,
     fitted: Option<&'a Frozen>,
     share: Share,
 }
@@ -86,14 +88,22 @@ impl<'a> LoaderBuilder<'a> {
     }
 
     /// Builds a loader whose fields and batches are on a device.
-    pub fn build_on<D: Device + Clone>(self, device: D) -> Result<Loader<D>> {
+    pub fn build_on<D: Device>(self, device: D) -> Result<Loader<D>> {
         let Self { dataset, recipe, share, .. } = self;
         let host = self.host.cloned().unwrap_or_default();
         let fitted = self.fitted.map(|frozen| &frozen.chain);
         let pipeline = Pipeline::new(dataset, recipe, fitted, share, device, &Native(&host))?;
+        let batch_bytes = pipeline.field_sizes().into_iter().fold(0, usize::saturating_add);
+        let is_worth_prefetching = match pipeline.transforms_batches() {
+            true => batch_bytes >= WORTH_PREFETCHING_TRANSFORMED_BYTES,
+            false => batch_bytes >= WORTH_PREFETCHING_BYTES && !D::QUEUES_WORK,
+        };
+        let threads = if is_worth_prefetching { host.threads } else { 1 };
+        pipeline.reserve(results_ahead(threads, batch_bytes, host.prefetch_bytes))?;
         Ok(Loader {
             pipeline: Arc::new(pipeline),
-            threads: host.threads,
+            threads,
+            batch_bytes,
             prefetch_bytes: host.prefetch_bytes,
             observer: host.policy.observer,
         })
@@ -171,17 +181,10 @@ impl<D: Device> Loader<D> {
 
     fn batches_from(&self, epoch: u64, batch: u64, stride: u64) -> Batches<D> {
         let pipeline = self.pipeline.clone();
-        let samples = self.outline().samples.min(pipeline.recipe().batch_size.into()) as usize;
-        let sample_bytes = self.schema().iter().map(FieldSchema::sample_bytes);
-        let bytes = sample_bytes.fold(0, usize::saturating_add).saturating_mul(samples);
-        let worthwhile = match pipeline.transforms_batches() {
-            true => WORTH_PREFETCHING_TRANSFORMED_BYTES,
-            false => WORTH_PREFETCHING_BYTES,
-        };
-        let threads = if bytes >= worthwhile { self.threads } else { 1 };
         let tickets = pipeline.plan_epoch(epoch, batch).every(stride);
         let work = Arc::new(move |ticket: Result<Ticket>| pipeline.execute(ticket?));
-        let source = Prefetch::new(tickets, work, threads, bytes, self.prefetch_bytes);
+        let source =
+            Prefetch::new(tickets, work, self.threads, self.batch_bytes, self.prefetch_bytes);
         Batches {
             source: Some(source.observer(self.observer.clone())),
             position: Checkpoint { epoch, batch, fingerprint: self.fingerprint().into() },

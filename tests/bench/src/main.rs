@@ -1,6 +1,7 @@
 //! Tensormill beside its peers. `docs/performance.md` gives the method.
 
 mod batches;
+mod gpu;
 mod package;
 mod plugins;
 mod python;
@@ -10,7 +11,7 @@ mod statistics;
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
 
-use race::Row;
+use race::{Line, Row};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
@@ -33,6 +34,7 @@ enum Group {
     Statistics,
     Plugins,
     Python,
+    Gpu,
 }
 
 fn main() -> Result<()> {
@@ -44,18 +46,20 @@ fn main() -> Result<()> {
         if arguments.groups.is_empty() { Group::value_variants() } else { &arguments.groups };
     race::stay_on_one_core();
     let mut missed = 0;
-    println!("{}", Row::HEADER);
+    println!("{}", Line::HEADER);
     for group in groups {
-        let rows = match group {
-            Group::Batches => batches::throughput()?,
-            Group::Scaling => batches::scaling()?,
-            Group::Startup => batches::startup()?,
-            Group::Statistics => statistics::run()?,
-            Group::Plugins => plugins::run()?,
-            Group::Python => package::run()?,
+        let timed = |rows: Vec<Row>| Vec::from_iter(rows.into_iter().map(Line::from));
+        let lines = match group {
+            Group::Batches => timed(batches::throughput()?),
+            Group::Scaling => timed(batches::scaling()?),
+            Group::Startup => timed(batches::startup()?),
+            Group::Statistics => timed(statistics::run()?),
+            Group::Plugins => timed(plugins::run()?),
+            Group::Python => timed(package::run()?),
+            Group::Gpu => gpu::run()?,
         };
-        rows.iter().for_each(|row| println!("{row}"));
-        missed += rows.iter().filter(|row| !row.meets_target()).count();
+        lines.iter().for_each(|line| println!("{}", line.text));
+        missed += lines.iter().filter(|line| !line.meets_target).count();
     }
     ensure!(!arguments.check || missed == 0, "targets missed: {missed}");
     Ok(())

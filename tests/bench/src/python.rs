@@ -8,23 +8,31 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use tensormill_testing::fixture;
 
+const PEERS: &str = "TENSORMILL_PYTHON";
+
 pub struct Python(Child);
 
 impl Python {
     pub fn start() -> Result<Self> {
-        Self::serving(include_str!("../peers.py"), &[])
+        Self::serving(PEERS, include_str!("../peers.py"), &[])
+    }
+
+    /// The peers' own PyTorch is for the CPU, so `TENSORMILL_GPU_PYTHON` may name another Python.
+    pub fn start_for_gpu() -> Result<Self> {
+        let given = Some("TENSORMILL_GPU_PYTHON").filter(|name| std::env::var_os(name).is_some());
+        Self::serving(given.unwrap_or(PEERS), include_str!("../peers.py"), &[])
     }
 
     /// Serves the jobs of `package.py` too, from the wheel that `cargo xtask bench` has unpacked.
     pub fn start_with_package() -> Result<Self> {
         let package = std::env::var_os("TENSORMILL_PACKAGE").context("run `cargo xtask bench`")?;
         let folders = [package.into(), env!("CARGO_MANIFEST_DIR").into()];
-        Self::serving(include_str!("../package.py"), &folders)
+        Self::serving(PEERS, include_str!("../package.py"), &folders)
     }
 
-    fn serving(source: &str, modules: &[PathBuf]) -> Result<Self> {
+    fn serving(variable: &str, source: &str, modules: &[PathBuf]) -> Result<Self> {
         let path = std::env::join_paths([&fixture("prototypes")].into_iter().chain(modules))?;
-        let python = std::env::var_os("TENSORMILL_PYTHON").context("run `cargo xtask bench`")?;
+        let python = std::env::var_os(variable).context("run `cargo xtask bench`")?;
         let mut command = Command::new(python);
         command.args(["-B", "-c", source]).env("PYTHONPATH", path);
         command.env("OMP_NUM_THREADS", "1").env("OPENBLAS_NUM_THREADS", "1");

@@ -1,6 +1,5 @@
 //! Timing two contenders in turns, and reporting their ratio.
 
-use std::fmt;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -54,10 +53,7 @@ pub struct Row {
 }
 
 impl Row {
-    pub const HEADER: &str =
-        "| Job | Tensormill | Peer | | Ratio | Target |\n|---|--:|---|--:|--:|---|";
-
-    pub fn meets_target(&self) -> bool {
+    fn meets_target(&self) -> bool {
         let [ours, peer] = self.seconds;
         match self.target {
             Target::None => true,
@@ -67,30 +63,45 @@ impl Row {
     }
 }
 
-impl fmt::Display for Row {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [ours, peer] = self.seconds;
-        let [shown, peer_shown] = self.seconds.map(|seconds| match self.work {
+/// A row of the report.
+pub struct Line {
+    pub text: String,
+    pub meets_target: bool,
+}
+
+impl Line {
+    pub const HEADER: &str =
+        "| Job | Tensormill | Peer | | Ratio | Target |\n|---|--:|---|--:|--:|---|";
+
+    pub fn new(cells: [String; 6], meets_target: bool) -> Self {
+        let verdict = if meets_target { "" } else { ", **missed**" };
+        Self { text: format!("| {}{verdict} |", cells.join(" | ")), meets_target }
+    }
+}
+
+impl From<Row> for Line {
+    fn from(row: Row) -> Self {
+        let [ours, peer] = row.seconds;
+        let [shown, peer_shown] = row.seconds.map(|seconds| match row.work {
             Some((work, unit)) => format!("{} {unit}/s", rounded(work / seconds)),
             None if seconds < 1e-3 => format!("{} µs", rounded(seconds * 1e6)),
             None => format!("{} ms", rounded(seconds * 1e3)),
         });
         let faster = format!("{}× as fast", rounded(peer / ours));
-        let (ratio, target) = match self.target {
+        let (ratio, target) = match row.target {
             Target::None => (faster, String::new()),
             Target::Faster(target) => (faster, format!("at least {target}×")),
             Target::CostsAtMost(target) => {
                 (format!("{}× the time", rounded(ours / peer)), format!("at most {target}×"))
             }
         };
-        let verdict = if self.meets_target() { "" } else { ", **missed**" };
-        let Self { job, peer, .. } = self;
-        write!(f, "| {job} | {shown} | {peer} | {peer_shown} | {ratio} | {target}{verdict} |")
+        let meets_target = row.meets_target();
+        Self::new([row.job, shown, row.peer.into(), peer_shown, ratio, target], meets_target)
     }
 }
 
 /// To three digits.
-fn rounded(value: f64) -> String {
+pub fn rounded(value: f64) -> String {
     let decimals = (2.0 - value.log10().floor()).max(0.0) as usize;
     format!("{value:.decimals$}")
 }

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 use tensormill::text::{counted, grouped};
 use tensormill::{
-    BatchWriter, Checkpoint, DType, Dataset, Device, Digest, Frozen, Host, Loader, Mode, Observer,
-    Outline, Part, Recipe,
+    AutoLoader, BatchWriter, Checkpoint, DType, Dataset, Device, Digest, Frozen, Gpu, Host, Loader,
+    Mode, Observer, Outline, Part, Recipe,
 };
 
 use crate::options::{RecipeOptions, one_of};
@@ -24,6 +24,9 @@ pub struct Batches {
     /// Where fields stay and batches land
     #[arg(long, default_value = "cpu")]
     device: DeviceChoice,
+    /// The most that fields and batches may take on the GPU, such as 4GB
+    #[arg(long, value_name = "SIZE", value_parser = tensormill::parse_bytes)]
+    gpu_memory: Option<u64>,
     /// The side of the split by episode
     #[arg(long, default_value = "train", value_parser = one_of::<Part>(Part::NAMES))]
     part: Part,
@@ -48,8 +51,11 @@ pub struct Batches {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum DeviceChoice {
+    /// Host memory
     Cpu,
+    /// The fastest wgpu adapter, even a software one
     Gpu,
+    /// A hardware GPU if there is one with room, or else the CPU
     Auto,
 }
 
@@ -59,6 +65,8 @@ struct Report {
     batches: u64,
     digest: String,
     device: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    adapter: Option<String>,
     windows: u64,
     episodes: usize,
     short_episodes: u64,
@@ -104,9 +112,10 @@ impl Batches {
         let frozen = frozen.map(|path| Frozen::load(path, host)).transpose()?;
         let recipe = match &frozen {
             Some(frozen) => {
-                let refits =
-                    !self.recipe.normalize.is_empty() || self.recipe.fit_episodes.is_some();
+                let RecipeOptions { normalize, fit_episodes, resident, .. } = &self.recipe;
+                let refits = !normalize.is_empty() || fit_episodes.is_some();
                 ensure!(!refits, "a frozen recipe's normalization cannot be changed");
+                ensure!(resident.is_empty(), "a frozen recipe's residency cannot be changed");
                 self.recipe.apply(frozen.recipe().clone())?
             }
             None => self.recipe.read(default)?,
@@ -114,9 +123,18 @@ impl Batches {
         let builder = Loader::builder(dataset, &recipe).host(host).part(self.part);
         let builder =
             frozen.iter().fold(builder.rank(self.rank, self.world_size), |b, f| b.fitted(f));
-        match self.device {
-            DeviceChoice::Cpu | DeviceChoice::Auto => self.run_epoch(&builder.build()?, terminal),
-            DeviceChoice::Gpu => bail!("this build has no GPU device; use --device cpu"),
+        let budgeted = |gpu: Gpu| gpu.memory_budget(self.gpu_memory.unwrap_or(u64::MAX));
+        let loader = match self.device {
+            DeviceChoice::Cpu => AutoLoader::Cpu(builder.build()?),
+            DeviceChoice::Gpu => AutoLoader::Gpu(builder.build_on(budgeted(Gpu::new()?))?),
+            DeviceChoice::Auto => builder.build_auto(Gpu::hardware().map(budgeted))?,
+        };
+        match loader {
+            AutoLoader::Cpu(loader) => self.run_epoch(&loader, terminal),
+            AutoLoader::Gpu(loader) => {
+                let adapter = Some(loader.device().device().adapter_info().name);
+                Ok(Report { adapter, ..self.run_epoch(&loader, terminal)? })
+            }
         }
     }
 
@@ -147,6 +165,7 @@ impl Batches {
             batches,
             digest: digest.hex(),
             device: loader.device().name().into(),
+            adapter: None,
             windows,
             episodes: episodes.len(),
             short_episodes,
@@ -168,10 +187,11 @@ impl Report {
             count => format!(", of which {} too short for a window", grouped(count)),
         };
         let batches = counted(self.batches, "batch");
+        let adapter = String::from_iter(self.adapter.iter().map(|name| format!(", {name}")));
         let facts = [
             ("samples", format!("{} in {batches}", grouped(self.samples))),
             ("episodes", format!("{}{short}", grouped(self.episodes as u64))),
-            ("device", self.device.clone()),
+            ("device", format!("{}{adapter}", self.device)),
             ("digest", self.digest.clone()),
         ];
         let facts = table(&[], 2, facts.map(|(name, value)| vec![name.into(), value]));

@@ -28,9 +28,9 @@ impl Compile {
         let mut bytes = Vec::new();
         std::io::stdin().read_to_end(&mut bytes)?;
         cap_memory(self.memory)?;
-        // The parent has checked the size.
+        // Nothing runs here. The parent has checked the size, and grants the device or not.
         let mut limits = Limits::default();
-        limits.file = u64::MAX;
+        (limits.file, limits.device) = (u64::MAX, u64::MAX);
         let host = Host::new().limits(limits).cache(Some(self.cache));
         Ok(host.compile(&Plugin::from_bytes(&self.name, bytes)?)?)
     }

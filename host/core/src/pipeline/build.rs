@@ -12,9 +12,9 @@ use super::{Chain, Pipeline, Share, Source, Step, statistics};
 use crate::component::{Component, Request};
 use crate::recipe::{FieldSpec, Mode, Part, Recipe, TransformSpec};
 use crate::{DType, Dataset, Device, Environment, Error, FieldSchema, Result, Role, Summary};
-use crate::{schema, sha256};
+use crate::{float16, schema, sha256};
 
-impl<D: Device + Clone> Pipeline<D> {
+impl<D: Device> Pipeline<D> {
     /// Fits a recipe to a dataset, unless `fitted` has its steps already, and loads the fields.
     pub fn new(
         dataset: &Dataset,
@@ -144,11 +144,10 @@ impl<'a, D: Device> Builder<'a, D> {
         let per_frame = recipe.fields.keys().cloned().zip(to_load.clone()).collect();
         let pipeline = Pipeline {
             device,
+            chain: Chain::new(schema.clone(), &recipe),
             recipe,
             sampling: Arc::new(sampling),
-            schema: schema[..].into(),
-            chain: Chain::new(schema),
-            leading_steps: 0,
+            schema: schema.into(),
             residents: Vec::new(),
             sources: fields.into_iter().map(|(field, source)| (field.name, source)).collect(),
             fingerprint: String::new(),
@@ -176,7 +175,7 @@ impl<'a, D: Device> Builder<'a, D> {
                 self.push(Arc::new(step));
             }
         }
-        Ok(())
+        self.pipeline.chain.float16_fields().map(drop)
     }
 
     /// A step's component and configuration, unless it has nothing to do.
@@ -235,37 +234,41 @@ impl<'a, D: Device> Builder<'a, D> {
     }
 
     fn push(&mut self, step: Arc<Step>) {
-        let (description, pipeline) = (step.description(), &mut self.pipeline);
-        if description.is_per_frame() {
-            let is_stored = description.reads.iter().all(|name| self.per_frame.contains_key(name));
-            if is_stored && pipeline.residents.is_empty() && !pipeline.transforms_batches() {
-                self.to_load.iter_mut().for_each(|frames| frames.push(&step));
-                pipeline.leading_steps += 1;
-            }
+        self.pipeline.schema = step.outputs().into();
+        self.pipeline.chain.push(step.clone());
+        if !self.pipeline.transforms_batches() {
+            self.to_load.iter_mut().for_each(|frames| frames.push(&step));
+        }
+        if step.description().is_per_frame() {
             self.per_frame.values_mut().for_each(|frames| frames.push(&step));
         } else {
             self.per_frame.retain(|name, _| !step.replaces(name));
         }
-        pipeline.schema = step.outputs().into();
-        pipeline.chain.push(step);
     }
 
     fn load(&mut self) -> Result<()> {
+        let Pipeline { chain, device, residents, .. } = &mut self.pipeline;
+        let float16_fields = chain.float16_fields()?;
         for frames in std::mem::take(&mut self.to_load) {
             let name = &frames.schema().name;
-            let steps = schema::find(self.pipeline.chain.inputs(), name).and_then(|f| f.steps);
+            let steps = schema::find(chain.inputs(), name).and_then(|field| field.steps);
             let field = FieldSchema { steps, ..frames.schema().clone() };
+            let narrows = float16_fields.contains(&name.as_str());
+            let dtype = if narrows { DType::Float16 } else { field.dtype };
             let (task, total, mut done) = (format!("loading {name}"), frames.len(), 0);
             let mut pieces = frames.pieces(self.environment).map(|piece| {
-                let piece = piece?;
+                let mut piece = piece?;
+                if narrows {
+                    piece = float16::narrow(&piece).map_err(|why| frames.stored().error(why))?;
+                }
                 self.contents.write(piece.bytes());
                 done += piece.shape()[0] as u64;
                 self.environment.progress(&task, done, total).map(|()| piece)
             });
-            let resident = self.pipeline.device.load(&field, total, &mut pieces);
+            let resident = device.load(&FieldSchema { dtype, ..field.clone() }, total, &mut pieces);
             let resident =
                 resident.map_err(|error| error.for_field(self.dataset.origin(), name))?;
-            self.pipeline.residents.push((field, resident));
+            residents.push((field, resident));
         }
         Ok(())
     }

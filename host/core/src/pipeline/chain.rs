@@ -1,27 +1,67 @@
 //! A recipe's fitted steps, which need no dataset.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Step, Tensors};
+use crate::recipe::{Recipe, Residency};
 use crate::schema::find;
-use crate::{Error, FieldSchema, Result, Summary, text};
+use crate::{DType, Error, FieldSchema, Result, Summary, float16, text};
 
 /// The fitted steps of a recipe, in order.
 #[derive(Clone)]
 pub struct Chain {
     inputs: Vec<FieldSchema>,
     steps: Vec<Arc<Step>>,
+    leading_steps: usize,
+    /// The inputs that come from the dataset, as pad masks do not, and their own residencies.
+    stored: BTreeMap<String, Option<Residency>>,
+    resident: Residency,
 }
 
 impl Chain {
-    /// No steps yet, over these fields in name order.
-    pub fn new(inputs: Vec<FieldSchema>) -> Self {
-        Self { inputs, steps: Vec::new() }
+    /// No steps yet, over the fields that a recipe gathers, in name order.
+    pub fn new(inputs: Vec<FieldSchema>, recipe: &Recipe) -> Self {
+        let stored = recipe.fields.iter().map(|(name, it)| (name.clone(), it.resident)).collect();
+        Self { inputs, steps: Vec::new(), leading_steps: 0, stored, resident: recipe.resident }
     }
 
     /// Adds a step that was made for [`outputs`](Self::outputs).
     pub fn push(&mut self, step: Arc<Step>) {
+        let description = step.description();
+        let fitted = description.statistics.iter().map(|request| &request.field);
+        let is_stored =
+            description.reads.iter().chain(fitted).all(|it| self.stored.contains_key(it));
+        if description.is_per_frame() && is_stored && self.leading_steps == self.steps.len() {
+            self.leading_steps += 1;
+        }
         self.steps.push(step);
+    }
+
+    /// How many of the steps run once, as fields become resident, and not for each batch.
+    pub(super) fn leading_steps(&self) -> usize {
+        self.leading_steps
+    }
+
+    /// The fields that are rounded to float16 after the leading steps.
+    pub(super) fn float16_fields(&self) -> Result<Vec<&str>> {
+        let last = self.steps[..self.leading_steps].last();
+        let mut names = Vec::new();
+        for FieldSchema { name, dtype, .. } in last.map_or(self.inputs(), |step| step.outputs()) {
+            let Some(&own) = self.stored.get(name) else { continue };
+            match (own.unwrap_or(self.resident), dtype) {
+                (Residency::Exact, _) | (_, DType::Float16) => {}
+                (Residency::Float16, DType::Float32) => names.push(name.as_str()),
+                (Residency::Float16, _) if own.is_none() => {}
+                (Residency::Float16, _) => {
+                    return Err(Error::usage(format!(
+                        "field '{name}' holds {dtype}, and only float32 can be kept as float16; \
+                         normalizing it gives float32"
+                    )));
+                }
+            }
+        }
+        Ok(names)
     }
 
     /// The steps.
@@ -50,16 +90,15 @@ impl Chain {
     /// Random steps are taken for augmentation and skipped.
     pub fn forward(&self, mut tensors: Tensors) -> Result<Tensors> {
         check_names(&tensors, &self.inputs)?;
-        for step in &self.steps {
-            let description = step.description();
-            let is_complete = description.reads.iter().all(|name| tensors.contains_key(name));
-            let is_needed =
-                description.writes.iter().any(|field| tensors.contains_key(&field.name));
-            if (is_complete || is_needed) && !is_augmentation(step)? {
-                step.forward(&mut tensors, &[])?;
+        let (leading, later) = self.steps.split_at(self.leading_steps);
+        leading.iter().try_for_each(|step| deploy(step, &mut tensors))?;
+        for name in self.float16_fields()? {
+            if let Some(tensor) = tensors.get_mut(name) {
+                let rounded = float16::narrow(tensor).and_then(|narrow| float16::widen(&narrow));
+                *tensor = rounded.map_err(|why| Error::usage(format!("field '{name}': {why}")))?;
             }
-            tensors.retain(|name, _| !description.drops.contains(name));
         }
+        later.iter().try_for_each(|step| deploy(step, &mut tensors))?;
         Ok(tensors)
     }
 
@@ -80,6 +119,17 @@ impl Chain {
         }
         Ok(tensors)
     }
+}
+
+fn deploy(step: &Step, tensors: &mut Tensors) -> Result<()> {
+    let description = step.description();
+    let is_complete = description.reads.iter().all(|name| tensors.contains_key(name));
+    let is_needed = description.writes.iter().any(|field| tensors.contains_key(&field.name));
+    if (is_complete || is_needed) && !is_augmentation(step)? {
+        step.forward(tensors, &[])?;
+    }
+    tensors.retain(|name, _| !description.drops.contains(name));
+    Ok(())
 }
 
 fn is_augmentation(step: &Step) -> Result<bool> {

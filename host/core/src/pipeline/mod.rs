@@ -9,6 +9,7 @@ mod build;
 mod chain;
 mod description;
 mod frames;
+mod loan;
 mod pool;
 mod sampling;
 mod statistics;
@@ -36,8 +37,6 @@ pub struct Pipeline<D: Device> {
     recipe: Recipe,
     sampling: Arc<Sampling>,
     chain: Chain,
-    /// How many of the chain's steps ran as the fields were loaded.
-    leading_steps: usize,
     /// One for each of the sampler's windows.
     residents: Vec<(FieldSchema, D::Resident)>,
     /// Where each field comes from before the other steps, in name order.
@@ -81,7 +80,28 @@ impl<D: Device> Pipeline<D> {
 
     /// Whether some step runs for every batch.
     pub fn transforms_batches(&self) -> bool {
-        self.leading_steps < self.chain.steps().len()
+        self.chain.leading_steps() < self.chain.steps().len()
+    }
+
+    /// The size in bytes of each field of a full batch.
+    pub fn field_sizes(&self) -> Vec<usize> {
+        self.schema.iter().map(|field| self.size_of(field)).collect()
+    }
+
+    /// Has the device make room for a batch in use and `ahead` more, so that one that lacks it says
+    /// so before an epoch starts.
+    pub fn reserve(&self, ahead: usize) -> Result<()> {
+        let later_steps = &self.chain.steps()[self.chain.leading_steps()..];
+        let gathered = self.residents.iter().map(|(field, _)| field);
+        let replaced = gathered.filter(|it| later_steps.iter().any(|step| step.replaces(&it.name)));
+        let mut sizes = self.field_sizes();
+        sizes.extend(replaced.map(|field| self.size_of(field)));
+        self.device.reserve(&sizes, ahead)
+    }
+
+    fn size_of(&self, field: &FieldSchema) -> usize {
+        let samples = self.outline().samples.min(self.recipe.batch_size.into());
+        field.sample_bytes().saturating_mul(samples as usize)
     }
 
     /// A hash of the data and all that decides an epoch's batches, except the rank.
@@ -115,6 +135,7 @@ impl<D: Device> Pipeline<D> {
             let transformed = self.transform(&ticket, tensors);
             tensors = transformed.map_err(|error| error.working_on(self.sampling.origin()))?;
         }
+        self.device.flush()?;
         Ok(Batch { schema: self.schema.clone(), tensors, ticket })
     }
 
@@ -130,22 +151,34 @@ impl<D: Device> Pipeline<D> {
         }
     }
 
-    /// Runs the per-batch steps. Only the fields that they read leave the device.
+    /// Runs the per-batch steps. A field leaves the device only if a step reads it into a guest.
     fn transform(&self, ticket: &Ticket, gathered: Vec<D::Tensor>) -> Result<Vec<D::Tensor>> {
         let names = self.sources.iter().map(|(name, _)| name.as_str());
         let mut on_device: BTreeMap<&str, D::Tensor> = names.zip(gathered).collect();
         let mut on_host = Tensors::new();
-        for (place, step) in self.chain.steps().iter().enumerate().skip(self.leading_steps) {
+        for (place, step) in self.chain.steps().iter().enumerate().skip(self.chain.leading_steps())
+        {
             let description = step.description();
-            for name in &description.reads {
-                if let Some(tensor) = on_device.remove(name.as_str()) {
-                    on_host.insert(name.clone(), self.device.download(tensor)?);
-                }
-            }
             let key = mix(mix(mix(0, self.recipe.seed), ticket.epoch()), place as u64);
             let ids = if description.random { ticket.ids() } else { &[] };
-            step.forward(&mut on_host, &ids.iter().map(|&id| mix(key, id)).collect::<Vec<_>>())?;
-            on_device.retain(|name, _| !step.replaces(name));
+            let keys = Vec::from_iter(ids.iter().map(|&id| mix(key, id)));
+            if step.works_on_device() {
+                for name in &description.reads {
+                    if let Some(tensor) = on_host.remove(name) {
+                        on_device.insert(name, self.device.upload(tensor)?);
+                    }
+                }
+                step.forward_on(&self.device, &mut on_device, ticket.ids().len(), &keys)?;
+                on_host.retain(|name, _| !step.replaces(name));
+            } else {
+                for name in &description.reads {
+                    if let Some(tensor) = on_device.remove(name.as_str()) {
+                        on_host.insert(name.clone(), self.device.download(tensor)?);
+                    }
+                }
+                step.forward(&mut on_host, &keys)?;
+                on_device.retain(|name, _| !step.replaces(name));
+            }
         }
         for (name, tensor) in on_host {
             if let Some(field) = crate::schema::find(&self.schema, &name) {

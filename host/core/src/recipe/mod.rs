@@ -41,6 +41,18 @@ named_enum! {
 }
 
 named_enum! {
+    /// How a field is kept on the device.
+    #[derive(Default)]
+    pub enum Residency("residency") {
+        /// As it is.
+        #[default]
+        Exact = "exact",
+        /// Rounded from float32 to half the size. Batches are float32 again.
+        Float16 = "float16",
+    }
+}
+
+named_enum! {
     /// A side of a recipe's split by episode.
     #[derive(Default)]
     pub enum Part("part") {
@@ -75,6 +87,8 @@ pub struct Recipe {
     pub pad_after: Option<u64>,
     /// The mode for fields that have none of their own, except bools and masks.
     pub normalize: Mode,
+    /// How to keep the float32 fields that have no residency of their own.
+    pub resident: Residency,
     /// The episodes to use. All, if unset.
     pub episodes: Option<Episodes>,
     /// The fraction of those episodes that is held out for validation.
@@ -102,6 +116,8 @@ pub struct FieldSpec {
     pub window: Offsets,
     /// Its own mode, in place of the recipe's.
     pub normalize: Option<Mode>,
+    /// Its own residency, in place of the recipe's.
+    pub resident: Option<Residency>,
     /// A field whose zeros mark the cells to leave out of this one's statistics.
     pub mask: Option<String>,
 }
@@ -150,6 +166,7 @@ impl Default for Recipe {
             pad_before: None,
             pad_after: None,
             normalize: Mode::None,
+            resident: Residency::Exact,
             episodes: None,
             validation: 0.0,
             split_seed: 0,
@@ -188,6 +205,12 @@ impl Recipe {
         self
     }
 
+    /// Gives one field a residency of its own.
+    pub fn resident_field(mut self, field: &str, residency: Residency) -> Self {
+        self.fields.entry(field.into()).or_default().resident = Some(residency);
+        self
+    }
+
     /// Leaves the cells of `field` where `mask` is 0 out of its statistics.
     pub fn mask(mut self, field: &str, mask: &str) -> Self {
         self.fields.entry(field.into()).or_default().mask = Some(mask.into());
@@ -213,7 +236,7 @@ impl Recipe {
     setters! {
         batch_size: u32, seed: u64, shuffle: bool, drop_last: bool,
         pad: Pad, pad_before: u64, pad_after: u64,
-        normalize: Mode, validation: f64, split_seed: u64,
+        normalize: Mode, resident: Residency, validation: f64, split_seed: u64,
     }
 
     pub(crate) fn padding(&self) -> Pad {

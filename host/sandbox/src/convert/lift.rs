@@ -5,9 +5,9 @@ use tensormill_core::plan::{FieldPlan, Plan, Starts};
 use tensormill_core::{FieldSchema, Quantile, Summary, Tensor};
 
 use super::lift_dtype;
-use crate::bindings::{sampler, transform, types as wit};
+use crate::bindings::{sampler, types as wit};
 
-fn shape(shape: Vec<u64>) -> Vec<usize> {
+pub fn shape(shape: Vec<u64>) -> Vec<usize> {
     shape.into_iter().map(|axis| usize::try_from(axis).unwrap_or(usize::MAX)).collect()
 }
 
@@ -26,16 +26,16 @@ pub fn columns(columns: Vec<wit::ColumnResult>) -> Result<Vec<(String, Tensor)>,
     columns.into_iter().map(column).collect()
 }
 
-pub fn description(description: transform::Description) -> Result<Description, String> {
-    let transform::Description { scope, random, invertible, reads, writes, drops, statistics } =
+pub fn description(description: wit::Description) -> Result<Description, String> {
+    let wit::Description { scope, random, invertible, reads, writes, drops, statistics } =
         description;
     let scope = match scope {
-        transform::Scope::Frame => Scope::Frame,
-        transform::Scope::Sample => Scope::Sample,
-        transform::Scope::Batch => Scope::Batch,
+        wit::Scope::Frame => Scope::Frame,
+        wit::Scope::Sample => Scope::Sample,
+        wit::Scope::Batch => Scope::Batch,
     };
     let writes = writes.into_iter().map(field).collect::<Result<_, _>>()?;
-    let request = |transform::Request { field, config }| Request { field, config };
+    let request = |wit::Request { field, config }| Request { field, config };
     let statistics = statistics.into_iter().map(request).collect();
     Ok(Description { scope, random, invertible, reads, writes, drops, statistics })
 }

@@ -9,13 +9,13 @@ use crate::bindings::types::Dtype;
 
 macro_rules! dtypes {
     ($($core:ident $wit:ident),+) => {
-        fn lower_dtype(dtype: DType) -> Dtype {
+        pub fn lower_dtype(dtype: DType) -> Dtype {
             match dtype {
                 $(DType::$core => Dtype::$wit),+
             }
         }
 
-        fn lift_dtype(dtype: Dtype) -> DType {
+        pub fn lift_dtype(dtype: Dtype) -> DType {
             match dtype {
                 $(Dtype::$wit => DType::$core),+
             }

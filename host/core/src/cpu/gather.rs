@@ -1,8 +1,7 @@
 //! Copying runs of frames in host memory.
 
-use tensormill_core::plan::{Run, Runs};
-
-use crate::hints::prefetch;
+use super::hints::prefetch;
+use crate::plan::{Run, Runs};
 
 /// Short runs are copied in whole words of this size, so buffers have one spare at their end.
 pub const WORD: usize = 32;

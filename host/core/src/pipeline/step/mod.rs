@@ -1,12 +1,14 @@
-//! One fitted transform, with every result checked against its description.
+//! One fitted transform.
+
+mod call;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::pool::Pool;
-use crate::component::{Component, Description, Inputs, Request, Scope, Transformer};
+use crate::component::{Component, Description, Inputs, Request, Scope};
 use crate::schema::find;
 use crate::{Error, FieldSchema, Result, Summary, Tensor, try_with_capacity};
+use call::Idle;
 
 /// Where its scope allows, a transform gets about this much in one call, which stays in the cache.
 const BLOCK_BYTES: usize = 1 << 18;
@@ -22,7 +24,7 @@ pub struct Step {
     inputs: Vec<FieldSchema>,
     outputs: Vec<FieldSchema>,
     statistics: Vec<Summary>,
-    idle: Pool<Box<dyn Transformer>>,
+    idle: Idle,
 }
 
 #[derive(Clone, Copy)]
@@ -48,7 +50,7 @@ impl Step {
         for request in &description.statistics {
             statistics.extend(find(&inputs, &request.field).map(|f| fit(f, request)).transpose()?);
         }
-        let idle = Pool::new(component.transformer(&config, &inputs, &statistics)?);
+        let idle = Idle::new(&*component, &config, &inputs, &statistics)?;
         Ok(Self { component, config, description, inputs, outputs, statistics, idle })
     }
 
@@ -243,41 +245,5 @@ impl Step {
             Tensor::from_bytes(field.dtype, shape.clone(), bytes)
         };
         expected.iter().zip(joined).map(tensor).collect()
-    }
-
-    /// Returns the expected tensors, in their order.
-    fn call(
-        &self,
-        inputs: &Inputs<'_>,
-        expected: &[Expected<'_>],
-        direction: Direction<'_>,
-    ) -> Result<Vec<Tensor>> {
-        let Self { component, config, statistics, .. } = self;
-        let mut instance =
-            self.idle.take(|| component.transformer(config, &self.inputs, statistics))?;
-        let mut returned = match direction {
-            Direction::Forward { keys } => instance.forward(inputs, keys)?,
-            Direction::Inverse => instance.inverse(inputs)?,
-        };
-        let mut tensors = Vec::with_capacity(expected.len());
-        for (FieldSchema { name, dtype, .. }, shape) in expected {
-            let Some(at) = returned.iter().position(|(returned, _)| returned == name) else {
-                return Err(component.breach(format!("it did not return field '{name}'")));
-            };
-            let (_, tensor) = returned.swap_remove(at);
-            if (tensor.dtype(), tensor.shape()) != (*dtype, shape) {
-                let got = format!("{} {:?}", tensor.dtype(), tensor.shape());
-                let cause = format!("it returned field '{name}' as {got}, not {dtype} {shape:?}");
-                return Err(component.breach(cause));
-            }
-            tensors.push(tensor);
-        }
-        if let Some((name, _)) = returned.first() {
-            return Err(
-                component.breach(format!("it returned field '{name}' without declaring it"))
-            );
-        }
-        self.idle.give_back(instance);
-        Ok(tensors)
     }
 }

@@ -1,0 +1,46 @@
+//! Using a GPU where that works, and the CPU otherwise.
+
+use tensormill_core::{Error, Result};
+use tensormill_device::Gpu;
+
+use crate::{Loader, LoaderBuilder};
+
+/// A loader on whichever device could take the job. Both give the same bits.
+#[derive(Clone)]
+pub enum AutoLoader {
+    /// The fields and batches are on the GPU.
+    Gpu(Loader<Gpu>),
+    /// They are in host memory, and the host's observer has been told why.
+    Cpu(Loader),
+}
+
+impl LoaderBuilder<'_> {
+    /// Builds on the GPU, unless there is none or it has no room for the fields and the batches
+    /// under way. Then it frees what it took there, warns with the reason, and builds on the CPU.
+    ///
+    /// ```
+    /// use tensormill::{AutoLoader, Gpu, Loader, Recipe};
+    ///
+    /// let (dataset, recipe) = (tensormill::demo_dataset()?, Recipe::new().window("action", 0..16));
+    /// let gpu = Gpu::hardware().map(|gpu| gpu.memory_budget(4_000_000_000));
+    /// match Loader::builder(&dataset, &recipe).build_auto(gpu)? {
+    ///     AutoLoader::Gpu(loader) => println!("{:?}", loader.batch(0, &[0])?["action"].buffer()),
+    ///     AutoLoader::Cpu(loader) => println!("{:?}", loader.batch(0, &[0])?["action"].bytes()),
+    /// }
+    /// # Ok::<(), tensormill::Error>(())
+    /// ```
+    pub fn build_auto(self, gpu: Result<Gpu>) -> Result<AutoLoader> {
+        let on_gpu = gpu.and_then(|gpu| {
+            // If that fails too, the device is lost, and its memory with it.
+            self.clone().build_on(gpu.clone()).inspect_err(|_| drop(gpu.free_unused()))
+        });
+        match on_gpu {
+            Err(Error::Device(reason)) => {
+                let observer = self.host.cloned().unwrap_or_default().policy.observer;
+                observer.warn(&format!("using the CPU: {reason}"));
+                self.build().map(AutoLoader::Cpu)
+            }
+            built => built.map(AutoLoader::Gpu),
+        }
+    }
+}
