@@ -6,6 +6,7 @@ mod python;
 mod shell;
 mod test;
 mod tools;
+mod viewer;
 
 use std::process::ExitCode;
 
@@ -29,6 +30,20 @@ enum Task {
     },
     /// Build the C library and generate its header
     C,
+    /// Build the viewer into web-demo/dist, which any static host can serve
+    Site,
+    /// Build the viewer and the command, and show a dataset
+    View {
+        /// Passed on to `tensormill view`
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Build the viewer and run its tests only
+    Browser {
+        /// Passed on to Playwright
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Measure Tensormill beside its peers
     Bench {
         /// Passed on to the benchmark; try --help
@@ -43,9 +58,15 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Test => test::all(),
         Task::Lint => test::lint(),
-        Task::Python => python::test(),
+        Task::Python => python::test().map(drop),
         Task::Components { check } => components::build(check),
         Task::C => c::build(),
+        Task::Site => viewer::build_site(),
+        Task::View { arguments } => viewer::view(&arguments),
+        Task::Browser { arguments } => {
+            viewer::build_site()?;
+            viewer::test(&python::package("dev")?, &arguments)
+        }
         Task::Bench { arguments } => test::bench(&arguments),
         Task::ReleaseCheck => test::release_check(),
     }

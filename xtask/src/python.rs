@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use crate::shell::{Run, announce, cargo, command, target_folder};
 use crate::test::equip;
-use crate::tools;
+use crate::{tools, viewer};
 
 const PIP_INSTALL: [&str; 6] =
     ["-m", "pip", "install", "--quiet", "--root-user-action=ignore", "--disable-pip-version-check"];
@@ -29,7 +29,7 @@ pub fn package(profile: &str) -> Result<Package> {
     }
     let mut build = command(bin.join("maturin"));
     build.args(["build", "--profile", profile, "--interpreter"]).arg(bin.join("python"));
-    build.arg("--out").arg(&out).run()?;
+    viewer::embed(&mut build).arg("--out").arg(&out).run()?;
     let wheel = fs::read_dir(&out)?.next().context("maturin made no wheel")??.path();
 
     let folder = out.join("installed");
@@ -38,9 +38,8 @@ pub fn package(profile: &str) -> Result<Package> {
     Ok(Package { wheel, folder })
 }
 
-pub fn test() -> Result<()> {
-    // The whole workspace is selected so that features, and so compiled crates, stay the same.
-    cargo("build --locked --workspace --bin tensormill").run()?;
+pub fn test() -> Result<Package> {
+    let program = viewer::build_command()?;
     warn_of_second_builds();
     let (python, package) = (tools::python_for_packaging()?.join("python"), package("dev")?);
     let clean = tempfile::tempdir()?;
@@ -48,9 +47,9 @@ pub fn test() -> Result<()> {
 
     announce("Testing the wheel");
     let mut pytest = equip(command(python))?;
-    pytest.env("PYTHONPATH", package.folder).env("TENSORMILL_CLEAN_ENVIRONMENT", clean.path());
-    pytest.env("TENSORMILL_COMMAND", target_folder().join("debug/tensormill"));
-    pytest.args(["-m", "pytest", "--quiet", "-rs"]).run()
+    pytest.env("PYTHONPATH", &package.folder).env("TENSORMILL_CLEAN_ENVIRONMENT", clean.path());
+    pytest.env("TENSORMILL_COMMAND", program);
+    pytest.args(["-m", "pytest", "--quiet", "-rs"]).run().map(|()| package)
 }
 
 /// maturin builds the wheel's crate alone, which may leave features off that the workspace has on.

@@ -5,17 +5,16 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use tensormill_toolchain::GuestRust;
 
 use crate::shell::{Run, announce, cargo, command, root, target_folder};
-use crate::{components, python, tools};
+use crate::{components, python, tools, viewer};
 
 pub fn all() -> Result<()> {
     lint()?;
     components::build(true)?;
-    check_for_the_browser()?;
     tests()?;
-    python::test()
+    let package = python::test()?;
+    viewer::test(&package, &[])
 }
 
 pub fn lint() -> Result<()> {
@@ -26,17 +25,10 @@ pub fn lint() -> Result<()> {
     command(tools::actionlint()?).arg("examples/github/evaluate-plugin.yml").run()?;
     command(python.join("ruff")).arg("check").run()?;
     command(python.join("ruff")).args(["format", "--check"]).run()?;
-    command(python.join("mypy")).run()
-}
-
-fn check_for_the_browser() -> Result<()> {
-    let (rust, clang) = (GuestRust::pinned()?, tools::clang()?);
-    announce("Checking that the core and the readers build for wasm32");
-    let mut check = rust.cargo("check")?;
-    components::in_this_workspace(&mut check);
-    check.args(["--package", "tensormill-core", "--package", "tensormill-formats"]);
-    check.env("CC_wasm32_unknown_unknown", clang.join("clang"));
-    check.env("AR_wasm32_unknown_unknown", clang.join("llvm-ar")).run()
+    command(python.join("mypy")).run()?;
+    // The type checker reads what the build generates.
+    viewer::build_site()?;
+    viewer::lint()
 }
 
 /// The folder with real data and the prototypes, if there is one.
@@ -51,6 +43,7 @@ pub fn equip(mut command: Command) -> Result<Command> {
     command.env("TENSORMILL_PYTHON", tools::python()?.join("python"));
     command.env("TENSORMILL_CACHE", target_folder().join("compiled-components"));
     command.envs(tools::lavapipe()?);
+    viewer::embed(&mut command);
     command.envs(fixtures().map(|folder| ("TENSORMILL_FIXTURES", folder)));
     Ok(command)
 }
@@ -67,13 +60,15 @@ fn tests() -> Result<()> {
 
 pub fn bench(arguments: &[String]) -> Result<()> {
     ensure!(fixtures().is_some(), "the benchmark needs real data; set TENSORMILL_FIXTURES");
+    viewer::build_site()?;
     announce("Building the benchmark");
     // With the wheel's crate among them, the wheel is built from the same compiled crates.
     let packages = "-p tensormill-cli -p tensormill-bench -p tensormill-python";
-    cargo(&format!("build --locked --release --bins {packages}")).run()?;
+    viewer::embed(&mut cargo(&format!("build --locked --release --bins {packages}"))).run()?;
     let mut bench = equip(command(target_folder().join("release/tensormill-bench")))?;
     bench.env("TENSORMILL_PACKAGE", python::package("release")?.folder);
-    bench.args(arguments).run()
+    bench.env("TENSORMILL_COMMAND", target_folder().join("release/tensormill"));
+    viewer::with_browser(&mut bench)?.args(arguments).run()
 }
 
 pub fn release_check() -> Result<()> {

@@ -1,14 +1,14 @@
-//! The tools that tests need beyond stock Rust. They are installed without root, outside the
-//! checkout.
+//! The tools that tests need beyond stock Rust. They are installed outside the checkout, and
+//! need no root.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::{env, fs};
 
-use anyhow::Result;
-use tensormill_toolchain::conda;
+use anyhow::{Context, Result};
+use tensormill_toolchain::{conda, tools_folder};
 
-use crate::shell::{Run, command};
+use crate::shell::{Run, cargo, command, root};
 
 /// The `bin` folder of a Python with the reference implementations and the linters.
 pub fn python() -> Result<PathBuf> {
@@ -52,6 +52,46 @@ pub fn lavapipe() -> Result<Vec<(&'static str, OsString)>> {
     let libraries = env::join_paths(others.iter().flat_map(env::split_paths).chain([folder]))?;
     let drivers = bin.with_file_name("share/vulkan/icd.d");
     Ok(vec![("LD_LIBRARY_PATH", libraries), ("VK_ADD_DRIVER_FILES", drivers.into())])
+}
+
+/// The `bin` folder of wasm-pack.
+pub fn wasm_pack() -> Result<PathBuf> {
+    conda("wasm-pack", &["wasm-pack"], &[])
+}
+
+/// The `bin` folder of wasm-bindgen's command, whose version must be that of the locked crate.
+pub fn wasm_bindgen() -> Result<PathBuf> {
+    let lock = fs::read_to_string(root().join("Cargo.lock"))?;
+    let entry = lock.split_once("name = \"wasm-bindgen\"\nversion = \"");
+    let version = entry.and_then(|(_, rest)| rest.split('"').next()).context("it is not locked")?;
+    let folder = tools_folder()?.join(format!("wasm-bindgen-{version}"));
+    if !folder.join("bin").exists() {
+        let mut install = cargo("install wasm-bindgen-cli --debug --bin wasm-bindgen");
+        install.env_remove("CARGO_TARGET_DIR").env("CARGO_PROFILE_DEV_DEBUG", "false");
+        install.args(["--version", version, "--root"]).arg(&folder).run()?;
+    }
+    Ok(folder.join("bin"))
+}
+
+/// A Chromium for Playwright to drive. Without one, Playwright is to use a download of its own.
+pub fn chromium() -> Result<Option<PathBuf>> {
+    let find = |names: &[&str]| {
+        let folders = Vec::from_iter(env::split_paths(&env::var_os("PATH")?));
+        let mut files = names.iter().flat_map(|name| folders.iter().map(move |it| it.join(name)));
+        files.find(|file| file.is_file())
+    };
+    let installed = || find(&["chromium", "chromium-browser", "google-chrome"]);
+    let given = env::var_os("TENSORMILL_CHROMIUM").map(PathBuf::from).or_else(installed);
+    let is_root = command("id").arg("-u").read().is_some_and(|user| user == "0");
+    if given.is_none() && is_root && find(&["apt-get"]).is_some() {
+        command("apt-get").args(["update", "-qq"]).run()?;
+        let mut install = command("apt-get");
+        install
+            .env("DEBIAN_FRONTEND", "noninteractive")
+            .args(["install", "-qq", "chromium"])
+            .run()?;
+    }
+    Ok(given.or_else(installed))
 }
 
 /// The linter for GitHub Actions workflows.

@@ -7,11 +7,10 @@ mod device;
 mod engine;
 mod float_mode;
 mod instance;
-mod manifest;
 mod meter;
 mod plugin;
 mod roles;
 
-pub use manifest::{Interface, Manifest, WIT_VERSION};
 pub use meter::Usage;
 pub use plugin::{Plugin, Policy, builtin, load};
+pub use tensormill_core::{Interface, Manifest, WIT_VERSION};

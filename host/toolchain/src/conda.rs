@@ -8,12 +8,17 @@ use anyhow::{Context, Result};
 
 use crate::Run;
 
+/// The folder that tools are installed in.
+pub fn tools_folder() -> Result<PathBuf> {
+    let default = || Some(dirs::cache_dir()?.join("tensormill-dev"));
+    let tools = env::var_os("TENSORMILL_TOOLS").map(PathBuf::from).or_else(default);
+    tools.context("there is no folder for tools; set TENSORMILL_TOOLS")
+}
+
 /// Installs conda-forge's packages and then PyPI's into a folder of the user's cache, unless that
 /// was done before. Returns their `bin` folder.
 pub fn conda(name: &str, packages: &[&str], from_pypi: &[&str]) -> Result<PathBuf> {
-    let default = || Some(dirs::cache_dir()?.join("tensormill-dev"));
-    let tools = env::var_os("TENSORMILL_TOOLS").map(PathBuf::from).or_else(default);
-    let prefix = tools.context("there is no folder for tools; set TENSORMILL_TOOLS")?.join(name);
+    let prefix = tools_folder()?.join(name);
     let (receipt, wanted) =
         (prefix.join("installed.txt"), [packages, from_pypi].concat().join(" "));
     if fs::read_to_string(&receipt).ok().as_ref() != Some(&wanted) {

@@ -7,7 +7,7 @@ mod process;
 mod rust;
 
 use anyhow::{Context, Result};
-pub use conda::conda;
+pub use conda::{conda, tools_folder};
 pub use process::{Run, path_with};
 pub use rust::{GuestRust, WASM};
 

@@ -55,11 +55,15 @@ impl GuestRust {
 
     /// A cargo command of this toolchain's, for WebAssembly.
     pub fn cargo(&self, subcommand: &str) -> Result<Command> {
-        let bin = self.sysroot.join("bin");
         let mut cargo = Command::new("cargo");
-        cargo.env("PATH", path_with(&bin)?).env("RUSTC", bin.join("rustc"));
+        cargo.env("PATH", path_with(&self.bin())?).env("RUSTC", self.bin().join("rustc"));
         cargo.args([subcommand, "--target", WASM]);
         Ok(cargo)
+    }
+
+    /// The folder of its programs.
+    pub fn bin(&self) -> PathBuf {
+        self.sysroot.join("bin")
     }
 
     /// Builds the library that `select` points cargo to, as a component. Returns its name too.
@@ -93,8 +97,9 @@ impl GuestRust {
         Ok((name, componentize(&fs::read(module)?)?))
     }
 
-    /// Panic messages hold source paths, so each path that differs between machines is replaced.
-    fn flags(&self) -> Result<Vec<String>> {
+    /// The compiler's flags. Panic messages hold source paths, so these replace each path that
+    /// differs between machines.
+    pub fn flags(&self) -> Result<Vec<String>> {
         let remap = |from: &Path, to: &str| format!("--remap-path-prefix={}={to}", from.display());
         let mut flags = FLAGS.map(String::from).to_vec();
 

@@ -7,6 +7,7 @@ mod plugins;
 mod python;
 mod race;
 mod statistics;
+mod viewer;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
@@ -35,6 +36,7 @@ enum Group {
     Plugins,
     Python,
     Gpu,
+    Viewer,
 }
 
 fn main() -> Result<()> {
@@ -44,10 +46,11 @@ fn main() -> Result<()> {
     }
     let groups =
         if arguments.groups.is_empty() { Group::value_variants() } else { &arguments.groups };
-    race::stay_on_one_core();
     let mut missed = 0;
     println!("{}", Line::HEADER);
     for group in groups {
+        // A page and its workers are meant to run side by side.
+        let _pin = (!matches!(group, Group::Viewer)).then(race::OneCore::enter);
         let timed = |rows: Vec<Row>| Vec::from_iter(rows.into_iter().map(Line::from));
         let lines = match group {
             Group::Batches => timed(batches::throughput()?),
@@ -57,6 +60,7 @@ fn main() -> Result<()> {
             Group::Plugins => timed(plugins::run()?),
             Group::Python => timed(package::run()?),
             Group::Gpu => gpu::run()?,
+            Group::Viewer => viewer::run()?,
         };
         lines.iter().for_each(|line| println!("{}", line.text));
         missed += lines.iter().filter(|line| !line.meets_target).count();

@@ -11,14 +11,39 @@ pub fn seconds<T>(work: impl FnOnce() -> Result<T>) -> Result<f64> {
 }
 
 /// Keeps this process and its children on one core, since a shared machine's cores differ in speed.
-pub fn stay_on_one_core() {
+pub struct OneCore {
     #[cfg(target_os = "linux")]
-    #[allow(unsafe_code)]
-    // SAFETY: all zeros is an empty set of cores, and its size is passed with it.
-    unsafe {
-        let mut cores: libc::cpu_set_t = std::mem::zeroed();
-        libc::CPU_SET(libc::sched_getcpu().max(0) as usize, &mut cores);
-        libc::sched_setaffinity(0, size_of_val(&cores), &cores);
+    before: libc::cpu_set_t,
+}
+
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+impl OneCore {
+    pub fn enter() -> Self {
+        // SAFETY: all zeros is an empty set of cores, and each set's size is passed with it.
+        unsafe {
+            let [mut before, mut cores]: [libc::cpu_set_t; 2] = std::mem::zeroed();
+            libc::sched_getaffinity(0, size_of_val(&before), &mut before);
+            libc::CPU_SET(libc::sched_getcpu().max(0) as usize, &mut cores);
+            libc::sched_setaffinity(0, size_of_val(&cores), &cores);
+            Self { before }
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+impl Drop for OneCore {
+    fn drop(&mut self) {
+        // SAFETY: the set's size is passed with it.
+        unsafe { libc::sched_setaffinity(0, size_of_val(&self.before), &self.before) };
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+impl OneCore {
+    pub fn enter() -> Self {
+        Self {}
     }
 }
 

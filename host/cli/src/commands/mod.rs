@@ -8,6 +8,7 @@ mod freeze;
 mod info;
 mod plugin;
 mod stats;
+mod view;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -39,6 +40,8 @@ pub enum Command {
     },
     /// Write a recipe, its statistics and its plugins to one file
     Freeze(freeze::Freeze),
+    /// Show a dataset and its batches in the browser
+    View(view::View),
     /// Start, build or inspect a plugin
     #[command(subcommand)]
     Plugin(plugin::PluginCommand),
@@ -68,6 +71,7 @@ impl Command {
             Self::Stats(stats) => stats.run(host, terminal)?,
             Self::Batches { dataset, batches } => batches.run(dataset, host, terminal)?,
             Self::Freeze(freeze) => freeze.run(host, terminal)?,
+            Self::View(view) => view.run(terminal)?,
             Self::Plugin(plugin) => plugin.run(&options.limits()?, terminal)?,
             Self::Eval(eval) => return eval.run(host, &options.limits()?, relaunch, terminal),
             Self::Compile(compile) => compile.run()?,

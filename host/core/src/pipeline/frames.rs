@@ -29,6 +29,10 @@ impl Selection {
         Self(ranges.filter(|range| !range.is_empty()).collect())
     }
 
+    pub fn ranges(&self) -> &[Range<u64>] {
+        &self.0
+    }
+
     pub fn frames(&self) -> u64 {
         self.0.iter().map(|range| range.end - range.start).sum()
     }

@@ -182,7 +182,8 @@ pub struct Ticket {
 }
 
 impl Ticket {
-    pub(crate) fn ids(&self) -> &[u64] {
+    /// Each sample's id.
+    pub fn ids(&self) -> &[u64] {
         &self.plan.ids[self.samples.clone()]
     }
 

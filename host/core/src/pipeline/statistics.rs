@@ -1,5 +1,7 @@
 //! Streaming a field past the statistics component.
 
+use std::ops::Range;
+
 use serde_json::json;
 
 use super::Pipeline;
@@ -56,6 +58,11 @@ impl StatisticsOptions {
     /// How many of a dataset's frames these options cover.
     pub fn frames(&self, dataset: &Dataset) -> Result<u64> {
         Ok(self.selection(dataset)?.frames())
+    }
+
+    /// Those frames, in order.
+    pub fn ranges(&self, dataset: &Dataset) -> Result<Vec<Range<u64>>> {
+        Ok(self.selection(dataset)?.ranges().into())
     }
 }
 

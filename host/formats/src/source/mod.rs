@@ -24,6 +24,9 @@ pub trait ByteSource: Send + Sync {
     fn read_at(&self, key: &str, offset: u64, into: &mut [u8]) -> io::Result<()>;
 
     /// What a folder holds, in any order. It is empty if the key is absent or a file.
+    ///
+    /// A source that cannot tell, as many web servers cannot, fails with
+    /// [`Unsupported`](io::ErrorKind::Unsupported).
     fn list(&self, folder: &str) -> io::Result<Vec<Entry>>;
 }
 

@@ -76,12 +76,13 @@ impl Chunks {
         Ok(bytes.map(|bytes| Block { region, bytes }))
     }
 
-    /// How many of the array's files are absent, if any are.
+    /// How many of the array's files are absent, if any are known to be.
     pub fn absent(&self) -> Result<Option<AbsentChunks>> {
         let grid = self.array.chunk_grid_shape();
         let total: u64 = grid.iter().product();
         let present = keys::count_present(&self.folder, self.array.chunk_key_encoding(), grid)?;
-        Ok((present < total).then(|| AbsentChunks { absent: total - present, total }))
+        let absent = present.map_or(0, |present| total - present);
+        Ok((absent > 0).then_some(AbsentChunks { absent, total }))
     }
 
     fn read_chunk(&self, position: &[u64]) -> Result<Option<Vec<u8>>> {

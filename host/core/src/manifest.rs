@@ -57,7 +57,8 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    pub(crate) fn read(bytes: &[u8]) -> Result<Self, String> {
+    /// Reads a component, or says what else the bytes are.
+    pub fn read(bytes: &[u8]) -> Result<Self, String> {
         if !bytes.starts_with(b"\0asm") {
             return Err(what_else(bytes).into());
         }

@@ -1,0 +1,135 @@
+//! What the viewer's server answers: the site, one dataset, and nothing else.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use super::http::{Request, Response};
+
+/// The page's own tag, which is given the dataset's name and its path as the user typed it.
+const DATASET_TAG: &str = r#"<meta name="dataset" content="" />"#;
+
+pub struct Routes {
+    pub site: &'static [(&'static str, &'static [u8])],
+    pub dataset: Option<Shown>,
+}
+
+/// The dataset, which is served as `/dataset/NAME`.
+pub struct Shown {
+    name: String,
+    typed: String,
+    root: PathBuf,
+    follows_links: bool,
+}
+
+impl Routes {
+    pub fn answer(&self, Request { path, host }: Request<'_>) -> Response {
+        // Another site could point its own name at loopback, and then read what is served here.
+        let name = host.rsplit_once(':').map_or(host, |(name, _port)| name);
+        if !["127.0.0.1", "localhost", "[::1]"].iter().any(|it| name.eq_ignore_ascii_case(it)) {
+            return Response::refusal("403 Forbidden", "this server answers only as localhost");
+        }
+        let path = percent_decode_str(path).decode_utf8_lossy();
+        match (&Vec::from_iter(path.split('/'))[..], &self.dataset) {
+            (["", "" | "index.html"], _) => self.page(),
+            (["", name], _) => self.site_file(name),
+            (["", "dataset", name, key @ ..], Some(dataset)) if *name == dataset.name => {
+                dataset.answer(key).unwrap_or_else(|error| match error.kind() {
+                    ErrorKind::NotFound | ErrorKind::NotADirectory => not_found(),
+                    ErrorKind::PermissionDenied => Response::refusal("403 Forbidden", error),
+                    _ => Response::refusal("500 Internal Server Error", error),
+                })
+            }
+            _ => not_found(),
+        }
+    }
+
+    fn page(&self) -> Response {
+        match (self.site_file("index.html"), &self.dataset) {
+            (Response::Bytes { media_type, bytes }, Some(Shown { name, typed, .. })) => {
+                let content = format!("\"name={}&amp;path={}\"", encoded(name), encoded(typed));
+                let tag = DATASET_TAG.replace("\"\"", &content);
+                let bytes = String::from_utf8_lossy(&bytes).replace(DATASET_TAG, &tag).into();
+                Response::Bytes { media_type, bytes }
+            }
+            (page, _) => page,
+        }
+    }
+
+    fn site_file(&self, name: &str) -> Response {
+        let Some((_, bytes)) = self.site.iter().find(|(own, _)| *own == name) else {
+            return not_found();
+        };
+        let media_type = match name.rsplit('.').next() {
+            Some("html") => HTML,
+            Some("js") => "text/javascript",
+            Some("css") => "text/css",
+            Some("svg") => "image/svg+xml",
+            Some("wasm") => "application/wasm",
+            _ => "application/octet-stream",
+        };
+        Response::Bytes { media_type, bytes: bytes.to_vec() }
+    }
+}
+
+const HTML: &str = "text/html; charset=utf-8";
+
+impl Shown {
+    pub fn new(path: &Path, follows_links: bool) -> Result<Self> {
+        // Besides the early error, this keeps a slip such as `view ~` from serving a whole home.
+        tensormill::open(path)?;
+        let typed = path.display().to_string();
+        let root = path.canonicalize().context(typed.clone())?;
+        let name = path.file_name().or(root.file_name()).unwrap_or("dataset".as_ref());
+        Ok(Self { name: name.to_string_lossy().into(), typed, root, follows_links })
+    }
+
+    fn answer(&self, key: &[&str]) -> io::Result<Response> {
+        let mut path = self.root.clone();
+        for part in key.strip_suffix(&[""]).unwrap_or(key) {
+            let components = Vec::from_iter(Path::new(part).components());
+            if !matches!(components[..], [Component::Normal(_)]) || part.contains('\0') {
+                return Ok(not_found());
+            }
+            path.push(part);
+        }
+        let path = path.canonicalize()?;
+        if !self.follows_links && !path.starts_with(&self.root) {
+            let cause = "it is a link that leaves the dataset; --follow-links allows those";
+            return Ok(Response::refusal("403 Forbidden", cause));
+        }
+        match fs::metadata(&path)? {
+            folder if folder.is_dir() => listing(&path),
+            file if file.is_file() => File::open(path).map(Response::File),
+            _ => Ok(not_found()),
+        }
+    }
+}
+
+/// An index of the kind that static servers make, so that the page has one way to read both.
+fn listing(folder: &Path) -> io::Result<Response> {
+    let mut page = String::from("<!doctype html>\n");
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        // A link that leads nowhere is an absent file.
+        let Ok(metadata) = fs::metadata(entry.path()) else { continue };
+        let slash = if metadata.is_dir() { "/" } else { "" };
+        let name = encoded(&entry.file_name().to_string_lossy());
+        page += &format!("<a href=\"{name}{slash}\">{name}</a>\n");
+    }
+    Ok(Response::Bytes { media_type: HTML, bytes: page.into() })
+}
+
+/// Nothing that is left has a meaning in HTML or in an address.
+fn encoded(text: &str) -> String {
+    const UNSAFE: &percent_encoding::AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');
+    utf8_percent_encode(text, UNSAFE).to_string()
+}
+
+fn not_found() -> Response {
+    Response::refusal("404 Not Found", "there is no such file")
+}

@@ -1,0 +1,76 @@
+//! How a field's values are spread: the statistics component's summary, and histograms.
+
+use serde::Serialize;
+use tensormill_core::pipeline::{StatisticsOptions, summarize};
+use tensormill_core::{Dataset, Environment, Result};
+
+use crate::series::each_frame;
+
+const BINS: usize = 48;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Column {
+    count: u64,
+    non_finite: u64,
+    mean: f64,
+    std: f64,
+    min: f64,
+    max: f64,
+    q01: f64,
+    median: f64,
+    q99: f64,
+    /// Of equal width, from `min` to `max`.
+    bins: Vec<u64>,
+}
+
+#[derive(Serialize)]
+pub struct Distribution {
+    /// How many columns there are, shown or not.
+    total: usize,
+    columns: Vec<Column>,
+}
+
+pub fn of(
+    dataset: &Dataset,
+    name: &str,
+    episodes: Option<&str>,
+    most_columns: usize,
+    environment: &dyn Environment,
+) -> Result<Distribution> {
+    let mut options = StatisticsOptions::new().quantiles([0.01, 0.5, 0.99]);
+    options.episodes = episodes.map(str::parse).transpose()?;
+    let summary = summarize(dataset, name, &options, environment)?;
+    let total = summary.count.len();
+    let mut columns = Vec::from_iter((0..total.min(most_columns)).map(|at| {
+        let [q01, median, q99] = [0, 1, 2].map(|level| summary.quantiles[level].values[at]);
+        let (count, non_finite) = (summary.count[at], summary.non_finite[at]);
+        let [mean, std, min, max] =
+            [&summary.mean, &summary.std, &summary.min, &summary.max].map(|values| values[at]);
+        Column { count, non_finite, mean, std, min, max, q01, median, q99, bins: vec![0; BINS] }
+    }));
+
+    let (task, frames, mut done) = (format!("histograms of {name}"), options.frames(dataset)?, 0);
+    for range in options.ranges(dataset)? {
+        let progress = |read| {
+            done += read;
+            environment.progress(&task, done, frames)
+        };
+        each_frame(dataset.field(name)?, range, progress, |cells| {
+            // An image has a column for each channel, so a frame holds many rows of columns.
+            for row in cells.chunks_exact(total) {
+                columns.iter_mut().zip(row).for_each(|(column, &value)| column.add(value));
+            }
+        })?;
+    }
+    Ok(Distribution { total, columns })
+}
+
+impl Column {
+    fn add(&mut self, value: f64) {
+        if value.is_finite() {
+            let bin = (value - self.min) / (self.max - self.min) * BINS as f64;
+            self.bins[(bin as usize).min(BINS - 1)] += 1;
+        }
+    }
+}

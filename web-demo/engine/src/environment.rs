@@ -1,0 +1,62 @@
+//! The components that a worker has loaded, and the page that hears of progress.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tensormill_core::component::Component;
+use tensormill_core::recipe::{Recipe, TransformSpec};
+use tensormill_core::{Environment, Error, Observer, Result, Role};
+use wasm_bindgen::prelude::*;
+
+#[wasm_bindgen]
+extern "C" {
+    /// `Listener` in `src/worker/protocol.ts`.
+    pub type Listener;
+
+    #[wasm_bindgen(method, js_name = progress)]
+    fn on_progress(this: &Listener, task: &str, fraction: f64);
+
+    #[wasm_bindgen(method, js_name = warn)]
+    fn on_warning(this: &Listener, message: &str);
+}
+
+impl Observer for Listener {
+    fn progress(&self, task: &str, done: u64, total: u64) {
+        self.on_progress(task, done as f64 / total.max(1) as f64);
+    }
+
+    fn warn(&self, message: &str) {
+        self.on_warning(message);
+    }
+}
+
+pub struct Browser {
+    /// A built-in by its name, and any other by its SHA-256.
+    pub components: BTreeMap<String, Arc<dyn Component>>,
+    pub listener: Listener,
+}
+
+impl Browser {
+    fn find(&self, key: &str) -> Result<Arc<dyn Component>> {
+        let absent = || Error::usage(format!("plugin '{key}' has not been loaded"));
+        self.components.get(key).cloned().ok_or_else(absent)
+    }
+}
+
+impl Environment for Browser {
+    fn component(&self, role: Role) -> Result<Arc<dyn Component>> {
+        self.find(if role == Role::Sampler { "chunk-sampler" } else { "normalize" })
+    }
+
+    fn plugin(&self, _: &Recipe, step: &TransformSpec) -> Result<Arc<dyn Component>> {
+        self.find(step.sha256.as_ref().unwrap_or(&step.plugin))
+    }
+
+    fn observer(&self) -> &dyn Observer {
+        &self.listener
+    }
+
+    fn is_strict(&self) -> bool {
+        false
+    }
+}

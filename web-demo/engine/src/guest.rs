@@ -1,0 +1,271 @@
+//! The core's component traits, as calls into components that jco has transpiled.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tensormill_core::component::{
+    Accumulator, Buffers, Component, Description, DeviceColumn, DeviceTransformer, Inputs, Outline,
+    Planner, Transformer, Window,
+};
+use tensormill_core::plan::Plan;
+use tensormill_core::{
+    Error, Fault, FieldSchema, Interface, Manifest, Result, Summary, Tensor, TensorView, text,
+};
+use wasm_bindgen::prelude::*;
+
+use crate::device::Grant;
+use crate::wit;
+
+#[wasm_bindgen]
+extern "C" {
+    /// `Guest` in `src/worker/guest.ts`.
+    pub type Guest;
+    type GuestInstance;
+
+    #[wasm_bindgen(method, catch)]
+    fn instantiate(this: &Guest, role: &str) -> Result<GuestInstance, JsValue>;
+
+    #[wasm_bindgen(method, catch)]
+    fn call(
+        this: &GuestInstance,
+        name: &str,
+        arguments: JsValue,
+        grant: Option<Grant>,
+    ) -> Result<JsValue, JsValue>;
+}
+
+/// `Failure` in `src/worker/guest.ts`.
+#[derive(Deserialize)]
+struct Failure {
+    kind: FailureKind,
+    message: String,
+    field: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum FailureKind {
+    Refusal,
+    Panic,
+    Trap,
+    Breach,
+}
+
+pub struct Transpiled {
+    name: String,
+    identity: String,
+    bytes: Vec<u8>,
+    /// The interface that makes it a step.
+    step: Interface,
+    guest: Guest,
+}
+
+struct Instance {
+    plugin: String,
+    instance: GuestInstance,
+}
+
+impl Transpiled {
+    pub fn new(name: String, identity: String, bytes: Vec<u8>, guest: Guest) -> Result<Self> {
+        let manifest =
+            Manifest::read(&bytes).map_err(|why| Error::plugin(&name, Fault::Load(why)))?;
+        let on_device =
+            manifest.interfaces().into_iter().find(|&it| it == Interface::DeviceTransform);
+        Ok(Self { name, identity, bytes, step: on_device.unwrap_or(Interface::Transform), guest })
+    }
+
+    fn instantiate(&self, role: Interface) -> Result<Instance> {
+        let instance = self.guest.instantiate(role.name()).map_err(|it| explain(&self.name, it))?;
+        Ok(Instance { plugin: self.name.clone(), instance })
+    }
+
+    /// An instance that holds its role's resource.
+    fn create(&self, role: Interface, arguments: impl Serialize) -> Result<Box<Instance>> {
+        let instance = self.instantiate(role)?;
+        instance.call::<()>("create", arguments).map(|()| Box::new(instance))
+    }
+
+    fn create_step(
+        &self,
+        config: &str,
+        fields: &[FieldSchema],
+        fitted: &[Summary],
+    ) -> Result<Box<Instance>> {
+        let fitted = Vec::from_iter(fitted.iter().map(wit::Summary::from));
+        self.create(
+            self.step,
+            (config, Vec::from_iter(fields.iter().map(wit::Field::from)), fitted),
+        )
+    }
+}
+
+fn explain(plugin: &str, thrown: JsValue) -> Error {
+    let Ok(Failure { kind, message, field }) = serde_wasm_bindgen::from_value(thrown) else {
+        return Error::plugin(plugin, Fault::Trap("for no known reason".into()));
+    };
+    let (cause, field) = (text::shortened(&message), field.as_deref().map(text::shortened));
+    match kind {
+        FailureKind::Refusal => Error::Refused { plugin: plugin.into(), file: None, field, cause },
+        FailureKind::Panic => Error::plugin(plugin, Fault::Panic(cause)),
+        FailureKind::Trap => Error::plugin(plugin, Fault::Trap(cause)),
+        FailureKind::Breach => Error::plugin(plugin, Fault::Contract(cause)),
+    }
+}
+
+impl Instance {
+    fn call<T: DeserializeOwned>(&self, name: &str, arguments: impl Serialize) -> Result<T> {
+        self.call_with(name, arguments, None)
+    }
+
+    fn call_with<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        arguments: impl Serialize,
+        grant: Option<Grant>,
+    ) -> Result<T> {
+        let to_jco =
+            serde_wasm_bindgen::Serializer::new().serialize_large_number_types_as_bigints(true);
+        let arguments = arguments.serialize(&to_jco).map_err(Error::usage)?;
+        let result =
+            self.instance.call(name, arguments, grant).map_err(|it| explain(&self.plugin, it))?;
+        serde_wasm_bindgen::from_value(result).map_err(|error| self.breach(error.to_string()))
+    }
+
+    fn breach(&self, cause: String) -> Error {
+        Error::plugin(&self.plugin, Fault::Contract(text::shortened(&cause)))
+    }
+
+    fn map(&self, name: &str, inputs: &Inputs<'_>, keys: &[u64]) -> Result<Vec<(String, Tensor)>> {
+        let inputs = Vec::from_iter(inputs.iter().map(wit::Column::from));
+        let columns: Vec<wit::Column> = self.call(name, (inputs, keys))?;
+        columns.into_iter().map(|column| column.lift().map_err(|why| self.breach(why))).collect()
+    }
+
+    fn map_on_device(
+        &self,
+        name: &str,
+        buffers: Arc<dyn Buffers>,
+        lent: &[DeviceColumn],
+        keys: &[u64],
+    ) -> Result<Vec<DeviceColumn>> {
+        let (lent, grant) =
+            (Vec::from_iter(lent.iter().map(wit::DeviceColumn::from)), Grant::new(buffers));
+        let columns: Vec<wit::DeviceColumn> = self.call_with(name, (lent, keys), Some(grant))?;
+        Ok(columns.into_iter().map(Into::into).collect())
+    }
+}
+
+impl Component for Transpiled {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    fn accumulator(&self, config: &str, field: &FieldSchema) -> Result<Box<dyn Accumulator>> {
+        Ok(self.create(Interface::Statistics, (config, wit::Field::from(field)))?)
+    }
+
+    fn describe(&self, config: &str, fields: &[FieldSchema]) -> Result<Description> {
+        let arguments = (config, Vec::from_iter(fields.iter().map(wit::Field::from)));
+        self.instantiate(self.step)?.call::<wit::Description>("describe", arguments).map(Into::into)
+    }
+
+    fn transformer(
+        &self,
+        config: &str,
+        fields: &[FieldSchema],
+        statistics: &[Summary],
+    ) -> Result<Box<dyn Transformer>> {
+        Ok(self.create_step(config, fields, statistics)?)
+    }
+
+    fn works_on_device(&self) -> bool {
+        self.step == Interface::DeviceTransform
+    }
+
+    fn device_transformer(
+        &self,
+        config: &str,
+        fields: &[FieldSchema],
+        statistics: &[Summary],
+    ) -> Result<Box<dyn DeviceTransformer>> {
+        Ok(self.create_step(config, fields, statistics)?)
+    }
+
+    fn planner(&self, config: &str, ends: &[u64], windows: &[Window]) -> Result<Box<dyn Planner>> {
+        let windows =
+            windows.iter().map(|Window { field, offsets }| wit::Window { field, offsets });
+        Ok(self.create(Interface::Sampler, (config, ends, Vec::from_iter(windows)))?)
+    }
+}
+
+const NO_ARGUMENTS: [(); 0] = [];
+
+impl Accumulator for Instance {
+    fn update(&mut self, block: TensorView<'_>, mask: Option<&[u8]>) -> Result<()> {
+        self.call("update", (wit::Tensor::from(&block), mask.map(serde_bytes::Bytes::new)))
+    }
+
+    fn take_partial(&mut self) -> Result<Vec<u8>> {
+        self.call("takePartial", NO_ARGUMENTS).map(serde_bytes::ByteBuf::into_vec)
+    }
+
+    fn merge(&mut self, partial: &[u8]) -> Result<()> {
+        self.call("merge", [serde_bytes::Bytes::new(partial)])
+    }
+
+    fn end_pass(&mut self) -> Result<Option<Summary>> {
+        Ok(self.call::<Option<wit::Summary>>("endPass", NO_ARGUMENTS)?.map(Into::into))
+    }
+}
+
+impl Transformer for Instance {
+    fn forward(&mut self, inputs: &Inputs<'_>, keys: &[u64]) -> Result<Vec<(String, Tensor)>> {
+        self.map("forward", inputs, keys)
+    }
+
+    fn inverse(&mut self, inputs: &Inputs<'_>) -> Result<Vec<(String, Tensor)>> {
+        self.map("inverse", inputs, &[])
+    }
+}
+
+impl DeviceTransformer for Instance {
+    fn forward(
+        &mut self,
+        buffers: Arc<dyn Buffers>,
+        columns: &[DeviceColumn],
+        keys: &[u64],
+    ) -> Result<Vec<DeviceColumn>> {
+        self.map_on_device("forward", buffers, columns, keys)
+    }
+
+    fn inverse(
+        &mut self,
+        buffers: Arc<dyn Buffers>,
+        columns: &[DeviceColumn],
+    ) -> Result<Vec<DeviceColumn>> {
+        self.map_on_device("inverse", buffers, columns, &[])
+    }
+}
+
+impl Planner for Instance {
+    fn outline(&mut self) -> Result<Outline> {
+        self.call::<wit::Outline>("outline", NO_ARGUMENTS).map(Into::into)
+    }
+
+    fn plan_epoch(&mut self, epoch: u64, first: u64, count: u32) -> Result<Plan> {
+        self.call::<wit::Plan>("planEpoch", (epoch, first, count)).map(Into::into)
+    }
+
+    fn plan_samples(&mut self, indexes: &[u64]) -> Result<Plan> {
+        self.call::<wit::Plan>("planSamples", [indexes]).map(Into::into)
+    }
+}

@@ -1,0 +1,96 @@
+//! A field's values over time, few enough to draw.
+
+use std::ops::Range;
+
+use serde::Serialize;
+use tensormill_core::{Environment, Field, Result};
+
+use crate::Floats;
+
+const BLOCK_BYTES: usize = 1 << 20;
+
+#[derive(Serialize)]
+pub struct Curves {
+    /// From the first frame that was asked for.
+    frames: Floats,
+    columns: Vec<Floats>,
+}
+
+/// Shows `visit` each frame's cells in order, in bounded memory.
+pub fn each_frame(
+    field: &Field,
+    frames: Range<u64>,
+    mut on_block: impl FnMut(u64) -> Result<()>,
+    mut visit: impl FnMut(&[f64]),
+) -> Result<()> {
+    let block = (BLOCK_BYTES / field.frame_bytes().max(1)).max(1);
+    let cells = field.shape().iter().product::<usize>().max(1);
+    for start in frames.clone().step_by(block) {
+        let read = start..frames.end.min(start + block as u64);
+        field.read(read.clone())?.to_f64().chunks_exact(cells).for_each(&mut visit);
+        on_block(read.end - read.start)?;
+    }
+    Ok(())
+}
+
+fn reading<'a>(
+    field: &Field,
+    frames: &Range<u64>,
+    environment: &'a dyn Environment,
+) -> impl FnMut(u64) -> Result<()> + use<'a> {
+    let (task, total) =
+        (format!("reading {}", field.name()), frames.end.saturating_sub(frames.start));
+    let mut done = 0;
+    move |frames| {
+        done += frames;
+        environment.progress(&task, done, total)
+    }
+}
+
+pub fn rows(
+    field: &Field,
+    frames: Range<u64>,
+    stride: usize,
+    columns: usize,
+    environment: &dyn Environment,
+) -> Result<Vec<f64>> {
+    let (mut values, mut turns) = (Vec::new(), (0..stride.max(1)).cycle());
+    each_frame(field, frames.clone(), reading(field, &frames, environment), |cells| {
+        if turns.next() == Some(0) {
+            values.extend(cells.iter().take(columns));
+        }
+    })?;
+    Ok(values)
+}
+
+/// Where there are too many frames, each bucket of them gives its least and its greatest value.
+pub fn curves(
+    field: &Field,
+    frames: Range<u64>,
+    points: u64,
+    columns: usize,
+    environment: &dyn Environment,
+) -> Result<Curves> {
+    let total = frames.end.saturating_sub(frames.start);
+    let bucket = if total <= points { 1 } else { (2 * total).div_ceil(points.max(1)) };
+    let columns = columns.min(field.shape().iter().product());
+    let (mut times, mut lines) = (Vec::new(), vec![Vec::new(); columns]);
+    let (mut extremes, mut seen) = (vec![[f64::NAN; 2]; columns], 0);
+    each_frame(field, frames.clone(), reading(field, &frames, environment), |cells| {
+        for ([least, greatest], &value) in extremes.iter_mut().zip(cells) {
+            if value.is_finite() {
+                (*least, *greatest) = (least.min(value), greatest.max(value));
+            }
+        }
+        seen += 1;
+        if seen % bucket == 0 || seen == total {
+            let (first, last) = ((seen - 1) / bucket * bucket, seen - 1);
+            let count = if first == last { 1 } else { 2 };
+            times.extend(&[first as f64, last as f64][..count]);
+            for (line, extremes) in lines.iter_mut().zip(&mut extremes) {
+                line.extend(&std::mem::replace(extremes, [f64::NAN; 2])[..count]);
+            }
+        }
+    })?;
+    Ok(Curves { frames: times[..].into(), columns: lines.iter().map(|it| it[..].into()).collect() })
+}

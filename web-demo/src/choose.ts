@@ -1,0 +1,67 @@
+// The ways in which a user names a dataset.
+
+import type { Choice } from "./dataset";
+
+export const DEMO = "demo";
+
+/** The choice that the page's address makes, or else the one that `tensormill view` has made. */
+export function fromAddress(source: string): Choice | undefined {
+  if (source === DEMO) return { name: "Synthetic demo", path: "", origin: { kind: "demo" } };
+  if (source !== "") {
+    const url = URL.parse(source, location.href);
+    const name = url?.pathname.split("/").findLast(Boolean) ?? source;
+    return { name, path: name, origin: { kind: "url", url: url?.href ?? source } };
+  }
+  const tag = document.querySelector<HTMLMetaElement>("meta[name=dataset]");
+  const served = new URLSearchParams(tag?.content);
+  const name = served.get("name");
+  if (name === null) return undefined;
+  const url = new URL(`dataset/${encodeURIComponent(name)}`, location.href).href;
+  return { name, path: served.get("path") ?? name, origin: { kind: "url", url } };
+}
+
+export function fromPicker(files: File[]): Choice {
+  return fromFiles(files.map((file) => [file.webkitRelativePath || file.name, file]));
+}
+
+/** Call it during the drop event, after which the browser withdraws the items. */
+export async function fromDrop(
+  transfer: DataTransfer,
+  onFile: (count: number) => void,
+): Promise<Choice> {
+  const entries = [...transfer.items].flatMap((item) => item.webkitGetAsEntry() ?? []);
+  if (entries.length === 0) return fromPicker([...transfer.files]);
+  const files: [string, File][] = [];
+  const collect = async (entry: FileSystemEntry): Promise<void> => {
+    if (entry.isFile) {
+      const file = await new Promise<File>((...settle) =>
+        (entry as FileSystemFileEntry).file(...settle),
+      );
+      return onFile(files.push([entry.fullPath.slice(1), file]));
+    }
+    const reader = (entry as FileSystemDirectoryEntry).createReader();
+    for (;;) {
+      const some = await new Promise<FileSystemEntry[]>((...settle) =>
+        reader.readEntries(...settle),
+      );
+      if (some.length === 0) return;
+      await Promise.all(some.map(collect));
+    }
+  };
+  await Promise.all(entries.map(collect));
+  return fromFiles(files);
+}
+
+/** One file or one folder is the dataset. Several are taken for a folder's contents. */
+function fromFiles(files: [string, File][]): Choice {
+  const [top, ...others] = new Set(files.map(([path]) => path.split("/")[0]));
+  const name = top !== undefined && others.length === 0 ? top : undefined;
+  const keyed = files.map(
+    ([path, file]) => [name ? path.slice(name.length + 1) : path, file] as const,
+  );
+  return {
+    name: name ?? "files",
+    path: name ?? ".",
+    origin: { kind: "files", files: new Map(keyed) },
+  };
+}

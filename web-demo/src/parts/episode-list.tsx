@@ -1,0 +1,142 @@
+// Every episode: its length, and whether it is in use. Only the rows in sight exist.
+
+import { useSignal } from "@preact/signals";
+import type { JSX } from "preact";
+import { useEffect, useMemo, useRef } from "preact/hooks";
+
+import type { Dataset } from "../dataset";
+import { formatEpisodes, parseEpisodes } from "../episode-ranges";
+import { counted, grouped } from "../format";
+import { inUse, keep } from "../state";
+
+const ROW_PIXELS = 28;
+/** Browsers cut off an element that is much higher. */
+const MOST_PIXELS = 1e7;
+
+/** A column's name, with a minus for descending. */
+const sort = keep("sort", "episode");
+
+export function EpisodeList({ dataset }: { dataset: Dataset }): JSX.Element {
+  const order = useMemo(() => sorted(dataset, sort.value), [dataset, sort.value]);
+  const longest = useMemo(
+    () => order.reduce((most, it) => Math.max(most, dataset.lengthOf(it)), 1),
+    [dataset],
+  );
+  const [list, scrolled] = [useRef<HTMLDivElement>(null), useSignal(0)];
+  const [marks, shown] = [dataset.marks.value, dataset.place.value.episode];
+
+  const height = Math.min(order.length * ROW_PIXELS, MOST_PIXELS);
+  const sight = list.current?.clientHeight ?? innerHeight;
+  // Above 1, a pixel of scrolling passes more than a pixel of rows.
+  const speed = Math.max((order.length * ROW_PIXELS - sight) / Math.max(height - sight, 1), 1);
+  const first = Math.floor((scrolled.value * speed) / ROW_PIXELS);
+  const rows = order.subarray(first, first + Math.ceil(screen.height / ROW_PIXELS) + 2);
+
+  useEffect(() => {
+    const [top, seen] = [order.indexOf(shown) * ROW_PIXELS, scrolled.peek() * speed];
+    if (top < seen || top + ROW_PIXELS > seen + sight)
+      list.current?.scrollTo(0, (top - sight / 2) / speed);
+  }, [shown, order]);
+
+  const toggle = (episode: number): void => {
+    const changed = marks.with(episode, marks[episode] ? 0 : 1);
+    if (changed.includes(1)) inUse.value = formatEpisodes(changed) ?? "";
+  };
+  const onKeyDown = (event: KeyboardEvent): void => {
+    const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+    if (step !== undefined) dataset.show(order[order.indexOf(shown) + step] ?? shown);
+    else if (event.key === " ") toggle(shown);
+    else return;
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  const used = marks.reduce((sum, mark) => sum + mark, 0);
+
+  return (
+    <aside aria-label="Episodes">
+      <div class="episode heading">
+        <span>Use</span>
+        <SortButton column="episode" label="Episode" />
+        <SortButton column="length" label="Frames" />
+      </div>
+      <div
+        class="episodes"
+        ref={list}
+        tabIndex={0}
+        role="group"
+        aria-label="Episode list. Up and down choose one, and Space leaves it out"
+        onKeyDown={onKeyDown}
+        onScroll={(event) => (scrolled.value = event.currentTarget.scrollTop)}
+      >
+        <div style={{ height: `${height}px` }}>
+          <div style={{ translate: `0 ${first * ROW_PIXELS - scrolled.value * (speed - 1)}px` }}>
+            {Array.from(rows, (episode) => (
+              <div
+                key={episode}
+                class="episode"
+                aria-current={episode === shown}
+                data-out={!marks[episode]}
+              >
+                <input
+                  type="checkbox"
+                  tabIndex={-1}
+                  aria-label={`Use episode ${episode}`}
+                  checked={marks[episode] === 1}
+                  disabled={marks[episode] === 1 && used === 1}
+                  onChange={() => toggle(episode)}
+                />
+                <button
+                  tabIndex={-1}
+                  aria-label={`Show episode ${episode}`}
+                  onClick={() => dataset.show(episode)}
+                >
+                  <span>{episode}</span>
+                  <i style={{ scale: `${dataset.lengthOf(episode) / longest} 1` }} />
+                  <span>{grouped(dataset.lengthOf(episode))}</span>
+                </button>
+              </div>
+            ))}
+          </div>
+        </div>
+      </div>
+      <InUse dataset={dataset} used={used} />
+    </aside>
+  );
+}
+
+function sorted(dataset: Dataset, by: string): Uint32Array {
+  const order = new Uint32Array(dataset.episodes).map((_, episode) => episode);
+  if (by.endsWith("length"))
+    order.sort((a, b) => dataset.lengthOf(a) - dataset.lengthOf(b) || a - b);
+  return by.startsWith("-") ? order.reverse() : order;
+}
+
+function SortButton({ column, label }: { column: string; label: string }): JSX.Element {
+  const arrow = sort.value === column ? "↑" : sort.value === `-${column}` ? "↓" : "";
+  return (
+    <button onClick={() => (sort.value = sort.value === column ? `-${column}` : column)}>
+      {label} {arrow}
+    </button>
+  );
+}
+
+function InUse({ dataset, used }: { dataset: Dataset; used: number }): JSX.Element {
+  const isValid = parseEpisodes(inUse.value, dataset.episodes) !== undefined;
+  return (
+    <label class="control in-use">
+      <span>Episodes in use</span>
+      <input
+        value={inUse.value}
+        placeholder="all, or such as 0:20,25"
+        aria-invalid={!isValid}
+        spellcheck={false}
+        onChange={(event) => (inUse.value = event.currentTarget.value)}
+      />
+      <small role={isValid ? undefined : "alert"}>
+        {isValid
+          ? `${grouped(used)} of ${grouped(dataset.episodes)} · ${counted(dataset.framesInUse.value, "frame")}`
+          : `Write numbers below ${dataset.episodes} and ranges such as 0:20. For now all are in use.`}
+      </small>
+    </label>
+  );
+}

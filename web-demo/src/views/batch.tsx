@@ -1,0 +1,106 @@
+// The sample at the cursor, as the model gets it.
+
+import type { CSSProperties, JSX } from "preact";
+
+import type { Dataset } from "../dataset";
+import { counted, grouped } from "../format";
+import { Comparison, fieldOf, paddingOf } from "../parts/comparison";
+import { PairNotes, usePair } from "../parts/preview";
+import { RecipeCard } from "../parts/recipe-card";
+import { RecipeControls } from "../parts/recipe-controls";
+import { recipeOf } from "../recipe";
+import type { Sample } from "../worker/protocol";
+
+/** Of a longer episode, the timeline shows this many frames on each side of the windows. */
+const CONTEXT_FRAMES = 150;
+
+export function BatchView({ dataset }: { dataset: Dataset }): JSX.Element {
+  const recipe = recipeOf(dataset);
+  const pair = usePair(dataset, [{ ...recipe, normalize: "none" }, recipe]);
+  const names = Object.keys(recipe.fields).reverse();
+  const { value } = pair;
+  return (
+    <div class="stack" aria-busy={pair.isPending}>
+      <RecipeControls dataset={dataset} />
+      <PairNotes dataset={dataset} recipe={recipe} pair={pair} />
+      {value && (
+        <>
+          <Timeline dataset={dataset} sample={value.first} length={value.length} names={names} />
+          {names.map((name) => (
+            <Comparison
+              key={name}
+              info={dataset.info}
+              name={name}
+              sides={[
+                ["Raw", value.first],
+                ["Fed to the model", value.second],
+              ]}
+            />
+          ))}
+        </>
+      )}
+      {names.length > 0 && pair.error === undefined && (
+        <RecipeCard dataset={dataset} recipe={recipe} />
+      )}
+    </div>
+  );
+}
+
+function Timeline(props: {
+  dataset: Dataset;
+  sample: Sample;
+  length: number;
+  names: string[];
+}): JSX.Element {
+  const { dataset, sample, length, names } = props;
+  const fields = names.flatMap((name) => fieldOf(sample, name) ?? []);
+  const before = Math.max(0, ...fields.map((field) => field.anchor ?? 0));
+  const after = Math.max(0, ...fields.map((field) => (field.steps ?? 1) - (field.anchor ?? 0) - 1));
+  const width = Math.min(length, 2 * CONTEXT_FRAMES);
+  const shownFrom = Math.max(Math.min(sample.anchor - CONTEXT_FRAMES, length - width), 0);
+  const [first, total] = [shownFrom - before, before + width + after];
+  const span = (start: number, frames: number): CSSProperties => ({
+    left: `${(100 * (start - first)) / total}%`,
+    width: `${(100 * frames) / total}%`,
+  });
+  const seek = (event: MouseEvent): void => {
+    const { left, width } = (event.currentTarget as Element).getBoundingClientRect();
+    dataset.seek(Math.floor(first + (total * (event.clientX - left)) / width));
+  };
+
+  return (
+    <section class="card" aria-label="Window">
+      <h2>
+        Window
+        <small>
+          anchored at frame {grouped(sample.anchor)}
+          {sample.anchor !== dataset.frame.value &&
+            ", the nearest to the cursor at which it fits without padding"}
+        </small>
+      </h2>
+      <div class="timeline">
+        <span>episode</span>
+        <div onClick={seek}>
+          <i class="recorded" style={span(0, length)} />
+          <i class="anchor" style={span(sample.anchor, 1)} />
+        </div>
+        <small>{counted(length, "frame")}</small>
+        {fields.map((field) => {
+          const [padding, start] = [paddingOf(sample, field), sample.anchor - (field.anchor ?? 0)];
+          const [real, padded] = [padding.indexOf(false), padding.filter(Boolean).length];
+          return [
+            <span key="name">{field.name}</span>,
+            <div key="steps" onClick={seek}>
+              <i class="padded" style={span(start, padding.length)} />
+              <i class="real" style={span(start + real, padding.length - padded)} />
+            </div>,
+            <small key="count">
+              {counted(padding.length, "step")}
+              {padded > 0 && `, ${grouped(padded)} padded`}
+            </small>,
+          ];
+        })}
+      </div>
+    </section>
+  );
+}

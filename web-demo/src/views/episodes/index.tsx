@@ -1,0 +1,94 @@
+// An episode as it was recorded.
+
+import type { JSX } from "preact";
+
+import type { Dataset } from "../../dataset";
+import { type ImageLayout, cells, imageLayout, isPushT, plottable } from "../../fields";
+import { typeOf } from "../../format";
+import { Picture } from "../../parts/picture";
+import { Failure } from "../../parts/status";
+import { parseNames } from "../../recipe";
+import { keep } from "../../state";
+import { useJob } from "../../use-job";
+import type { Field } from "../../worker/protocol";
+import { Channels, Zoom } from "./channels";
+import { Scene } from "./scene";
+import { Trajectory } from "./trajectory";
+
+const PLOTS_AT_FIRST = 2;
+const IMAGES_AT_FIRST = 2;
+
+/** The fields that are shown, as JSON. Empty stands for the first few. */
+const chosen = keep("show", "");
+
+export function EpisodesView({ dataset }: { dataset: Dataset }): JSX.Element {
+  const [plots, images] = [plottable(dataset.info), dataset.info.fields.filter(imageLayout)];
+  const usual = [...plots.slice(0, PLOTS_AT_FIRST), ...images.slice(0, IMAGES_AT_FIRST)];
+  const shown = parseNames(chosen.value) ?? usual.map((field) => field.name);
+  const isShown = (field: Field): boolean => shown.includes(field.name);
+  const toggle = ({ name }: Field): void => {
+    chosen.value = JSON.stringify(
+      shown.includes(name) ? shown.filter((it) => it !== name) : [...shown, name],
+    );
+  };
+  const { episode, length } = dataset.place.value;
+  if (length === 0) return <p class="note">Episode {episode} has no frames.</p>;
+
+  return (
+    <div class="recording">
+      <div class="row toolbar">
+        <div class="row" role="group" aria-label="Fields to show">
+          {[...plots, ...images].map((field) => (
+            <button
+              key={field.name}
+              class="chip"
+              aria-pressed={isShown(field)}
+              onClick={() => toggle(field)}
+            >
+              {field.name}
+            </button>
+          ))}
+        </div>
+        <Zoom dataset={dataset} />
+      </div>
+      <div class="stack">
+        {plots.filter(isShown).map((field) => (
+          <Channels key={field.name} dataset={dataset} field={field} />
+        ))}
+        {!plots.some(isShown) && plots.length > 0 && <p class="note">Choose a field to plot.</p>}
+        <Trajectory dataset={dataset} />
+      </div>
+      <div class="stack pictorial">
+        {isPushT(dataset.info) && <Scene dataset={dataset} />}
+        {images.filter(isShown).map((field) => (
+          <Camera key={field.name} dataset={dataset} field={field} />
+        ))}
+      </div>
+    </div>
+  );
+}
+
+function Camera({ dataset, field }: { dataset: Dataset; field: Field }): JSX.Element {
+  const start = dataset.place.value.start + dataset.frame.value;
+  const span = { field: field.name, start, stop: start + 1, columns: cells(field) };
+  const { value, error, isPending } = useJob(
+    (abort) => dataset.reader.run("rows", span, abort),
+    span,
+  );
+  return (
+    <section class="card" aria-label={field.name} aria-busy={isPending}>
+      <h2>
+        {field.name} <code>{typeOf(field)}</code>
+      </h2>
+      <Failure message={error} />
+      {error === undefined && (
+        <Picture
+          label={`${field.name} at the cursor`}
+          layout={imageLayout(field) as ImageLayout}
+          dtype={field.dtype}
+          values={value}
+        />
+      )}
+    </section>
+  );
+}

@@ -1,0 +1,188 @@
+// What a plugin does to the sample at the cursor.
+
+import { signal } from "@preact/signals";
+import type { JSX } from "preact";
+
+import type { Dataset } from "../dataset";
+import { bytes } from "../format";
+import { Comparison } from "../parts/comparison";
+import { Choice, FilePicker } from "../parts/controls";
+import { PairNotes, usePair } from "../parts/preview";
+import { RecipeCard } from "../parts/recipe-card";
+import { FieldRoles } from "../parts/recipe-controls";
+import { Failure } from "../parts/status";
+import { recipeOf } from "../recipe";
+import { keep } from "../state";
+import type { Dropped, Recipe, Step } from "../worker/protocol";
+
+/** The default of the host's `file` limit. */
+const MOST_FILE_BYTES = 32e6;
+/** Each with a configuration whose effect shows. */
+const BUILTINS = new Map([
+  ["delta-actions", "{}"],
+  ["noise", '{"fields": ["action"], "std": 5}'],
+  ["random-shift", '{"fields": ["img"], "pixels": 8}'],
+]);
+
+const builtin = keep("plugin", "");
+const config = keep("config", "{}");
+const order = keep("runs", "before");
+const dropped = signal<Dropped>();
+const refusal = signal<string>();
+
+export async function dropPlugin(dataset: Dataset, file: File): Promise<void> {
+  const [name, earlier] = [file.name.replace(/\.wasm$/, ""), dropped.value?.name];
+  [dropped.value, refusal.value, builtin.value] = [undefined, undefined, ""];
+  try {
+    if (file.size > MOST_FILE_BYTES) throw new Error(`it has more than ${bytes(MOST_FILE_BYTES)}`);
+    const contents = new Uint8Array(await file.arrayBuffer());
+    const facts = await dataset.reader.run("inspect", { bytes: contents });
+    // A plugin that has been rebuilt keeps its configuration.
+    if (name !== earlier) config.value = "{}";
+    dropped.value = { name, bytes: contents, ...facts };
+  } catch (error) {
+    refusal.value = `plugin '${name}' cannot be loaded: ${(error as Error).message}`;
+  }
+}
+
+function parseConfig(text: string): object | undefined {
+  try {
+    const value: unknown = JSON.parse(text.trim() || "{}");
+    return value instanceof Object && !Array.isArray(value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function PluginsView({ dataset }: { dataset: Dataset }): JSX.Element {
+  const isBuiltin = BUILTINS.has(builtin.value);
+  const plugin = isBuiltin ? undefined : dropped.value;
+  const step = plugin
+    ? { use: `${plugin.name}.wasm`, sha256: plugin.sha256 }
+    : isBuiltin && { use: builtin.value };
+  const parsed = parseConfig(config.value);
+  const tryBuiltin = (name: string, example: string): void => {
+    [builtin.value, config.value, refusal.value] = [name, example, undefined];
+  };
+  return (
+    <div class="stack">
+      <section class="card controls" aria-label="Plugin">
+        <div class="row">
+          <FilePicker
+            label="Choose a .wasm"
+            accept=".wasm"
+            onPick={([file]) => void (file && dropPlugin(dataset, file))}
+          />
+          <span class="muted">or drop one anywhere, or try</span>
+          {[...BUILTINS].map(([name, example]) => (
+            <button
+              key={name}
+              class="chip"
+              aria-pressed={name === builtin.value}
+              onClick={() => tryBuiltin(name, example)}
+            >
+              {name}
+            </button>
+          ))}
+        </div>
+        {plugin && (
+          <p class="digest">
+            <strong>{plugin.name}</strong>
+            <span class="muted">{bytes(plugin.bytes.length)} · SHA-256</span>
+            <output>{plugin.sha256}</output>
+          </p>
+        )}
+        {step && (
+          <>
+            <div class="row">
+              <label class="control wide">
+                <span>Configuration, as JSON</span>
+                <input
+                  class="code"
+                  value={config.value}
+                  spellcheck={false}
+                  aria-invalid={!parsed}
+                  onChange={(event) => (config.value = event.currentTarget.value)}
+                />
+              </label>
+              <Choice
+                label="It runs"
+                value={order.value}
+                options={[
+                  ["before", "before normalization"],
+                  ["after", "after normalization"],
+                ]}
+                onChange={(it) => (order.value = it)}
+              />
+            </div>
+            <FieldRoles dataset={dataset} />
+          </>
+        )}
+      </section>
+      <Failure message={refusal.value} />
+      {step && !parsed && (
+        <Failure message='The configuration must be a JSON object, such as {"std": 0.1}.' />
+      )}
+      {step && parsed && (
+        <Effect
+          key={plugin?.sha256 ?? step.use}
+          dataset={dataset}
+          step={{ ...step, config: parsed }}
+          plugin={plugin}
+        />
+      )}
+      {!step && (
+        <p class="note">
+          A plugin runs here with no files or network, and is stopped if one call takes over 10
+          seconds. <code>tensormill plugin new</code> starts one of your own.
+        </p>
+      )}
+    </div>
+  );
+}
+
+function Effect({
+  dataset,
+  step,
+  plugin,
+}: {
+  dataset: Dataset;
+  step: Step;
+  plugin?: Dropped;
+}): JSX.Element {
+  const earlier = order.value === "after" ? [{ use: "normalize" }] : [];
+  const recipe = recipeOf(dataset, [...earlier, step]);
+  // Normalization that comes later would hide what the plugin has done.
+  const upTo = (transform: Step[]): Recipe => ({
+    ...recipe,
+    transform,
+    normalize: earlier.length > 0 ? recipe.normalize : "none",
+  });
+  const pair = usePair(dataset, [upTo(earlier), upTo(recipe.transform)], plugin);
+  const { value } = pair;
+  return (
+    <div class="stack" aria-busy={pair.isPending}>
+      <PairNotes dataset={dataset} recipe={recipe} pair={pair} />
+      {value?.second.touched.length === 0 && (
+        <p class="note">It leaves all of these fields alone.</p>
+      )}
+      {value?.second.touched.map((name) => (
+        <Comparison
+          key={name}
+          info={dataset.info}
+          name={name}
+          sides={[
+            ["Before", value.first],
+            ["After", value.second],
+          ]}
+        />
+      ))}
+      {value && (
+        <RecipeCard
+          {...{ dataset, recipe, plugin }}
+          needsDevice={plugin?.needsDevice ?? step.use === "random-shift"}
+        />
+      )}
+    </div>
+  );
+}

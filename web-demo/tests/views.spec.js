@@ -1,0 +1,181 @@
+// Each view, by clicks and keys.
+
+import fs from "node:fs";
+
+import {
+  ARRAYS,
+  button,
+  card,
+  digest,
+  drop,
+  expect,
+  python,
+  shell,
+  tensormill,
+  test,
+} from "./support.js";
+
+/** Episodes of 30, 5 and 45 frames, in which `state` counts frames and `action` is its negative. */
+const COUNTING = `
+import numpy as np
+frame = np.arange(80, dtype="f4")
+np.savez("d.npz", state=np.stack([frame, frame * 2], 1), action=-frame[:, None], episode_ends=[30, 35, 80])`;
+
+test.beforeEach(async ({ page, folder, view }) => {
+  python(COUNTING, folder);
+  await page.goto(await view(`${folder}/d.npz`));
+  await expect(page.getByRole("banner")).toContainText("3 episodes · 80 frames · 2 fields");
+});
+
+const rows = (page) => page.getByRole("button", { name: /^Show episode/ });
+const position = (page) => page.getByRole("contentinfo").locator("output");
+
+test("episodes are sorted, chosen, scrubbed and zoomed, and the address keeps all that", async ({
+  page,
+}) => {
+  const [state, plot] = [card(page, "state"), card(page, "state").getByRole("img")];
+  await page.getByRole("button", { name: "Frames" }).click();
+  await expect(rows(page)).toHaveText(["15", "030", "245"]);
+  await rows(page).last().click();
+  await expect(plot).toHaveAccessibleName("state over frames 0 to 44");
+
+  for (const key of ["Shift+ArrowRight", "ArrowRight", "ArrowRight", "ArrowLeft"])
+    await page.keyboard.press(key);
+  await expect(state.getByRole("button")).toHaveText(["[0] 46", "[1] 92"]);
+
+  const { x, y, width } = await plot.locator(".u-over").boundingBox();
+  await page.mouse.move(x + (width * 10) / 44, y + 40);
+  await page.mouse.down();
+  await page.mouse.move(x + (width * 30) / 44, y + 40, { steps: 4 });
+  await page.mouse.up();
+  await expect(card(page, "action").getByRole("img")).toHaveAccessibleName(
+    "action over frames 10 to 30",
+  );
+  await expect(position(page)).toHaveText("Episode 2 · frame 11 / 44");
+  await page.mouse.click(x + width / 2, y + 40);
+  await button(page, "action").click();
+
+  await expect(page).toHaveURL(/show=/);
+  await page.reload();
+  await expect(position(page)).toHaveText("Episode 2 · frame 20 / 44");
+  await expect(plot).toHaveAccessibleName("state over frames 10 to 30");
+  await expect(rows(page).first()).toHaveText("15");
+  await expect(card(page, "action")).toHaveCount(0);
+  await expect(card(page, "Trajectory")).toContainText("Across 35 to 79 · up 70 to 158");
+  await plot.dblclick();
+  await expect(plot).toHaveAccessibleName("state over frames 0 to 44");
+});
+
+test("the keyboard alone chooses an episode, leaves it out and plays it", async ({ page }) => {
+  await page.getByRole("group", { name: /^Episode list/ }).focus();
+  await page.keyboard.press("ArrowDown");
+  await expect(position(page)).toHaveText("Episode 1 · frame 0 / 4");
+  await page.keyboard.press("Space");
+  await expect(page.getByLabel("Episodes in use")).toHaveValue("0,2");
+  await page.getByRole("slider").press("Space");
+  await expect(position(page)).toHaveText("Episode 1 · frame 4 / 4");
+  await expect(button(page, "Play")).toBeVisible();
+});
+
+test("the batch shows its window and padding, raw beside normalized", async ({ page }) => {
+  await button(page, "Batch").click();
+  await rows(page).nth(1).click();
+  await expect(page.getByText("Episode 1 is too short for a window")).toBeVisible();
+  await page.getByLabel("Horizon").fill("4");
+  await page.getByRole("slider").fill("3");
+  await expect(card(page, "Window")).toContainText(
+    "anchored at frame 1, the nearest to the cursor",
+  );
+
+  await page.getByLabel("Padding").selectOption("edge");
+  await page.getByLabel("History").fill("6");
+  await page.getByLabel("Normalization").selectOption("min-max");
+  await expect(card(page, "Window").locator(".timeline small")).toHaveText([
+    "5 frames",
+    "6 steps, 2 padded",
+    "4 steps, 2 padded",
+  ]);
+  const side = (name) => card(page, "action").getByRole("group", { name, exact: true });
+  await expect(side("Raw").locator("td")).toHaveText(["-33", "-34", "-34", "-34"]);
+  await expect(side("Raw").locator("tr.padded th")).toHaveText(["2", "3"]);
+  // From -79 to 0, so (39.5 - 33) / 39.5 and so on.
+  await expect(side("Fed to the model").locator("td")).toHaveText([
+    "0.1646",
+    "0.1392",
+    "0.1392",
+    "0.1392",
+  ]);
+});
+
+test("the recipe, the command and the Python honour the marks and give the page's digest", async ({
+  page,
+  context,
+  folder,
+}) => {
+  await context.grantPermissions(["clipboard-read", "clipboard-write"]);
+  await button(page, "Batch").click();
+  await page.getByLabel("Use episode 0").uncheck();
+  await page.getByLabel("History").fill("2");
+  await page.getByLabel("Padding").selectOption("edge");
+  await page.getByLabel("Batch size").fill("7");
+  await page.getByLabel("Seed").fill("9");
+  await expect(card(page, "Recipe")).toContainText("50 samples in 8 batches");
+
+  const download = page.waitForEvent("download");
+  await button(page, "Download recipe").click();
+  await (await download).saveAs(`${folder}/recipe.toml`);
+  const fromFile = tensormill("batches", `${folder}/d.npz`, "--recipe", `${folder}/recipe.toml`);
+  await expect(digest(page)).toHaveText(fromFile.digest);
+
+  const copied = async (title) => {
+    await page.getByRole("figure", { name: title }).getByRole("button").click();
+    return page.evaluate("navigator.clipboard.readText()");
+  };
+  expect(shell(await copied("Command"), folder).digest).toBe(fromFile.digest);
+  expect(python(`${await copied("Python")}print(tensormill.digest(loader))`, folder).trim()).toBe(
+    fromFile.digest,
+  );
+});
+
+test("statistics are NumPy's, over the episodes in use", async ({ page, folder }) => {
+  await button(page, "Statistics").click();
+  await page.getByLabel("Use episode 1").uncheck();
+  const expected = python(
+    `import numpy as np
+x = np.r_[0:30, 35:80] * 2.0
+print(*(f"{v:.0f}" if v % 1 == 0 else f"{v:#.4g}" for v in (x.mean(), x.std(), x.min(), x.max(), *np.quantile(x, [0.01, 0.5, 0.99]))))`,
+    folder,
+  );
+  const column = card(page, "state").getByRole("group", { name: "[1]" });
+  await expect(column.locator("dd")).toHaveText(expected.trim().split(" "));
+  await expect(column.getByRole("img", { name: "Histogram" })).toBeVisible();
+  await expect(card(page, "Episode lengths").locator("dd")).toHaveText([
+    "2",
+    "30",
+    "37.50",
+    "37.50",
+    "45",
+  ]);
+  await button(page, "action").click();
+  await expect(card(page, "action").locator("dd").nth(2)).toHaveText("-79");
+});
+
+test("a field's name is only ever text", async ({ page, folder }) => {
+  const name = `<img src=x onerror=alert(1)>'$(touch owned)"`;
+  fs.writeFileSync(`${folder}/name`, name);
+  python(
+    `${ARRAYS}\nnp.savez("<b>.npz", **{open("name").read(): state, "action": action})`,
+    folder,
+  );
+  await drop(page, `${folder}/<b>.npz`);
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText("<b>.npz");
+  for (const view of ["Episodes", "Statistics", "Batch"]) {
+    await button(page, view).click();
+    if (view === "Statistics") await button(page, name).click();
+    await expect(card(page, name).getByRole("heading").first()).toContainText(name);
+    await expect(page.locator("img")).toHaveCount(1);
+  }
+  const command = await page.getByRole("figure", { name: "Command" }).locator("pre").textContent();
+  await expect(digest(page)).toHaveText(shell(command, folder).digest);
+  expect(fs.existsSync(`${folder}/owned`)).toBe(false);
+});

@@ -1,0 +1,104 @@
+//! Building, embedding and testing the viewer.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::Result;
+use tensormill_toolchain::GuestRust;
+
+use crate::python::Package;
+use crate::shell::{Run, announce, cargo, command, root, target_folder};
+use crate::test::equip;
+use crate::{components, tools};
+
+fn folder() -> PathBuf {
+    root().join("web-demo")
+}
+
+fn npm(arguments: &str) -> Command {
+    let mut npm = command("npm");
+    npm.current_dir(folder()).args(arguments.split_whitespace());
+    npm
+}
+
+/// zstd is written in C.
+fn with_clang(command: &mut Command) -> Result<&mut Command> {
+    let clang = tools::clang()?;
+    command.env("CC_wasm32_unknown_unknown", clang.join("clang"));
+    Ok(command.env("AR_wasm32_unknown_unknown", clang.join("llvm-ar")))
+}
+
+pub fn build_site() -> Result<()> {
+    let rust = GuestRust::pinned()?;
+    let bins = [rust.bin(), tools::wasm_pack()?, tools::wasm_bindgen()?];
+    announce("Building the viewer");
+    // Fetched first, since the flags must name the folders that the sources land in.
+    rust.cargo("fetch")?.current_dir(root()).arg("--locked").run()?;
+    let path = env::var_os("PATH").unwrap_or_default();
+    let mut pack = command("wasm-pack");
+    pack.env("PATH", env::join_paths(bins.into_iter().chain(env::split_paths(&path)))?);
+    pack.env("RUSTC", rust.bin().join("rustc"));
+    pack.env("CARGO_ENCODED_RUSTFLAGS", rust.flags()?.join("\x1f"));
+    pack.args([
+        "--quiet",
+        "build",
+        "--target",
+        "web",
+        "--mode",
+        "no-install",
+        "--no-opt",
+        "--no-pack",
+    ]);
+    pack.args(["--profile", "viewer", "--out-name", "engine", "web-demo/engine", "--"]);
+    components::in_this_workspace(with_clang(&mut pack)?).run()?;
+
+    let receipt = folder().join("node_modules/installed-lock.json");
+    let lock = fs::read(folder().join("package-lock.json"))?;
+    if fs::read(&receipt).ok().as_ref() != Some(&lock) {
+        npm("ci --ignore-scripts --no-audit --no-fund").run()?;
+        fs::write(receipt, lock)?;
+    }
+    npm("run --silent build").run()
+}
+
+pub fn lint() -> Result<()> {
+    announce("Linting the viewer");
+    let mut clippy = GuestRust::pinned()?.cargo("clippy")?;
+    components::in_this_workspace(with_clang(&mut clippy)?);
+    clippy.args(["--package", "tensormill-web", "--", "-D", "warnings"]).run()?;
+    npm("run --silent lint").run()
+}
+
+/// Has the command that is being built embed the site, if that has been built.
+pub fn embed(command: &mut Command) -> &mut Command {
+    let site = Some(folder().join("dist")).filter(|site| site.is_dir());
+    command.envs(site.map(|site| ("TENSORMILL_SITE", site)))
+}
+
+/// Builds `tensormill` without optimizing it much, and returns its file.
+pub fn build_command() -> Result<PathBuf> {
+    // The whole workspace is selected so that features, and so compiled crates, stay the same.
+    embed(&mut cargo("build --locked --workspace --bin tensormill")).run()?;
+    Ok(target_folder().join("debug/tensormill"))
+}
+
+pub fn view(arguments: &[String]) -> Result<()> {
+    build_site()?;
+    Command::new(build_command()?).arg("view").args(arguments).run()
+}
+
+pub fn with_browser(command: &mut Command) -> Result<&mut Command> {
+    match tools::chromium()? {
+        Some(chromium) => Ok(command.env("TENSORMILL_CHROMIUM", chromium)),
+        None => npm("exec playwright install chromium").run().map(|()| command),
+    }
+}
+
+/// The tests run the Python that the page shows, and so need the package.
+pub fn test(package: &Package, arguments: &[String]) -> Result<()> {
+    let mut playwright = equip(npm("run --silent test --"))?;
+    with_browser(&mut playwright)?.env("TENSORMILL_COMMAND", build_command()?);
+    announce("Testing the viewer");
+    playwright.env("PYTHONPATH", &package.folder).args(arguments).run()
+}
