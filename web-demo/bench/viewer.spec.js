@@ -36,7 +36,7 @@ test("scrubbing through images", async ({ page, browser, view }) => {
   for (let episode = 0; episode < 206; episode++) {
     for (const key of ["Shift+ArrowRight", "Shift+ArrowRight", "Shift+ArrowRight", "ArrowDown"]) {
       await page.keyboard.press(key);
-      await page.waitForFunction("!document.querySelector('[aria-busy=true]')");
+      await page.locator("[aria-busy=true]").first().waitFor({ state: "detached" });
     }
   }
   await expect(page.getByRole("contentinfo")).toContainText("Episode 205");

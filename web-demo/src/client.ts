@@ -8,12 +8,14 @@ import type { Argument, Jobs, Notice, Outcome, Request } from "./worker/protocol
 const PLUGIN_SECONDS = 10;
 /** A job that nobody waits for may run this long, since a new worker must read everything anew. */
 const GRACE_MS = 1000;
-const SLOW_JOBS: (keyof Jobs)[] = ["distribution", "epoch"];
+const SLOW_DELAY_MS = 100;
 
 interface Job extends Request {
   resolve(outcome: unknown): void;
   reject(error: Error): void;
 }
+
+const isSlow = ({ name }: Job): boolean => name === "distribution" || name === "epoch";
 
 export class Client {
   readonly progress = signal<{ task: string; fraction: number }>();
@@ -38,7 +40,9 @@ export class Client {
       const job: Job = { name, argument, resolve, reject };
       abort?.addEventListener("abort", () => this.drop(job));
       this.queue.push(job);
-      this.advance();
+      // Later, so that the quick jobs of the same change to the page get ahead of the slow ones.
+      if (isSlow(job)) setTimeout(() => this.advance(), SLOW_DELAY_MS);
+      else this.advance();
     });
   }
 
@@ -51,7 +55,7 @@ export class Client {
 
   private drop(job: Job): void {
     this.queue = this.queue.filter((other) => other !== job);
-    if (this.running !== job || !SLOW_JOBS.includes(job.name)) return;
+    if (this.running !== job || !isSlow(job)) return;
     setTimeout(() => {
       if (this.running !== job) return;
       this.endWorker();
@@ -74,6 +78,7 @@ export class Client {
       const reject = (error: Error): void => this.stop(error.message);
       this.queue.unshift({ name: "open", argument: this.dataset, resolve() {}, reject });
     }
+    this.queue.sort((a, b) => Number(isSlow(a)) - Number(isSlow(b)));
     const { name, argument } = (this.running = this.queue.shift() as Job);
     this.worker.postMessage({ name, argument } satisfies Request);
   }
@@ -97,7 +102,8 @@ export class Client {
         if (notice.isFatal) this.endWorker();
         job?.reject(new Error(notice.message));
       }
-      this.advance();
+      // A job that follows from this one's result is queued by then.
+      setTimeout(() => this.advance());
     }
   }
 }

@@ -92,11 +92,11 @@ test("a plugin that crashes, lies or never ends is stopped, and the page lives o
       ["stale-use", 0, "it used a buffer from an earlier call"],
     ],
     misbehaving: [
-      ["out-of-bounds", 0, "plugin 'misbehaving' crashed: memory access out of bounds"],
+      ["out-of-bounds", 0, "plugin 'misbehaving' crashed: out of bounds memory access"],
       ["panic", 0, "</failure>]]> | <img src=x>"],
       ["refuse", 0, "field 'action': misbehaving: "],
       ["recursion", 1e9, "crashed: Maximum call stack size exceeded"],
-      ["allocate", 1.5e9, "crashed: unreachable"],
+      ["allocate", 1.5e9, "crashed: wasm `unreachable` instruction"],
       ["wrong-dtype", 0, "it returned field 'action' as int32"],
       ["loop", 0, "plugin 'misbehaving' was stopped: one call took over 10 s"],
     ],

@@ -64,7 +64,7 @@ pub struct RecipeOptions {
     #[arg(long, value_name = "FILE")]
     pub recipe: Option<PathBuf>,
     /// A field and its frames: state=0, action=0:16, state=-8:1:2 or state=-5,0 [default: all, at 0]
-    #[arg(long, value_name = "FIELD=OFFSETS", value_parser = pair::<Offsets>)]
+    #[arg(long, value_name = "FIELD=OFFSETS", value_parser = window)]
     window: Vec<(String, Offsets)>,
     /// none, mean-std, min-max or quantile, for all fields or for one [default: none]
     #[arg(long, value_name = "[FIELD=]MODE", value_parser = for_all_or_one::<Mode>)]
@@ -163,6 +163,12 @@ where
     T: FromStr<Err = tensormill::Error> + Clone + Send + Sync + 'static,
 {
     PossibleValuesParser::new(names).try_map(|name| name.parse())
+}
+
+/// A field's name may hold a '=', and offsets cannot.
+fn window(text: &str) -> Result<(String, Offsets), String> {
+    let (field, offsets) = text.rsplit_once('=').ok_or("it lacks the '='")?;
+    Ok((field.trim().into(), offsets.parse::<Offsets>().map_err(|error| error.to_string())?))
 }
 
 /// Reads `VALUE` or `FIELD=VALUE`.

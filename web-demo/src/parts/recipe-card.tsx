@@ -38,7 +38,7 @@ export function RecipeCard({ dataset, recipe, plugin, needsDevice = false }: Pro
   };
 
   return (
-    <section class="card" aria-label="Recipe">
+    <section class="card" aria-label="Recipe" aria-busy={isPending}>
       <h2>
         Epoch 0
         {epoch && (

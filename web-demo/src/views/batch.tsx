@@ -8,7 +8,7 @@ import { Comparison, fieldOf, paddingOf } from "../parts/comparison";
 import { PairNotes, usePair } from "../parts/preview";
 import { RecipeCard } from "../parts/recipe-card";
 import { RecipeControls } from "../parts/recipe-controls";
-import { recipeOf } from "../recipe";
+import { type Role, recipeOf, roles } from "../recipe";
 import type { Sample } from "../worker/protocol";
 
 /** Of a longer episode, the timeline shows this many frames on each side of the windows. */
@@ -17,7 +17,9 @@ const CONTEXT_FRAMES = 150;
 export function BatchView({ dataset }: { dataset: Dataset }): JSX.Element {
   const recipe = recipeOf(dataset);
   const pair = usePair(dataset, [{ ...recipe, normalize: "none" }, recipe]);
-  const names = Object.keys(recipe.fields).reverse();
+  const inRole = (wanted: Role): string[] =>
+    [...roles(dataset)].flatMap(([name, role]) => (role === wanted ? [name] : []));
+  const names = [...inRole("past"), ...inRole("future")];
   const { value } = pair;
   return (
     <div class="stack" aria-busy={pair.isPending}>

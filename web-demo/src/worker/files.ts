@@ -1,6 +1,6 @@
 // Files that were dropped or picked.
 
-import { type Entry, type Part, type Store, Tree } from "./source";
+import { type Entry, type Part, type Probed, type Store, Tree } from "./source";
 
 export class FileSource implements Store {
   private readonly tree: Tree;
@@ -9,7 +9,7 @@ export class FileSource implements Store {
     this.tree = new Tree(files.keys());
   }
 
-  probe(key: string): { size: number } | undefined {
+  probe(key: string): Probed | undefined {
     return this.files.get(key);
   }
 

@@ -97,6 +97,9 @@ class Instance {
     if (payload) return new Failure("refusal", payload.message, payload.field);
     if (this.panic !== undefined) return new Failure("panic", this.panic);
     const message = error instanceof Error ? error.message : String(error);
-    return new Failure(error instanceof Breach ? "breach" : "trap", message);
+    return new Failure(
+      error instanceof Breach ? "breach" : "trap",
+      message.replace(/^wasm trap: /, ""),
+    );
   }
 }

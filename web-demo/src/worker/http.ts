@@ -1,9 +1,18 @@
 // Files on a web server, read with range requests.
 
 import type { Listener } from "./protocol";
-import { BLOCK_BYTES, type Entry, NoListing, type Part, type Store, Tree } from "./source";
+import {
+  BLOCK_BYTES,
+  type Entry,
+  NoListing,
+  type Part,
+  type Probed,
+  type Store,
+  Tree,
+} from "./source";
 
 const TIMEOUT_MS = 120_000;
+const FIRST_BLOCK = `bytes=0-${BLOCK_BYTES - 1}`;
 const CHUNK_KEY = /(^|\/)\d+(\.\d+)*$/;
 
 class Reply {
@@ -43,8 +52,8 @@ export class HttpSource implements Store {
     this.root = new URL(url);
   }
 
-  probe(key: string): { size: number; first?: Part } | undefined {
-    const reply = this.request("GET", key, `bytes=0-${BLOCK_BYTES - 1}`);
+  probe(key: string): Probed | undefined {
+    const reply = this.request("GET", key, FIRST_BLOCK);
     // Servers answer for a folder in many ways. What is wrong shows once its files are asked for.
     if (key === "" && (reply.isPage || reply.status === 403)) return undefined;
     if (reply.status === 416) return { size: 0 };
@@ -54,8 +63,20 @@ export class HttpSource implements Store {
       }
       return undefined;
     }
-    const size = reply.status === 206 ? this.sizeOf(key, reply) : reply.bytes.length;
-    return { size, first: partOf(reply, 0, Math.min(size, BLOCK_BYTES)) };
+    return this.probed(key, reply);
+  }
+
+  async probeAhead(key: string): Promise<Probed | undefined> {
+    const request = this.prepare("GET", key, true, FIRST_BLOCK);
+    await new Promise((resolve) => {
+      request.onloadend = resolve;
+      request.send();
+    });
+    try {
+      return this.probed(key, new Reply(request));
+    } catch {
+      return undefined;
+    }
   }
 
   fetch(key: string, start: number, stop: number): Part {
@@ -100,6 +121,11 @@ export class HttpSource implements Store {
     return { tree: new Tree(keys), groups: new Set([...parents, ...emptyGroups]) };
   }
 
+  private probed(key: string, reply: Reply): Probed {
+    const size = reply.status === 206 ? this.sizeOf(key, reply) : reply.bytes.length;
+    return { size, first: partOf(reply, 0, Math.min(size, BLOCK_BYTES)) };
+  }
+
   private sizeOf(key: string, reply: Reply): number {
     const total = /\/(\d+)$/.exec(reply.header("Content-Range") ?? "")?.[1];
     const size = total ?? this.request("HEAD", key).header("Content-Length");
@@ -114,12 +140,17 @@ export class HttpSource implements Store {
     return url;
   }
 
-  private request(method: string, key: string, range?: string): Reply {
+  private prepare(method: string, key: string, isAsync: boolean, range?: string): XMLHttpRequest {
     const request = new XMLHttpRequest();
-    request.open(method, this.urlOf(key), false);
+    request.open(method, this.urlOf(key), isAsync);
     request.responseType = "arraybuffer";
     request.timeout = TIMEOUT_MS;
     if (range) request.setRequestHeader("Range", range);
+    return request;
+  }
+
+  private request(method: string, key: string, range?: string): Reply {
+    const request = this.prepare(method, key, false, range);
     try {
       request.send();
     } catch (cause) {

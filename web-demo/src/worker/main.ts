@@ -4,10 +4,11 @@ import initialize, { Session, inspect, recipeFile } from "../../engine/pkg/engin
 import { FileSource } from "./files";
 import { HttpSource } from "./http";
 import { loadBuiltin, loadDropped } from "./load";
-import type { Argument, Dropped, Jobs, Listener, Notice, Recipe, Request } from "./protocol";
+import type { Argument, Dropped, Info, Jobs, Listener, Notice, Recipe, Request } from "./protocol";
 import { CachedSource } from "./source";
 
 const PROGRESS_INTERVAL_MS = 80;
+const READ_AHEAD_BYTES = 8e6;
 
 const notify = (notice: Notice): void => postMessage(notice);
 let lastProgress = 0;
@@ -21,10 +22,15 @@ const listener: Listener = {
 };
 
 let session: Session;
+let source: CachedSource | undefined;
+let smallFields: string[] = [];
 const loaded = new Set<string>();
 
-/** Loads the components that a job needs, since the engine cannot wait for one. */
-async function prepare(recipe?: Recipe, plugin?: Dropped): Promise<void> {
+/** Loads the components and the small fields that a job needs, since the engine cannot await any. */
+async function prepare(fields: string[], recipe?: Recipe, plugin?: Dropped): Promise<void> {
+  for (const field of fields.filter((field) => smallFields.includes(field))) {
+    await source?.readAhead(field, (fraction) => listener.progress(`fetching ${field}`, fraction));
+  }
   const steps = recipe?.transform.filter((step) => !step.sha256).map((step) => step.use) ?? [];
   for (const name of ["normalize", ...(recipe ? ["chunk-sampler"] : []), ...steps]) {
     if (loaded.has(name)) continue;
@@ -53,7 +59,10 @@ const jobs: { [Name in keyof Jobs]: (job: Argument<Name>) => unknown } = {
       origin.kind === "url"
         ? new HttpSource(origin.url, listener)
         : origin.kind === "files" && new FileSource(origin.files);
-    session = new Session(name, store ? new CachedSource(store) : undefined, listener);
+    source = store ? new CachedSource(store) : undefined;
+    session = new Session(name, source, listener);
+    const { fields } = session.info() as Info;
+    smallFields = fields.filter((field) => field.bytes <= READ_AHEAD_BYTES).map((it) => it.name);
   },
   info: (): unknown => session.info(),
   lookOver: () => session.lookOver(),
@@ -62,15 +71,15 @@ const jobs: { [Name in keyof Jobs]: (job: Argument<Name>) => unknown } = {
   curves: ({ field, start, stop, points, columns }): unknown =>
     session.curves(field, start, stop, points, columns),
   async distribution({ field, episodes, columns }): Promise<unknown> {
-    await prepare();
+    await prepare([field]);
     return session.distribution(field, episodes, columns);
   },
   async sample({ recipe, plugin, episode, frame }): Promise<unknown> {
-    await prepare(recipe, plugin);
+    await prepare(Object.keys(recipe.fields), recipe, plugin);
     return session.sample(JSON.stringify(recipe), episode, frame);
   },
   async epoch({ recipe, plugin }): Promise<unknown> {
-    await prepare(recipe, plugin);
+    await prepare(Object.keys(recipe.fields), recipe, plugin);
     return session.epoch(JSON.stringify(recipe));
   },
   recipeFile: ({ recipe }) => recipeFile(JSON.stringify(recipe)),

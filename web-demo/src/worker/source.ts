@@ -23,17 +23,26 @@ export interface Part {
   bytes: Uint8Array;
 }
 
+/** A file's size and, if that came along, its beginning. */
+export interface Probed {
+  size: number;
+  first?: Part;
+}
+
 /** Files that are slow to reach. */
 export interface Store {
-  /** A file's size and, if that came along, its beginning. */
-  probe(key: string): { size: number; first?: Part } | undefined;
+  probe(key: string): Probed | undefined;
+  /** Like `probe`, but without blocking. It gives nothing if anything is amiss. */
+  probeAhead?(key: string): Promise<Probed | undefined>;
   fetch(key: string, start: number, stop: number): Part;
   list(folder: string): Entry[];
 }
 
 export const BLOCK_BYTES = 64 << 10;
 const CACHE_BYTES = 32 << 20;
-const CACHED_PARTS = 1024;
+const CACHED_PARTS = 4096;
+const MOST_FILES_AHEAD = 1024;
+const REQUESTS_AT_ONCE = 6;
 
 /** Readers make dozens of tiny reads, so this reads whole blocks and keeps the latest. */
 export class CachedSource implements Source {
@@ -41,16 +50,42 @@ export class CachedSource implements Source {
   /** The latest last. */
   private readonly parts: (Part & { key: string })[] = [];
   private cachedBytes = 0;
+  private readonly fieldsRead = new Set<string>();
 
   constructor(private readonly store: Store) {}
 
   size(key: string): number | undefined {
-    if (!this.sizes.has(key)) {
-      const file = this.store.probe(key);
-      this.sizes.set(key, file?.size);
-      if (file?.first) this.keep(key, file.first);
-    }
+    if (!this.sizes.has(key)) this.note(key, this.store.probe(key));
     return this.sizes.get(key);
+  }
+
+  /**
+   * Fetches a small Zarr array's chunks side by side. The engine would ask for one at a time, and
+   * wait for each. It also reports whatever goes wrong, so this does not.
+   */
+  async readAhead(field: string, onProgress: (fraction: number) => void): Promise<void> {
+    const isArray = (key: string): boolean =>
+      this.sizes.get(`${key}/.zarray`) !== undefined ||
+      this.sizes.get(`${key}/zarr.json`) !== undefined;
+    const folder = [field, `data/${field}`].find(isArray);
+    if (folder === undefined || !this.store.probeAhead || this.fieldsRead.has(field)) return;
+    this.fieldsRead.add(field);
+    let keys: string[];
+    try {
+      const chunks = this.list(folder).filter((it) => !it.isFolder && /^\d/.test(it.name));
+      keys = chunks.map(({ name }) => `${folder}/${name}`).slice(0, MOST_FILES_AHEAD);
+    } catch {
+      return;
+    }
+    const total = keys.length;
+    const work = async (): Promise<void> => {
+      for (let key; (key = keys.shift()) !== undefined;) {
+        const file = await this.store.probeAhead?.(key);
+        if (file) this.note(key, file);
+        onProgress(1 - keys.length / total);
+      }
+    };
+    await Promise.all(Array.from({ length: REQUESTS_AT_ONCE }, work));
   }
 
   read(key: string, offset: number, into: Uint8Array): void {
@@ -66,6 +101,11 @@ export class CachedSource implements Source {
 
   list(folder: string): Entry[] {
     return this.store.list(folder);
+  }
+
+  private note(key: string, file: Probed | undefined): void {
+    this.sizes.set(key, file?.size);
+    if (file?.first) this.keep(key, file.first);
   }
 
   private cached(key: string, at: number): Part | undefined {

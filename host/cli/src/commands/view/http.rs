@@ -65,12 +65,10 @@ fn converse(stream: &TcpStream, answer: impl Fn(Request<'_>) -> Response) -> io:
         let mut headers = [httparse::EMPTY_HEADER; 100];
         let mut request = httparse::Request::new(&mut headers);
         if !request.parse(&head).is_ok_and(|status| status.is_complete()) {
-            return send(stream, Response::refusal("400 Bad Request", "it is not HTTP"), "", true);
+            return hang_up(stream, "400 Bad Request");
         }
         let Some(method @ ("GET" | "HEAD")) = request.method else {
-            let refusal =
-                Response::refusal("405 Method Not Allowed", "nothing here can be changed");
-            return send(stream, refusal, "", true);
+            return hang_up(stream, "405 Method Not Allowed");
         };
         let header = |name: &str| {
             let header = request.headers.iter().find(|it| it.name.eq_ignore_ascii_case(name));
@@ -83,6 +81,12 @@ fn converse(stream: &TcpStream, answer: impl Fn(Request<'_>) -> Response) -> io:
             return Ok(());
         }
     }
+}
+
+/// For a request that may have a body, after which the next one could not be found.
+fn hang_up(mut stream: &TcpStream, status: &str) -> io::Result<()> {
+    let headers = "Allow: GET, HEAD\r\nContent-Length: 0\r\nConnection: close";
+    stream.write_all(format!("HTTP/1.1 {status}\r\n{headers}\r\n\r\n").as_bytes())
 }
 
 fn send(stream: &TcpStream, response: Response, range: &str, has_body: bool) -> io::Result<()> {
