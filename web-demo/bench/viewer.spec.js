@@ -4,7 +4,7 @@ import fs from "node:fs";
 import process from "node:process";
 import { gzipSync } from "node:zlib";
 
-import { PUSHT, button, card, expect, python, test } from "../tests/support.js";
+import { PUSHT, card, expect, python, test } from "../tests/support.js";
 
 function record(figures) {
   fs.appendFileSync(process.env.TENSORMILL_FIGURES, `${JSON.stringify(figures)}\n`);
@@ -71,12 +71,13 @@ np.savez("d.npz", state=walk, action=walk[::-1], episode_ends=np.linspace(0, 10*
         }, 4);
       })`);
     await page.goto(await view(`${folder}/d.npz`));
-    await expect(card(page, "action").getByRole("img")).toBeVisible();
+    // By selector, since finding a role is itself slow work in the page.
+    await page.locator("[aria-label=action] canvas").waitFor();
     for (const label of ["Zoom in", "Zoom in", "Frames", "Zoom out", "Play", "Statistics"]) {
-      await button(page, label).click();
+      await page.locator("button", { hasText: label }).click();
       await page.waitForTimeout(500);
     }
-    await expect(card(page, "state").getByRole("img")).toHaveCount(14);
+    await expect(page.locator("[aria-label=state] canvas")).toHaveCount(14);
     record({ [name]: await page.evaluate("longest") });
   });
 }

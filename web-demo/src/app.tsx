@@ -14,6 +14,7 @@ import { Transport } from "./parts/transport";
 import { Welcome } from "./parts/welcome";
 import { view } from "./state";
 import { isDark } from "./theme";
+import { useTurn } from "./use-turn";
 import { VIEWS } from "./views";
 import { dropPlugin } from "./views/plugins";
 
@@ -88,7 +89,7 @@ function Workspace({ dataset }: { dataset: Dataset }): JSX.Element {
         <View dataset={dataset} />
       </main>
       {followsCursor && <Transport dataset={dataset} />}
-      <EpisodeList dataset={dataset} />
+      {useTurn() && <EpisodeList dataset={dataset} />}
       <Progress dataset={dataset} />
     </div>
   );

@@ -66,7 +66,6 @@ test("every built-in, and a dropped device plugin, gives the command's digest", 
   await drop(page, `${folder}/d.npz`);
   for (const name of ["delta-actions", "noise", "random-shift"]) {
     await button(page, name).click();
-    await page.getByLabel("img", { exact: true }).selectOption("history");
     await expect(side(page, name === "random-shift" ? "img" : "action", "After")).toBeVisible();
     await expectTheCommandsDigest(page, folder);
   }

@@ -1,11 +1,12 @@
 // Lines or bars, drawn by uPlot. No text of a dataset's goes to it: legends are the page's own.
 
 import type { CSSProperties, ComponentChildren, JSX } from "preact";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import uPlot from "uplot";
 
 import { rounded } from "../format";
 import { colors, isDark } from "../theme";
+import { useTurn } from "../use-turn";
 
 /** A stretch of the x axis to shade, or without `to` a place on it to mark. */
 export interface Mark {
@@ -39,12 +40,16 @@ const WHOLE_STEPS = Array.from({ length: 12 }, (_, power) =>
 const SMALLEST_DRAG_PIXELS = 5;
 
 export function Plot(props: Props): JSX.Element {
+  return useTurn() ? <Drawn {...props} /> : <div style={{ height: `${props.height}px` }} />;
+}
+
+function Drawn(props: Props): JSX.Element {
   const { x, lines, range, height, kind = "lines", hidden = [], marks = [] } = props;
   const [box, plot, latest] = [useRef<HTMLDivElement>(null), useRef<uPlot>(null), useRef(props)];
   const [area, setArea] = useState<CSSProperties>();
   latest.current = props;
 
-  useEffect(() => {
+  useLayoutEffect(() => {
     const element = box.current as HTMLDivElement;
     const made = new uPlot(options(latest, element.clientWidth, setArea), [[]], element);
     plot.current = made;
@@ -59,7 +64,7 @@ export function Plot(props: Props): JSX.Element {
     };
   }, [lines.length, kind, height, isDark.value]);
 
-  useEffect(() => {
+  useLayoutEffect(() => {
     const gaps = (line: ArrayLike<number>, at: number): (number | null)[] =>
       Array.from(line, (value) => (Number.isFinite(value) && !hidden.includes(at) ? value : null));
     plot.current?.setData([Array.from(x), ...lines.map(gaps)]);

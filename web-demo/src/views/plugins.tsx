@@ -4,6 +4,7 @@ import { signal } from "@preact/signals";
 import type { JSX } from "preact";
 
 import type { Dataset } from "../dataset";
+import { imageLayout } from "../fields";
 import { bytes } from "../format";
 import { Comparison } from "../parts/comparison";
 import { Choice, FilePicker } from "../parts/controls";
@@ -11,18 +12,13 @@ import { PairNotes, usePair } from "../parts/preview";
 import { RecipeCard } from "../parts/recipe-card";
 import { FieldRoles } from "../parts/recipe-controls";
 import { Failure } from "../parts/status";
-import { recipeOf } from "../recipe";
+import { type Role, recipeOf, roles, setRole } from "../recipe";
 import { keep } from "../state";
 import type { Dropped, Recipe, Step } from "../worker/protocol";
 
 /** The default of the host's `file` limit. */
 const MOST_FILE_BYTES = 32e6;
-/** Each with a configuration whose effect shows. */
-const BUILTINS = new Map([
-  ["delta-actions", "{}"],
-  ["noise", '{"fields": ["action"], "std": 5}'],
-  ["random-shift", '{"fields": ["img"], "pixels": 8}'],
-]);
+const BUILTINS = ["delta-actions", "noise", "random-shift"];
 
 const builtin = keep("plugin", "");
 const config = keep("config", "{}");
@@ -45,6 +41,26 @@ export async function dropPlugin(dataset: Dataset, file: File): Promise<void> {
   }
 }
 
+/** Sets a built-in up for this dataset's fields, so that its effect shows at once. */
+function tryBuiltin(dataset: Dataset, name: string): void {
+  const inRole = (wanted: Role): string | undefined =>
+    [...roles(dataset)].find(([, role]) => role === wanted)?.[0];
+  const [state, action] = [inRole("past"), inRole("future")];
+  const image = dataset.info.fields.find(imageLayout);
+  let example: object = { state, action };
+  if (name === "noise") {
+    example = { fields: [action ?? state], std: 0.1 };
+  } else if (name === "random-shift") {
+    example = image
+      ? { fields: [image.name], channels_first: imageLayout(image)?.isChannelsFirst }
+      : {};
+    if (image && roles(dataset).get(image.name) === "off") setRole(dataset, image.name, "past");
+  }
+  [builtin.value, config.value, refusal.value] = [name, JSON.stringify(example), undefined];
+  // Only normalized values have a scale that one deviation suits.
+  order.value = name === "noise" ? "after" : "before";
+}
+
 function parseConfig(text: string): object | undefined {
   try {
     const value: unknown = JSON.parse(text.trim() || "{}");
@@ -55,15 +71,12 @@ function parseConfig(text: string): object | undefined {
 }
 
 export function PluginsView({ dataset }: { dataset: Dataset }): JSX.Element {
-  const isBuiltin = BUILTINS.has(builtin.value);
+  const isBuiltin = BUILTINS.includes(builtin.value);
   const plugin = isBuiltin ? undefined : dropped.value;
   const step = plugin
     ? { use: `${plugin.name}.wasm`, sha256: plugin.sha256 }
     : isBuiltin && { use: builtin.value };
   const parsed = parseConfig(config.value);
-  const tryBuiltin = (name: string, example: string): void => {
-    [builtin.value, config.value, refusal.value] = [name, example, undefined];
-  };
   return (
     <div class="stack">
       <section class="card controls" aria-label="Plugin">
@@ -74,12 +87,12 @@ export function PluginsView({ dataset }: { dataset: Dataset }): JSX.Element {
             onPick={([file]) => void (file && dropPlugin(dataset, file))}
           />
           <span class="muted">or drop one anywhere, or try</span>
-          {[...BUILTINS].map(([name, example]) => (
+          {BUILTINS.map((name) => (
             <button
               key={name}
               class="chip"
               aria-pressed={name === builtin.value}
-              onClick={() => tryBuiltin(name, example)}
+              onClick={() => tryBuiltin(dataset, name)}
             >
               {name}
             </button>

@@ -39,7 +39,7 @@ export interface Store {
 }
 
 export const BLOCK_BYTES = 64 << 10;
-const CACHE_BYTES = 32 << 20;
+const CACHE_BYTES = 16 << 20;
 const CACHED_PARTS = 4096;
 const MOST_FILES_AHEAD = 1024;
 const REQUESTS_AT_ONCE = 6;
