@@ -15,4 +15,5 @@ mod resume;
 mod statistics;
 mod support;
 mod transforms;
+mod users;
 mod windows;

@@ -17,8 +17,10 @@ const IN_RUST: &[&str] = &[
     "delta-actions",
     "noise",
     "random-shift",
+    "user-state",
     "misbehaving",
     "misbehaving-device",
+    "misbehaving-rule",
 ];
 
 pub fn build(only_check: bool) -> Result<()> {

@@ -50,3 +50,4 @@ role!(
 role!(sampler, "sampler-plugin", derive: [PartialEq]);
 role!(statistics, "statistics-plugin", derive: [PartialEq]);
 role!(transform, "transform-plugin", derive: [PartialEq]);
+role!(user_state, "user-state-plugin", derive: [PartialEq]);

@@ -45,6 +45,7 @@ mod schema;
 pub mod statistics;
 mod tensor;
 pub mod transform;
+pub mod user_state;
 
 pub use batch::Batch;
 pub use bindings::types::{Dtype, Error, Field, Layout, Quantile, Summary, Tensor};

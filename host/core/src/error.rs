@@ -51,6 +51,14 @@ pub enum Error {
         /// What it did.
         fault: Fault,
     },
+    /// Another writer has changed users since they were read, so nothing was written.
+    #[error("{file}: another writer has changed {}; reload and edit again", some_of(.users))]
+    Conflict {
+        /// The store.
+        file: String,
+        /// The users' ids.
+        users: Vec<String>,
+    },
     /// The [`Observer`](crate::Observer) asked to stop.
     #[error("cancelled")]
     Cancelled,
@@ -85,6 +93,14 @@ pub enum Fault {
 fn place(file: Option<&String>, field: &Option<String>) -> String {
     let file = file.map(|file| format!("{file}: "));
     file.into_iter().chain(field.iter().map(|name| format!("field '{name}': "))).collect()
+}
+
+fn some_of(users: &[String]) -> String {
+    match users {
+        [] => "users".into(),
+        [only] => format!("user '{only}'"),
+        [first, others @ ..] => format!("user '{first}' and {} more", others.len()),
+    }
 }
 
 impl Error {

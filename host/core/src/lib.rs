@@ -24,6 +24,7 @@ mod summary;
 mod tensor;
 pub mod text;
 mod units;
+pub mod users;
 
 pub use batch::Batch;
 pub use cpu::Cpu;

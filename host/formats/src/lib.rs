@@ -30,5 +30,6 @@ mod write;
 mod zarr;
 
 pub use episodes::open;
+pub use npy::Npz;
 pub use source::{ByteSource, Entry, MemorySource};
 pub use write::{ArrayFormat, ArrayHeader, write_arrays};

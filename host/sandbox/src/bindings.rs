@@ -1,7 +1,9 @@
 //! The generated bindings, for all roles at once. A plugin need export only some of them.
 #![allow(unsafe_code, clippy::all, clippy::undocumented_unsafe_blocks)]
 
-pub use self::exports::tensormill::data::{device_transform, sampler, statistics, transform};
+pub use self::exports::tensormill::data::{
+    device_transform, sampler, statistics, transform, user_state,
+};
 pub use self::tensormill::data::{device, log, types};
 
 wasmtime::component::bindgen!({
@@ -13,6 +15,7 @@ wasmtime::component::bindgen!({
             include tensormill:data/sampler-plugin@0.1.0;
             include tensormill:data/statistics-plugin@0.1.0;
             include tensormill:data/transform-plugin@0.1.0;
+            include tensormill:data/user-state-plugin@0.1.0;
         }
     ",
     world: "tensormill:host/any-role",

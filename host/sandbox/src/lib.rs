@@ -11,7 +11,9 @@ mod manifest;
 mod meter;
 mod plugin;
 mod roles;
+mod rule;
 
 pub use manifest::{Interface, Manifest, WIT_VERSION};
 pub use meter::Usage;
 pub use plugin::{Plugin, Policy, builtin, load};
+pub use rule::RuleInstance;

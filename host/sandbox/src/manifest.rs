@@ -21,15 +21,17 @@ pub enum Interface {
     Sampler,
     /// A step of a recipe whose fields stay on the device.
     DeviceTransform,
+    /// The rule that ranks for users and updates their state.
+    UserState,
 }
 
 impl Interface {
-    const ALL: [Self; 4] =
-        [Self::Transform, Self::Statistics, Self::Sampler, Self::DeviceTransform];
+    const ALL: [Self; 5] =
+        [Self::Transform, Self::Statistics, Self::Sampler, Self::DeviceTransform, Self::UserState];
 
     /// Its name in the WIT package.
     pub fn name(self) -> &'static str {
-        ["transform", "statistics", "sampler", "device-transform"][self as usize]
+        ["transform", "statistics", "sampler", "device-transform", "user-state"][self as usize]
     }
 
     /// Whether it makes a plugin a step of a recipe.

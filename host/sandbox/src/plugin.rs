@@ -137,6 +137,10 @@ pub struct Policy {
 
 /// Compiles a plugin if need be, and makes it a component that runs under `policy`.
 pub fn load(plugin: &Plugin, policy: &Policy) -> Result<Arc<dyn Component>> {
+    Ok(Arc::new(compile(plugin, policy)?))
+}
+
+pub(crate) fn compile(plugin: &Plugin, policy: &Policy) -> Result<Loaded> {
     check_size(plugin.name(), plugin.bytes(), &policy.limits)?;
     if plugin.manifest().needs_device() && policy.limits.device == 0 {
         let cause = "it needs the device capability; grant that with a quota, as in \
@@ -150,7 +154,7 @@ pub fn load(plugin: &Plugin, policy: &Policy) -> Result<Arc<dyn Component>> {
     });
     let compiled =
         compiled.clone().map_err(|cause| plugin.fault(Fault::Load(text::shortened(&cause))))?;
-    Ok(Arc::new(Loaded { plugin: plugin.clone(), compiled, policy: policy.clone() }))
+    Ok(Loaded { plugin: plugin.clone(), compiled, policy: policy.clone() })
 }
 
 fn check_size(name: &str, bytes: &[u8], limits: &Limits) -> Result<()> {

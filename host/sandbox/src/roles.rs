@@ -32,7 +32,7 @@ struct Held<Guest> {
 }
 
 impl Loaded {
-    fn instantiate<Guest>(
+    pub fn instantiate<Guest>(
         &self,
         interface: Interface,
         bind: impl FnOnce(&mut Store<Meter>, &wasm::Instance) -> wasmtime::Result<Guest>,

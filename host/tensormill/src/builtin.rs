@@ -14,8 +14,8 @@ macro_rules! embed {
     };
 }
 
-static BUILTINS: [(&str, LazyLock<Result<Plugin>>); 5] =
-    embed!("chunk-sampler", "normalize", "delta-actions", "noise", "random-shift");
+static BUILTINS: [(&str, LazyLock<Result<Plugin>>); 6] =
+    embed!("chunk-sampler", "normalize", "delta-actions", "noise", "random-shift", "user-state");
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     BUILTINS.iter().map(|(name, _)| *name)

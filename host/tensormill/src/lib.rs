@@ -24,6 +24,7 @@
 //! | normalize and denormalize at deployment | [`Frozen`] |
 //! | load plugins, set limits and threads | [`Host`], [`Plugin`], [`Limits`] |
 //! | compare or save an epoch | [`Digest`], [`BatchWriter`] |
+//! | keep and update a vector for each user | [`UserStore`], [`UserRule`] |
 
 mod auto;
 mod builtin;
@@ -33,6 +34,7 @@ mod frozen;
 mod host;
 mod loader;
 mod resolve;
+pub mod users;
 mod writer;
 
 pub use auto::AutoLoader;
@@ -53,4 +55,5 @@ pub use tensormill_core::{
 };
 pub use tensormill_device::{Gpu, GpuTensor, GpuUsage, wgpu};
 pub use tensormill_sandbox::{Interface, Manifest, Plugin, Usage, WIT_VERSION};
+pub use users::{UserRule, UserState, UserStore};
 pub use writer::BatchWriter;

@@ -22,7 +22,8 @@ impl Native<'_> {
     }
 
     fn unknown(&self, name: &str) -> String {
-        let transforms = builtin::names().filter(|&name| name != builtin::playing(Role::Sampler));
+        let others = [builtin::playing(Role::Sampler), Interface::UserState.name()];
+        let transforms = builtin::names().filter(|name| !others.contains(name));
         let hint = text::suggest(
             name,
             transforms

@@ -1,5 +1,6 @@
 //! NumPy's npy files, alone or as members of an npz.
 
+mod archive;
 mod header;
 
 use std::ops::Range;
@@ -10,6 +11,7 @@ use tensormill_core::{DType, text};
 use crate::array::{Array, checked_bytes, grow, reserve};
 use crate::source::File;
 use crate::strided;
+pub use archive::Npz;
 pub(crate) use header::{Header, MAGIC};
 
 /// Fortran order scatters a frame over the whole file, so frames are gathered in large bands.

@@ -1,0 +1,6 @@
+//! Durable stores, in SQLite. `docs/users.md` has the format of the one for users.
+
+mod sqlite;
+mod users;
+
+pub use users::{Record, UserDatabase, Users};

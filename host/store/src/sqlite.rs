@@ -1,0 +1,212 @@
+//! A SQLite file that appears whole, commits durably, and is shared by processes.
+//!
+//! It has a rollback journal and no write-ahead log. A store at rest is then one file, which
+//! reading never changes, and damage to a log cannot silently take commits away.
+//!
+//! Only SQLite may open such a file: closing any descriptor of it drops this process's locks.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use tensormill_core::{Error, Observer, Result};
+
+/// How long to wait for another process's lock.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// SQLite's own handler backs off to 100 ms, and so starves beside a writer that never pauses.
+const RETRY_INTERVAL: Duration = Duration::from_millis(1);
+
+/// `EXTRA` also syncs the removal of the journal, which is what commits. `secure_delete` leaves no
+/// old record for a damaged pointer to lead to.
+const SETTINGS: &str = "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; \
+    PRAGMA secure_delete = ON; PRAGMA cell_size_check = ON; PRAGMA trusted_schema = OFF";
+
+/// Why work on a file failed. The file's name is added on the way out.
+pub enum Failure {
+    Sqlite(rusqlite::Error),
+    Io(io::Error),
+    Damaged(String),
+    Other(Error),
+}
+
+pub type Outcome<T> = Result<T, Failure>;
+
+impl From<rusqlite::Error> for Failure {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(error)
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+/// Where a database is, and who may stop a wait for it.
+#[derive(Clone)]
+pub struct Place {
+    /// The path as the user gave it.
+    pub name: String,
+    /// Absolute, so that SQLite takes it for no URI, and a change of folder does not matter.
+    path: PathBuf,
+    observer: Arc<dyn Observer>,
+}
+
+impl Place {
+    pub fn new(path: &Path, observer: Arc<dyn Observer>) -> Result<Self> {
+        let name = path.display().to_string();
+        let path = std::path::absolute(path).map_err(|error| Error::file(&name, error))?;
+        Ok(Self { name, path, observer })
+    }
+
+    /// Makes the file and its folders. If another process gets there first, its file stays.
+    pub fn create(&self, fill: impl FnOnce(&Connection) -> Outcome<()>) -> Result<()> {
+        self.attempt(|| {
+            let mut journal = self.path.clone().into_os_string();
+            journal.push("-journal");
+            if fs::exists(&journal)? && !fs::exists(&self.path)? {
+                let cause = "it is gone, but its journal is not; restore it or remove the journal";
+                return Err(Error::file(&self.name, cause).into());
+            }
+            let folder = self.path.parent().unwrap_or(&self.path);
+            let new_folders = folder.ancestors().take_while(|folder| !folder.exists()).count();
+            fs::create_dir_all(folder)?;
+            let new = |name: &Path| File::create_new(name);
+            let partial = tempfile::Builder::new().prefix(".partial-").make_in(folder, new)?;
+            let partial = partial.into_temp_path();
+
+            let mut connection = self.connect(&partial)?;
+            // With the usual 4 kB, a page would hold a single user of k = 256.
+            connection.execute_batch("PRAGMA page_size = 16384; PRAGMA journal_mode = MEMORY")?;
+            let transaction = connection.transaction()?;
+            fill(&transaction)?;
+            transaction.commit()?;
+            drop(connection);
+
+            match partial.persist_noclobber(&self.path) {
+                Err(lost) if lost.error.kind() != ErrorKind::AlreadyExists => {
+                    Err(lost.error.into())
+                }
+                _ => Ok(folder.ancestors().take(new_folders + 1).try_for_each(sync_folder)?),
+            }
+        })
+    }
+
+    /// Runs work, and words its failure for the user.
+    pub fn attempt<T>(&self, work: impl FnOnce() -> Outcome<T>) -> Result<T> {
+        work().map_err(|failure| match failure {
+            Failure::Other(error) => error,
+            Failure::Io(error) => Error::file(&self.name, error),
+            Failure::Damaged(cause) => Error::file(&self.name, format!("it is damaged: {cause}")),
+            Failure::Sqlite(error) => self.explain(&error),
+        })
+    }
+
+    fn explain(&self, error: &rusqlite::Error) -> Error {
+        let cause = match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy) if self.observer.is_cancelled() => {
+                return Error::Cancelled;
+            }
+            Some(ErrorCode::DatabaseBusy) => {
+                format!("another connection has kept it locked for {PATIENCE:?}")
+            }
+            Some(ErrorCode::NotADatabase) => {
+                "it is damaged, or no SQLite database (the name of an npz must end in .npz)".into()
+            }
+            Some(ErrorCode::DatabaseCorrupt) => format!("it is truncated or damaged: {error}"),
+            Some(ErrorCode::DiskFull) => "the disk is full, so nothing was written".into(),
+            Some(ErrorCode::SystemIoFailure) => format!("{error}; is the disk or a quota full?"),
+            Some(ErrorCode::ReadOnly) => "it is read-only, or was moved while in use".into(),
+            Some(ErrorCode::CannotOpen) => "it or its journal cannot be opened".into(),
+            _ => format!("it is damaged: {error}"),
+        };
+        Error::file(&self.name, cause)
+    }
+
+    fn connect(&self, path: &Path) -> Outcome<Connection> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let mut connection = Connection::open_with_flags(path, flags)?;
+        let (observer, mut since) = (self.observer.clone(), Instant::now());
+        connection.busy_handler(Some(move |earlier_tries| {
+            if earlier_tries == 0 {
+                since = Instant::now();
+            }
+            std::thread::sleep(RETRY_INTERVAL);
+            since.elapsed() < PATIENCE && !observer.is_cancelled()
+        }))?;
+        // A file from elsewhere gets to run no SQL of its own.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
+        connection.execute_batch(SETTINGS)?;
+        Ok(connection)
+    }
+}
+
+/// Makes the names in a folder outlast a power cut. Only Unix can open one.
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+}
+
+/// An open file. It holds no lock between transactions.
+pub struct Database {
+    pub place: Place,
+    connection: Connection,
+    process: u32,
+}
+
+impl Database {
+    /// Opens a file that must exist and have its full length.
+    pub fn open(place: Place) -> Result<Self> {
+        let connection = place.attempt(|| {
+            let file = fs::metadata(&place.path)?;
+            if !file.is_file() {
+                return Err(Error::file(&place.name, "it is not a file").into());
+            }
+            let mut connection = place.connect(&place.path)?;
+            check_length(&*connection.transaction()?, &place)?;
+            Ok(connection)
+        })?;
+        Ok(Self { place, connection, process: std::process::id() })
+    }
+
+    /// Runs work in a transaction, which commits only if the work succeeds.
+    pub fn transact<T>(
+        &mut self,
+        behavior: TransactionBehavior,
+        work: impl FnOnce(&Connection, &Place) -> Outcome<T>,
+    ) -> Result<T> {
+        // SQLite forbids the use of a connection from before a fork.
+        if self.process != std::process::id() {
+            *self = Self::open(self.place.clone())?;
+        }
+        self.place.attempt(|| {
+            let transaction = self.connection.transaction_with_behavior(behavior)?;
+            let done = work(&transaction, &self.place)?;
+            transaction.commit()?;
+            Ok(done)
+        })
+    }
+}
+
+/// SQLite takes an empty file for a new database, and the lost end of a last page for zeros.
+fn check_length(transaction: &Connection, place: &Place) -> Outcome<()> {
+    let pragma = |name| transaction.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
+    let needed = u64::from(pragma("page_count")?) * u64::from(pragma("page_size")?);
+    let cause = match fs::metadata(&place.path)?.len() {
+        len if needed == 0 => format!("it is truncated to {len} bytes, or was never a store"),
+        len if len < needed => format!("it is truncated: it has {len} of {needed} bytes"),
+        _ => return Ok(()),
+    };
+    Err(Error::file(&place.name, cause).into())
+}
