@@ -31,6 +31,10 @@ pub struct Recording {
 }
 
 impl Recording {
+    pub fn of_digest(digest: String) -> Self {
+        Self { digest: Some(digest), expected: None, schema: Vec::new(), batches: Vec::new() }
+    }
+
     pub fn save_outputs(&self) -> Result<()> {
         let Some(path) = &self.expected else { return Ok(()) };
         std::fs::create_dir_all(path.parent().unwrap_or(path))

@@ -49,11 +49,20 @@ impl Evaluator<'_> {
             let host = host.clone().replace("statistics", plugin.clone())?;
             contract::statistics::check(&host, &mut Checks::new(&mut report.checks, "statistics"))?;
         }
+        // A suite's cases are the rule's only if the plugin has no part in a pipeline.
+        let is_rule_alone = interfaces == [Interface::UserState];
+        if interfaces.contains(&Interface::UserState) && !is_rule_alone {
+            let mut checks = Checks::new(&mut report.checks, "user-state");
+            contract::user_state::check(&plugin, &Case::default(), host, false, &mut checks)?;
+        }
 
         let mut recordings = Vec::new();
         for case in &suite.cases {
             let mut checks = Checks::new(&mut report.checks, &case.name);
-            recordings.extend(Trial::new(case, suite, host)?.run(&plugin, self, &mut checks)?);
+            recordings.extend(match is_rule_alone {
+                true => contract::user_state::check(&plugin, case, host, self.update, &mut checks)?,
+                false => Trial::new(case, suite, host)?.run(&plugin, self, &mut checks)?,
+            });
         }
         if self.update && report.count(Outcome::Failed) == 0 {
             recordings.iter().try_for_each(Recording::save_outputs)?;

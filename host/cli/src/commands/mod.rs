@@ -8,6 +8,7 @@ mod freeze;
 mod info;
 mod plugin;
 mod stats;
+mod users;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -44,6 +45,9 @@ pub enum Command {
     Plugin(plugin::PluginCommand),
     /// Check a plugin that need not be trusted against its contract and a suite
     Eval(eval::Eval),
+    /// List, show, import, export or delete the users of a store
+    #[command(subcommand)]
+    Users(users::UsersCommand),
     #[command(name = compile::NAME, hide = true)]
     Compile(compile::Compile),
     /// Print a completion script for a shell
@@ -70,6 +74,7 @@ impl Command {
             Self::Freeze(freeze) => freeze.run(host, terminal)?,
             Self::Plugin(plugin) => plugin.run(&options.limits()?, terminal)?,
             Self::Eval(eval) => return eval.run(host, &options.limits()?, relaunch, terminal),
+            Self::Users(users) => users.run(host, terminal)?,
             Self::Compile(compile) => compile.run()?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -9,3 +9,4 @@ mod fetch;
 mod hosts;
 mod reports;
 mod support;
+mod users;

@@ -3,3 +3,4 @@
 pub mod sampler;
 pub mod statistics;
 pub mod transform;
+pub mod user_state;
