@@ -4,6 +4,7 @@ use pyo3::import_exception;
 use pyo3::prelude::*;
 use tensormill::{Error, Fault, text};
 
+import_exception!(tensormill.errors, ConflictError);
 import_exception!(tensormill.errors, DataError);
 import_exception!(tensormill.errors, LimitError);
 import_exception!(tensormill.errors, OutOfMemoryError);
@@ -15,6 +16,10 @@ pub fn exception(error: Error) -> PyErr {
     // A traceback ends up on a terminal, and messages quote datasets and plugins.
     let message = text::printable(&error.to_string()).into_owned();
     match error {
+        Error::Conflict { users, .. } => Python::attach(|py| {
+            let conflict = ConflictError::new_err(message);
+            conflict.value(py).setattr("user_ids", users).err().unwrap_or(conflict)
+        }),
         Error::Data { .. } => DataError::new_err(message),
         Error::Memory(_) => OutOfMemoryError::new_err(message),
         Error::Refused { .. } => RefusedError::new_err(message),

@@ -40,7 +40,7 @@ impl Plugin {
         self.0.sha256()
     }
 
-    /// What it can be: a transform, a device transform, statistics or a sampler.
+    /// What it can be: a transform, a device transform, statistics, a sampler or a user-state rule.
     #[getter]
     fn interfaces(&self) -> Vec<&'static str> {
         self.0.manifest().interfaces().into_iter().map(|interface| interface.name()).collect()

@@ -12,6 +12,7 @@ mod frozen;
 mod host;
 mod loader;
 mod recipe;
+mod users;
 
 use pyo3::prelude::*;
 
@@ -29,6 +30,7 @@ mod _native {
         host::{Host, Plugin},
         loader::{Batches, Loader, Position},
         recipe::Recipe,
+        users::{UserRule, UserStore},
     };
 
     #[pymodule_export]

@@ -7,6 +7,7 @@ from ._native import VERSION, Plugin
 from .dataset import Dataset, demo_dataset
 from .dataset import open as open
 from .errors import (
+    ConflictError,
     DataError,
     DataWarning,
     Error,
@@ -22,11 +23,14 @@ from .loader import Loader, digest
 from .options import Transform
 from .pusht import Normalizer, build_valid_indices, download_pusht, fetch_pusht, load_pusht_zarr
 from .recipe import FrozenRecipe, Recipe
+from .user_rule import Ranking, UserRule, UserState
+from .user_store import UserStore, UserTensorStore
 
 __version__ = VERSION
 
 # `from tensormill import *` must neither hide the built-in `open` nor need PyTorch.
 __all__ = [
+    "ConflictError",
     "DataError",
     "DataWarning",
     "Dataset",
@@ -40,11 +44,16 @@ __all__ = [
     "OutOfMemoryError",
     "Plugin",
     "PluginError",
+    "Ranking",
     "Recipe",
     "RefusedError",
     "Statistics",
     "Transform",
     "UsageError",
+    "UserRule",
+    "UserState",
+    "UserStore",
+    "UserTensorStore",
     "build_valid_indices",
     "demo_dataset",
     "digest",

@@ -41,3 +41,9 @@ def cleaned(field: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
             f"field {field!r} is {dtype}, which cannot hold these {array.dtype} values"
         )
     return clean
+
+
+def as_float32(name: str, value: ArrayLike) -> Array:
+    """A copy in C order. What is too large becomes infinite, which its reader then refuses."""
+    with np.errstate(over="ignore"):
+        return as_numbers(name, value).astype(np.float32, order="C")

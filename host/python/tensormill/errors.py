@@ -5,6 +5,7 @@ Each exception takes only a message, because that is how PyTorch rebuilds one fr
 
 import sys
 import warnings
+from collections.abc import Sequence
 
 
 class Error(Exception):
@@ -21,6 +22,12 @@ class RefusedError(UsageError):
 
 class DataError(Error):
     """A file cannot be read or written, or a dataset holds something wrong."""
+
+
+class ConflictError(Error):
+    """Another writer has changed users since they were read, so nothing was written."""
+
+    user_ids: Sequence[str] = ()
 
 
 class PluginError(Error):

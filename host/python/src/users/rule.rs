@@ -1,0 +1,85 @@
+//! The rule, on states in Python's memory.
+
+use pyo3::prelude::*;
+use tensormill::{Error, Result, UserState};
+
+use super::convert::{self, Object, OwnedFeedback, OwnedQuery, Ranked};
+use crate::calls;
+use crate::errors::OrRaise;
+use crate::host::Host;
+
+/// Up to this many values of candidates, a call takes some tens of microseconds.
+const BRIEF_VALUES: usize = 1 << 16;
+
+#[pyclass(frozen, module = "tensormill._native")]
+pub struct UserRule(pub tensormill::UserRule);
+
+#[pymethods]
+impl UserRule {
+    #[new]
+    fn new(py: Python<'_>, k: usize, parameters: &str, host: &Host) -> PyResult<Self> {
+        let parameters = serde_json::from_str(parameters).map_err(Error::usage).or_raise()?;
+        calls::long(py, || tensormill::UserRule::with(k, &parameters, &host.0)).map(Self)
+    }
+
+    fn rank<'py>(
+        &self,
+        py: Python<'py>,
+        requests: Vec<(Object<'py>, Object<'py>)>,
+    ) -> PyResult<Vec<Ranked<'py>>> {
+        let owned = self.read(&requests, OwnedQuery::new)?;
+        let queries = Vec::from_iter(owned.iter().map(|(state, query)| (state, query.view())));
+        let values = owned.iter().map(|(_, query)| query.candidates.len()).sum();
+        let rankings = self.run(py, values, || self.0.rank_many(&queries))?;
+        Ok(rankings.iter().map(|ranking| convert::ranked(py, ranking)).collect())
+    }
+
+    fn learn(&self, py: Python<'_>, requests: Vec<(Object<'_>, Object<'_>)>) -> PyResult<()> {
+        let owned = self.read(&requests, OwnedFeedback::new)?;
+        let feedback = Vec::from_iter(owned.iter().map(|(state, it)| (state, it.view())));
+        let values = owned.iter().map(|(_, feedback)| feedback.candidates.len()).sum();
+        let states = self.run(py, values, || self.0.learn_many(&feedback))?;
+        requests.iter().zip(&states).try_for_each(|((object, _), new)| convert::assign(object, new))
+    }
+
+    fn end_visit(&self, py: Python<'_>, states: Vec<Object<'_>>) -> PyResult<()> {
+        self.change(py, &states, tensormill::UserRule::end_visit)
+    }
+
+    fn reset(&self, py: Python<'_>, states: Vec<Object<'_>>) -> PyResult<()> {
+        self.change(py, &states, tensormill::UserRule::reset)
+    }
+}
+
+impl UserRule {
+    fn read<T>(
+        &self,
+        requests: &[(Object<'_>, Object<'_>)],
+        read: fn(&Object<'_>, usize) -> PyResult<T>,
+    ) -> PyResult<Vec<(UserState, T)>> {
+        let pairs = requests.iter();
+        pairs.map(|(state, it)| Ok((convert::state(state)?, read(it, self.0.k())?))).collect()
+    }
+
+    /// A call without an idle instance may have to compile, which is never brief.
+    fn run<T: Send>(
+        &self,
+        py: Python<'_>,
+        values: usize,
+        work: impl FnMut() -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let is_brief = values <= BRIEF_VALUES && self.0.is_ready();
+        if is_brief { calls::brief(work) } else { calls::long(py, work) }
+    }
+
+    fn change(
+        &self,
+        py: Python<'_>,
+        objects: &[Object<'_>],
+        change: fn(&tensormill::UserRule, &[UserState]) -> Result<Vec<UserState>>,
+    ) -> PyResult<()> {
+        let states = objects.iter().map(convert::state).collect::<PyResult<Vec<_>>>()?;
+        let changed = self.run(py, states.len() * self.0.k(), || change(&self.0, &states))?;
+        objects.iter().zip(&changed).try_for_each(|(object, new)| convert::assign(object, new))
+    }
+}

@@ -1,0 +1,54 @@
+"""Users with known states, and the prototype's store."""
+
+import importlib.util
+import sys
+from unittest import mock
+
+import numpy as np
+
+from support import ROOT, from_environment
+from tensormill import Host, Plugin, UserState
+
+K = 4
+
+
+def random_states(ids, k=K):
+    rng = np.random.default_rng(3)
+    return [UserState(id, *rng.standard_normal((2, k), np.float32), rng.random()) for id in ids]
+
+
+def fill(store, states):
+    for state in states:
+        store.save_state(state)
+    store.persist()
+    return store
+
+
+def bits(state):
+    return state.z_long.tobytes(), state.z_short.tobytes(), state.reward_ma.hex()
+
+
+def contents(store):
+    return {id: bits(store.peek(id)) for id in store.list()}
+
+
+def expected(states):
+    return {state.user_id: bits(state) for state in states}
+
+
+def add_one(state):
+    state.z_long += 1
+
+
+def misbehaving_host(**limits):
+    plugin = Plugin(ROOT / "components/built/misbehaving-rule.wasm")
+    return Host(components={"user-state": plugin}, limits=limits)
+
+
+def load_prototype():
+    path = from_environment("TENSORMILL_FIXTURES") / "prototypes/user_store.py"
+    spec = importlib.util.spec_from_file_location("user_store", path)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    with mock.patch.object(sys, "dont_write_bytecode", True):
+        spec.loader.exec_module(module)
+    return module
