@@ -7,6 +7,7 @@ mod plugins;
 mod python;
 mod race;
 mod statistics;
+mod users;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
@@ -35,6 +36,7 @@ enum Group {
     Plugins,
     Python,
     Gpu,
+    Users,
 }
 
 fn main() -> Result<()> {
@@ -57,6 +59,7 @@ fn main() -> Result<()> {
             Group::Plugins => timed(plugins::run()?),
             Group::Python => timed(package::run()?),
             Group::Gpu => gpu::run()?,
+            Group::Users => timed(users::run()?),
         };
         lines.iter().for_each(|line| println!("{}", line.text));
         missed += lines.iter().filter(|line| !line.meets_target).count();

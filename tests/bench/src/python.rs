@@ -25,9 +25,14 @@ impl Python {
 
     /// Serves the jobs of `package.py` too, from the wheel that `cargo xtask bench` has unpacked.
     pub fn start_with_package() -> Result<Self> {
+        Self::start_with(include_str!("../package.py"))
+    }
+
+    /// Serves the jobs of a script that imports that wheel.
+    pub fn start_with(source: &str) -> Result<Self> {
         let package = std::env::var_os("TENSORMILL_PACKAGE").context("run `cargo xtask bench`")?;
         let folders = [package.into(), env!("CARGO_MANIFEST_DIR").into()];
-        Self::serving(PEERS, include_str!("../package.py"), &folders)
+        Self::serving(PEERS, source, &folders)
     }
 
     fn serving(variable: &str, source: &str, modules: &[PathBuf]) -> Result<Self> {
