@@ -1,5 +1,6 @@
 """The jobs that measure user state. They are served as `peers.py` serves its own."""
 
+import os
 import shutil
 from typing import Any
 
@@ -49,6 +50,16 @@ def persist_one(kind: str, path: str, users: int) -> Job:
     return run
 
 
+def flush(path: str) -> Job:
+    """The prototype does not sync its file, and our next commit would wait for it."""
+
+    def run() -> None:
+        with open(f"{path}.copy.npz", "ab") as file:
+            os.fsync(file.fileno())
+
+    return run
+
+
 def workload(steps: int) -> list[tuple[Any, Any, float]]:
     rng = np.random.default_rng(0)
     candidates = rng.standard_normal((8, CANDIDATES, K), np.float32) / np.float32(K**0.5)
@@ -67,7 +78,25 @@ def rule_in_sandbox(steps: int) -> Job:
     return run
 
 
-def rule_in_numpy(steps: int) -> Job:
+def rule_in_plain_numpy(steps: int) -> Job:
+    """The formulas as they are written, in float32."""
+    work = workload(steps)
+
+    def run() -> None:
+        long, short, average = np.zeros(K, np.float32), np.zeros(K, np.float32), 0.0
+        for candidates, base, reward in work:
+            scores = base + candidates @ (2 * long + 5 * short)
+            weights = np.exp(scores - scores.max())
+            probabilities, chosen = weights / weights.sum(), np.argsort(-scores)[:CHOSEN]
+            pull = candidates[chosen].mean(axis=0) - probabilities @ candidates
+            gradient = (reward - average) * pull
+            long, short = long + 0.01 * gradient, 0.9 * short + 0.05 * gradient
+            average = 0.95 * average + 0.05 * reward
+
+    return run
+
+
+def rule_in_tuned_numpy(steps: int) -> Job:
     """In float32 and in place, with one product for the gradient and no check of any input."""
     work = workload(steps)
 

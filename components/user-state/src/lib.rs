@@ -69,8 +69,10 @@ impl Rule for PolicyGradient {
         matrix::add_products(&mut scores, &candidates, &preference);
         require(all_finite(&scores), "a score is too large for float32")?;
 
-        let best = f64::from(scores.iter().copied().fold(f32::MIN, f32::max));
-        let logits = Vec::from_iter(scores.iter().map(|&score| (f64::from(score) - best) / tau));
+        let best =
+            f64::from(scores.iter().copied().fold(f32::MIN, |a, b| if b > a { b } else { a }));
+        let logit = |&score: &f32| ((f64::from(score) - best) / tau) as f32;
+        let logits = Vec::from_iter(scores.iter().map(logit));
         let chosen = match seed {
             Some(seed) => choice::draw(&logits, count as usize, Rng::new(seed)),
             None => choice::best(&scores, count as usize),

@@ -86,8 +86,8 @@ pub fn check_values(name: &str, values: &[f32], len: usize) -> Result<(), String
     if values.iter().fold(true, |all, value| all & value.is_finite()) {
         return Ok(());
     }
-    let at = values.iter().take_while(|value| value.is_finite()).count();
-    Err(format!("{name}[{at}] is {}", values[at]))
+    let odd = values.iter().enumerate().find(|(_, value)| !value.is_finite());
+    odd.map_or(Ok(()), |(at, value)| Err(format!("{name}[{at}] is {value}")))
 }
 
 /// The stored users, as a new one's start depends on them.

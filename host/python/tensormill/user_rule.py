@@ -128,7 +128,8 @@ def feedback(
 
 def side_by_side(users: Column, **columns: Column | None) -> Iterable[tuple[Any, ...]]:
     """A row for each user. An absent column gives `None` in each."""
-    instance("the users", users, Iterable, "a list")
+    if isinstance(users, str) or not isinstance(users, Iterable):
+        raise UsageError(f"the users must be a list, not {type(users).__name__}")
     lists = [list(users)]
     for name, column in columns.items():
         column = [None] * len(lists[0]) if column is None else column

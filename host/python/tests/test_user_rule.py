@@ -89,7 +89,7 @@ def test_a_batch_and_threads_give_the_bits_of_single_calls():
 
 def test_a_stores_batch_applies_a_users_rewards_in_order(tmp_path):
     batched, single = UserStore(K, tmp_path / "batched"), UserStore(K, tmp_path / "single")
-    candidates, ids, rewards = np.eye(K), "babb", [1, 2, -3, 4]
+    candidates, ids, rewards = np.eye(K), list("babb"), [1, 2, -3, 4]
     ranking = single.rank("a", candidates, count=1)
     for store in batched, single:
         store.reset("a"), store.reset("b")

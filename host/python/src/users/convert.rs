@@ -1,16 +1,16 @@
 //! States, queries and feedback from Python's objects, and answers back into them.
 //!
-//! Arrays are copied, since another thread may write to them once the GIL is let go.
+//! Another thread may write to an array once the GIL is let go, so all that is checked is copied
+//! first. Candidates are only passed on to the sandbox, and are too large to copy twice.
 
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArrayDyn};
+use numpy::{PyArray1, PyArrayDyn, PyReadonlyArrayDyn};
 use pyo3::intern;
 use pyo3::prelude::*;
 use tensormill::text;
 use tensormill::users::{Feedback, Query, Ranking, UserState};
 
-use crate::arrays::out_of_memory;
-use crate::errors::{UsageError, exception};
+use crate::errors::UsageError;
 
 pub type Object<'py> = Bound<'py, PyAny>;
 /// `z_long`, `z_short` and `reward_ma`.
@@ -28,8 +28,8 @@ pub fn state(object: &Object<'_>) -> PyResult<UserState> {
     };
     let user_id = id(&attribute(intern!(py, "user_id"))?)?;
     let numbers = || {
-        let z_long = floats("z_long", &attribute(intern!(py, "z_long"))?, None)?;
-        let z_short = floats("z_short", &attribute(intern!(py, "z_short"))?, None)?;
+        let z_long = vector("z_long", &attribute(intern!(py, "z_long"))?)?;
+        let z_short = vector("z_short", &attribute(intern!(py, "z_short"))?)?;
         PyResult::Ok((z_long, z_short, number("reward_ma", &attribute(intern!(py, "reward_ma"))?)?))
     };
     let (z_long, z_short, reward_ma) = numbers().map_err(|error| {
@@ -64,66 +64,72 @@ pub fn ranked<'py>(py: Python<'py>, ranking: &Ranking) -> Ranked<'py> {
     (PyArray1::from_slice(py, &chosen), array(&ranking.scores), array(&ranking.probabilities))
 }
 
-pub struct OwnedQuery {
-    pub candidates: Vec<f32>,
+pub struct GivenQuery<'py> {
+    candidates: PyReadonlyArrayDyn<'py, f32>,
     base: Option<Vec<f32>>,
     count: usize,
     seed: Option<u64>,
 }
 
-impl OwnedQuery {
+impl<'py> GivenQuery<'py> {
     /// Reads the tuple of `candidates`, `base`, `count` and `seed`.
-    pub fn new(query: &Object<'_>, k: usize) -> PyResult<Self> {
+    pub fn new(query: &Object<'py>, k: usize) -> PyResult<Self> {
         let (candidates, base, count, seed): (_, Option<_>, Object, Option<Object>) =
             query.extract()?;
         let whole = |name, value: &Object<'_>| {
             value.extract::<u64>().map_err(|_| unfit(name, "a whole number from 0 up", value))
         };
         Ok(Self {
-            candidates: floats("candidates", &candidates, Some(k))?,
-            base: base.map(|base| floats("base", &base, None)).transpose()?,
+            candidates: floats("candidates", &candidates, Some(k))?.try_readonly()?,
+            base: base.map(|base| vector("base", &base)).transpose()?,
             count: whole("count", &count)?.try_into().unwrap_or(usize::MAX),
             seed: seed.map(|seed| whole("seed", &seed)).transpose()?,
         })
     }
 
-    pub fn view(&self) -> Query<'_> {
+    pub fn view(&self) -> PyResult<Query<'_>> {
         let Self { candidates, base, count, seed } = self;
-        Query { candidates, base: base.as_deref(), count: *count, seed: *seed }
+        let candidates = candidates.as_slice()?;
+        Ok(Query { candidates, base: base.as_deref(), count: *count, seed: *seed })
     }
 }
 
-pub struct OwnedFeedback {
-    pub candidates: Vec<f32>,
+pub struct GivenFeedback<'py> {
+    candidates: PyReadonlyArrayDyn<'py, f32>,
     chosen: Vec<u32>,
     probabilities: Vec<f32>,
     reward: f64,
     gate: f64,
 }
 
-impl OwnedFeedback {
+impl<'py> GivenFeedback<'py> {
     /// Reads the tuple of `candidates`, a ranking, `reward` and `gate`.
-    pub fn new(feedback: &Object<'_>, k: usize) -> PyResult<Self> {
+    pub fn new(feedback: &Object<'py>, k: usize) -> PyResult<Self> {
         let (candidates, ranking, reward, gate): (_, Object, _, _) = feedback.extract()?;
         let (chosen, _, probabilities): (_, Object, _) =
             ranking.extract().map_err(|_| unfit("ranking", "what `rank` returns", &ranking))?;
         Ok(Self {
-            candidates: floats("candidates", &candidates, Some(k))?,
+            candidates: floats("candidates", &candidates, Some(k))?.try_readonly()?,
             chosen: indexes(&chosen)?,
-            probabilities: floats("probabilities", &probabilities, None)?,
+            probabilities: vector("probabilities", &probabilities)?,
             reward: number("reward", &reward)?,
             gate: number("gate", &gate)?,
         })
     }
 
-    pub fn view(&self) -> Feedback<'_> {
+    pub fn view(&self) -> PyResult<Feedback<'_>> {
         let Self { candidates, chosen, probabilities, reward, gate } = self;
-        Feedback { candidates, chosen, probabilities, reward: *reward, gate: *gate }
+        let candidates = candidates.as_slice()?;
+        Ok(Feedback { candidates, chosen, probabilities, reward: *reward, gate: *gate })
     }
 }
 
 /// A vector, or a matrix with this many columns, rounded to float32.
-fn floats(name: &str, value: &Object<'_>, columns: Option<usize>) -> PyResult<Vec<f32>> {
+fn floats<'py>(
+    name: &str,
+    value: &Object<'py>,
+    columns: Option<usize>,
+) -> PyResult<Bound<'py, PyArrayDyn<f32>>> {
     let array = match value.cast::<PyArrayDyn<f32>>() {
         Ok(array) if array.is_c_contiguous() && array.data().is_aligned() => array.clone(),
         _ => {
@@ -139,11 +145,11 @@ fn floats(name: &str, value: &Object<'_>, columns: Option<usize>) -> PyResult<Ve
             return Err(UsageError::new_err(format!("{name} must have {wanted}, not {shape:?}")));
         }
     }
-    let (array, mut values) = (array.try_readonly()?, Vec::new());
-    let refused = |_| exception(out_of_memory(4 * array.len() as u64));
-    values.try_reserve_exact(array.len()).map_err(refused)?;
-    values.extend_from_slice(array.as_slice()?);
-    Ok(values)
+    Ok(array)
+}
+
+fn vector(name: &str, value: &Object<'_>) -> PyResult<Vec<f32>> {
+    Ok(floats(name, value, None)?.to_vec()?)
 }
 
 fn indexes(value: &Object<'_>) -> PyResult<Vec<u32>> {

@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 use tensormill::{Error, Result, UserState};
 
-use super::convert::{self, Object, OwnedFeedback, OwnedQuery, Ranked};
+use super::convert::{self, GivenFeedback, GivenQuery, Object, Ranked};
 use crate::calls;
 use crate::errors::OrRaise;
 use crate::host::Host;
@@ -27,17 +27,19 @@ impl UserRule {
         py: Python<'py>,
         requests: Vec<(Object<'py>, Object<'py>)>,
     ) -> PyResult<Vec<Ranked<'py>>> {
-        let owned = self.read(&requests, OwnedQuery::new)?;
-        let queries = Vec::from_iter(owned.iter().map(|(state, query)| (state, query.view())));
-        let values = owned.iter().map(|(_, query)| query.candidates.len()).sum();
+        let given = self.read(&requests, GivenQuery::new)?;
+        let queries = given.iter().map(|(state, query)| Ok((state, query.view()?)));
+        let queries = queries.collect::<PyResult<Vec<_>>>()?;
+        let values = queries.iter().map(|(_, query)| query.candidates.len()).sum();
         let rankings = self.run(py, values, || self.0.rank_many(&queries))?;
         Ok(rankings.iter().map(|ranking| convert::ranked(py, ranking)).collect())
     }
 
     fn learn(&self, py: Python<'_>, requests: Vec<(Object<'_>, Object<'_>)>) -> PyResult<()> {
-        let owned = self.read(&requests, OwnedFeedback::new)?;
-        let feedback = Vec::from_iter(owned.iter().map(|(state, it)| (state, it.view())));
-        let values = owned.iter().map(|(_, feedback)| feedback.candidates.len()).sum();
+        let given = self.read(&requests, GivenFeedback::new)?;
+        let feedback = given.iter().map(|(state, it)| Ok((state, it.view()?)));
+        let feedback = feedback.collect::<PyResult<Vec<_>>>()?;
+        let values = feedback.iter().map(|(_, feedback)| feedback.candidates.len()).sum();
         let states = self.run(py, values, || self.0.learn_many(&feedback))?;
         requests.iter().zip(&states).try_for_each(|((object, _), new)| convert::assign(object, new))
     }
@@ -52,10 +54,10 @@ impl UserRule {
 }
 
 impl UserRule {
-    fn read<T>(
+    fn read<'py, T>(
         &self,
-        requests: &[(Object<'_>, Object<'_>)],
-        read: fn(&Object<'_>, usize) -> PyResult<T>,
+        requests: &[(Object<'py>, Object<'py>)],
+        read: fn(&Object<'py>, usize) -> PyResult<T>,
     ) -> PyResult<Vec<(UserState, T)>> {
         let pairs = requests.iter();
         pairs.map(|(state, it)| Ok((convert::state(state)?, read(it, self.0.k())?))).collect()

@@ -9,7 +9,7 @@ use tensormill::users::ImportOptions;
 use tensormill::{Error, Result, UserState};
 
 use super::UserRule;
-use super::convert::{self, Numbers, Object, OwnedFeedback};
+use super::convert::{self, GivenFeedback, Numbers, Object};
 use crate::calls;
 use crate::errors::OrRaise;
 
@@ -81,9 +81,10 @@ impl UserStore {
     }
 
     fn learn(&self, held: &Held<'_>, requests: Vec<(Object<'_>, Object<'_>)>) -> PyResult<()> {
-        let read = |(id, it): &(_, _)| Ok((convert::id(id)?, OwnedFeedback::new(it, self.k)?));
-        let owned = requests.iter().map(read).collect::<PyResult<Vec<_>>>()?;
-        let feedback = Vec::from_iter(owned.iter().map(|(id, it)| (id.as_str(), it.view())));
+        let read = |(id, it): &(_, _)| Ok((convert::id(id)?, GivenFeedback::new(it, self.k)?));
+        let given = requests.iter().map(read).collect::<PyResult<Vec<_>>>()?;
+        let feedback = given.iter().map(|(id, it)| Ok((id.as_str(), it.view()?)));
+        let feedback = feedback.collect::<PyResult<Vec<_>>>()?;
         let ids = requests.into_iter().map(|(id, _)| id);
         self.change(held, ids, |store| store.learn_many(&feedback)).map(drop)
     }

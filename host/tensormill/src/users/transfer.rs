@@ -107,8 +107,8 @@ impl UserStore {
     fn check_target(&self, npz: &Path) -> Result<()> {
         let cause = if !npz::has_its_name(npz) {
             "its name must end in .npz"
-        } else if npz.exists() && is_same_file(&Self::database_for(npz), &self.path) {
-            "it is the npz that this store began from, which is never changed"
+        } else if is_same_file(&Self::database_for(npz), &self.path) {
+            "it names this store, whose own npz is never changed; choose another name"
         } else {
             return Ok(());
         };
