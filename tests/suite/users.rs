@@ -37,7 +37,8 @@ fn is_noticed(path: &Path, bytes: &[u8], states: &[UserState], rule: &UserRule) 
     fn fails<T: PartialEq + std::fmt::Debug>(read: Result<T>, truth: T) -> bool {
         match read {
             Ok(found) => assert_eq!(found, truth),
-            Err(error) => return matches!(error, Error::Data { .. }) || panic!("{error}"),
+            Err(Error::Data { .. }) => return true,
+            Err(other) => panic!("{other}"),
         }
         false
     }
@@ -144,6 +145,50 @@ fn a_damaged_user_is_never_overwritten_and_the_others_can_be_salvaged() {
     assert!(fs::read(&path).unwrap() == bytes);
     let mut rescued = UserStore::open(K, &npz).unwrap();
     states.iter().for_each(|state| assert_eq!(&rescued.peek(&state.user_id).unwrap(), state));
+}
+
+#[test]
+fn the_users_on_both_sides_of_a_lost_page_are_salvaged() {
+    let (folder, states) = (tempfile::tempdir().unwrap(), states(24, 256));
+    let (path, npz) = (folder.path().join("users"), folder.path().join("out.npz"));
+    filled(&path, &states);
+    let mut bytes = fs::read(&path).unwrap();
+    let place = |state: &UserState| {
+        let start = Vec::from_iter(state.z_long[..4].iter().flat_map(|value| value.to_le_bytes()));
+        bytes.windows(16).position(|it| it == start).unwrap() / 16_384
+    };
+    let page = place(&states[10]);
+    let others =
+        Vec::from_iter(states.iter().filter(|it| place(it) != page).map(|it| it.user_id.clone()));
+    bytes[page * 16_384..][..16_384].fill(0);
+    fs::write(&path, &bytes).unwrap();
+
+    let strict =
+        UserStore::open_existing(&path, &Host::new().strict(true)).unwrap().salvage_npz(&npz);
+    assert!(strict.unwrap_err().to_string().ends_with("7 of its 24 users cannot be read"));
+    let host = Host::new().observer(Arc::new(Silent));
+    UserStore::open_existing(&path, &host).unwrap().salvage_npz(&npz).unwrap();
+    assert_eq!(UserStore::open(256, &npz).unwrap().list().unwrap(), others);
+}
+
+#[test]
+fn a_write_to_a_page_with_a_damaged_header_costs_no_other_user() {
+    let (folder, states) = (tempfile::tempdir().unwrap(), states(24, 256));
+    let (path, npz) = (folder.path().join("users"), folder.path().join("out.npz"));
+    filled(&path, &states);
+    let (whole, host) = (fs::read(&path).unwrap(), Host::new().observer(Arc::new(Silent)));
+    // These bytes say where the last page's free space is, and no checksum covers them.
+    for (at, bit) in [1, 2, 5, 6].into_iter().flat_map(|at| (0..8).map(move |bit| (at, bit))) {
+        let mut bytes = whole.clone();
+        bytes[whole.len() - 16_384 + at] ^= 1 << bit;
+        fs::write(&path, &bytes).unwrap();
+        let mut store = UserStore::open_existing(&path, &host).unwrap();
+        let before = store.salvage_npz(&npz).unwrap();
+        match store.reset("a new user") {
+            Ok(_) => assert_eq!(store.salvage_npz(&npz).unwrap(), before + 1, "{at}, {bit}"),
+            Err(_) => assert!(fs::read(&path).unwrap() == bytes),
+        }
+    }
 }
 
 #[test]

@@ -15,6 +15,8 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use tensormill_core::{Error, Observer, Result};
 
+/// With the usual 4 kB, a page would hold a single user of k = 256.
+pub const PAGE_BYTES: usize = 16_384;
 /// How long to wait for another process's lock.
 const PATIENCE: Duration = Duration::from_secs(60);
 /// SQLite's own handler backs off to 100 ms, and so starves beside a writer that never pauses.
@@ -87,8 +89,8 @@ impl Place {
             let partial = partial.into_temp_path();
 
             let mut connection = self.connect(&partial)?;
-            // With the usual 4 kB, a page would hold a single user of k = 256.
-            connection.execute_batch("PRAGMA page_size = 16384; PRAGMA journal_mode = MEMORY")?;
+            connection.pragma_update(None, "page_size", PAGE_BYTES as i64)?;
+            connection.execute_batch("PRAGMA journal_mode = MEMORY")?;
             let transaction = connection.transaction()?;
             fill(&transaction)?;
             transaction.commit()?;
@@ -180,7 +182,7 @@ impl Database {
         Ok(Self { place, connection, process: std::process::id() })
     }
 
-    /// Runs work in a transaction, which commits only if the work succeeds.
+    /// Runs work in a transaction. An immediate one commits if the work succeeds.
     pub fn transact<T>(
         &mut self,
         behavior: TransactionBehavior,
@@ -193,7 +195,10 @@ impl Database {
         self.place.attempt(|| {
             let transaction = self.connection.transaction_with_behavior(behavior)?;
             let done = work(&transaction, &self.place)?;
-            transaction.commit()?;
+            // A read that has got around damage could not commit, and has no need to.
+            if matches!(behavior, TransactionBehavior::Immediate) {
+                transaction.commit()?;
+            }
             Ok(done)
         })
     }

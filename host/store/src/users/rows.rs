@@ -91,14 +91,16 @@ impl Record {
         record.filter(|record| record.checksum(&bytes) == stored).ok_or(Failure::Damaged(damaged))
     }
 
-    pub(super) fn write(&self, connection: &Connection) -> Outcome<()> {
+    /// Returns its `rowid`.
+    pub(super) fn write(&self, connection: &Connection) -> Outcome<i64> {
         let bytes = encode(&self.state);
-        connection.execute(
+        Ok(connection.query_one(
             "INSERT INTO users VALUES (?1, ?2, ?3, ?4, ?5) \
-             ON CONFLICT DO UPDATE SET revision = ?2, next = ?3, state = ?4, checksum = ?5",
+             ON CONFLICT DO UPDATE SET revision = ?2, next = ?3, state = ?4, checksum = ?5 \
+             RETURNING rowid",
             params![self.state.user_id, self.revision, self.next, bytes, self.checksum(&bytes)],
-        )?;
-        Ok(())
+            |row| row.get(0),
+        )?)
     }
 
     /// A hash that tells whether any bit of a state's numbers has changed.

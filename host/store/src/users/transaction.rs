@@ -1,11 +1,18 @@
 //! Reading and writing users, so that their links, count and sum stay true.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use rusqlite::Connection;
 use tensormill_core::users::{Population, UserState};
 use tensormill_core::{Error, Result};
 
 use super::rows::{Header, Record};
-use crate::sqlite::{Failure, Outcome, Place};
+use crate::sqlite::{Failure, Outcome, PAGE_BYTES, Place};
+
+/// What a record takes in its page beyond its vectors, at the least.
+const OVERHEAD_BYTES: usize = 32;
+/// The least of a record that SQLite keeps in its page when the rest overflows.
+const LOCAL_BYTES: usize = PAGE_BYTES / 9;
 
 /// The users as one transaction sees them. All that it reads is verified, absences too.
 pub struct Users<'a> {
@@ -13,6 +20,8 @@ pub struct Users<'a> {
     place: &'a Place,
     header: Header,
     has_changed: bool,
+    /// The `rowid` of each row that was written or removed.
+    touched: BTreeSet<i64>,
 }
 
 impl<'a> Users<'a> {
@@ -22,10 +31,12 @@ impl<'a> Users<'a> {
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Outcome<T> {
         let header = Header::read(connection)?;
-        let mut users = Self { connection, place, header, has_changed: false };
+        let mut users =
+            Self { connection, place, header, has_changed: false, touched: BTreeSet::new() };
         let done = work(&mut users)?;
         if users.has_changed {
             users.header.write(connection)?;
+            users.check_neighbours()?;
         }
         Ok(done)
     }
@@ -65,7 +76,7 @@ impl<'a> Users<'a> {
                 before => self.relink(before, Some(state.user_id.clone()))?,
             };
             self.tally(state, 1);
-            Record { state: state.clone(), revision: self.revision(), next }.write(self.connection)
+            self.write(&Record { state: state.clone(), revision: self.revision(), next })
         })
     }
 
@@ -78,7 +89,8 @@ impl<'a> Users<'a> {
                 return Err(Failure::Damaged(format!("the user before '{id}' is missing")));
             }
             self.tally(&old.state, -1);
-            self.connection.execute("DELETE FROM users WHERE id = ?", [id])?;
+            let delete = "DELETE FROM users WHERE id = ? RETURNING rowid";
+            self.touched.insert(self.connection.query_one(delete, [id], |row| row.get(0))?);
             Ok(true)
         })
     }
@@ -101,7 +113,7 @@ impl<'a> Users<'a> {
 
     /// The users that a damaged file still holds whole, and an error that counts the others.
     pub fn salvage(&self) -> Result<(Vec<UserState>, Option<Error>)> {
-        let mut states = std::collections::BTreeMap::new();
+        let mut states = BTreeMap::new();
         // A scan ends at a broken page, so the table and its index are each read from both ends.
         for order in ["rowid", "rowid DESC", "id", "id DESC"] {
             let select = format!("{} ORDER BY {order}", Record::SELECT);
@@ -138,7 +150,35 @@ impl<'a> Users<'a> {
             return Ok(std::mem::replace(&mut self.header.first, next));
         };
         let earlier = std::mem::replace(&mut record.next, next);
-        record.write(self.connection).map(|()| earlier)
+        self.write(&record).map(|()| earlier)
+    }
+
+    fn write(&mut self, record: &Record) -> Outcome<()> {
+        self.touched.insert(record.write(self.connection)?);
+        Ok(())
+    }
+
+    /// SQLite trusts a page's header about its free space. If that is damaged, a write lands on
+    /// other users, so all who may share a page with a touched row are verified before the commit.
+    fn check_neighbours(&self) -> Outcome<()> {
+        let in_page = (PAGE_BYTES / (8 * self.k() + OVERHEAD_BYTES).min(LOCAL_BYTES)) as i64 + 1;
+        let (stride, mut covered) = (in_page / 2, i64::MIN);
+        for &rowid in &self.touched {
+            if rowid <= covered {
+                continue;
+            }
+            covered = rowid.saturating_add(stride);
+            for (side, rows) in
+                [("< ? ORDER BY rowid DESC", in_page), (">= ? ORDER BY rowid", in_page + stride)]
+            {
+                let select = format!("{} WHERE rowid {side} LIMIT ?", Record::SELECT);
+                let mut select = self.connection.prepare(&select)?;
+                let mut records =
+                    select.query_and_then([rowid, rows], |row| Record::read(row, self.k()))?;
+                records.try_for_each(|record| record.map(drop))?;
+            }
+        }
+        Ok(())
     }
 
     /// Counts a user in with a `sign` of 1, or out with -1.
