@@ -25,6 +25,7 @@ mod summary;
 mod tensor;
 pub mod text;
 mod units;
+pub mod users;
 
 pub use batch::Batch;
 pub use cpu::Cpu;

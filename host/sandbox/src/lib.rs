@@ -10,7 +10,9 @@ mod instance;
 mod meter;
 mod plugin;
 mod roles;
+mod rule;
 
 pub use meter::Usage;
 pub use plugin::{Plugin, Policy, builtin, load};
+pub use rule::RuleInstance;
 pub use tensormill_core::{Interface, Manifest, WIT_VERSION};

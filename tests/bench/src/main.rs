@@ -7,6 +7,7 @@ mod plugins;
 mod python;
 mod race;
 mod statistics;
+mod users;
 mod viewer;
 
 use anyhow::{Result, ensure};
@@ -37,6 +38,7 @@ enum Group {
     Python,
     Gpu,
     Viewer,
+    Users,
 }
 
 fn main() -> Result<()> {
@@ -61,6 +63,7 @@ fn main() -> Result<()> {
             Group::Python => timed(package::run()?),
             Group::Gpu => gpu::run()?,
             Group::Viewer => viewer::run()?,
+            Group::Users => timed(users::run()?),
         };
         lines.iter().for_each(|line| println!("{}", line.text));
         missed += lines.iter().filter(|line| !line.meets_target).count();

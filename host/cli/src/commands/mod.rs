@@ -8,6 +8,7 @@ mod freeze;
 mod info;
 mod plugin;
 mod stats;
+mod users;
 mod view;
 
 use std::ffi::OsString;
@@ -47,6 +48,9 @@ pub enum Command {
     Plugin(plugin::PluginCommand),
     /// Check a plugin that need not be trusted against its contract and a suite
     Eval(eval::Eval),
+    /// List, show, import, export or delete the users of a store
+    #[command(subcommand)]
+    Users(users::UsersCommand),
     #[command(name = compile::NAME, hide = true)]
     Compile(compile::Compile),
     /// Print a completion script for a shell
@@ -74,6 +78,7 @@ impl Command {
             Self::View(view) => view.run(terminal)?,
             Self::Plugin(plugin) => plugin.run(&options.limits()?, terminal)?,
             Self::Eval(eval) => return eval.run(host, &options.limits()?, relaunch, terminal),
+            Self::Users(users) => users.run(host, terminal)?,
             Self::Compile(compile) => compile.run()?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
