@@ -186,10 +186,13 @@ fn auto_frees_what_it_took_and_says_once_why_it_fell_back() {
     let budget = |bytes| Gpu::new().unwrap().memory_budget(bytes);
     let small = gpu_with(wgpu::Limits { max_buffer_size: 100_000, ..Default::default() });
     for (gpu, reason) in [
-        (budget(50_000), "field 'image': 74.7 kB are needed on the GPU, whose budget is 50.0 kB"),
+        (
+            budget(50_000),
+            "field 'image': at least 74.7 kB are needed on the GPU, whose budget is 50.0 kB",
+        ),
         (
             budget(500_000),
-            "no room for batches: 651 kB are needed on the GPU, whose budget is 500 kB",
+            "no room for batches: at least 651 kB are needed on the GPU, whose budget is 500 kB",
         ),
         (small, "no room for batches: the GPU's largest buffer has 100 kB, and 281 kB are needed"),
     ] {

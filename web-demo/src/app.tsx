@@ -7,9 +7,9 @@ import { useEffect } from "preact/hooks";
 import { fromDrop } from "./choose";
 import type { Dataset } from "./dataset";
 import { bytes, counted } from "./format";
-import { choose, close, fail, opening } from "./opening";
+import { cancel, choose, choosing, current } from "./opening";
 import { EpisodeList } from "./parts/episode-list";
-import { Progress } from "./parts/status";
+import { Progress, Warnings } from "./parts/status";
 import { Transport } from "./parts/transport";
 import { Welcome } from "./parts/welcome";
 import { view } from "./state";
@@ -19,8 +19,7 @@ import { VIEWS } from "./views";
 import { dropPlugin } from "./views/plugins";
 
 export function App(): JSX.Element {
-  const now = opening.value;
-  const dataset = now.stage === "open" ? now.dataset : undefined;
+  const dataset = choosing.value ? undefined : current.value;
   const isDragging = useDrops();
   return (
     <>
@@ -31,13 +30,13 @@ export function App(): JSX.Element {
         {dataset && <Title dataset={dataset} />}
         {dataset && <Tabs />}
         <span class="actions">
-          {dataset && <button onClick={close}>Open another</button>}
+          {dataset && <button onClick={() => cancel()}>Open another</button>}
           <button onClick={() => (isDark.value = !isDark.value)}>
             {isDark.value ? "Light" : "Dark"}
           </button>
         </span>
       </header>
-      {now.stage === "open" ? <Workspace dataset={now.dataset} /> : <Welcome opening={now} />}
+      {dataset ? <Workspace key={dataset} dataset={dataset} /> : <Welcome />}
       {isDragging && (
         <div class="drop-cover">Drop a dataset{dataset && ", or a plugin's .wasm"}</div>
       )}
@@ -55,7 +54,7 @@ function Title({ dataset }: { dataset: Dataset }): JSX.Element {
   ];
   return (
     <div class="title">
-      <h1>{dataset.choice.name}</h1>
+      <h1 title={dataset.choice.name}>{dataset.choice.name}</h1>
       <p>{totals.join(" · ")}</p>
     </div>
   );
@@ -81,11 +80,7 @@ function Workspace({ dataset }: { dataset: Dataset }): JSX.Element {
   return (
     <div class="workspace">
       <main key={id}>
-        {dataset.warnings.value.map((warning) => (
-          <p key={warning} class="warning" role="status">
-            {warning}
-          </p>
-        ))}
+        <Warnings warnings={dataset.warnings.value} />
         <View dataset={dataset} />
       </main>
       {followsCursor && <Transport dataset={dataset} />}
@@ -118,16 +113,17 @@ function useDrops(): boolean {
 
 function receive(transfer: DataTransfer): void {
   const [file] = transfer.files;
-  const now = opening.value;
+  const dataset = current.value;
   if (!file?.name.endsWith(".wasm")) {
     const onFile = (count: number): void => {
-      opening.value = { stage: "opening", message: `Listing ${counted(count, "file")}…` };
+      choosing.value = { progress: `Listing ${counted(count, "file")}…` };
     };
-    fromDrop(transfer, onFile).then(choose, (error: Error) => fail(error.message));
-  } else if (now.stage === "open") {
+    fromDrop(transfer, onFile).then(choose, (error: Error) => cancel(error.message));
+  } else if (dataset) {
+    choosing.value = undefined;
     view.value = "plugins";
-    void dropPlugin(now.dataset, file);
+    void dropPlugin(dataset, file);
   } else {
-    fail("a plugin needs data to work on; open a dataset or the demo, and then drop it");
+    cancel("a plugin needs data to work on; open a dataset or the demo, and then drop it");
   }
 }

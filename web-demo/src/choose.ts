@@ -3,13 +3,16 @@
 import type { Choice } from "./dataset";
 
 export const DEMO = "demo";
+/** With a name added, it stands for files in the page's address. They must be dropped again. */
+export const DROPPED = "dropped:";
 
 /** The choice that the page's address makes, or else the one that `tensormill view` has made. */
 export function fromAddress(source: string): Choice | undefined {
   if (source === DEMO) return { name: "Synthetic demo", path: "", origin: { kind: "demo" } };
+  if (source.startsWith(DROPPED)) return undefined;
   if (source !== "") {
     const url = URL.parse(source, location.href);
-    const name = url?.pathname.split("/").findLast(Boolean) ?? source;
+    const name = decoded(url?.pathname.split("/").findLast(Boolean) ?? source);
     return { name, path: name, origin: { kind: "url", url: url?.href ?? source } };
   }
   const tag = document.querySelector<HTMLMetaElement>("meta[name=dataset]");
@@ -18,6 +21,14 @@ export function fromAddress(source: string): Choice | undefined {
   if (name === null) return undefined;
   const url = new URL(`dataset/${encodeURIComponent(name)}`, location.href).href;
   return { name, path: served.get("path") ?? name, origin: { kind: "url", url } };
+}
+
+function decoded(text: string): string {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
 }
 
 export function fromPicker(files: File[]): Choice {

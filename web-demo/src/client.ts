@@ -8,7 +8,6 @@ import type { Argument, Jobs, Notice, Outcome, Request } from "./worker/protocol
 const PLUGIN_SECONDS = 10;
 /** A job that nobody waits for may run this long, since a new worker must read everything anew. */
 const GRACE_MS = 1000;
-const SLOW_DELAY_MS = 100;
 
 interface Job extends Request {
   resolve(outcome: unknown): void;
@@ -40,9 +39,7 @@ export class Client {
       const job: Job = { name, argument, resolve, reject };
       abort?.addEventListener("abort", () => this.drop(job));
       this.queue.push(job);
-      // Later, so that the quick jobs of the same change to the page get ahead of the slow ones.
-      if (isSlow(job)) setTimeout(() => this.advance(), SLOW_DELAY_MS);
-      else this.advance();
+      this.advance();
     });
   }
 
@@ -78,7 +75,7 @@ export class Client {
       const reject = (error: Error): void => this.stop(error.message);
       this.queue.unshift({ name: "open", argument: this.dataset, resolve() {}, reject });
     }
-    this.queue.sort((a, b) => Number(isSlow(a)) - Number(isSlow(b)));
+
     const { name, argument } = (this.running = this.queue.shift() as Job);
     this.worker.postMessage({ name, argument } satisfies Request);
   }
@@ -91,8 +88,11 @@ export class Client {
     } else if (notice.kind === "calling") {
       clearTimeout(this.watchdog);
       if (notice.plugin === undefined) return;
-      const reason = `plugin '${notice.plugin}' was stopped: one call took over ${PLUGIN_SECONDS} s`;
-      this.watchdog = setTimeout(() => this.stop(reason), PLUGIN_SECONDS * 1000);
+      const message = `plugin '${notice.plugin}' was stopped: one call took over ${PLUGIN_SECONDS} s`;
+      this.watchdog = setTimeout(
+        () => this.hear({ kind: "failed", message, isFatal: true }),
+        PLUGIN_SECONDS * 1000,
+      );
     } else {
       const job = this.running;
       this.running = this.progress.value = undefined;
@@ -102,8 +102,7 @@ export class Client {
         if (notice.isFatal) this.endWorker();
         job?.reject(new Error(notice.message));
       }
-      // A job that follows from this one's result is queued by then.
-      setTimeout(() => this.advance());
+      this.advance();
     }
   }
 }

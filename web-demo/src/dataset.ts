@@ -7,8 +7,6 @@ import { parseEpisodes } from "./episode-ranges";
 import { episode, frame, inUse } from "./state";
 import type { Info, Origin } from "./worker/protocol";
 
-const MOST_WARNINGS = 20;
-
 export interface Choice {
   name: string;
   /** What to call it in a command. */
@@ -25,9 +23,14 @@ export interface Place {
 
 export class Dataset {
   readonly warnings = signal<string[]>([]);
-  /** For plots and pictures, which must not wait for the other worker or die with it. */
+  // Each kind of job has a worker, so that it neither waits for another kind nor dies with it.
+  /** For plots and pictures. */
   readonly reader: Client;
-  /** For all that runs a component. */
+  /** For the sample at the cursor. */
+  readonly previewer: Client;
+  /** For the same, through a dropped plugin. */
+  readonly tester: Client;
+  /** For passes over all frames. */
   readonly computer: Client;
   info: Info = { frames: 0, ends: new Float64Array(), fields: [] };
 
@@ -51,11 +54,11 @@ export class Dataset {
   constructor(readonly choice: Choice) {
     const warn = (message: string): void => {
       const known = this.warnings.peek();
-      if (!known.includes(message) && known.length < MOST_WARNINGS) {
-        this.warnings.value = [...known, message];
-      }
+      if (!known.includes(message)) this.warnings.value = [...known, message];
     };
     this.reader = new Client(choice, warn);
+    this.previewer = new Client(choice, warn);
+    this.tester = new Client(choice, warn);
     this.computer = new Client(choice, warn);
   }
 
@@ -64,7 +67,11 @@ export class Dataset {
   }
 
   close(): void {
-    for (const client of [this.reader, this.computer]) client.stop("the dataset was closed");
+    for (const client of this.clients) client.stop("the dataset was closed");
+  }
+
+  get clients(): Client[] {
+    return [this.previewer, this.tester, this.computer, this.reader];
   }
 
   get episodes(): number {

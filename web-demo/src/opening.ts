@@ -1,70 +1,69 @@
-// Which dataset is open, or on its way.
+// Which dataset is open, or on its way. One stays open, with all its choices, until another is.
 
 import { batch, effect, signal, untracked } from "@preact/signals";
 
-import { fromAddress } from "./choose";
+import { DROPPED, fromAddress } from "./choose";
 import { type Choice, Dataset } from "./dataset";
-import { reset, source } from "./state";
+import { source, startAfresh } from "./state";
 
 /** After the first plots, which matter more. */
 const LOOK_OVER_DELAY_MS = 1000;
 
-export type Opening =
-  | { stage: "none"; error?: string }
-  | { stage: "opening"; message: string }
-  | { stage: "open"; dataset: Dataset };
+export const current = signal<Dataset>();
+/** Set while the ways to open a dataset are in front, with how the last try is going. */
+export const choosing = signal<{ progress?: string; error?: string } | undefined>({});
 
-export const opening = signal<Opening>({ stage: "none" });
-let latest: Dataset | undefined;
-let hasOpened = false;
+let pending: Dataset | undefined;
 /** The source that has been acted on. */
 let followed: string | undefined;
 
-async function open(choice: Choice): Promise<void> {
-  close();
-  hasOpened = true;
-  const dataset = (latest = new Dataset(choice));
-  opening.value = { stage: "opening", message: `Opening ${choice.name}…` };
+export function cancel(error?: string): void {
+  pending?.close();
+  pending = undefined;
+  choosing.value = { error };
+}
+
+/** Opens an address, or files that the user has chosen. */
+export function choose(chosen: string | Choice): void {
+  const choice = typeof chosen === "string" ? fromAddress(chosen) : chosen;
+  if (choice) void open(choice, typeof chosen === "string" ? chosen : DROPPED + chosen.name);
+}
+
+async function open(choice: Choice, address: string): Promise<void> {
+  cancel();
+  const dataset = (pending = new Dataset(choice));
+  choosing.value = { progress: `Opening ${choice.name}…` };
   try {
     await dataset.open();
-    opening.value = { stage: "open", dataset };
-    document.title = `${choice.name} · Tensormill`;
-    // A field that fails here says so in the view that reads it.
-    const lookOver = (): unknown =>
-      latest === dataset && dataset.computer.run("lookOver", {}).catch(() => {});
-    setTimeout(lookOver, LOOK_OVER_DELAY_MS);
   } catch (error) {
-    if (latest === dataset) fail((error as Error).message);
+    if (pending === dataset) cancel((error as Error).message);
+    return;
   }
-}
-
-export function fail(error: string): void {
-  close();
-  opening.value = { stage: "none", error };
-}
-
-export function close(): void {
-  latest?.close();
-  latest = undefined;
-  opening.value = { stage: "none" };
-  document.title = "Tensormill";
-}
-
-/** Opens an address or files that the user has just chosen, with none of the earlier choices. */
-export function choose(chosen: string | Choice): void {
-  followed = typeof chosen === "string" ? chosen : "";
   batch(() => {
-    // A link's state is for the dataset that comes first, even if that has to be dropped.
-    if (hasOpened) reset();
-    source.value = followed ?? "";
+    // The choices in an address that names no dataset are for whichever comes first.
+    if (address !== source.value && (current.value || source.value !== "")) startAfresh();
+    source.value = followed = address;
+    replace(dataset);
+    pending = choosing.value = undefined;
   });
-  const choice = typeof chosen === "string" ? fromAddress(chosen) : chosen;
-  if (choice) void open(choice);
+  // A field that fails here says so in the view that reads it.
+  const lookOver = (): unknown =>
+    current.value === dataset && dataset.reader.run("lookOver", {}).catch(() => {});
+  setTimeout(lookOver, LOOK_OVER_DELAY_MS);
+}
+
+function replace(dataset?: Dataset): void {
+  current.value?.close();
+  current.value = dataset;
+  document.title = dataset ? `${dataset.choice.name} · Tensormill` : "Tensormill";
 }
 
 effect(() => {
   if (source.value === followed) return;
-  followed = source.value;
-  const choice = fromAddress(followed);
-  untracked(() => (choice ? void open(choice) : close()));
+  const address = (followed = source.value);
+  untracked(() => {
+    cancel();
+    replace();
+    choose(address);
+  });
 });

@@ -33,6 +33,7 @@ function read(text: string | null, initial: string | number): string | number {
 }
 
 function save(): void {
+  clearTimeout(saving);
   saving = undefined;
   const changed = [...kept].filter(([, { value, initial }]) => value.peek() !== initial);
   const pairs = new URLSearchParams(changed.map(([key, { value }]) => [key, String(value.peek())]));
@@ -46,14 +47,16 @@ function restore(pairs: URLSearchParams): void {
   );
 }
 
-/** Forgets all that was chosen for another dataset. */
-export function reset(): void {
+/** Leaves all that was chosen for another dataset behind the browser's Back button. */
+export function startAfresh(): void {
+  save();
+  history.pushState(null, "");
   restore(new URLSearchParams());
 }
 
 addEventListener("hashchange", () => restore(address()));
 
-/** The dataset's address, or "demo". Dropped files have none. */
+/** The dataset's address, or "demo", or what was dropped. */
 export const source = keep("data", "");
 export const view = keep("view", "episodes");
 export const episode = keep("episode", 0);

@@ -53,6 +53,7 @@ for (const [name, source] of Object.entries(FORMATS)) {
       await expect(card(page, "action").getByRole("img")).toBeVisible();
       await button(page, "Batch").click();
       await expect(digest(page)).toHaveText(expected);
+      await button(page, "Episodes").click();
       await button(page, "Open another").click();
     }
   });

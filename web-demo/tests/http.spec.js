@@ -93,7 +93,7 @@ test("only 404 means that a chunk is absent", async ({ page, site, serve, opened
     const broken = (request, response) =>
       (request.url === CHUNK ? handler : files)(request, response);
     await open({ page, site, serve, opened }, "d.zarr", broken);
-    await expect(page.getByRole("alert")).toContainText(`chunk data/state/1.0: ${cause}`);
+    await expect(page.getByRole("alert").first()).toContainText(`chunk data/state/1.0: ${cause}`);
   }
 
   fs.rmSync(folder + CHUNK);

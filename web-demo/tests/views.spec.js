@@ -70,11 +70,47 @@ test("the keyboard alone chooses an episode, leaves it out and plays it", async 
   await page.getByRole("group", { name: /^Episode list/ }).focus();
   await page.keyboard.press("ArrowDown");
   await expect(position(page)).toHaveText("Episode 1 · frame 0 / 4");
-  await page.keyboard.press("Space");
+  await page.keyboard.press("x");
   await expect(page.getByLabel("Episodes in use")).toHaveValue("0,2");
   await page.getByRole("slider").press("Space");
   await expect(position(page)).toHaveText("Episode 1 · frame 4 / 4");
   await expect(button(page, "Play")).toBeVisible();
+});
+
+test("Space plays after a click on an episode or a tab, and leaves nothing out", async ({
+  page,
+}) => {
+  for (const label of ["Show episode 1", "Batch"]) {
+    await page.getByRole("slider").fill("0");
+    await button(page, label).click();
+    await page.keyboard.press("Space");
+    await expect(position(page)).toHaveText("Episode 1 · frame 4 / 4");
+    await expect(button(page, "Play")).toBeVisible();
+  }
+  await expect(page.getByLabel("Episodes in use")).toHaveValue("");
+});
+
+test("marks outlive a stray drop, another dataset and a reload", async ({ page, folder }) => {
+  const marks = page.getByLabel("Episodes in use");
+  await page.getByLabel("Use episode 1").uncheck();
+  fs.writeFileSync(`${folder}/stray.py`, "pass");
+  await drop(page, `${folder}/stray.py`);
+  await expect(page.getByRole("alert")).toContainText("the format is not recognized");
+  await button(page, "Back to d.npz").click();
+  await expect(marks).toHaveValue("0,2");
+
+  fs.copyFileSync(`${folder}/d.npz`, `${folder}/other.npz`);
+  await drop(page, `${folder}/other.npz`);
+  await expect(marks).toHaveValue("");
+  await page.getByLabel("Use episode 0").uncheck();
+  await expect(page).toHaveURL(/episodes=1:3/);
+  await page.reload();
+  await expect(page.getByText("Drop other.npz again")).toBeVisible();
+  await drop(page, `${folder}/other.npz`);
+  await expect(marks).toHaveValue("1:3");
+  await page.goBack();
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText("d.npz");
+  await expect(marks).toHaveValue("0,2");
 });
 
 test("the batch shows its window and padding, raw beside normalized", async ({ page }) => {

@@ -66,7 +66,7 @@ pub fn lint() -> Result<()> {
     announce("Linting the viewer");
     let mut clippy = GuestRust::pinned()?.cargo("clippy")?;
     components::in_this_workspace(with_clang(&mut clippy)?);
-    clippy.args(["--package", "tensormill-web", "--", "-D", "warnings"]).run()?;
+    clippy.args(["--package", "tensormill-web", "--no-deps", "--", "-D", "warnings"]).run()?;
     npm("run --silent lint").run()
 }
 

@@ -4,7 +4,7 @@ import type { JSX } from "preact";
 import { useMemo } from "preact/hooks";
 
 import { cells, channelNames, imageLayout } from "../fields";
-import { rounded, typeOf } from "../format";
+import { grouped, rounded, typeOf } from "../format";
 import type { Info, Sample, SampleField } from "../worker/protocol";
 import { Picture } from "./picture";
 import { Key, Plot } from "./plot";
@@ -36,6 +36,8 @@ export function Comparison(props: {
       <div class="sides">
         {sides.map(([title, sample]) => {
           const field = fieldOf(sample, name);
+          const spoilt =
+            field?.values.reduce((sum, it) => sum + Number(!Number.isFinite(it)), 0) ?? 0;
           const shape = field && [
             "B",
             ...(field.steps === undefined ? [] : [field.steps]),
@@ -45,6 +47,7 @@ export function Comparison(props: {
             <div key={title} role="group" aria-label={title}>
               <h3>
                 {title} <code>{field && shape ? typeOf({ ...field, shape }) : "absent"}</code>
+                {spoilt > 0 && <mark>{grouped(spoilt)} NaN or infinite</mark>}
               </h3>
               {field && <Values info={info} field={field} padding={paddingOf(sample, field)} />}
             </div>
@@ -53,6 +56,12 @@ export function Comparison(props: {
       </div>
     </section>
   );
+}
+
+/** At most `most` items with their indexes, evenly spaced from the first to the last. */
+function spread<T>(items: T[], most: number): [number, T][] {
+  const stride = Math.max((items.length - 1) / (most - 1), 1);
+  return [...items.entries()].filter(([at]) => at === Math.round(Math.round(at / stride) * stride));
 }
 
 interface ValuesProps {
@@ -72,7 +81,7 @@ function Values({ info, field, padding }: ValuesProps): JSX.Element {
   if (layout) {
     return (
       <div class="pictures">
-        {offsets.slice(0, MOST_PICTURES).map((offset, step) => (
+        {spread(offsets, MOST_PICTURES).map(([step, offset]) => (
           <figure key={step} class={padding[step] ? "padded" : ""}>
             <Picture
               label={`${field.name} at offset ${offset}`}
@@ -139,7 +148,7 @@ function Values({ info, field, padding }: ValuesProps): JSX.Element {
             </tr>
           </thead>
           <tbody>
-            {offsets.slice(0, MOST_ROWS).map((offset, step) => (
+            {spread(offsets, MOST_ROWS).map(([step, offset]) => (
               <tr key={offset} class={padding[step] ? "padded" : ""}>
                 <th>{offset}</th>
                 {lines.map((line, at) => (

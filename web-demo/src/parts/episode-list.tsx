@@ -45,10 +45,9 @@ export function EpisodeList({ dataset }: { dataset: Dataset }): JSX.Element {
   const onKeyDown = (event: KeyboardEvent): void => {
     const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
     if (step !== undefined) dataset.show(order[order.indexOf(shown) + step] ?? shown);
-    else if (event.key === " ") toggle(shown);
+    else if (event.key.toLowerCase() === "x" && !event.ctrlKey && !event.metaKey) toggle(shown);
     else return;
     event.preventDefault();
-    event.stopPropagation();
   };
   const used = marks.reduce((sum, mark) => sum + mark, 0);
 
@@ -64,7 +63,10 @@ export function EpisodeList({ dataset }: { dataset: Dataset }): JSX.Element {
         ref={list}
         tabIndex={0}
         role="group"
-        aria-label="Episode list. Up and down choose one, and Space leaves it out"
+        aria-label="Episode list"
+        title="↑ and ↓ choose an episode, and X leaves it out"
+        // A row would lose the focus once it is out of sight.
+        onClick={(event) => event.currentTarget.focus({ preventScroll: true })}
         onKeyDown={onKeyDown}
         onScroll={(event) => (scrolled.value = event.currentTarget.scrollTop)}
       >

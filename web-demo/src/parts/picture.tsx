@@ -36,7 +36,8 @@ function levels(values: Float64Array, dtype: string): [number, number] {
   for (const value of values) {
     if (Number.isFinite(value)) [least, most] = [Math.min(least, value), Math.max(most, value)];
   }
-  const white = [1, 255].find((white) => least >= 0 && most <= white);
+  // Values that only just pass 1 are more likely metres than a picture that is nearly black.
+  const white = least < 0 ? undefined : most <= 1 ? 1 : most > 32 && most <= 255 ? 255 : undefined;
   return white === undefined ? [least, most] : [0, white];
 }
 

@@ -4,7 +4,7 @@ import type { CSSProperties, ComponentChildren, JSX } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import uPlot from "uplot";
 
-import { rounded } from "../format";
+import { tickLabels } from "../format";
 import { colors, isDark } from "../theme";
 import { useTurn } from "../use-turn";
 
@@ -38,6 +38,9 @@ const WHOLE_STEPS = Array.from({ length: 12 }, (_, power) =>
   [1, 2, 5].map((it) => it * 10 ** power),
 ).flat();
 const SMALLEST_DRAG_PIXELS = 5;
+
+const widthOf = (labels: string[]): number =>
+  14 + 7 * Math.max(0, ...labels.map((it) => it.length));
 
 export function Plot(props: Props): JSX.Element {
   return useTurn() ? <Drawn {...props} /> : <div style={{ height: `${props.height}px` }} />;
@@ -106,12 +109,7 @@ function options(
     font: "11px system-ui, sans-serif",
     grid: { stroke: grid, width: 1 },
     ticks: { show: false },
-    values: (_, ticks) =>
-      ticks.map((tick) =>
-        rounded(tick)
-          .replace(/(\.\d*?)0+(?=e|$)/, "$1")
-          .replace(/\.(?=e|$)/, ""),
-      ),
+    values: (_, ticks, __, ___, step) => tickLabels(ticks, step),
   };
   const line = (_: unknown, at: number): uPlot.Series =>
     kind === "bars"
@@ -137,8 +135,19 @@ function options(
       y: kind === "bars" ? { range: (_, __, most) => [0, (most || 1) * 1.15] } : {},
     },
     axes: [
-      { ...axis, size: 26, incrs: kind === "bars" ? undefined : WHOLE_STEPS },
-      { ...axis, size: 52, space: 28, incrs: kind === "bars" ? WHOLE_STEPS : undefined },
+      {
+        ...axis,
+        size: 26,
+        space: (_, __, least, most) =>
+          Math.max(50, widthOf(tickLabels([least, most], (most - least) / 8 || 1))),
+        incrs: kind === "bars" ? undefined : WHOLE_STEPS,
+      },
+      {
+        ...axis,
+        size: (_, labels: string[] | null) => Math.max(52, widthOf(labels ?? [])),
+        space: 28,
+        incrs: kind === "bars" ? WHOLE_STEPS : undefined,
+      },
     ],
     cursor: {
       show: onZoom !== undefined,

@@ -9,7 +9,7 @@ import type { Dropped, Recipe, Sample } from "../worker/protocol";
 import { Failure } from "./status";
 
 /** Nothing, if the episode has no sample. */
-export type Pair = { first: Sample; second: Sample; length: number } | undefined;
+export type Pair = { first: Sample; second: Sample; frame: number; length: number } | undefined;
 
 export function usePair(
   dataset: Dataset,
@@ -23,15 +23,16 @@ export function usePair(
     async (abort) => {
       if (!isUsable) return undefined;
       const [one, other] = previews as [Recipe, Recipe];
-      const first = await dataset.computer.run("sample", { recipe: one, episode, frame }, abort);
+      const client = plugin ? dataset.tester : dataset.previewer;
+      const first = await client.run("sample", { recipe: one, episode, frame }, abort);
       // Once begun, a pair is finished, or else playing would never show one.
-      const second = await dataset.computer.run("sample", {
+      const second = await client.run("sample", {
         recipe: other,
         plugin,
         episode,
         frame,
       });
-      return first && second && { first, second, length };
+      return first && second && { first, second, frame, length };
     },
     [previews, episode, frame, isUsable],
   );
@@ -44,12 +45,13 @@ export function PairNotes(props: {
   pair: JobState<Pair>;
 }): JSX.Element | null {
   const { dataset, recipe, pair } = props;
-  const { episode } = dataset.place.value;
+  const { episode, length } = dataset.place.value;
   const note = (text: string): JSX.Element => <p class="note">{text}</p>;
-  if (pair.error !== undefined) return <Failure message={pair.error} />;
+  if (pair.error !== undefined) return <Failure message={pair.error} retry={pair.retry} />;
   if (Object.keys(recipe.fields).length === 0) return note("Give at least one field a window.");
   if (!dataset.marks.value[episode])
     return note(`Episode ${episode} is left out, so it gives no sample.`);
+  if (length === 0) return note(`Episode ${episode} has no frames.`);
   if (!pair.value) {
     const remedy = "Shorten the window, or use edge padding.";
     return note(

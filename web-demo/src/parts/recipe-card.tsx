@@ -20,15 +20,14 @@ interface Props {
 }
 
 export function RecipeCard({ dataset, recipe, plugin, needsDevice = false }: Props): JSX.Element {
-  const [key, asked] = [JSON.stringify(recipe), useSignal({ key: "", times: 0 })];
-  const isWanted = isQuick(dataset, recipe) || asked.value.key === key;
-  const { value, error, isPending } = useJob(
+  const [key, asked] = [JSON.stringify(recipe), useSignal("")];
+  const isWanted = isQuick(dataset, recipe) || asked.value === key;
+  const { value, error, isPending, retry } = useJob(
     async (abort) =>
       isWanted ? dataset.computer.run("epoch", { recipe, plugin }, abort) : undefined,
-    [recipe, isWanted, asked.value.times],
+    [recipe, isWanted],
   );
   const epoch = isPending ? undefined : value;
-  const ask = (): unknown => (asked.value = { key, times: asked.value.times + 1 });
 
   const download = async (): Promise<void> => {
     const text = await dataset.reader.run("recipeFile", { recipe });
@@ -52,17 +51,22 @@ export function RecipeCard({ dataset, recipe, plugin, needsDevice = false }: Pro
           Download recipe
         </button>
       </h2>
-      <Failure message={error} />
+      <Failure message={error} retry={retry} />
       <p class="digest">
         <span class="muted">Digest</span>
         {epoch && <output aria-label="Digest">{epoch.digest}</output>}
         {isWanted && isPending && <span class="muted">computing…</span>}
-        {(!isWanted || error !== undefined) && (
-          <button onClick={ask}>
+        {!isWanted && (
+          <button onClick={() => (asked.value = key)}>
             Compute over {bytes(dataset.bytesInUse(Object.keys(recipe.fields)))}
           </button>
         )}
       </p>
+      {plugin && (
+        <p class="muted">
+          Keep <code>{plugin.name}.wasm</code> in the recipe's folder.
+        </p>
+      )}
       <div class="sides">
         <Snippet title="Command" text={asCommand(dataset, recipe, needsDevice)} />
         <Snippet title="Python" text={asPython(dataset, recipe, needsDevice)} />

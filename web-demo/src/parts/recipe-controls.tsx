@@ -51,7 +51,7 @@ export function RecipeControls({ dataset }: { dataset: Dataset }): JSX.Element {
 
 export function FieldRoles({ dataset }: { dataset: Dataset }): JSX.Element {
   return (
-    <div class="row roles" role="group" aria-label="Each field's window">
+    <div class="row many roles" role="group" aria-label="Each field's window">
       {[...roles(dataset)].map(([name, role]) => (
         <div key={name} data-off={role === "off"}>
           <Choice

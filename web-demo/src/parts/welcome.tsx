@@ -2,23 +2,20 @@
 
 import type { JSX } from "preact";
 
-import { DEMO, fromPicker } from "../choose";
-import { type Opening, choose, close } from "../opening";
+import { DEMO, DROPPED, fromPicker } from "../choose";
+import { cancel, choose, choosing, current } from "../opening";
 import { source } from "../state";
 import { FilePicker } from "./controls";
 import { Failure } from "./status";
 
-export function Welcome({
-  opening,
-}: {
-  opening: Exclude<Opening, { stage: "open" }>;
-}): JSX.Element {
-  if (opening.stage === "opening") {
+export function Welcome(): JSX.Element {
+  const [{ progress, error } = {}, open] = [choosing.value, current.value];
+  if (progress !== undefined) {
     return (
       <main class="welcome">
-        <p role="status">{opening.message}</p>
+        <p role="status">{progress}</p>
         <progress aria-label="Opening" />
-        <button onClick={close}>Cancel</button>
+        <button onClick={() => cancel()}>Cancel</button>
       </main>
     );
   }
@@ -34,7 +31,12 @@ export function Welcome({
         Episodes, windows, padding, normalization and plugins, computed by the components that
         training runs. Your data stays in this tab.
       </p>
-      <Failure message={opening.error} />
+      <Failure message={error} />
+      {!open && source.value.startsWith(DROPPED) && (
+        <p class="note">
+          Drop <strong>{source.value.slice(DROPPED.length)}</strong> again to go on where you were.
+        </p>
+      )}
       <section class="drop-zone">
         <strong>Drop a dataset here</strong>
         <p class="muted">Zarr as a folder or a zip, npz, npy, or a folder of npy files</p>
@@ -54,10 +56,13 @@ export function Welcome({
           required
           aria-label="Dataset address"
           placeholder="https://…/dataset.zarr"
-          defaultValue={source.value === DEMO ? "" : source.value}
+          defaultValue={source.value.startsWith("http") ? source.value : ""}
         />
         <button>Open address</button>
       </form>
+      {open && (
+        <button onClick={() => (choosing.value = undefined)}>Back to {open.choice.name}</button>
+      )}
     </main>
   );
 }

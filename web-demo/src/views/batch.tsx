@@ -5,11 +5,11 @@ import type { CSSProperties, JSX } from "preact";
 import type { Dataset } from "../dataset";
 import { counted, grouped } from "../format";
 import { Comparison, fieldOf, paddingOf } from "../parts/comparison";
-import { PairNotes, usePair } from "../parts/preview";
+import { type Pair, PairNotes, usePair } from "../parts/preview";
 import { RecipeCard } from "../parts/recipe-card";
 import { RecipeControls } from "../parts/recipe-controls";
+import { ChannelsFirst } from "../parts/status";
 import { type Role, recipeOf, roles } from "../recipe";
-import type { Sample } from "../worker/protocol";
 
 /** Of a longer episode, the timeline shows this many frames on each side of the windows. */
 const CONTEXT_FRAMES = 150;
@@ -24,10 +24,14 @@ export function BatchView({ dataset }: { dataset: Dataset }): JSX.Element {
   return (
     <div class="stack" aria-busy={pair.isPending}>
       <RecipeControls dataset={dataset} />
+      {recipe.normalize !== "none" &&
+        dataset.info.fields
+          .filter(({ name }) => names.includes(name))
+          .map((field) => <ChannelsFirst key={field.name} field={field} />)}
       <PairNotes dataset={dataset} recipe={recipe} pair={pair} />
       {value && (
-        <>
-          <Timeline dataset={dataset} sample={value.first} length={value.length} names={names} />
+        <div class="stack" data-stale={pair.isPending}>
+          <Timeline dataset={dataset} pair={value} names={names} />
           {names.map((name) => (
             <Comparison
               key={name}
@@ -39,22 +43,20 @@ export function BatchView({ dataset }: { dataset: Dataset }): JSX.Element {
               ]}
             />
           ))}
-        </>
+        </div>
       )}
-      {names.length > 0 && pair.error === undefined && (
-        <RecipeCard dataset={dataset} recipe={recipe} />
-      )}
+      {names.length > 0 && <RecipeCard dataset={dataset} recipe={recipe} />}
     </div>
   );
 }
 
 function Timeline(props: {
   dataset: Dataset;
-  sample: Sample;
-  length: number;
+  pair: NonNullable<Pair>;
   names: string[];
 }): JSX.Element {
-  const { dataset, sample, length, names } = props;
+  const { dataset, names } = props;
+  const { first: sample, frame, length } = props.pair;
   const fields = names.flatMap((name) => fieldOf(sample, name) ?? []);
   const before = Math.max(0, ...fields.map((field) => field.anchor ?? 0));
   const after = Math.max(0, ...fields.map((field) => (field.steps ?? 1) - (field.anchor ?? 0) - 1));
@@ -76,7 +78,7 @@ function Timeline(props: {
         Window
         <small>
           anchored at frame {grouped(sample.anchor)}
-          {sample.anchor !== dataset.frame.value &&
+          {sample.anchor !== frame &&
             ", the nearest to the cursor at which it fits without padding"}
         </small>
       </h2>

@@ -20,45 +20,67 @@ import type { Dropped, Recipe, Step } from "../worker/protocol";
 const MOST_FILE_BYTES = 32e6;
 const BUILTINS = ["delta-actions", "noise", "random-shift"];
 
-const builtin = keep("plugin", "");
+/** A built-in's name, or a dropped file's. */
+const chosen = keep("plugin", "");
 const config = keep("config", "{}");
 const order = keep("runs", "before");
 const dropped = signal<Dropped>();
 const refusal = signal<string>();
 
 export async function dropPlugin(dataset: Dataset, file: File): Promise<void> {
-  const [name, earlier] = [file.name.replace(/\.wasm$/, ""), dropped.value?.name];
-  [dropped.value, refusal.value, builtin.value] = [undefined, undefined, ""];
+  const name = file.name.replace(/\.wasm$/, "");
+  [dropped.value, refusal.value] = [undefined, undefined];
   try {
     if (file.size > MOST_FILE_BYTES) throw new Error(`it has more than ${bytes(MOST_FILE_BYTES)}`);
     const contents = new Uint8Array(await file.arrayBuffer());
     const facts = await dataset.reader.run("inspect", { bytes: contents });
-    // A plugin that has been rebuilt keeps its configuration.
-    if (name !== earlier) config.value = "{}";
-    dropped.value = { name, bytes: contents, ...facts };
+    // A plugin that comes again, rebuilt or after a reload, keeps its configuration.
+    if (chosen.value !== `${name}.wasm`) config.value = "{}";
+    [chosen.value, dropped.value] = [`${name}.wasm`, { name, bytes: contents, ...facts }];
   } catch (error) {
     refusal.value = `plugin '${name}' cannot be loaded: ${(error as Error).message}`;
   }
 }
 
-/** Sets a built-in up for this dataset's fields, so that its effect shows at once. */
-function tryBuiltin(dataset: Dataset, name: string): void {
+/** A built-in's configuration for this dataset's fields, or what it lacks. */
+function exampleFor(dataset: Dataset, name: string): object | string {
   const inRole = (wanted: Role): string | undefined =>
     [...roles(dataset)].find(([, role]) => role === wanted)?.[0];
-  const [state, action] = [inRole("past"), inRole("future")];
-  const image = dataset.info.fields.find(imageLayout);
-  let example: object = { state, action };
-  if (name === "noise") {
-    example = { fields: [action ?? state], std: 0.1 };
-  } else if (name === "random-shift") {
-    example = image
-      ? { fields: [image.name], channels_first: imageLayout(image)?.isChannelsFirst }
-      : {};
-    if (image && roles(dataset).get(image.name) === "off") setRole(dataset, image.name, "past");
-  }
-  [builtin.value, config.value, refusal.value] = [name, JSON.stringify(example), undefined];
-  // Only normalized values have a scale that one deviation suits.
-  order.value = name === "noise" ? "after" : "before";
+  const [state, action, image] = [
+    inRole("past"),
+    inRole("future"),
+    dataset.info.fields.find(imageLayout),
+  ];
+  if (name === "noise") return { fields: [action ?? state], std: 0.1 };
+  if (name === "delta-actions")
+    return state && action ? { state, action } : "It needs a state and an action";
+  return image
+    ? { fields: [image.name], channels_first: imageLayout(image)?.isChannelsFirst }
+    : "It needs an image field";
+}
+
+function Builtin({ dataset, name }: { dataset: Dataset; name: string }): JSX.Element {
+  const example = exampleFor(dataset, name);
+  const lack = typeof example === "string" ? example : undefined;
+  const pick = (): void => {
+    for (const field of (example as { fields?: string[] }).fields ?? []) {
+      if (roles(dataset).get(field) === "off") setRole(dataset, field, "past");
+    }
+    [chosen.value, config.value, refusal.value] = [name, JSON.stringify(example), undefined];
+    // Only normalized values have a scale that one deviation suits.
+    order.value = name === "noise" ? "after" : "before";
+  };
+  return (
+    <button
+      class="chip"
+      aria-pressed={name === chosen.value}
+      disabled={lack !== undefined}
+      title={lack}
+      onClick={pick}
+    >
+      {name}
+    </button>
+  );
 }
 
 function parseConfig(text: string): object | undefined {
@@ -71,11 +93,11 @@ function parseConfig(text: string): object | undefined {
 }
 
 export function PluginsView({ dataset }: { dataset: Dataset }): JSX.Element {
-  const isBuiltin = BUILTINS.includes(builtin.value);
-  const plugin = isBuiltin ? undefined : dropped.value;
-  const step = plugin
-    ? { use: `${plugin.name}.wasm`, sha256: plugin.sha256 }
-    : isBuiltin && { use: builtin.value };
+  const plugin = chosen.value === `${dropped.value?.name}.wasm` ? dropped.value : undefined;
+  const step = (plugin || BUILTINS.includes(chosen.value)) && {
+    use: chosen.value,
+    sha256: plugin?.sha256,
+  };
   const parsed = parseConfig(config.value);
   return (
     <div class="stack">
@@ -88,15 +110,9 @@ export function PluginsView({ dataset }: { dataset: Dataset }): JSX.Element {
           />
           <span class="muted">or drop one anywhere, or try</span>
           {BUILTINS.map((name) => (
-            <button
-              key={name}
-              class="chip"
-              aria-pressed={name === builtin.value}
-              onClick={() => tryBuiltin(dataset, name)}
-            >
-              {name}
-            </button>
+            <Builtin key={name} dataset={dataset} name={name} />
           ))}
+          {step && <button onClick={() => (chosen.value = "")}>Remove</button>}
         </div>
         {plugin && (
           <p class="digest">
@@ -144,6 +160,11 @@ export function PluginsView({ dataset }: { dataset: Dataset }): JSX.Element {
           plugin={plugin}
         />
       )}
+      {!step && chosen.value !== "" && refusal.value === undefined && (
+        <p class="note">
+          Drop <strong>{chosen.value}</strong> again to go on where you were.
+        </p>
+      )}
       {!step && (
         <p class="note">
           A plugin runs here with no files or network, and is stopped if one call takes over 10
@@ -180,15 +201,16 @@ function Effect({
         <p class="note">It leaves all of these fields alone.</p>
       )}
       {value?.second.touched.map((name) => (
-        <Comparison
-          key={name}
-          info={dataset.info}
-          name={name}
-          sides={[
-            ["Before", value.first],
-            ["After", value.second],
-          ]}
-        />
+        <div key={name} data-stale={pair.isPending}>
+          <Comparison
+            info={dataset.info}
+            name={name}
+            sides={[
+              ["Before", value.first],
+              ["After", value.second],
+            ]}
+          />
+        </div>
       ))}
       {value && (
         <RecipeCard

@@ -9,7 +9,7 @@ import { formatEpisodes } from "../episode-ranges";
 import { cells, channelNames, imageLayout, plottable } from "../fields";
 import { bytes, counted, grouped, rounded, typeOf } from "../format";
 import { type Mark, Plot } from "../parts/plot";
-import { Failure } from "../parts/status";
+import { ChannelsFirst, Failure } from "../parts/status";
 import { QUICK_BYTES } from "../recipe";
 import { keep } from "../state";
 import { useJob } from "../use-job";
@@ -25,7 +25,7 @@ export function StatisticsView({ dataset }: { dataset: Dataset }): JSX.Element {
   const field = fields.find(({ name }) => name === chosen.value) ?? fields[0];
   return (
     <div class="stack">
-      <div class="row" role="group" aria-label="Field">
+      <div class="row many" role="group" aria-label="Field">
         {fields.map(({ name }) => (
           <button
             key={name}
@@ -44,21 +44,21 @@ export function StatisticsView({ dataset }: { dataset: Dataset }): JSX.Element {
 }
 
 function Distribution({ dataset, field }: { dataset: Dataset; field: Field }): JSX.Element {
-  const [size, asked] = [dataset.bytesInUse([field.name]), useSignal(0)];
-  const isWanted = size <= QUICK_BYTES || asked.value > 0;
+  const [size, asked] = [dataset.bytesInUse([field.name]), useSignal(false)];
+  const isWanted = size <= QUICK_BYTES || asked.value;
   const job = {
     field: field.name,
     episodes: formatEpisodes(dataset.marks.value),
     columns: MOST_COLUMNS,
   };
-  const { value, error, isPending } = useJob(
+  const { value, error, isPending, retry } = useJob(
     async (abort) => (isWanted ? dataset.computer.run("distribution", job, abort) : undefined),
-    [job, isWanted, asked.value],
+    [job, isWanted],
   );
   const names =
     value?.total === cells(field)
       ? channelNames(dataset.info, field, MOST_COLUMNS)
-      : value?.columns.map((_, at) => `channel ${at}`);
+      : value?.columns.map((_, at) => `[…, ${at}]`);
   return (
     <section class="card" aria-label={field.name} aria-busy={isPending}>
       <h2>
@@ -71,14 +71,15 @@ function Distribution({ dataset, field }: { dataset: Dataset; field: Field }): J
           {value && isPending && " · computing anew…"}
         </small>
       </h2>
-      <Failure message={error} />
-      {(!isWanted || error !== undefined) && (
+      <Failure message={error} retry={retry} />
+      <ChannelsFirst field={field} />
+      {!isWanted && (
         <p class="placeholder">
-          <button onClick={() => asked.value++}>Compute over {bytes(size)}</button>
+          <button onClick={() => (asked.value = true)}>Compute over {bytes(size)}</button>
         </p>
       )}
       {isWanted && isPending && !value && <p class="placeholder">Computing…</p>}
-      <div class="histograms">
+      <div class="histograms" data-stale={isPending}>
         {value?.columns.map((column, at) => (
           <Histogram key={at} name={names?.[at] ?? ""} column={column} color={at} />
         ))}

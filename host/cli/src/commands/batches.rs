@@ -123,6 +123,8 @@ impl Batches {
         let builder = Loader::builder(dataset, &recipe).host(host).part(self.part);
         let builder =
             frozen.iter().fold(builder.rank(self.rank, self.world_size), |b, f| b.fitted(f));
+        let is_unused = self.gpu_memory.is_some() && matches!(self.device, DeviceChoice::Cpu);
+        ensure!(!is_unused, "--gpu-memory needs --device gpu or auto");
         let budgeted = |gpu: Gpu| gpu.memory_budget(self.gpu_memory.unwrap_or(u64::MAX));
         let loader = match self.device {
             DeviceChoice::Cpu => AutoLoader::Cpu(builder.build()?),

@@ -14,7 +14,7 @@ fn with_no_adapter_auto_says_why_it_uses_the_cpu_and_gpu_fails() {
         let output = command.env("WGPU_BACKEND", "gl").output().unwrap();
         (output.status.code(), output.stdout, String::from_utf8(output.stderr).unwrap())
     };
-    let reason = "there is no GPU adapter with a Vulkan, Metal or DirectX 12 driver\n";
+    let reason = "there is no Vulkan, Metal or DirectX 12 adapter that WGPU_BACKEND=gl allows\n";
     assert_eq!(run("auto"), (Some(0), run("cpu").1, format!("warning: using the CPU: {reason}")));
     assert_eq!(run("gpu"), (Some(2), Vec::new(), format!("error: {reason}")));
 }
@@ -30,7 +30,7 @@ fn auto_takes_only_hardware_and_gpu_keeps_to_its_budget() {
     assert_eq!((&auto["digest"], gpu["device"].as_str()), (&gpu["digest"], Some("gpu")));
     assert_eq!(
         scratch.error("batches d.zarr --device gpu --gpu-memory 71"),
-        "d.zarr: field 'y': 72 B are needed on the GPU, whose budget is 71 B"
+        "d.zarr: field 'y': at least 72 B are needed on the GPU, whose budget is 71 B"
     );
 }
 

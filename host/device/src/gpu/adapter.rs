@@ -14,7 +14,10 @@ pub fn find() -> Result<wgpu::Adapter> {
         ..Default::default()
     };
     pollster::block_on(wgpu::Instance::new(instance).request_adapter(&options)).map_err(|_| {
-        Error::Device("there is no GPU adapter with a Vulkan, Metal or DirectX 12 driver".into())
+        let only =
+            std::env::var("WGPU_BACKEND").map(|it| format!(" that WGPU_BACKEND={it} allows"));
+        let only = only.unwrap_or_default();
+        Error::Device(format!("there is no Vulkan, Metal or DirectX 12 adapter{only}"))
     })
 }
 

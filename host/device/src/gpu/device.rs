@@ -137,11 +137,7 @@ impl Device for Gpu {
         let batches =
             (AHEAD_BYTES.min(room / 2) / bytes.max(1)).clamp(FEWEST_BATCHES, MOST_BATCHES);
         let sizes = Vec::from_iter(sizes.iter().map(|&size| size as u64)).repeat(batches + ahead);
-        let reserved = self.with_stream(|stream| self.0.pool.reserve(stream, &sizes));
-        reserved.map_err(|error| match error {
-            Error::Device(cause) => Error::Device(format!("there is no room for batches: {cause}")),
-            other => other,
-        })
+        self.with_stream(|stream| self.0.pool.reserve(stream, &sizes))
     }
 
     fn flush(&self) -> Result<()> {

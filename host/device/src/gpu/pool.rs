@@ -75,7 +75,9 @@ impl Pool {
                 self.ledger().forget(|buffer| buffer.size() == size);
             }
         }
-        let buffer = free.map_or_else(|| self.allocate(stream, size), Ok)?;
+        let buffer = free.map_or_else(|| self.allocate(stream, size), Ok);
+        let buffer =
+            buffer.map_err(|why| Error::Device(format!("there is no room for batches: {why}")))?;
         Ok(Lease { buffers: vec![buffer], pool: self.clone(), is_reusable: true })
     }
 
@@ -131,7 +133,8 @@ impl Ledger {
         let needed = (self.held_bytes - self.idle_bytes).saturating_add(bytes);
         if needed > self.budget {
             let [needed, budget] = [needed, self.budget].map(text::bytes);
-            let cause = format!("{needed} are needed on the GPU, whose budget is {budget}");
+            let cause =
+                format!("at least {needed} are needed on the GPU, whose budget is {budget}");
             return Err(Error::Device(cause));
         }
         self.trim(usize::MAX, self.budget - needed);

@@ -35,9 +35,9 @@ export function EpisodesView({ dataset }: { dataset: Dataset }): JSX.Element {
   if (length === 0) return <p class="note">Episode {episode} has no frames.</p>;
 
   return (
-    <div class="recording">
+    <div class="recording" data-plots={plots.length > 0}>
       <div class="row toolbar">
-        <div class="row" role="group" aria-label="Fields to show">
+        <div class="row many" role="group" aria-label="Fields to show">
           {[...plots, ...images].map((field) => (
             <button
               key={field.name}
@@ -49,7 +49,7 @@ export function EpisodesView({ dataset }: { dataset: Dataset }): JSX.Element {
             </button>
           ))}
         </div>
-        <Zoom dataset={dataset} />
+        {plots.some(isShown) && <Zoom dataset={dataset} />}
       </div>
       <div class="stack">
         {plots.filter(isShown).map((field) => (
