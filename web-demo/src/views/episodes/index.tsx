@@ -10,6 +10,7 @@ import { Failure } from "../../parts/status";
 import { parseNames } from "../../recipe";
 import { keep } from "../../state";
 import { useJob } from "../../use-job";
+import { useTurn } from "../../use-turn";
 import type { Field } from "../../worker/protocol";
 import { Channels, Zoom } from "./channels";
 import { Scene } from "./scene";
@@ -31,6 +32,7 @@ export function EpisodesView({ dataset }: { dataset: Dataset }): JSX.Element {
       shown.includes(name) ? shown.filter((it) => it !== name) : [...shown, name],
     );
   };
+  const hasTurn = useTurn();
   const { episode, length } = dataset.place.value;
   if (length === 0) return <p class="note">Episode {episode} has no frames.</p>;
 
@@ -56,7 +58,7 @@ export function EpisodesView({ dataset }: { dataset: Dataset }): JSX.Element {
           <Channels key={field.name} dataset={dataset} field={field} />
         ))}
         {!plots.some(isShown) && plots.length > 0 && <p class="note">Choose a field to plot.</p>}
-        <Trajectory dataset={dataset} />
+        {hasTurn && <Trajectory dataset={dataset} />}
       </div>
       <div class="stack pictorial">
         {isPushT(dataset.info) && <Scene dataset={dataset} />}
