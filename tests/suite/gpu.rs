@@ -185,6 +185,7 @@ fn auto_frees_what_it_took_and_says_once_why_it_fell_back() {
     let recipe = Recipe::new().window("bits", 0).window("image", 0..5);
     let budget = |bytes| Gpu::new().unwrap().memory_budget(bytes);
     let small = gpu_with(wgpu::Limits { max_buffer_size: 100_000, ..Default::default() });
+    // The fields take 74,728 bytes, and each of two batches of 47 windows 282,612.
     for (gpu, reason) in [
         (
             budget(50_000),
@@ -192,7 +193,7 @@ fn auto_frees_what_it_took_and_says_once_why_it_fell_back() {
         ),
         (
             budget(500_000),
-            "no room for batches: at least 651 kB are needed on the GPU, whose budget is 500 kB",
+            "no room for batches: at least 640 kB are needed on the GPU, whose budget is 500 kB",
         ),
         (small, "no room for batches: the GPU's largest buffer has 100 kB, and 281 kB are needed"),
     ] {
