@@ -41,11 +41,14 @@ export function roles({ info }: Dataset): Map<string, Role> {
   return new Map(info.fields.map(({ name }) => [name, roleOf(name)]));
 }
 
+export function namesIn(all: Map<string, Role>, wanted: Role): string[] {
+  return [...all].flatMap(([name, role]) => (role === wanted ? [name] : []));
+}
+
 export function setRole(dataset: Dataset, name: string, role: Role): void {
-  const all = [...roles(dataset).set(name, role)];
-  const having = (wanted: Role): string =>
-    JSON.stringify(all.filter(([, role]) => role === wanted).map(([name]) => name));
-  [past.value, future.value] = [having("past"), having("future")];
+  const all = roles(dataset).set(name, role);
+  past.value = JSON.stringify(namesIn(all, "past"));
+  future.value = JSON.stringify(namesIn(all, "future"));
 }
 
 export function recipeOf(dataset: Dataset, transform: Step[] = []): Recipe {

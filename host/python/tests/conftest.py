@@ -1,11 +1,8 @@
-import importlib.util
 import os
-import sys
-from unittest import mock
 
 import pytest
 
-from support import from_environment, small_dataset
+from support import from_environment, load_prototype, small_dataset
 
 # On a busy machine, PyTorch's threads spend far longer waiting for each other than working.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -23,9 +20,4 @@ def pusht():
 
 @pytest.fixture(scope="session")
 def prototype():
-    path = from_environment("TENSORMILL_FIXTURES") / "prototypes/pusht_dataset.py"
-    spec = importlib.util.spec_from_file_location("pusht_dataset", path)
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    with mock.patch.object(sys, "dont_write_bytecode", True):
-        spec.loader.exec_module(module)
-    return module
+    return load_prototype("pusht_dataset")

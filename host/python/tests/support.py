@@ -1,9 +1,11 @@
 """Data whose batches can be checked by eye, and ways to look at a process."""
 
+import importlib.util
 import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -74,3 +76,12 @@ def prefetching_threads():
 
 def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def load_prototype(name):
+    path = from_environment("TENSORMILL_FIXTURES") / f"prototypes/{name}.py"
+    spec = importlib.util.spec_from_file_location(name, path)
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    with mock.patch.object(sys, "dont_write_bytecode", True):
+        spec.loader.exec_module(module)
+    return module

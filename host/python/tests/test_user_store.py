@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import tensormill
+from support import load_prototype
 from tensormill import ConflictError, DataError, DataWarning, UsageError, UserState, UserStore
 from users_support import (
     K,
@@ -20,7 +21,6 @@ from users_support import (
     contents,
     expected,
     fill,
-    load_prototype,
     misbehaving_host,
     random_states,
 )
@@ -57,12 +57,16 @@ def script(module, path):
 
 
 def test_a_script_of_the_prototypes_needs_only_another_import(tmp_path):
-    theirs = script(load_prototype(), tmp_path / "theirs.npz")
+    theirs = script(load_prototype("user_store"), tmp_path / "theirs.npz")
     assert script(tensormill, tmp_path / "ours.npz") == theirs
 
 
 def test_the_prototypes_file_is_imported_once_and_exported_exactly(tmp_path):
-    prototype, npz, states = load_prototype(), tmp_path / "users.npz", random_states(ODD_IDS)
+    prototype, npz, states = (
+        load_prototype("user_store"),
+        tmp_path / "users.npz",
+        random_states(ODD_IDS),
+    )
     states[0].z_long[:], states[0].reward_ma = [-0.0, 1e-45, 3.4e38, -1e-38], -0.0
     fill(prototype.UserTensorStore(K, str(npz)), states)
     original, store = npz.read_bytes(), UserStore(K, npz)

@@ -1,12 +1,8 @@
-"""Users with known states, and the prototype's store."""
-
-import importlib.util
-import sys
-from unittest import mock
+"""Users with known states, and a rule that misbehaves."""
 
 import numpy as np
 
-from support import ROOT, from_environment
+from support import ROOT
 from tensormill import Host, Plugin, UserState
 
 K = 4
@@ -43,12 +39,3 @@ def add_one(state):
 def misbehaving_host(**limits):
     plugin = Plugin(ROOT / "components/built/misbehaving-rule.wasm")
     return Host(components={"user-state": plugin}, limits=limits)
-
-
-def load_prototype():
-    path = from_environment("TENSORMILL_FIXTURES") / "prototypes/user_store.py"
-    spec = importlib.util.spec_from_file_location("user_store", path)
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    with mock.patch.object(sys, "dont_write_bytecode", True):
-        spec.loader.exec_module(module)
-    return module

@@ -9,8 +9,8 @@ use crate::Floats;
 
 /// Of the 4 GiB that wasm32 can address, one allocation may have half, and batches need some too.
 const MOST_RESIDENT_BYTES: u64 = 1_500_000_000;
-/// A view compares two recipes and takes the digest of a third.
-const KEPT_PIPELINES: usize = 3;
+/// A view compares two recipes. Digests have a worker of their own.
+const KEPT_PIPELINES: usize = 2;
 
 pub fn parse(recipe: &str) -> Result<Recipe> {
     serde_json::from_str(recipe).map_err(Error::usage)

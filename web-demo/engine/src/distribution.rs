@@ -50,19 +50,13 @@ pub fn of(
         Column { count, non_finite, mean, std, min, max, q01, median, q99, bins: vec![0; BINS] }
     }));
 
-    let (task, frames, mut done) = (format!("histograms of {name}"), options.frames(dataset)?, 0);
-    for range in options.ranges(dataset)? {
-        let progress = |read| {
-            done += read;
-            environment.progress(&task, done, frames)
-        };
-        each_frame(dataset.field(name)?, range, progress, |cells| {
-            // An image has a column for each channel, so a frame holds many rows of columns.
-            for row in cells.chunks_exact(total) {
-                columns.iter_mut().zip(row).for_each(|(column, &value)| column.add(value));
-            }
-        })?;
-    }
+    let ranges = options.ranges(dataset)?;
+    each_frame(dataset.field(name)?, &ranges, "histograms of", environment, |cells| {
+        // An image has a column for each channel, so a frame holds many rows of columns.
+        for row in cells.chunks_exact(total) {
+            columns.iter_mut().zip(row).for_each(|(column, &value)| column.add(value));
+        }
+    })?;
     Ok(Distribution { total, columns })
 }
 

@@ -16,35 +16,27 @@ pub struct Curves {
     columns: Vec<Floats>,
 }
 
-/// Shows `visit` each frame's cells in order, in bounded memory.
+/// Shows `visit` each frame's cells in order, in bounded memory, and reports on that as `task`.
 pub fn each_frame(
     field: &Field,
-    frames: Range<u64>,
-    mut on_block: impl FnMut(u64) -> Result<()>,
+    ranges: &[Range<u64>],
+    task: &str,
+    environment: &dyn Environment,
     mut visit: impl FnMut(&[f64]),
 ) -> Result<()> {
     let block = (BLOCK_BYTES / field.frame_bytes().max(1)).max(1);
     let cells = field.shape().iter().product::<usize>().max(1);
-    for start in frames.clone().step_by(block) {
-        let read = start..frames.end.min(start + block as u64);
-        field.read(read.clone())?.to_f64().chunks_exact(cells).for_each(&mut visit);
-        on_block(read.end - read.start)?;
+    let total = ranges.iter().map(|frames| frames.end.saturating_sub(frames.start)).sum();
+    let (task, mut done) = (format!("{task} {}", field.name()), 0);
+    for frames in ranges {
+        for start in frames.clone().step_by(block) {
+            let stop = frames.end.min(start + block as u64);
+            field.read(start..stop)?.to_f64().chunks_exact(cells).for_each(&mut visit);
+            done += stop - start;
+            environment.progress(&task, done, total)?;
+        }
     }
     Ok(())
-}
-
-fn reading<'a>(
-    field: &Field,
-    frames: &Range<u64>,
-    environment: &'a dyn Environment,
-) -> impl FnMut(u64) -> Result<()> + use<'a> {
-    let (task, total) =
-        (format!("reading {}", field.name()), frames.end.saturating_sub(frames.start));
-    let mut done = 0;
-    move |frames| {
-        done += frames;
-        environment.progress(&task, done, total)
-    }
 }
 
 pub fn rows(
@@ -55,7 +47,7 @@ pub fn rows(
     environment: &dyn Environment,
 ) -> Result<Vec<f64>> {
     let (mut values, mut turns) = (Vec::new(), (0..stride.max(1)).cycle());
-    each_frame(field, frames.clone(), reading(field, &frames, environment), |cells| {
+    each_frame(field, &[frames], "reading", environment, |cells| {
         if turns.next() == Some(0) {
             values.extend(cells.iter().take(columns));
         }
@@ -76,7 +68,7 @@ pub fn curves(
     let columns = columns.min(field.shape().iter().product());
     let (mut times, mut lines) = (Vec::new(), vec![Vec::new(); columns]);
     let (mut extremes, mut seen) = (vec![[f64::NAN; 2]; columns], 0);
-    each_frame(field, frames.clone(), reading(field, &frames, environment), |cells| {
+    each_frame(field, &[frames], "reading", environment, |cells| {
         for ([least, greatest], &value) in extremes.iter_mut().zip(cells) {
             if value.is_finite() {
                 (*least, *greatest) = (least.min(value), greatest.max(value));

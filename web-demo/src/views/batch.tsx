@@ -9,7 +9,7 @@ import { type Pair, PairNotes, usePair } from "../parts/preview";
 import { RecipeCard } from "../parts/recipe-card";
 import { RecipeControls } from "../parts/recipe-controls";
 import { ChannelsFirst } from "../parts/status";
-import { type Role, recipeOf, roles } from "../recipe";
+import { namesIn, recipeOf, roles } from "../recipe";
 
 /** Of a longer episode, the timeline shows this many frames on each side of the windows. */
 const CONTEXT_FRAMES = 150;
@@ -17,9 +17,8 @@ const CONTEXT_FRAMES = 150;
 export function BatchView({ dataset }: { dataset: Dataset }): JSX.Element {
   const recipe = recipeOf(dataset);
   const pair = usePair(dataset, [{ ...recipe, normalize: "none" }, recipe]);
-  const inRole = (wanted: Role): string[] =>
-    [...roles(dataset)].flatMap(([name, role]) => (role === wanted ? [name] : []));
-  const names = [...inRole("past"), ...inRole("future")];
+  const all = roles(dataset);
+  const names = [...namesIn(all, "past"), ...namesIn(all, "future")];
   const { value } = pair;
   return (
     <div class="stack" aria-busy={pair.isPending}>

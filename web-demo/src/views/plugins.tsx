@@ -12,7 +12,7 @@ import { PairNotes, usePair } from "../parts/preview";
 import { RecipeCard } from "../parts/recipe-card";
 import { FieldRoles } from "../parts/recipe-controls";
 import { Failure } from "../parts/status";
-import { type Role, recipeOf, roles, setRole } from "../recipe";
+import { namesIn, recipeOf, roles, setRole } from "../recipe";
 import { keep } from "../state";
 import type { Dropped, Recipe, Step } from "../worker/protocol";
 
@@ -44,13 +44,9 @@ export async function dropPlugin(dataset: Dataset, file: File): Promise<void> {
 
 /** A built-in's configuration for this dataset's fields, or what it lacks. */
 function exampleFor(dataset: Dataset, name: string): object | string {
-  const inRole = (wanted: Role): string | undefined =>
-    [...roles(dataset)].find(([, role]) => role === wanted)?.[0];
-  const [state, action, image] = [
-    inRole("past"),
-    inRole("future"),
-    dataset.info.fields.find(imageLayout),
-  ];
+  const all = roles(dataset);
+  const [[state], [action]] = [namesIn(all, "past"), namesIn(all, "future")];
+  const image = dataset.info.fields.find(imageLayout);
   if (name === "noise") return { fields: [action ?? state], std: 0.1 };
   if (name === "delta-actions")
     return state && action ? { state, action } : "It needs a state and an action";

@@ -23,13 +23,14 @@ const listener: Listener = {
 
 let session: Session;
 let source: CachedSource | undefined;
-let smallFields: string[] = [];
+let info: Info;
 const loaded = new Set<string>();
 
 /** Loads the components and the small fields that a job needs, since the engine cannot await any. */
 async function prepare(fields: string[], recipe?: Recipe, plugin?: Dropped): Promise<void> {
-  for (const field of fields.filter((field) => smallFields.includes(field))) {
-    await source?.readAhead(field, (fraction) => listener.progress(`fetching ${field}`, fraction));
+  for (const { name, bytes } of info.fields) {
+    if (!fields.includes(name) || bytes > READ_AHEAD_BYTES) continue;
+    await source?.readAhead(name, (fraction) => listener.progress(`fetching ${name}`, fraction));
   }
   const steps = recipe?.transform.filter((step) => !step.sha256).map((step) => step.use) ?? [];
   for (const name of ["normalize", ...(recipe ? ["chunk-sampler"] : []), ...steps]) {
@@ -61,10 +62,9 @@ const jobs: { [Name in keyof Jobs]: (job: Argument<Name>) => unknown } = {
         : origin.kind === "files" && new FileSource(origin.files);
     source = store ? new CachedSource(store) : undefined;
     session = new Session(name, source, listener);
-    const { fields } = session.info() as Info;
-    smallFields = fields.filter((field) => field.bytes <= READ_AHEAD_BYTES).map((it) => it.name);
+    info = session.info() as Info;
   },
-  info: (): unknown => session.info(),
+  info: () => info,
   lookOver: () => session.lookOver(),
   rows: ({ field, start, stop, stride = 1, columns }) =>
     session.rows(field, start, stop, stride, columns),
