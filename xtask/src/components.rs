@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use tensormill_toolchain::{GuestRust, componentize};
 use wit_bindgen_core::Files;
 use wit_bindgen_core::wit_parser::Resolve;
@@ -18,25 +18,38 @@ const IN_RUST: &[&str] = &[
     "noise",
     "random-shift",
     "user-state",
+    "graph-sampler",
+    "kv-merge",
+    "perf-lookup",
     "misbehaving",
     "misbehaving-device",
     "misbehaving-rule",
 ];
+const IN_C: &str = "clip";
 
-pub fn build(only_check: bool) -> Result<()> {
+/// Builds the components of these names, or all of them if none is given.
+pub fn build(names: &[String], only_check: bool) -> Result<()> {
+    let is_known = |name: &&String| IN_RUST.contains(&name.as_str()) || *name == IN_C;
+    if let Some(unknown) = names.iter().find(|name| !is_known(name)) {
+        bail!("there is no component '{unknown}'");
+    }
+    let is_wanted = |name: &str| names.is_empty() || names.iter().any(|it| it == name);
     announce(if only_check {
         "Comparing the components with their source"
     } else {
         "Building the components"
     });
     let rust = GuestRust::pinned()?;
-    for name in IN_RUST {
+    for name in IN_RUST.iter().filter(|name| is_wanted(name)) {
         let package = format!("--package=tensormill-{name}");
         let select = ["--quiet", "--profile=component", &package];
         let (_, component) = rust.build(|cargo| in_this_workspace(cargo).args(select))?;
         keep(name, &component, only_check)?;
     }
-    keep("clip", &from_c("components/clip")?, only_check)
+    if is_wanted(IN_C) {
+        keep(IN_C, &from_c(&format!("components/{IN_C}"))?, only_check)?;
+    }
+    Ok(())
 }
 
 /// Another compiler's files get a target folder of their own.

@@ -6,6 +6,7 @@ mod python;
 mod shell;
 mod test;
 mod tools;
+mod transfer_queue;
 mod viewer;
 
 use std::process::ExitCode;
@@ -24,6 +25,8 @@ enum Task {
     Python,
     /// Rebuild the checked-in components
     Components {
+        /// The components to build [default: all]
+        names: Vec<String>,
         /// Write nothing, and fail if a byte would differ
         #[arg(long)]
         check: bool,
@@ -50,6 +53,8 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Run TransferQueue's own end-to-end tests against the wheel
+    TransferQueue,
     /// Run the tests, then the slow checks that CI leaves out
     ReleaseCheck,
 }
@@ -59,7 +64,7 @@ fn run(task: Task) -> Result<()> {
         Task::Test => test::all(),
         Task::Lint => test::lint(),
         Task::Python => python::test().map(drop),
-        Task::Components { check } => components::build(check),
+        Task::Components { names, check } => components::build(&names, check),
         Task::C => c::build(),
         Task::Site => viewer::build_site(),
         Task::View { arguments } => viewer::view(&arguments),
@@ -68,6 +73,7 @@ fn run(task: Task) -> Result<()> {
             viewer::test(&python::package("dev")?, &arguments)
         }
         Task::Bench { arguments } => test::bench(&arguments),
+        Task::TransferQueue => transfer_queue::test(),
         Task::ReleaseCheck => test::release_check(),
     }
 }

@@ -7,11 +7,11 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::shell::{Run, announce, cargo, command, root, target_folder};
-use crate::{components, python, tools, viewer};
+use crate::{components, python, tools, transfer_queue, viewer};
 
 pub fn all() -> Result<()> {
     lint()?;
-    components::build(true)?;
+    components::build(&[], true)?;
     tests()?;
     let package = python::test()?;
     viewer::test(&package, &[])
@@ -42,6 +42,7 @@ fn fixtures() -> Option<PathBuf> {
 pub fn equip(mut command: Command) -> Result<Command> {
     command.env("TENSORMILL_PYTHON", tools::python()?.join("python"));
     command.env("TENSORMILL_CACHE", target_folder().join("compiled-components"));
+    command.env("TENSORMILL_VALKEY", tools::valkey()?);
     command.envs(tools::lavapipe()?);
     viewer::embed(&mut command);
     command.envs(fixtures().map(|folder| ("TENSORMILL_FIXTURES", folder)));
@@ -73,5 +74,6 @@ pub fn bench(arguments: &[String]) -> Result<()> {
 
 pub fn release_check() -> Result<()> {
     all()?;
+    transfer_queue::test()?;
     bench(&["--check".into()])
 }

@@ -12,8 +12,15 @@ use crate::shell::{Run, cargo, command, root};
 
 /// The `bin` folder of a Python with the reference implementations and the linters.
 pub fn python() -> Result<PathBuf> {
-    let from_pypi = ["zarr", "safetensors", "ml_dtypes", "ruff", "mypy"];
+    let from_pypi = "h5py ml_dtypes mypy pandas pillow pyarrow pyyaml redis ruff safetensors \
+        scikit-learn scipy tensordict zarr";
+    let from_pypi = Vec::from_iter(from_pypi.split(' '));
     conda("peers", &["python=3.12", "pytorch-cpu", "numpy", "pip"], &from_pypi)
+}
+
+/// The `bin` folder of `valkey-server`, `valkey-cli` and `openssl`.
+pub fn valkey() -> Result<PathBuf> {
+    conda("valkey", &["valkey-server", "openssl"], &[])
 }
 
 /// The same, with maturin and pytest added.

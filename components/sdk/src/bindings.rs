@@ -47,6 +47,9 @@ role!(
     derive: [],
     "tensormill:data/device@0.1.0": crate::bindings::device
 );
+role!(graph_sampler, "graph-sampler-plugin", derive: [PartialEq]);
+role!(kv_merge, "kv-merge-plugin", derive: [PartialEq]);
+role!(perf_lookup, "perf-lookup-plugin", derive: [PartialEq]);
 role!(sampler, "sampler-plugin", derive: [PartialEq]);
 role!(statistics, "statistics-plugin", derive: [PartialEq]);
 role!(transform, "transform-plugin", derive: [PartialEq]);

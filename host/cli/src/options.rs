@@ -22,7 +22,7 @@ pub struct HostOptions {
     /// Threads for reading and prefetching [default: the cores, up to 8]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     threads: Option<u16>,
-    /// Replace a built-in: sampler, statistics, normalize, delta-actions, noise, random-shift or user-state
+    /// Replace a role or a built-in, such as sampler, statistics, normalize or kv-merge
     #[arg(long, global = true, value_name = "ROLE=FILE.wasm", value_parser = pair::<PathBuf>)]
     component: Vec<(String, PathBuf)>,
     /// Let recipes use the plugins in a folder by their names

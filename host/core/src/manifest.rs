@@ -23,15 +23,38 @@ pub enum Interface {
     DeviceTransform,
     /// The rule that ranks for users and updates their state.
     UserState,
+    /// Subgraphs, time windows and masks.
+    GraphSampler,
+    /// Keys for cells, and plans that merge them.
+    KvMerge,
+    /// Estimates of operators' latency.
+    PerfLookup,
 }
 
 impl Interface {
-    const ALL: [Self; 5] =
-        [Self::Transform, Self::Statistics, Self::Sampler, Self::DeviceTransform, Self::UserState];
+    const ALL: [Self; 8] = [
+        Self::Transform,
+        Self::Statistics,
+        Self::Sampler,
+        Self::DeviceTransform,
+        Self::UserState,
+        Self::GraphSampler,
+        Self::KvMerge,
+        Self::PerfLookup,
+    ];
 
     /// Its name in the WIT package.
     pub fn name(self) -> &'static str {
-        ["transform", "statistics", "sampler", "device-transform", "user-state"][self as usize]
+        [
+            "transform",
+            "statistics",
+            "sampler",
+            "device-transform",
+            "user-state",
+            "graph-sampler",
+            "kv-merge",
+            "perf-lookup",
+        ][self as usize]
     }
 
     /// Whether it makes a plugin a step of a recipe.

@@ -41,13 +41,11 @@ impl Evaluator<'_> {
         // One thread, so that fuel is repeatable.
         let host = &self.host.clone().threads(1);
         let interfaces = plugin.manifest().interfaces();
-        if interfaces.contains(&Interface::Sampler) {
-            let host = host.clone().replace("sampler", plugin.clone())?;
-            contract::sampler::check(&host, &mut Checks::new(&mut report.checks, "sampler"))?;
-        }
-        if interfaces.contains(&Interface::Statistics) {
-            let host = host.clone().replace("statistics", plugin.clone())?;
-            contract::statistics::check(&host, &mut Checks::new(&mut report.checks, "statistics"))?;
+        for (role, check) in contract::OF_REPLACEMENTS {
+            if interfaces.contains(&role) {
+                let host = host.clone().replace(role.name(), plugin.clone())?;
+                check(&host, &mut Checks::new(&mut report.checks, role.name()))?;
+            }
         }
         // A suite's cases are the rule's only if the plugin has no part in a pipeline.
         let is_rule_alone = interfaces == [Interface::UserState];

@@ -1,7 +1,7 @@
 //! `tensormill._native`: the Rust API, with NumPy arrays for tensors.
 //!
 //! The Python sources beside this crate check arguments and give it its public shape, and
-//! `_native.pyi` states its types. Recipes and statistics cross as JSON.
+//! the `_native` folder there states its types. Recipes and statistics cross as JSON.
 
 mod arrays;
 mod calls;
@@ -9,8 +9,11 @@ mod dataset;
 mod digest;
 mod errors;
 mod frozen;
+mod graph;
 mod host;
+mod kv;
 mod loader;
+mod perf;
 mod recipe;
 mod users;
 
@@ -32,6 +35,15 @@ mod _native {
         recipe::Recipe,
         users::{UserRule, UserStore},
     };
+
+    #[pymodule_export]
+    use crate::graph::module as graph;
+
+    #[pymodule_export]
+    use crate::kv::module as kv;
+
+    #[pymodule_export]
+    use crate::perf::module as perf;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

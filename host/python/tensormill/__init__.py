@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from . import kv as kv
+from . import perf as perf
 from ._native import VERSION, Plugin
 from .dataset import Dataset, demo_dataset
 from .dataset import open as open

@@ -2,7 +2,8 @@
 #![allow(unsafe_code, clippy::all, clippy::undocumented_unsafe_blocks)]
 
 pub use self::exports::tensormill::data::{
-    device_transform, sampler, statistics, transform, user_state,
+    device_transform, graph_sampler, kv_merge, perf_lookup, sampler, statistics, transform,
+    user_state,
 };
 pub use self::tensormill::data::{device, log, types};
 
@@ -12,6 +13,9 @@ wasmtime::component::bindgen!({
         package tensormill:host;
         world any-role {
             include tensormill:data/device-transform-plugin@0.1.0;
+            include tensormill:data/graph-sampler-plugin@0.1.0;
+            include tensormill:data/kv-merge-plugin@0.1.0;
+            include tensormill:data/perf-lookup-plugin@0.1.0;
             include tensormill:data/sampler-plugin@0.1.0;
             include tensormill:data/statistics-plugin@0.1.0;
             include tensormill:data/transform-plugin@0.1.0;

@@ -14,8 +14,17 @@ macro_rules! embed {
     };
 }
 
-static BUILTINS: [(&str, LazyLock<Result<Plugin>>); 6] =
-    embed!("chunk-sampler", "normalize", "delta-actions", "noise", "random-shift", "user-state");
+static BUILTINS: [(&str, LazyLock<Result<Plugin>>); 9] = embed!(
+    "chunk-sampler",
+    "normalize",
+    "delta-actions",
+    "noise",
+    "random-shift",
+    "user-state",
+    "graph-sampler",
+    "kv-merge",
+    "perf-lookup"
+);
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     BUILTINS.iter().map(|(name, _)| *name)

@@ -10,7 +10,7 @@ use tensormill_core::pipeline::{self, StatisticsOptions};
 use tensormill_core::{
     Dataset, Environment, Error, FieldSchema, Limits, Observer, Result, Role, Summary, text,
 };
-use tensormill_sandbox::{Plugin, Policy};
+use tensormill_sandbox::{Interface, Plugin, Policy};
 
 use crate::builtin;
 use crate::resolve::Native;
@@ -160,6 +160,13 @@ impl Host {
             dataset.check_length(field).or_else(|doubt| self.doubt(doubt))?;
             pipeline::check_chunks(field, &Native(self))
         })
+    }
+
+    /// The plugin for a role that has a built-in of its name: the replacement, or that built-in.
+    pub(crate) fn playing(&self, role: Interface) -> Result<Plugin> {
+        let given = self.replacements.get(role.name()).cloned().map(Ok);
+        let plugin = given.or_else(|| builtin::find(role.name()));
+        plugin.unwrap_or_else(|| Err(Error::usage(format!("no built-in plays the role '{role}'"))))
     }
 
     pub(crate) fn load(&self, plugin: &Plugin) -> Result<Arc<dyn Component>> {

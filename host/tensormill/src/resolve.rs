@@ -22,8 +22,9 @@ impl Native<'_> {
     }
 
     fn unknown(&self, name: &str) -> String {
-        let others = [builtin::playing(Role::Sampler), Interface::UserState.name()];
-        let transforms = builtin::names().filter(|name| !others.contains(name));
+        let is_step = |plugin: Plugin| plugin.manifest().interfaces().iter().any(|it| it.is_step());
+        let transforms = builtin::names()
+            .filter(|name| builtin::find(name).is_some_and(|it| it.is_ok_and(is_step)));
         let hint = text::suggest(
             name,
             transforms

@@ -2,7 +2,10 @@
 
 mod batches;
 mod gpu;
+mod graph;
+mod kv;
 mod package;
+mod perf;
 mod plugins;
 mod python;
 mod race;
@@ -37,6 +40,9 @@ enum Group {
     Plugins,
     Python,
     Gpu,
+    Perf,
+    Kv,
+    Graph,
     Viewer,
     Users,
 }
@@ -62,6 +68,9 @@ fn main() -> Result<()> {
             Group::Plugins => timed(plugins::run()?),
             Group::Python => timed(package::run()?),
             Group::Gpu => gpu::run()?,
+            Group::Graph => graph::run()?,
+            Group::Kv => kv::run()?,
+            Group::Perf => perf::run()?,
             Group::Viewer => viewer::run()?,
             Group::Users => timed(users::run()?),
         };

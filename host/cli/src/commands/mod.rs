@@ -5,7 +5,10 @@ mod compile;
 mod eval;
 mod fetch;
 mod freeze;
+mod graph;
 mod info;
+mod kv;
+mod perf;
 mod plugin;
 mod stats;
 mod users;
@@ -51,6 +54,15 @@ pub enum Command {
     /// List, show, import, export or delete the users of a store
     #[command(subcommand)]
     Users(users::UsersCommand),
+    /// Draw subgraphs, time windows and masks from a graph dataset
+    #[command(subcommand)]
+    Graph(graph::GraphCommand),
+    /// Put samples in a key-value store, and get batches back
+    #[command(subcommand)]
+    Kv(kv::KvCommand),
+    /// Import latency profiles, look up operators and validate estimates
+    #[command(subcommand)]
+    Perf(perf::PerfCommand),
     #[command(name = compile::NAME, hide = true)]
     Compile(compile::Compile),
     /// Print a completion script for a shell
@@ -79,6 +91,9 @@ impl Command {
             Self::Plugin(plugin) => plugin.run(&options.limits()?, terminal)?,
             Self::Eval(eval) => return eval.run(host, &options.limits()?, relaunch, terminal),
             Self::Users(users) => users.run(host, terminal)?,
+            Self::Graph(graph) => graph.run(host, terminal)?,
+            Self::Kv(kv) => kv.run(host, terminal)?,
+            Self::Perf(perf) => perf.run(host, terminal)?,
             Self::Compile(compile) => compile.run()?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

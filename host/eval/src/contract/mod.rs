@@ -1,6 +1,24 @@
 //! What each role promises, whatever the plugin is for.
 
+pub mod graph_sampler;
+pub mod kv_merge;
+pub mod perf_lookup;
 pub mod sampler;
 pub mod statistics;
 pub mod transform;
 pub mod user_state;
+
+use tensormill::{Host, Interface, Result};
+
+use crate::report::Checks;
+
+type Check = fn(&Host, &mut Checks<'_>) -> Result<()>;
+
+/// The roles that are checked through a host in which the plugin has taken the built-in's place.
+pub const OF_REPLACEMENTS: [(Interface, Check); 5] = [
+    (Interface::Sampler, sampler::check),
+    (Interface::Statistics, statistics::check),
+    (Interface::GraphSampler, graph_sampler::check),
+    (Interface::KvMerge, kv_merge::check),
+    (Interface::PerfLookup, perf_lookup::check),
+];

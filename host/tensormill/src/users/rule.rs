@@ -8,7 +8,7 @@ use tensormill_core::{Error, Fault, Result};
 use tensormill_sandbox::{Interface, Plugin, RuleInstance};
 
 use super::checks;
-use crate::{Host, builtin};
+use crate::Host;
 
 /// Ranks candidates for users and computes their next states, in the sandbox. It stores nothing.
 ///
@@ -33,15 +33,13 @@ impl UserRule {
     /// The host's `user-state` component, with these parameters.
     pub fn with(k: usize, parameters: &Map<String, Value>, host: &Host) -> Result<Self> {
         UserState::check_k(k)?;
-        let role = Interface::UserState.name();
-        let replacement = host.replacements.get(role);
-        let plugin = replacement.cloned().map(Ok).or_else(|| builtin::find(role));
-        let plugin = plugin.unwrap_or_else(|| Err(Error::usage("there is no user-state rule")))?;
+        let plugin = host.playing(Interface::UserState)?;
+        let is_replaced = host.replacements.contains_key(Interface::UserState.name());
         let config = Value::from(parameters.clone()).to_string();
         let rule =
             Self(Arc::new(Inner { k, config, plugin, host: host.clone(), idle: <_>::default() }));
         // The plain built-in has nothing to refuse, so a store that never needs it never compiles it.
-        if replacement.is_some() || !parameters.is_empty() {
+        if is_replaced || !parameters.is_empty() {
             rule.prepare()?;
         }
         Ok(rule)

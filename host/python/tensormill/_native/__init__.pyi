@@ -4,9 +4,9 @@ from typing import Any, Self, TypeAlias, final
 
 from numpy.typing import ArrayLike
 
-from ._arguments import PathLike
-from ._arrays import Array
-from .user_rule import UserState
+from .._arguments import PathLike
+from .._arrays import Array
+from ..user_rule import UserState
 
 VERSION: str
 

@@ -1,0 +1,1 @@
+//! Plans how batches split into cells, and how cells merge.

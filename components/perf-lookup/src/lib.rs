@@ -1,0 +1,1 @@
+//! Estimates the latency of operators from measured tables.

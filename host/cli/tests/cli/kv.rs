@@ -1,0 +1,1 @@
+//! Ragged batches in a key-value store.

@@ -1,0 +1,1 @@
+//! The latency of operators, from profiles.

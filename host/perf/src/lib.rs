@@ -1,0 +1,1 @@
+//! Reads latency profiles, with no engine and no file system.

@@ -1,0 +1,1 @@
+//! Draws subgraphs, time windows and masks.

@@ -1,0 +1,5 @@
+//! TransferQueue's own tests.
+
+pub fn test() -> anyhow::Result<()> {
+    Ok(())
+}
