@@ -15,6 +15,7 @@ const IN_RUST: &[&str] = &[
     "chunk-sampler",
     "normalize",
     "delta-actions",
+    "image",
     "noise",
     "random-shift",
     "user-state",

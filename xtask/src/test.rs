@@ -42,6 +42,7 @@ fn fixtures() -> Option<PathBuf> {
 pub fn equip(mut command: Command) -> Result<Command> {
     command.env("TENSORMILL_PYTHON", tools::python()?.join("python"));
     command.env("TENSORMILL_CACHE", target_folder().join("compiled-components"));
+    command.env("TENSORMILL_LEROBOT", tools::lerobot()?);
     command.env("TENSORMILL_VALKEY", tools::valkey()?);
     command.envs(tools::lavapipe()?);
     viewer::embed(&mut command);

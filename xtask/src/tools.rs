@@ -2,7 +2,7 @@
 //! need no root.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, Result};
@@ -18,6 +18,28 @@ pub fn python() -> Result<PathBuf> {
     conda("peers", &["python=3.12", "pytorch-cpu", "numpy", "pip"], &from_pypi)
 }
 
+/// A Python with LeRobot. It has one of its own, since it bounds the versions of much else, and
+/// is installed without its requirements, since those bring CUDA.
+pub fn lerobot() -> Result<PathBuf> {
+    const LEROBOT: &str = "lerobot==0.7.1";
+    let from_pypi = "av datasets<6 draccus<0.12 einops<0.9 gymnasium huggingface-hub<3 jsonlines \
+        opencv-python-headless<4.15 pandas<3.2 pillow safetensors termcolor";
+    let from_conda = ["python=3.12", "pytorch-cpu", "torchvision=*=cpu*", "pip"];
+    let bin = conda("lerobot", &from_conda, &Vec::from_iter(from_pypi.split(' ')))?;
+    add_from_pypi(&bin, &["--no-deps", LEROBOT]).map(|()| bin.join("python"))
+}
+
+/// Gives pip these arguments, unless the last call for that Python did.
+fn add_from_pypi(bin: &Path, arguments: &[&str]) -> Result<()> {
+    let (receipt, wanted) = (bin.with_file_name("added.txt"), arguments.join(" "));
+    if !fs::read_to_string(&receipt).is_ok_and(|added| added == wanted) {
+        let pip = ["-m", "pip", "install", "--quiet", "--root-user-action=ignore"];
+        command(bin.join("python")).args(pip).args(arguments).run()?;
+        fs::write(receipt, wanted)?;
+    }
+    Ok(())
+}
+
 /// The `bin` folder of `valkey-server`, `valkey-cli` and `openssl`.
 pub fn valkey() -> Result<PathBuf> {
     conda("valkey", &["valkey-server", "openssl"], &[])
@@ -25,15 +47,8 @@ pub fn valkey() -> Result<PathBuf> {
 
 /// The same, with maturin and pytest added.
 pub fn python_for_packaging() -> Result<PathBuf> {
-    const WANTED: &str = "maturin pytest";
     let bin = python()?;
-    let receipt = bin.with_file_name("installed-for-packaging.txt");
-    if !fs::read_to_string(&receipt).is_ok_and(|installed| installed == WANTED) {
-        let pip = ["-m", "pip", "install", "--quiet", "--root-user-action=ignore"];
-        command(bin.join("python")).args(pip).args(WANTED.split(' ')).run()?;
-        fs::write(receipt, WANTED)?;
-    }
-    Ok(bin)
+    add_from_pypi(&bin, &["maturin", "pytest"]).map(|()| bin)
 }
 
 /// The `bin` folder of a clang that targets WebAssembly.

@@ -10,6 +10,10 @@ pub struct Config {
     pub seed: u64,
     /// Whether to shuffle at all.
     pub shuffle: bool,
+    /// If set, the shuffle orders blocks of this many frames, and mixes a few of them at a time.
+    pub shuffle_block: Option<u64>,
+    /// How many. If unset, 8.
+    pub shuffle_pool: Option<u64>,
     /// The samples in a full batch.
     pub batch_size: u64,
     /// Whether to leave out a last batch that is not full.
@@ -61,6 +65,10 @@ impl Config {
             &format!("rank {rank} must be below the world size, {world_size}")
         } else if self.batch_size == 0 {
             "the batch size must be at least 1"
+        } else if [self.shuffle_block, self.shuffle_pool].contains(&Some(0)) {
+            "the shuffle's block and pool must each be at least 1"
+        } else if self.shuffle_pool.is_some() && self.shuffle_block.is_none() {
+            "shuffle_pool needs a shuffle_block"
         } else if !(0.0..1.0).contains(&self.validation) {
             "the validation fraction must be at least 0 and below 1"
         } else if self.part == Part::Validation && self.validation == 0.0 {

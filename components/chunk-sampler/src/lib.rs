@@ -4,6 +4,7 @@ mod config;
 mod episodes;
 mod locator;
 mod order;
+mod pools;
 mod runs;
 mod windows;
 
@@ -12,6 +13,7 @@ use tensormill_sdk::{Error, Result, Rng, export_sampler};
 
 pub use config::{Config, Pad, Part};
 use order::Order;
+use pools::Pools;
 use runs::Pattern;
 use windows::{Reach, Windows};
 
@@ -67,14 +69,27 @@ impl Sampler for ChunkSampler {
         if first.saturating_add(count.into()) > samples {
             return Err(Error::new(format!("an epoch has only {samples} samples")));
         }
-        let Config { seed, shuffle, rank, world_size, .. } = self.config;
+        let Config { seed, shuffle, shuffle_block, shuffle_pool, rank, world_size, .. } =
+            self.config;
         // Dropped first, so that two orders never take up memory at once.
         self.order.take_if(|(planned, _)| *planned != epoch);
         let (_, order) = self.order.get_or_insert_with(|| {
             let rng = shuffle.then(|| Rng::new(seed).fork(epoch));
-            (epoch, Order::new(&self.windows, rng))
+            let order = match (rng, shuffle_block) {
+                (Some(rng), Some(frames)) => {
+                    let blocks = self.windows.blocks(frames);
+                    Order::Pooled(Pools::new(blocks, shuffle_pool.unwrap_or(8), rng))
+                }
+                (rng, _) => Order::new(&self.windows, rng),
+            };
+            (epoch, order)
         });
-        let ids = order.ids(&self.windows, rank + first * world_size, world_size, count as usize);
+        let (first, stride) = match order {
+            // Ranks that took turns would each read every block.
+            Order::Pooled(_) => (rank * (self.outline.windows / world_size) + first, 1),
+            _ => (rank + first * world_size, world_size),
+        };
+        let ids = order.ids(&self.windows, first, stride, count as usize);
         Ok(self.plan(ids))
     }
 

@@ -2,6 +2,7 @@
 
 use tensormill_sdk::Rng;
 
+use crate::pools::Pools;
 use crate::windows::Windows;
 
 /// Up to here an order is a table of 4 bytes per window, which is the faster kind.
@@ -14,6 +15,8 @@ pub enum Order {
     Table(Vec<u32>),
     /// A permutation of their indexes.
     Keyed(Feistel),
+    /// One that keeps reads local.
+    Pooled(Pools),
 }
 
 impl Order {
@@ -36,6 +39,9 @@ impl Order {
             }
             Self::Table(table) => positions.map(|at| table[at as usize].into()).collect(),
             Self::Sequential => windows.ids(&Vec::from_iter(positions)),
+            Self::Pooled(pools) => {
+                windows.ids(&Vec::from_iter(positions.map(|at| pools.index(at))))
+            }
             Self::Keyed(feistel) => {
                 windows.ids(&Vec::from_iter(positions.map(|at| feistel.permute(at))))
             }
@@ -72,14 +78,14 @@ pub struct Feistel {
 }
 
 impl Feistel {
-    fn new(len: u64, mut rng: Rng) -> Self {
+    pub fn new(len: u64, mut rng: Rng) -> Self {
         let bits = (len - 1).max(3).ilog2() + 1;
         let keys = [(); 3].map(|()| [rng.next_u64(), rng.next_u64()]);
         Self { len, low_bits: bits / 2, high_bits: bits - bits / 2, keys }
     }
 
     /// Permutes the next power of two, and again for as long as that lands beyond `len`.
-    fn permute(&self, mut index: u64) -> u64 {
+    pub fn permute(&self, mut index: u64) -> u64 {
         let scramble = |half: u64, key: u64, bits| Rng::new(half ^ key).next_u64() >> (64 - bits);
         loop {
             let (mut high, mut low) = (index >> self.low_bits, index & ((1 << self.low_bits) - 1));

@@ -117,6 +117,26 @@ impl Windows {
         self.episodes.iter().map(|episode| episode.ids.clone())
     }
 
+    /// The indexes of the windows whose anchors lie in each block of this many frames.
+    pub fn blocks(&self, frames: u64) -> Vec<Range<u64>> {
+        let frames = frames.min(FARTHEST_OFFSET) as i64;
+        let (mut blocks, mut last) = (Vec::<Range<u64>>::new(), None);
+        for Episode { ids, first_index, first_anchor, .. } in &self.episodes {
+            let (mut index, end) = (*first_index, first_index + ids.end - ids.start);
+            while index < end {
+                let anchor = first_anchor + (index - first_index) as i64;
+                let next = end.min(index + (frames - anchor.rem_euclid(frames)) as u64);
+                let block = Some(anchor.div_euclid(frames));
+                match blocks.last_mut() {
+                    Some(earlier) if last == block => earlier.end = next,
+                    _ => blocks.push(index..next),
+                }
+                (index, last) = (next, block);
+            }
+        }
+        blocks
+    }
+
     pub fn ids(&self, indexes: &[u64]) -> Vec<u64> {
         let episodes = &self.episodes[..];
         self.by_index

@@ -14,6 +14,8 @@ fn plain() -> Config {
     Config {
         seed: 0,
         shuffle: false,
+        shuffle_block: None,
+        shuffle_pool: None,
         batch_size: 4,
         drop_last: false,
         pad: Pad::None,
@@ -205,4 +207,25 @@ fn refusals_name_their_cause() {
     ] {
         assert_eq!(refusal(config).as_deref(), Some(message));
     }
+}
+
+#[test]
+fn a_local_shuffle_mixes_a_few_blocks_at_a_time_and_gives_each_rank_a_stretch() -> Result<()> {
+    let config =
+        Config { shuffle: true, shuffle_block: Some(10), shuffle_pool: Some(4), ..plain() };
+    let ids = |config: Config, number| {
+        sampler(config, &[95, 0, 203, 102], &[vec![0]]).map(|mut it| epoch(&mut it, number).ids)
+    };
+    let order = ids(config.clone(), 0)?;
+    for pool in order.chunks(40) {
+        let blocks = std::collections::BTreeSet::from_iter(pool.iter().map(|id| id / 10));
+        assert_eq!(blocks.len(), 4);
+        assert!(pool.chunk_by(|a, b| a / 10 == b / 10).count() > 15, "{pool:?}");
+    }
+    let mut sorted = order.clone();
+    sorted.sort_unstable();
+    assert!(sorted.into_iter().eq(0..400));
+    assert_ne!(ids(config.clone(), 1)?[..40].iter().max(), order[..40].iter().max());
+    assert_eq!(ids(Config { rank: 1, world_size: 3, ..config }, 0)?, order[133..266]);
+    Ok(())
 }

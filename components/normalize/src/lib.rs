@@ -1,9 +1,12 @@
 //! Streaming statistics, and the normalization that they feed.
 
+mod formulas;
 mod normalize;
+mod scaling;
 mod statistics;
 
-pub use normalize::{Mode, Normalize};
+pub use formulas::Mode;
+pub use normalize::Normalize;
 pub use statistics::{Config, Statistics};
 
 tensormill_sdk::export_transform!(Normalize);

@@ -35,6 +35,12 @@ impl Schema {
 }
 
 impl Field {
+    /// Whether it is taken for an image of the shape `[channels, height, width]`: at most 4 on the
+    /// third axis from the end, and more than that on the last.
+    pub fn has_channels_first(&self) -> bool {
+        matches!(self.shape[..], [.., 0..=4, _, width] if width > 4)
+    }
+
     /// A dense field with frames of this shape. A sample has one of them, at its anchor.
     pub fn new(name: &str, dtype: Dtype, shape: &[u64]) -> Self {
         let (name, shape) = (name.into(), shape.into());

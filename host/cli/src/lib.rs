@@ -18,7 +18,9 @@ use terminal::Terminal;
 /// From stored data to a model's batch, through sandboxed WebAssembly components
 #[derive(Parser)]
 #[command(name = "tensormill", bin_name = "tensormill", version)]
-#[command(after_help = "Exit status: 0 fine, 1 an evaluation found faults, 2 bad usage or input.")]
+#[command(
+    after_help = "Exit status: 0 fine, 1 a check or evaluation found faults, 2 bad usage or input."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,

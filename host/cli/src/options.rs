@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tensormill::{
-    Episodes, FieldSpec, Host, Limits, Mode, Offsets, Pad, Plugin, Recipe, Residency,
+    Episodes, FieldSpec, Host, ImageSpec, Limits, Mode, Offsets, Pad, Plugin, Preset, Recipe,
+    Residency,
 };
 
 use crate::terminal::Terminal;
@@ -22,6 +23,9 @@ pub struct HostOptions {
     /// Threads for reading and prefetching [default: the cores, up to 8]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     threads: Option<u16>,
+    /// Memory for fields and waiting batches; larger fields stream [default: a third of all]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = tensormill::parse_bytes)]
+    memory: Option<u64>,
     /// Replace a role or a built-in, such as sampler, statistics, normalize or kv-merge
     #[arg(long, global = true, value_name = "ROLE=FILE.wasm", value_parser = pair::<PathBuf>)]
     component: Vec<(String, PathBuf)>,
@@ -46,6 +50,7 @@ impl HostOptions {
         if let Some(threads) = self.threads {
             host = host.threads(threads.into());
         }
+        host = self.memory.into_iter().fold(host, Host::memory_bytes);
         for folder in &self.plugins {
             host = Plugin::from_folder(folder, &limits)?.into_iter().fold(host, Host::plugin);
         }
@@ -63,10 +68,22 @@ pub struct RecipeOptions {
     /// A recipe, as TOML or frozen. The flags below override it
     #[arg(long, value_name = "FILE")]
     pub recipe: Option<PathBuf>,
-    /// A field and its frames: state=0, action=0:16, state=-8:1:2 or state=-5,0 [default: all, at 0]
+    /// Take another tool's formulas, and its windows, padding and normalization as defaults
+    #[arg(long, value_parser = one_of::<Preset>(Preset::NAMES))]
+    pub preset: Option<Preset>,
+    /// A field and its frames: state=0, action=0:16, state=-8:1:2, state=-5,0 or action=0:0.5s [default: all, at 0]
     #[arg(long, value_name = "FIELD=OFFSETS", value_parser = window)]
     window: Vec<(String, Offsets)>,
-    /// none, mean-std, min-max or quantile, for all fields or for one [default: none]
+    /// Frames in a second, for windows in seconds [default: the dataset's]
+    #[arg(long, value_name = "N")]
+    fps: Option<f64>,
+    /// A field's images as uint8 or float32, channels first or last, from a range: img=float32,first,0:255
+    #[arg(long, value_name = "FIELD=FORM", value_parser = pair::<ImageSpec>)]
+    pub image: Vec<(String, ImageSpec)>,
+    /// fitted, stored, imagenet, or a stats.json or norm_stats.json, for all fields or for one [default: fitted]
+    #[arg(long, value_name = "[FIELD=]SOURCE", value_parser = for_all_or_one::<String>)]
+    pub statistics: Vec<(Option<String>, String)>,
+    /// none, mean-std, min-max, quantile or quantile10, for all fields or for one [default: none]
     #[arg(long, value_name = "[FIELD=]MODE", value_parser = for_all_or_one::<Mode>)]
     pub normalize: Vec<(Option<String>, Mode)>,
     /// Keep float32 fields, or one of them, exact or as float16 [default: exact]
@@ -90,6 +107,12 @@ pub struct RecipeOptions {
     /// Deliver samples in the dataset's order
     #[arg(long)]
     no_shuffle: bool,
+    /// Keep reads local: shuffle blocks of this many frames, and mix a few at a time
+    #[arg(long, value_name = "FRAMES", conflicts_with = "no_shuffle")]
+    shuffle_block: Option<u64>,
+    /// How many blocks are mixed at a time [default: 8]
+    #[arg(long, value_name = "N", conflicts_with = "no_shuffle")]
+    shuffle_pool: Option<u64>,
     /// Leave out a last batch that is not full
     #[arg(long)]
     drop_last: bool,
@@ -122,7 +145,7 @@ impl RecipeOptions {
         for (field, mode) in &self.normalize {
             match field {
                 Some(field) => listed(&mut recipe, field, "--normalize")?.normalize = Some(*mode),
-                None => recipe.normalize = *mode,
+                None => recipe.normalize = Some(*mode),
             }
         }
         for (field, residency) in &self.resident {
@@ -133,6 +156,25 @@ impl RecipeOptions {
                 None => recipe.resident = *residency,
             }
         }
+        for (field, image) in &self.image {
+            listed(&mut recipe, field, "--image")?.image = Some(image.clone());
+        }
+        for (field, source) in &self.statistics {
+            // A path in a recipe is relative to its file, and one in a flag is not.
+            let source = match ["fitted", "stored", "imagenet"].contains(&source.as_str()) {
+                true => Some(source.clone()),
+                false if recipe.origin.is_none() => Some(source.clone()),
+                false => Some(std::path::absolute(source)?.display().to_string()),
+            };
+            match field {
+                Some(field) => listed(&mut recipe, field, "--statistics")?.statistics = source,
+                None => recipe.statistics = source,
+            }
+        }
+        recipe.preset = self.preset.or(recipe.preset);
+        recipe.fps = self.fps.or(recipe.fps);
+        recipe.shuffle_block = self.shuffle_block.or(recipe.shuffle_block);
+        recipe.shuffle_pool = self.shuffle_pool.or(recipe.shuffle_pool);
         if self.pad == Some(Pad::None) {
             (recipe.pad_before, recipe.pad_after) = (None, None);
         }

@@ -1,8 +1,13 @@
 //! A dataset: fields that share a time axis, cut into episodes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use crate::{Error, Field, Result, Tensor, text};
+use crate::{Error, Field, Metadata, Result, StoredStatistics, Tensor, text};
+
+/// What the formats call the robot's state and its action.
+pub(crate) const STATE_NAMES: [&str; 3] = ["observation.state", "state", "observations/qpos"];
+pub(crate) const ACTION_NAMES: [&str; 2] = ["action", "actions"];
 
 /// Named fields over the same frames, cut into episodes. Cloning is cheap and reads nothing.
 #[derive(Clone, Debug)]
@@ -11,6 +16,7 @@ pub struct Dataset {
     /// A field that cannot be read keeps its error, so that it hinders only those who ask for it.
     fields: BTreeMap<String, Result<Field>>,
     episode_ends: Option<Vec<u64>>,
+    metadata: Arc<Metadata>,
 }
 
 impl Dataset {
@@ -21,7 +27,8 @@ impl Dataset {
         fields: BTreeMap<String, Result<Field>>,
         episode_ends: Option<Vec<u64>>,
     ) -> Result<Self> {
-        let dataset = Self { origin: origin.into(), fields, episode_ends };
+        let dataset =
+            Self { origin: origin.into(), fields, episode_ends, metadata: Arc::default() };
         dataset.check_episode_ends()?;
         Ok(dataset)
     }
@@ -38,6 +45,31 @@ impl Dataset {
             (name, field)
         });
         Self::new(ORIGIN, fields.collect(), episode_ends)
+    }
+
+    /// The same dataset, with a description.
+    pub fn with_metadata(self, metadata: Metadata) -> Self {
+        Self { metadata: Arc::new(metadata), ..self }
+    }
+
+    /// Its frame rate, names of dimensions, tasks and videos, where the format has them.
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    /// The statistics that came with it, if any did. They may well be wrong.
+    pub fn stored_statistics(&self) -> Result<Option<StoredStatistics>> {
+        self.metadata.catalog.as_ref().map_or(Ok(None), |catalog| catalog.statistics())
+    }
+
+    /// The robot's state, if a field has one of the usual names for that.
+    pub fn state(&self) -> Option<&Field> {
+        STATE_NAMES.iter().find_map(|name| self.fields.get(*name)?.as_ref().ok())
+    }
+
+    /// The action, if a field has one of the usual names for that.
+    pub fn action(&self) -> Option<&Field> {
+        ACTION_NAMES.iter().find_map(|name| self.fields.get(*name)?.as_ref().ok())
     }
 
     fn check_episode_ends(&self) -> Result<()> {
@@ -87,6 +119,11 @@ impl Dataset {
         self.fields.iter().filter_map(|(name, field)| Some((name.as_str(), field.as_ref().err()?)))
     }
 
+    /// Those of them that are a fault, as a video or a column of text is not.
+    pub fn faulty_fields(&self) -> impl Iterator<Item = (&str, &Error)> {
+        self.unreadable_fields().filter(|(name, _)| !self.metadata.passed_over.contains(*name))
+    }
+
     /// The error for a job on all fields, when none can be read.
     pub fn nothing_readable(&self) -> Error {
         let first = self.unreadable_fields().next().map(|(_, error)| error.clone());
@@ -110,8 +147,8 @@ impl Dataset {
         for name in names {
             fields.insert(name.to_owned(), Ok(self.field(name)?.clone()));
         }
-        let episode_ends = self.episode_ends.clone();
-        let selected = Self { origin: self.origin.clone(), fields, episode_ends };
+        let (episode_ends, metadata) = (self.episode_ends.clone(), self.metadata.clone());
+        let selected = Self { origin: self.origin.clone(), fields, episode_ends, metadata };
         selected.fields().try_for_each(|field| selected.check_length(field))?;
         Ok(selected)
     }

@@ -52,6 +52,14 @@ pub trait Environment {
     /// Whether what would be a warning is an error.
     fn is_strict(&self) -> bool;
 
+    /// The name and the bytes of a file that a recipe names by a path relative to its own.
+    fn file(&self, _recipe: &Recipe, path: &str) -> Result<(String, Vec<u8>)> {
+        Err(Error::file(path, "there are no files here"))
+    }
+
+    /// The bytes that a pipeline's fields may take. Larger ones are read as they are needed.
+    fn memory_budget(&self) -> u64;
+
     /// Yields `work` of each index below `count`, in order. It may work ahead on other threads.
     /// No piece is larger than `piece_bytes`.
     fn read_ahead(

@@ -21,6 +21,11 @@ pub trait FrameReader: Send + Sync {
     fn absent_chunks(&self) -> Result<Option<AbsentChunks>> {
         Ok(None)
     }
+
+    /// The first frame that lies in one of those, if that is known.
+    fn first_absent_frame(&self) -> Result<Option<u64>> {
+        Ok(None)
+    }
 }
 
 /// A count of the chunks missing from a field.
@@ -103,6 +108,11 @@ impl Field {
     /// The shape of one frame.
     pub fn shape(&self) -> &[usize] {
         &self.shape
+    }
+
+    /// Whether a frame has three or more axes, and so is taken for an image.
+    pub fn is_image(&self) -> bool {
+        self.shape.len() >= 3
     }
 
     /// The field as a component is told of it.

@@ -36,6 +36,16 @@ impl FieldSchema {
         [&[frames], &self.shape[..]].concat()
     }
 
+    /// The shape of its statistics: a frame's, or for an image that of its channels, which come
+    /// first if there are at most 4 of them and the last axis is longer than that.
+    pub fn columns(&self) -> Vec<usize> {
+        match self.shape[..] {
+            [.., channels @ 0..=4, _, width] if width > 4 => vec![channels, 1, 1],
+            [.., _, _, channels] => vec![channels],
+            _ => self.shape.clone(),
+        }
+    }
+
     /// The size of one frame in bytes.
     pub fn frame_bytes(&self) -> usize {
         byte_len(self.dtype, &self.shape).unwrap_or(usize::MAX)

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::FieldSchema;
+use crate::{FieldSchema, quantile_name};
 
 /// A field's statistics. Each list has one entry per column, and NaN where `count` is 0.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +42,14 @@ pub struct Quantile {
 }
 
 impl Summary {
+    /// Each list of values under its name, such as `mean` or `q01`.
+    pub fn measures(&self) -> Vec<(String, &[f64])> {
+        let Self { mean, std, min, max, quantiles, .. } = self;
+        let moments = [("mean", mean), ("std", std), ("min", min), ("max", max)];
+        let quantiles = quantiles.iter().map(|it| (quantile_name(it.level), &it.values[..]));
+        moments.into_iter().map(|(name, it)| (name.into(), &it[..])).chain(quantiles).collect()
+    }
+
     /// Whether the shape broadcasts against the field's, and every list has that many entries.
     pub fn fits(&self, field: &FieldSchema) -> bool {
         let mut axes = self.shape.iter().rev().zip(field.shape.iter().rev());

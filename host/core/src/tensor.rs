@@ -22,6 +22,12 @@ pub fn try_with_capacity<T>(len: usize) -> Result<Vec<T>> {
     Ok(items)
 }
 
+/// This many zeros, unless that is too many. The system clears large blocks as they are touched.
+pub fn try_zeros(len: usize) -> Result<Vec<u8>> {
+    let refused = |()| Error::Memory(format!("cannot allocate {}", text::bytes(len as u64)));
+    bytemuck::try_zeroed_vec(len).map_err(refused)
+}
+
 /// A dense array in C order, aligned for its element type.
 pub struct Tensor {
     dtype: DType,

@@ -17,6 +17,16 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     escaped.into()
 }
 
+/// Character references for all that XML or Markdown could take for markup.
+pub fn escape_markup(text: &str) -> String {
+    let escape = |c: char| match c {
+        '\u{fffe}' | '\u{ffff}' => char::REPLACEMENT_CHARACTER.into(),
+        _ if c.is_ascii_punctuation() && !",.-'()=/;".contains(c) => format!("&#{};", c as u32),
+        _ => c.into(),
+    };
+    printable(text).chars().map(escape).collect()
+}
+
 /// Text from a stranger, cut to a length that a message can quote.
 pub fn shortened(text: &str) -> String {
     const MOST_BYTES: usize = 2000;

@@ -1,6 +1,7 @@
 //! A stored array in any format, and how it becomes a field.
 
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -31,6 +32,10 @@ pub(crate) trait Array: Send + Sync {
         Ok(None)
     }
 
+    fn first_absent_frame(&self) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
     fn frame_bytes(&self) -> u64 {
         self.shape().iter().skip(1).product::<u64>() * self.dtype().size() as u64
     }
@@ -57,6 +62,35 @@ pub(crate) fn grow(bytes: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
     let start = bytes.len();
     bytes.resize(start + len, 0);
     Ok(&mut bytes[start..])
+}
+
+/// Cuts a range of frames where parts end. Yields each part's index and its own range of frames.
+pub(crate) fn in_parts(
+    ends: &[u64],
+    frames: Range<u64>,
+) -> impl Iterator<Item = (usize, Range<u64>)> {
+    let start_of = |part: usize| part.checked_sub(1).map_or(0, |earlier| ends[earlier]);
+    let parts = ends.partition_point(|&end| end <= frames.start)..ends.len();
+    let parts = parts.take_while(move |&part| start_of(part) < frames.end).map(move |part| {
+        let start = start_of(part);
+        (part, frames.start.max(start) - start..frames.end.min(ends[part]) - start)
+    });
+    parts.filter(|(_, frames)| !frames.is_empty())
+}
+
+/// Where each of these lengths ends, if they are laid end to end.
+pub(crate) fn ends_of(lengths: impl IntoIterator<Item = u64>) -> Vec<u64> {
+    let mut end = 0u64;
+    let add = |length| {
+        end = end.saturating_add(length);
+        end
+    };
+    lengths.into_iter().map(add).collect()
+}
+
+/// Runs a library's decoder, which a damaged file may make panic.
+pub(crate) fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err(anyhow!("it is damaged")))
 }
 
 /// Makes a field of an array, or of the reason that it did not open.
@@ -145,5 +179,10 @@ impl FrameReader for Reader {
 
     fn absent_chunks(&self) -> Result<Option<AbsentChunks>, Error> {
         self.array.absent_chunks().map_err(|cause| field_error(&self.origin, &self.name, &cause))
+    }
+
+    fn first_absent_frame(&self) -> Result<Option<u64>, Error> {
+        let first = self.array.first_absent_frame();
+        first.map_err(|cause| field_error(&self.origin, &self.name, &cause))
     }
 }

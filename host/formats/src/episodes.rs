@@ -7,20 +7,28 @@ use tensormill_core::{DType, Dataset, Error, Field, Result};
 
 use crate::array;
 use crate::element::Element;
-use crate::recognize::{Arrays, Store, recognize};
+use crate::recognize::{Arrays, Described, Store, recognize};
 use crate::source::ByteSource;
 
 /// Where a store may keep its episode ends, in order of preference.
 pub(crate) const ENDS_PATHS: [&str; 2] = ["meta/episode_ends", "episode_ends"];
 const MAX_EPISODES: u64 = 1 << 26;
 
-/// Opens a Zarr store (a folder or a zip), an npz, a folder of npy files or a single npy.
+/// Opens a dataset in any format that `docs/datasets.md` lists.
 ///
 /// The format is recognized by content, and only metadata and episode ends are read. `origin`
 /// names the dataset in messages, and its last part names the field of a lone array.
 pub fn open(origin: &str, source: Arc<dyn ByteSource>) -> Result<Dataset> {
-    match recognize(source).map_err(|cause| Error::file(origin, format!("{cause:#}")))? {
+    match recognize(origin, source).map_err(|cause| Error::file(origin, format!("{cause:#}")))? {
         Store::Group(arrays) => assemble(origin, arrays),
+        Store::Described(described) => {
+            let Described { arrays, lengths, metadata } = *described;
+            let fields = arrays
+                .into_iter()
+                .map(|(name, it)| (name.clone(), array::field(origin, &name, it)));
+            let dataset = Dataset::new(origin, fields.collect(), Some(array::ends_of(lengths)));
+            dataset.map(|dataset| dataset.with_metadata(metadata))
+        }
         Store::Single(array) => {
             let name = stem(origin);
             let field = array::field(origin, name, array)?;

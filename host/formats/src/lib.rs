@@ -1,4 +1,4 @@
-//! Reads Zarr, npz and npy stores as datasets, and writes arrays as npz or safetensors.
+//! Reads LeRobot, HDF5, Zarr and NumPy stores as datasets, and writes arrays as npz or safetensors.
 //!
 //! The crate knows no file system, thread or clock: every byte comes through a [`ByteSource`].
 //!
@@ -21,7 +21,11 @@ mod array;
 mod codec;
 mod element;
 mod episodes;
+mod hdf5;
+mod lerobot;
 mod npy;
+mod parquet;
+mod picture;
 mod recent;
 mod recognize;
 mod source;

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use tensormill_core::Metadata;
 
 use crate::array::Array;
 use crate::episodes::ENDS_PATHS;
 use crate::source::{ByteSource, File, Folder, Walk, ZipSource};
-use crate::{npy, zarr};
+use crate::{hdf5, lerobot, npy, zarr};
 
-const SUPPORTED: &str = "the supported formats are Zarr v2 and v3 (a folder or a zip), npz, npy \
-                         and a folder of npy files";
+const SUPPORTED: &str = "the supported formats are LeRobot, HDF5 (robomimic, robosuite or a \
+                         folder of ALOHA episodes), Zarr, npz, npy and a folder of npy files";
 
 /// Arrays by their path in a store. One that does not open keeps the reason.
 pub(crate) type Arrays = BTreeMap<String, Result<Box<dyn Array>>>;
@@ -20,49 +21,90 @@ pub(crate) enum Store {
     /// One array with no name of its own.
     Single(Result<Box<dyn Array>>),
     Group(Arrays),
+    Described(Box<Described>),
 }
 
-pub(crate) fn recognize(source: Arc<dyn ByteSource>) -> Result<Store> {
+/// The arrays of a format that says itself where its episodes end.
+pub(crate) struct Described {
+    pub arrays: Arrays,
+    /// The frames of each episode.
+    pub lengths: Vec<u64>,
+    pub metadata: Metadata,
+}
+
+pub(crate) fn recognize(origin: &str, source: Arc<dyn ByteSource>) -> Result<Store> {
     let root = Folder::root(source);
     match root.file("")? {
-        Some(file) => recognize_file(file),
-        None => recognize_folder(&root),
+        Some(file) => recognize_file(origin, file),
+        None => recognize_folder(origin, &root),
     }
 }
 
-fn recognize_file(file: File) -> Result<Store> {
+fn recognize_file(origin: &str, file: File) -> Result<Store> {
     match &file.signature()?[..] {
         [] => bail!("the file is empty"),
-        [b'P', b'K', ..] => recognize_folder(&Folder::root(Arc::new(ZipSource::open(file)?))),
+        [b'P', b'K', ..] => {
+            recognize_folder(origin, &Folder::root(Arc::new(ZipSource::open(file)?)))
+        }
         start if start.starts_with(npy::MAGIC) => Ok(Store::Single(npy::open(file))),
-        [0x89, b'H', b'D', b'F', ..] => bail!("it is an HDF5 file; {SUPPORTED}"),
-        [b'P', b'A', b'R', b'1', ..] => bail!("it is a Parquet file; {SUPPORTED}"),
+        start if start.starts_with(hdf5::MAGIC) => {
+            Ok(Store::Described(hdf5::open_file(file)?.into()))
+        }
+        [b'P', b'A', b'R', b'1', ..] => bail!(
+            "it is a Parquet file; if it is part of a LeRobot dataset, open the folder that has {}",
+            lerobot::INFO
+        ),
         [0x80, 2..=5, ..] => bail!("it is a pickle, which is never loaded; {SUPPORTED}"),
         _ => bail!("the format is not recognized; {SUPPORTED}"),
     }
 }
 
-fn recognize_folder(root: &Folder) -> Result<Store> {
+fn recognize_folder(origin: &str, root: &Folder) -> Result<Store> {
     let mut found = Found::default();
     found.search(root, &mut Walk::default())?;
+    match &found.lerobot[..] {
+        [] => {}
+        [only] => return Ok(Store::Described(lerobot::open(origin, only)?.into())),
+        [first, second, ..] => bail!(several("LeRobot datasets", first, second)),
+    }
+    if !found.hdf5_keys.is_empty() && found.zarr_stores.is_empty() {
+        return hdf5_store(root, &found.hdf5_keys)
+            .map(|described| Store::Described(described.into()));
+    }
     let has_npy_on_top = found.npy_keys.iter().any(|key| !key.contains('/'));
     match &found.zarr_stores[..] {
         _ if has_npy_on_top => Ok(npy_store(root, &found.npy_keys)),
         [] if found.npy_keys.is_empty() => bail!("it holds no arrays; {SUPPORTED}"),
         [] => Ok(npy_store(root, &found.npy_keys)),
         [store] => zarr::open(store),
-        [first, second, ..] => bail!(
-            "it holds several Zarr stores, such as {} and {}; open one of them",
-            first.key(),
-            second.key()
+        [first, second, ..] => bail!(several("Zarr stores", first, second)),
+    }
+}
+
+fn several(what: &str, first: &Folder, second: &Folder) -> String {
+    format!(
+        "it holds several {what}, such as {} and {}; open one of them",
+        first.key(),
+        second.key()
+    )
+}
+
+fn hdf5_store(root: &Folder, keys: &[String]) -> Result<Described> {
+    let file = |key: &String| root.required(key).with_context(|| key.clone());
+    match keys {
+        [only] => hdf5::open_file(file(only)?).with_context(|| only.clone()),
+        _ => hdf5::open_episodes(
+            keys.iter().map(|key| Ok((key.clone(), file(key)?))).collect::<Result<_>>()?,
         ),
     }
 }
 
-/// The outermost Zarr stores below a folder, and the npy files outside them.
+/// The outermost stores below a folder, and the npy and HDF5 files outside them.
 #[derive(Default)]
 struct Found {
+    lerobot: Vec<Folder>,
     zarr_stores: Vec<Folder>,
+    hdf5_keys: Vec<String>,
     npy_keys: Vec<String>,
 }
 
@@ -72,11 +114,17 @@ impl Found {
             self.zarr_stores.push(folder.clone());
             return Ok(());
         }
+        if folder.file(lerobot::INFO).with_context(|| folder.key_of(lerobot::INFO))?.is_some() {
+            self.lerobot.push(folder.clone());
+            return Ok(());
+        }
         for entry in walk.list(folder)? {
             if entry.is_folder {
                 self.search(&folder.folder(&entry.name), walk)?;
             } else if entry.name.ends_with(".npy") {
                 self.npy_keys.push(folder.key_of(&entry.name));
+            } else if entry.name.ends_with(".hdf5") || entry.name.ends_with(".h5") {
+                self.hdf5_keys.push(folder.key_of(&entry.name));
             }
         }
         Ok(())

@@ -4,16 +4,20 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use tensormill::{Download, Error, Field, Observer, Result, StatisticsOptions, Tensor};
+use tensormill::{
+    Download, Error, Field, Observer, Result, StatisticsFormat, StatisticsOptions, Tensor,
+};
 
 use crate::arrays::{Column, out_of_memory, tensor_of};
 use crate::calls::{self, Interpreter};
 use crate::errors::OrRaise;
 use crate::host::Host;
-use crate::recipe::{from_json, to_json};
+use crate::recipe::{Recipe, from_json, to_json};
 
 /// A field is read in pieces of about this size, between which Ctrl-C is heard.
 const PIECE_BYTES: u64 = 16 << 20;
+
+type StoredFields = BTreeMap<String, BTreeMap<String, Vec<f64>>>;
 
 #[pyclass(frozen, module = "tensormill._native")]
 pub struct Dataset(pub tensormill::Dataset);
@@ -52,6 +56,31 @@ impl Dataset {
 
     fn schema(&self) -> PyResult<String> {
         to_json(&Vec::from_iter(self.0.fields().map(Field::schema)))
+    }
+
+    fn metadata(&self) -> PyResult<String> {
+        to_json(self.0.metadata())
+    }
+
+    fn stored_statistics(&self, py: Python<'_>) -> PyResult<Option<StoredFields>> {
+        Ok(calls::long(py, || self.0.stored_statistics())?.map(|stored| stored.fields))
+    }
+
+    fn check(&self, py: Python<'_>, host: &Host) -> PyResult<String> {
+        to_json(&calls::long(py, || host.0.check(&self.0))?.findings)
+    }
+
+    fn export_statistics(
+        &self,
+        py: Python<'_>,
+        path: PathBuf,
+        format: Option<&str>,
+        recipe: &Recipe,
+        host: &Host,
+    ) -> PyResult<()> {
+        let by_name = StatisticsFormat::of_file(&path.to_string_lossy());
+        let format = format.map_or(Ok(by_name), str::parse).or_raise()?;
+        calls::long(py, || host.0.export_statistics(&self.0, &recipe.0, format, &path))
     }
 
     fn read<'py>(&self, py: Python<'py>, name: &str, host: &Host) -> PyResult<Bound<'py, PyAny>> {
@@ -96,6 +125,15 @@ fn read_in_pieces(field: &Field) -> Result<Tensor> {
         bytes.extend_from_slice(field.read(start..frames.min(start + piece))?.bytes());
     }
     Tensor::from_bytes(field.dtype(), field.schema().frames_shape(frames as usize), bytes)
+}
+
+#[pyfunction]
+pub fn correct_statistics(
+    py: Python<'_>,
+    folder: PathBuf,
+    host: &Host,
+) -> PyResult<Option<PathBuf>> {
+    Ok(calls::long(py, || host.0.correct_statistics(&folder))?.backup)
 }
 
 #[pyfunction]

@@ -40,7 +40,7 @@ impl Plugin {
         self.0.sha256()
     }
 
-    /// What it can be: a transform, a device transform, statistics, a sampler or a user-state rule.
+    /// The roles that it can play, such as `transform` or `sampler`.
     #[getter]
     fn interfaces(&self) -> Vec<&'static str> {
         self.0.manifest().interfaces().into_iter().map(|interface| interface.name()).collect()
@@ -65,6 +65,7 @@ impl Host {
     fn new(
         threads: Option<usize>,
         prefetch_bytes: Option<usize>,
+        memory_bytes: Option<u64>,
         strict: bool,
         limits: BTreeMap<String, String>,
         plugins: Vec<Py<Plugin>>,
@@ -82,6 +83,7 @@ impl Host {
         if let Some(prefetch_bytes) = prefetch_bytes {
             host = host.prefetch_bytes(prefetch_bytes);
         }
+        host = memory_bytes.into_iter().fold(host, tensormill::Host::memory_bytes);
         for plugin in plugins {
             host = host.plugin(plugin.get().0.clone());
         }

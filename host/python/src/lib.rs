@@ -27,7 +27,7 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
-        dataset::{Dataset, fetch_pusht},
+        dataset::{Dataset, correct_statistics, fetch_pusht},
         digest::Digest,
         frozen::{Frozen, is_frozen},
         host::{Host, Plugin},

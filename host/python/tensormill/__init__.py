@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from . import kv as kv
 from . import perf as perf
 from ._native import VERSION, Plugin
+from .checking import Finding, check, correct_statistics, export_statistics
 from .dataset import Dataset, demo_dataset
 from .dataset import open as open
 from .errors import (
@@ -38,6 +39,7 @@ __all__ = [
     "Dataset",
     "Error",
     "Field",
+    "Finding",
     "FrozenRecipe",
     "Host",
     "LimitError",
@@ -57,9 +59,12 @@ __all__ = [
     "UserStore",
     "UserTensorStore",
     "build_valid_indices",
+    "check",
+    "correct_statistics",
     "demo_dataset",
     "digest",
     "download_pusht",
+    "export_statistics",
     "fetch_pusht",
     "load_pusht_zarr",
 ]

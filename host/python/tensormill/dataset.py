@@ -1,7 +1,9 @@
 """Datasets, stored or in memory."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -48,6 +50,42 @@ class Dataset:
         """The fields that can be read, in name order, each with the shape of one frame."""
         return parse_schema(self._native.schema())
 
+    @cached_property
+    def _metadata(self) -> dict[str, Any]:
+        return dict(json.loads(self._native.metadata()))
+
+    @property
+    def fps(self) -> float | None:
+        fps = self._metadata["fps"]
+        return None if fps is None else float(fps)
+
+    @property
+    def names(self) -> dict[str, list[str]]:
+        """The names of the dimensions, for each field that has them."""
+        return dict(self._metadata["names"])
+
+    @property
+    def tasks(self) -> list[list[str]]:
+        """What the robot was told to do, for each episode."""
+        return list(self._metadata["tasks"]) or [[] for _ in self.episode_ends]
+
+    @property
+    def task_texts(self) -> dict[int, str]:
+        """The text that each value of the field `task_index` stands for."""
+        return {int(index): text for index, text in self._metadata["task_texts"].items()}
+
+    @property
+    def splits(self) -> dict[str, list[int]]:
+        """Named sets of episodes, such as robomimic's `train`, to pass as `episodes`."""
+        return dict(self._metadata["splits"])
+
+    def stored_statistics(self) -> dict[str, dict[str, NDArray[np.float64]]]:
+        """Flat arrays such as `mean` by field, if any came with it. They may well be wrong."""
+        return {
+            field: {name: np.array(values) for name, values in measures.items()}
+            for field, measures in (self._native.stored_statistics() or {}).items()
+        }
+
     def __iter__(self) -> Iterator[str]:
         return iter(self.fields)
 
@@ -81,7 +119,7 @@ class Dataset:
 
 
 def open(path: PathLike) -> Dataset:
-    """Opens a Zarr store, an npz or npy file, or a folder of npy files. No field is read yet."""
+    """Opens a LeRobot, HDF5, Zarr or NumPy dataset, whichever it is. No field is read yet."""
     return Dataset._wrap(_native.Dataset.open(path), os.path.abspath(path))
 
 

@@ -16,6 +16,8 @@ class Host:
     """How many may read and prefetch: by default the cores, up to 8. With 1, none is started."""
     prefetch_bytes: int | None = None
     """How much those threads may have ready before they wait."""
+    memory_bytes: int | None = None
+    """For a loader's fields and waiting batches: by default a third of all. Larger fields stream."""
     strict: bool = False
     """Whether to raise a `DataError` in place of each `DataWarning`."""
     limits: Mapping[str, float | str] = field(default_factory=dict)
@@ -40,6 +42,7 @@ def native_host(host: Host | None, more_plugins: Iterable[Plugin] = ()) -> _nati
     return _native.Host(
         None if threads is None else whole_number("threads", threads, least=1),
         None if prefetch_bytes is None else whole_number("prefetch_bytes", prefetch_bytes),
+        None if host.memory_bytes is None else whole_number("memory_bytes", host.memory_bytes),
         bool(host.strict),
         {name: str(value) for name, value in host.limits.items()},
         [*host.plugins, *more_plugins],

@@ -20,7 +20,7 @@ from .recipe import FrozenRecipe, Recipe
 
 Part: TypeAlias = Literal["train", "validation"]
 
-_DECIDED_BY_FITTING = ("normalize", "masks", "transforms", "fit_episodes")
+_DECIDED_BY_FITTING = ("normalize", "masks", "transforms", "fit_episodes", "statistics", "images", "preset")
 
 
 class Fitted:

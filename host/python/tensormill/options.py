@@ -15,7 +15,7 @@ from ._arguments import PathLike, instance, to_json
 from ._native import Plugin
 from .errors import UsageError
 
-Mode: TypeAlias = Literal["none", "mean-std", "min-max", "quantile"]
+Mode: TypeAlias = Literal["none", "mean-std", "min-max", "quantile", "quantile10"]
 Residency: TypeAlias = Literal["exact", "float16"]
 Window: TypeAlias = int | str | Sequence[int] | NDArray[np.integer[Any]]
 Episodes: TypeAlias = int | str | Sequence[int] | NDArray[np.integer[Any]]
@@ -31,16 +31,33 @@ class Transform:
     """What the plugin must hash to. A `Plugin` is pinned to its own by default."""
 
 
+class Image(TypedDict, total=False):
+    """The form in which a field's images are wanted. What is left out stays as it is stored."""
+
+    dtype: Literal["uint8", "float32"]
+    """From 0 to 255, or from 0 to 1."""
+    channels: Literal["first", "last"]
+    range: tuple[float, float]
+    """The stored values of black and of white. Only uint8 and uint16 have a default."""
+
+
 class Options(TypedDict, total=False):
     """All that decides the bits of a batch. `docs/python.md` describes each."""
 
+    preset: Literal["lerobot", "openpi", "diffusion-policy"] | None
     windows: Mapping[str, Window]
+    delta_timestamps: Mapping[str, Sequence[float]]
+    fps: float | None
+    images: Mapping[str, Image]
+    statistics: PathLike | Mapping[str, PathLike] | None
     normalize: Mode | Mapping[str, Mode] | None
     resident: Residency | Mapping[str, Residency]
     masks: Mapping[str, str]
     transforms: Sequence[Transform | Plugin | PathLike]
     batch_size: int
     shuffle: bool
+    shuffle_block: int | None
+    shuffle_pool: int | None
     seed: int
     drop_last: bool
     pad: Literal["none", "edge"] | None
@@ -90,6 +107,16 @@ def _set(table: dict[str, Any], name: str, value: Any) -> None:
             instance("it", value, Mapping, 'a mapping such as {"action": range(16)}')
             for key, window in value.items():
                 table["fields"].setdefault(key, {})["window"] = _written_window(window)
+        case "delta_timestamps":
+            instance("it", value, Mapping, 'a mapping such as {"action": [0, 0.1, 0.2]}')
+            _set(table, "windows", {key: _written_seconds(it) for key, it in value.items()})
+        case "images":
+            instance("it", value, Mapping, 'a mapping such as {"img": {"channels": "first"}}')
+            _set_by_field(table, "image", value)
+        case "statistics" if isinstance(value, Mapping):
+            _set_by_field(table, name, {key: _written_source(it) for key, it in value.items()})
+        case "statistics":
+            table[name] = None if value is None else _written_source(value)
         case "normalize" | "resident" if isinstance(value, Mapping):
             _set_by_field(table, name, value)
         case "normalize":
@@ -120,6 +147,20 @@ def _written_window(window: Window) -> Window:
     if isinstance(window, range) and window.step > 0:
         return f"{window.start}:{window.stop}:{window.step}"
     return window
+
+
+def _written_seconds(offsets: Sequence[float]) -> str:
+    try:
+        return "".join(f"{float(offset)!r}s," for offset in offsets)
+    except (TypeError, ValueError):
+        raise UsageError(f"a window must be a list of seconds, not {offsets!r}") from None
+
+
+def _written_source(source: PathLike) -> str:
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(f"it must be 'fitted', 'stored', 'imagenet' or a path, not {source!r}")
+    is_name = source in ("fitted", "stored", "imagenet")
+    return os.fspath(source) if is_name else os.path.abspath(source)
 
 
 def _as_transform(step: Transform | Plugin | PathLike) -> Transform:

@@ -14,10 +14,11 @@ macro_rules! embed {
     };
 }
 
-static BUILTINS: [(&str, LazyLock<Result<Plugin>>); 9] = embed!(
+static BUILTINS: [(&str, LazyLock<Result<Plugin>>); 10] = embed!(
     "chunk-sampler",
     "normalize",
     "delta-actions",
+    "image",
     "noise",
     "random-shift",
     "user-state",

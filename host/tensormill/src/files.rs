@@ -9,7 +9,7 @@ use tensormill_core::recipe::Recipe;
 use tensormill_core::{Dataset, Error, Result};
 use tensormill_formats::{ByteSource, Entry};
 
-/// Opens a Zarr store, an npz or npy file, or a folder of npy files. No field is read yet.
+/// Opens a LeRobot, HDF5, Zarr or NumPy dataset, whichever it is. No field is read yet.
 pub fn open(path: impl AsRef<Path>) -> Result<Dataset> {
     let path = path.as_ref();
     // Absolute, so that fields can still be read after the program has changed its folder.

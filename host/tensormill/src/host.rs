@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use tensormill_core::component::{Accumulator, Component};
 use tensormill_core::pipeline::{self, StatisticsOptions};
@@ -12,18 +12,21 @@ use tensormill_core::{
 };
 use tensormill_sandbox::{Interface, Plugin, Policy};
 
-use crate::builtin;
 use crate::resolve::Native;
+use crate::{builtin, memory};
 
 /// More threads than this only compete with the model for memory bandwidth.
 const MOST_DEFAULT_THREADS: usize = 8;
+/// A partial download may lack thousands, which [`Host::check`] lists.
+const MOST_ABSENT_FILES: usize = 3;
 
 /// Plugins, limits and threads. Of these, only the plugins can change a result.
 #[derive(Clone)]
 pub struct Host {
     pub(crate) policy: Policy,
     pub(crate) threads: usize,
-    pub(crate) prefetch_bytes: usize,
+    prefetch_bytes: usize,
+    memory_bytes: Option<u64>,
     pub(crate) strict: bool,
     /// By the role or the built-in that they replace.
     pub(crate) replacements: BTreeMap<String, Plugin>,
@@ -42,6 +45,7 @@ impl Default for Host {
             policy: Policy { limits, cache, observer },
             threads: cores.min(MOST_DEFAULT_THREADS),
             prefetch_bytes: 256_000_000,
+            memory_bytes: None,
             strict: false,
             replacements: BTreeMap::new(),
             plugins: BTreeMap::new(),
@@ -69,6 +73,20 @@ impl Host {
     /// Sets how many bytes those threads may have ready before they wait.
     pub fn prefetch_bytes(self, prefetch_bytes: usize) -> Self {
         Self { prefetch_bytes, ..self }
+    }
+
+    /// Sets the memory for a loader's fields and the batches that wait. Fields beyond it are read
+    /// as they are needed. By default it is a third of what the machine or container has.
+    pub fn memory_bytes(self, memory_bytes: u64) -> Self {
+        Self { memory_bytes: Some(memory_bytes), ..self }
+    }
+
+    /// The bytes for work that is done ahead, and those for fields.
+    pub(crate) fn budgets(&self) -> (usize, u64) {
+        static DEFAULT: LazyLock<u64> = LazyLock::new(|| memory::available_bytes() / 3);
+        let all = self.memory_bytes.unwrap_or_else(|| *DEFAULT);
+        let ahead = (self.prefetch_bytes as u64).min(all / 4);
+        (ahead as usize, all - ahead)
     }
 
     /// Turns warnings about the input, such as absent chunks, into errors.
@@ -154,8 +172,15 @@ impl Host {
         Native(self).doubt(doubt)
     }
 
-    /// Warns of fields of the wrong length or with absent chunks, without reading any.
+    /// Reads all of a dataset in search of bad data. `docs/check.md` lists what it looks for.
+    pub fn check(&self, dataset: &Dataset) -> Result<tensormill_check::Report> {
+        tensormill_check::check(dataset, u64::MAX, &Native(self))
+    }
+
+    /// Warns of missing files and of fields of the wrong length, without reading any.
     pub fn look_over(&self, dataset: &Dataset) -> Result<()> {
+        let absent = dataset.metadata().catalog.iter().flat_map(|catalog| catalog.absent_files());
+        absent.take(MOST_ABSENT_FILES).try_for_each(|file| self.doubt(file))?;
         dataset.fields().try_for_each(|field| {
             dataset.check_length(field).or_else(|doubt| self.doubt(doubt))?;
             pipeline::check_chunks(field, &Native(self))

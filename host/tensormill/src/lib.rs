@@ -20,7 +20,8 @@
 //! | say what a batch holds | [`Recipe`], [`read_recipe`] |
 //! | get batches, on one rank or many, and resume | [`Loader`], [`LoaderBuilder`], [`Checkpoint`] |
 //! | get them as `wgpu::Buffer`s | [`Gpu`], [`GpuTensor`], [`AutoLoader`] |
-//! | get statistics | [`Host::statistics`] |
+//! | get statistics | [`Host::statistics`], [`Host::export_statistics`] |
+//! | find bad data | [`Host::check`], [`Host::correct_statistics`] |
 //! | normalize and denormalize at deployment | [`Frozen`] |
 //! | load plugins, set limits and threads | [`Host`], [`Plugin`], [`Limits`] |
 //! | compare or save an epoch | [`Digest`], [`BatchWriter`] |
@@ -35,8 +36,10 @@ pub mod graph;
 mod host;
 pub mod kv;
 mod loader;
+mod memory;
 pub mod perf;
 mod resolve;
+mod statistics;
 pub mod users;
 mod writer;
 
@@ -46,15 +49,19 @@ pub use files::{open, read_recipe, write_atomically};
 pub use frozen::Frozen;
 pub use host::Host;
 pub use loader::{Batches, Checkpoint, Loader, LoaderBuilder};
+pub use statistics::Correction;
+pub use tensormill_check as check;
 pub use tensormill_core::component::{Accumulator, Description, Outline, Scope};
 pub use tensormill_core::pipeline::{StatisticsOptions, Step, Tensors};
 pub use tensormill_core::recipe::{
-    Episodes, FieldSpec, Mode, Offsets, Pad, Part, Recipe, Residency, TransformSpec,
+    Channels, Episodes, FieldSpec, ImageSpec, Mode, Offsets, Pad, Part, Pixels, Preset, Recipe,
+    Residency, TransformSpec,
 };
 pub use tensormill_core::{
-    Batch, ByteRange, Cpu, DType, Dataset, Device, Digest, Element, Error, Fault, Field,
-    FieldSchema, FrameReader, Limit, Limits, Observer, Quantile, Result, Summary, Tensor,
-    TensorView, byte_len, demo_dataset, parse_bytes, text,
+    Batch, ByteRange, Clip, Cpu, DType, Dataset, Device, Digest, Element, Error, Fault, Field,
+    FieldSchema, FrameReader, Limit, Limits, Metadata, Observer, Quantile, Result,
+    StatisticsFormat, StoredStatistics, Summary, Tensor, TensorView, byte_len, demo_dataset, json,
+    parse_bytes, text,
 };
 pub use tensormill_device::{Gpu, GpuTensor, GpuUsage, wgpu};
 pub use tensormill_sandbox::{Interface, Manifest, Plugin, Usage, WIT_VERSION};

@@ -94,17 +94,19 @@ impl<'a> LoaderBuilder<'a> {
         let fitted = self.fitted.map(|frozen| &frozen.chain);
         let pipeline = Pipeline::new(dataset, recipe, fitted, share, device, &Native(&host))?;
         let batch_bytes = pipeline.field_sizes().into_iter().fold(0, usize::saturating_add);
+        let (prefetch_bytes, _) = host.budgets();
         let is_worth_prefetching = match pipeline.transforms_batches() {
+            _ if pipeline.streams() => true,
             true => batch_bytes >= WORTH_PREFETCHING_TRANSFORMED_BYTES,
             false => batch_bytes >= WORTH_PREFETCHING_BYTES && !D::QUEUES_WORK,
         };
         let threads = if is_worth_prefetching { host.threads } else { 1 };
-        pipeline.reserve(results_ahead(threads, batch_bytes, host.prefetch_bytes))?;
+        pipeline.reserve(results_ahead(threads, batch_bytes, prefetch_bytes))?;
         Ok(Loader {
             pipeline: Arc::new(pipeline),
             threads,
             batch_bytes,
-            prefetch_bytes: host.prefetch_bytes,
+            prefetch_bytes,
             observer: host.policy.observer,
         })
     }

@@ -1,6 +1,7 @@
 //! Finding the components that a recipe needs.
 
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tensormill_core::component::Component;
@@ -9,6 +10,7 @@ use tensormill_core::{Environment, Error, Observer, Result, Role, Tensor, Work, 
 use tensormill_device::Prefetch;
 use tensormill_sandbox::{Interface, Plugin};
 
+use crate::files::At;
 use crate::{Host, builtin};
 
 /// A host, as the pipeline sees it.
@@ -53,11 +55,7 @@ impl Environment for Native<'_> {
         let in_recipe = |cause| Error::file(recipe.origin.as_deref().unwrap_or("recipe"), cause);
         let is_file = name.ends_with(".wasm");
         let plugin = if is_file {
-            let folder = recipe.origin.as_deref().and_then(|origin| Path::new(origin).parent());
-            Plugin::from_file_within(
-                folder.unwrap_or(Path::new("")).join(name),
-                &self.0.policy.limits,
-            )?
+            Plugin::from_file_within(beside(recipe, name), &self.0.policy.limits)?
         } else {
             self.named(name).unwrap_or_else(|| Err(in_recipe(self.unknown(name))))?
         };
@@ -85,6 +83,15 @@ impl Environment for Native<'_> {
         self.0.strict
     }
 
+    fn file(&self, recipe: &Recipe, path: &str) -> Result<(String, Vec<u8>)> {
+        let path = beside(recipe, path);
+        Ok((path.display().to_string(), fs::read(&path).at(&path)?))
+    }
+
+    fn memory_budget(&self) -> u64 {
+        self.0.budgets().1
+    }
+
     fn read_ahead(
         &self,
         count: usize,
@@ -92,7 +99,13 @@ impl Environment for Native<'_> {
         work: Work,
     ) -> Box<dyn Iterator<Item = Result<Tensor>>> {
         let threads = self.0.threads.min(count);
-        let pieces = Prefetch::new(0..count, work, threads, piece_bytes, self.0.prefetch_bytes);
+        let pieces = Prefetch::new(0..count, work, threads, piece_bytes, self.0.budgets().0);
         Box::new(pieces.observer(self.0.policy.observer.clone()))
     }
+}
+
+/// Where a path leads that is relative to a recipe's file.
+fn beside(recipe: &Recipe, path: &str) -> PathBuf {
+    let folder = recipe.origin.as_deref().and_then(|origin| Path::new(origin).parent());
+    folder.unwrap_or(Path::new("")).join(path)
 }

@@ -28,9 +28,11 @@ pub struct Config {
 /// The built-in accumulator.
 ///
 /// Each cell of a frame is a column. A frame of three or more axes is taken for an image, whose
-/// columns are the channels on its last axis.
+/// columns are its channels.
 pub struct Statistics {
     shape: Vec<u64>,
+    /// Where channels come first, the cells that follow each other in one column.
+    plane: Option<usize>,
     levels: Vec<f64>,
     columns: Vec<Column>,
 }
@@ -42,13 +44,16 @@ impl Accumulator for Statistics {
         if !levels.iter().all(|level| (0.0..=1.0).contains(level)) {
             return Err(Error::new("a quantile's level must lie between 0 and 1"));
         }
-        let shape = match field.shape[..] {
-            [_, _, .., channels] => vec![channels],
-            _ => field.shape.clone(),
+        let (shape, plane) = match field.shape[..] {
+            [.., channels, height, width] if field.has_channels_first() => {
+                (vec![channels, 1, 1], Some((height * width).max(1) as usize))
+            }
+            [.., _, _, channels] => (vec![channels], None),
+            _ => (field.shape.clone(), None),
         };
         let count = shape.iter().product::<u64>() as usize;
         let words = (!levels.is_empty()).then(|| SEARCH_WORDS / count.max(1));
-        Ok(Self { shape, levels, columns: (0..count).map(|_| Column::new(words)).collect() })
+        Ok(Self { shape, plane, levels, columns: (0..count).map(|_| Column::new(words)).collect() })
     }
 
     fn update(&mut self, block: &Tensor, mask: Option<&[u8]>) -> Result<()> {
@@ -60,6 +65,9 @@ impl Accumulator for Statistics {
         match (block.dtype, mask) {
             _ if cells == 0 => {}
             (Dtype::Float32, None) => self.observe(block.as_slice::<f32>()?),
+            (Dtype::Uint8, None) => {
+                self.observe(&Vec::from_iter(block.data.iter().copied().map(f32::from)));
+            }
             (Dtype::Float64, None) => self.observe(block.as_slice::<f64>()?),
             _ => {
                 let mut values: Vec<f64> = with_element!(block.dtype, T => {
@@ -69,7 +77,7 @@ impl Accumulator for Statistics {
                     mask.iter().copied().flatten().enumerate().filter(|(_, flag)| **flag == 0)
                 {
                     values[at] = f64::NAN;
-                    self.columns[at % width].count_masked();
+                    self.columns[at / self.plane.unwrap_or(1) % width].count_masked();
                 }
                 self.observe(&values);
             }
@@ -106,17 +114,9 @@ impl Accumulator for Statistics {
 
 impl Statistics {
     fn observe<T: moments::Float>(&mut self, cells: &[T]) {
-        let width = self.columns.len();
-        if self.columns.iter().any(Column::is_in_first_pass) {
-            for (column, moments) in self.columns.iter_mut().zip(moments::of_columns(cells, width))
-            {
-                column.add_rows((cells.len() / width) as u64, moments);
-            }
-        }
-        for rows in cells.chunks(SEARCH_ROWS * width) {
-            for (index, column) in self.columns.iter_mut().enumerate() {
-                column.search(Cells { rows, width, index });
-            }
+        let Some(plane) = self.plane else { return observe_rows(&mut self.columns, cells) };
+        for (at, cells) in (0..self.columns.len()).cycle().zip(cells.chunks(plane)) {
+            observe_rows(&mut self.columns[at..=at], cells);
         }
     }
 
@@ -137,6 +137,20 @@ impl Statistics {
             min: each(&|column| column.totals().moments.min),
             max: each(&|column| column.totals().moments.max),
             quantiles: self.levels.iter().map(quantile).collect(),
+        }
+    }
+}
+
+fn observe_rows<T: moments::Float>(columns: &mut [Column], cells: &[T]) {
+    let width = columns.len();
+    if columns.iter().any(Column::is_in_first_pass) {
+        for (column, moments) in columns.iter_mut().zip(moments::of_columns(cells, width)) {
+            column.add_rows((cells.len() / width) as u64, moments);
+        }
+    }
+    for rows in cells.chunks(SEARCH_ROWS * width) {
+        for (index, column) in columns.iter_mut().enumerate() {
+            column.search(Cells { rows, width, index });
         }
     }
 }

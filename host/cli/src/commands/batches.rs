@@ -112,8 +112,18 @@ impl Batches {
         let frozen = frozen.map(|path| Frozen::load(path, host)).transpose()?;
         let recipe = match &frozen {
             Some(frozen) => {
-                let RecipeOptions { normalize, fit_episodes, resident, .. } = &self.recipe;
-                let refits = !normalize.is_empty() || fit_episodes.is_some();
+                let RecipeOptions {
+                    normalize,
+                    fit_episodes,
+                    resident,
+                    statistics,
+                    image,
+                    preset,
+                    ..
+                } = &self.recipe;
+                let refits = normalize.len() + statistics.len() + image.len() > 0
+                    || fit_episodes.is_some()
+                    || preset.is_some();
                 ensure!(!refits, "a frozen recipe's normalization cannot be changed");
                 ensure!(resident.is_empty(), "a frozen recipe's residency cannot be changed");
                 self.recipe.apply(frozen.recipe().clone())?

@@ -1,6 +1,6 @@
 //! `tensormill info`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -12,9 +12,11 @@ use tensormill::{DType, Dataset, Error, Host};
 use crate::table::table;
 use crate::terminal::Terminal;
 
+const MOST_TASKS: usize = 5;
+
 #[derive(Args)]
 pub struct Info {
-    /// A Zarr store, an npz file or a folder of npy files
+    /// A LeRobot, HDF5, Zarr or NumPy dataset
     dataset: PathBuf,
 }
 
@@ -22,6 +24,14 @@ pub struct Info {
 struct Report<'a> {
     frames: u64,
     episodes: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    format: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fps: Option<f64>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    tasks: BTreeSet<&'a str>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    splits: &'a BTreeMap<String, Vec<u64>>,
     fields: BTreeMap<&'a str, FieldReport<'a>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     unreadable: BTreeMap<&'a str, String>,
@@ -31,6 +41,8 @@ struct Report<'a> {
 struct FieldReport<'a> {
     dtype: DType,
     shape: &'a [usize],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    names: Option<&'a Vec<String>>,
     /// Only where it is not the dataset's.
     #[serde(skip_serializing_if = "Option::is_none")]
     frames: Option<u64>,
@@ -41,18 +53,30 @@ impl Info {
         let dataset = tensormill::open(&self.dataset)?;
         ensure!(dataset.fields().next().is_some(), dataset.nothing_readable());
         host.look_over(&dataset)?;
-        let frames = dataset.frames();
+        let (frames, metadata) = (dataset.frames(), dataset.metadata());
         let fields = dataset.fields().map(|field| {
             let frames = (field.frames() != frames).then_some(field.frames());
-            (field.name(), FieldReport { dtype: field.dtype(), shape: field.shape(), frames })
+            let names = metadata.names.get(field.name());
+            (
+                field.name(),
+                FieldReport { dtype: field.dtype(), shape: field.shape(), names, frames },
+            )
         });
         let unreadable = dataset.unreadable_fields().map(|(name, error)| match error {
             Error::Data { cause, .. } => (name, cause.clone()),
             other => (name, other.to_string()),
         });
-        let episodes = dataset.episode_ends().len();
-        let report =
-            Report { frames, episodes, fields: fields.collect(), unreadable: unreadable.collect() };
+        let tasks = metadata.tasks.iter().flatten().chain(metadata.task_texts.values());
+        let report = Report {
+            frames,
+            episodes: dataset.episode_ends().len(),
+            format: metadata.format.as_deref(),
+            fps: metadata.fps,
+            tasks: tasks.map(String::as_str).collect(),
+            splits: &metadata.splits,
+            fields: fields.collect(),
+            unreadable: unreadable.collect(),
+        };
         terminal.report(&report, || describe(&dataset, &report))
     }
 }
@@ -81,8 +105,19 @@ fn describe(dataset: &Dataset, report: &Report<'_>) -> String {
     let unreadable = report.unreadable.iter().map(|(name, cause)| {
         format!("\n{}", printable(&format!("{name} cannot be read: {cause}")))
     });
+    let mut facts = Vec::from_iter(report.format.map(|format| format!("format: {format}")));
+    facts.extend(report.fps.map(|fps| format!("fps: {fps}")));
+    facts.extend(
+        report
+            .splits
+            .iter()
+            .map(|(name, it)| format!("split {name}: {}", counted(it.len() as u64, "episode"))),
+    );
+    facts.extend(report.tasks.iter().take(MOST_TASKS).map(|task| format!("task: {task}")));
+    facts.extend((report.tasks.len() > MOST_TASKS).then(|| "more tasks are in --json".into()));
+    let facts = String::from_iter(facts.iter().map(|fact| format!("\n{}", printable(fact))));
     format!(
-        "{} in {}{spread}\n\n{}\n{}",
+        "{} in {}{spread}{facts}\n\n{}\n{}",
         counted(report.frames, "frame"),
         counted(report.episodes as u64, "episode"),
         table(&["field", "dtype", "shape", "frames", "size"], 3, rows),

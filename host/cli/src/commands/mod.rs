@@ -1,6 +1,7 @@
 //! One module for each command.
 
 mod batches;
+mod check;
 mod compile;
 mod eval;
 mod fetch;
@@ -35,9 +36,11 @@ pub enum Command {
     Info(info::Info),
     /// Compute statistics of a dataset's fields
     Stats(stats::Stats),
+    /// Look for bad data in a dataset
+    Check(check::Check),
     /// Run one epoch of batches, and report its digest
     Batches {
-        /// A Zarr store, an npz file or a folder of npy files
+        /// A LeRobot, HDF5, Zarr or NumPy dataset
         dataset: PathBuf,
         #[command(flatten)]
         batches: batches::Batches,
@@ -85,6 +88,7 @@ impl Command {
             Self::Fetch(fetch) => fetch.run(host, terminal)?,
             Self::Info(info) => info.run(host, terminal)?,
             Self::Stats(stats) => stats.run(host, terminal)?,
+            Self::Check(check) => return check.run(host, terminal),
             Self::Batches { dataset, batches } => batches.run(dataset, host, terminal)?,
             Self::Freeze(freeze) => freeze.run(host, terminal)?,
             Self::View(view) => view.run(terminal)?,

@@ -1,15 +1,16 @@
 //! `tensormill stats`.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::{Map, Value, json};
-use tensormill::text::{counted, grouped};
-use tensormill::{Episodes, Host, StatisticsOptions, Summary};
+use tensormill::json::nested;
+use tensormill::text::{counted, grouped, printable};
+use tensormill::{Episodes, Host, Recipe, StatisticsFormat, StatisticsOptions, Summary};
 
-use crate::options::pair;
+use crate::options::{one_of, pair};
 use crate::table::{number, table};
 use crate::terminal::Terminal;
 
@@ -18,7 +19,7 @@ const MOST_ROWS: usize = 32;
 
 #[derive(Args)]
 pub struct Stats {
-    /// A Zarr store, an npz file or a folder of npy files
+    /// A LeRobot, HDF5, Zarr or NumPy dataset
     dataset: PathBuf,
     /// A field to summarize [default: all]
     #[arg(long)]
@@ -35,16 +36,28 @@ pub struct Stats {
     /// Skip the quantiles, and so read the data only once
     #[arg(long, conflicts_with = "quantiles")]
     no_quantiles: bool,
+    /// Write them as LeRobot's stats.json or openpi's norm_stats.json
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["mask", "quantiles", "no_quantiles"])]
+    out: Option<PathBuf>,
+    /// Which of the two [default: openpi for a norm_stats.json, or else lerobot]
+    #[arg(long, requires = "out", value_parser = one_of::<StatisticsFormat>(StatisticsFormat::NAMES))]
+    format: Option<StatisticsFormat>,
+    /// A recipe whose fields and episodes are written, and for openpi its windows and steps
+    #[arg(long, value_name = "FILE", requires = "out", conflicts_with = "field")]
+    recipe: Option<PathBuf>,
 }
 
 impl Stats {
     pub fn run(self, host: &Host, terminal: &Terminal) -> Result<()> {
+        if let Some(out) = &self.out {
+            return self.export(out, host, terminal);
+        }
         let dataset = tensormill::open(&self.dataset)?;
         let mut names: Vec<&str> = self.field.iter().map(String::as_str).collect();
         if names.is_empty() {
             names.extend(dataset.fields().map(|field| field.name()));
             ensure!(!names.is_empty(), dataset.nothing_readable());
-            dataset.unreadable_fields().try_for_each(|(_, error)| host.doubt(error.clone()))?;
+            dataset.faulty_fields().try_for_each(|(_, error)| host.doubt(error.clone()))?;
         }
         let chosen = dataset.select(names)?;
         for (field, _) in &self.mask {
@@ -72,17 +85,24 @@ impl Stats {
         let text = || format!("over {}\n\n{}", counted(frames, "frame"), to_table(&summaries));
         terminal.report(&json!({ "fields": fields }), text)
     }
-}
 
-/// Each list of values under its name, such as `mean` or `q01`.
-fn measures(summary: &Summary) -> Vec<(String, &[f64])> {
-    let Summary { mean, std, min, max, quantiles, .. } = summary;
-    let moments = [("mean", mean), ("std", std), ("min", min), ("max", max)];
-    let quantiles = quantiles.iter().map(|quantile| {
-        let percent = number(quantile.level * 100.0);
-        (format!("q{}{percent}", if quantile.level < 0.1 { "0" } else { "" }), &quantile.values[..])
-    });
-    moments.into_iter().map(|(name, values)| (name.into(), &values[..])).chain(quantiles).collect()
+    fn export(&self, out: &Path, host: &Host, terminal: &Terminal) -> Result<()> {
+        super::refuse_to_overwrite(out, self.recipe.iter().chain([&self.dataset]))?;
+        let path = out.display().to_string();
+        let format = self.format.unwrap_or(StatisticsFormat::of_file(&path));
+        let is_for_lerobot = format == StatisticsFormat::LeRobot;
+        ensure!(
+            is_for_lerobot || self.field.is_empty(),
+            "openpi's file takes --recipe, not --field"
+        );
+        let recipe = self.recipe.as_ref().map_or(Ok(Recipe::new()), tensormill::read_recipe)?;
+        let mut recipe = self.field.iter().fold(recipe, |recipe, field| recipe.window(field, 0));
+        recipe.episodes = self.episodes.clone().or(recipe.episodes);
+        host.export_statistics(&tensormill::open(&self.dataset)?, &recipe, format, out)?;
+        terminal.report(&json!({ "path": path, "format": format }), || {
+            printable(&format!("wrote {path}, for {format}")).into()
+        })
+    }
 }
 
 fn to_json(summary: &Summary, frames: u64) -> Value {
@@ -93,34 +113,24 @@ fn to_json(summary: &Summary, frames: u64) -> Value {
         "non_finite": nested(&summary.non_finite, shape),
         "masked": nested(&summary.masked, shape),
     });
-    for (name, values) in measures(summary) {
+    for (name, values) in summary.measures() {
         report[name] = nested(values, shape);
     }
     report
-}
-
-/// Lists within lists, as NumPy would give them. NaN becomes null.
-fn nested<T: Copy + Into<Value>>(values: &[T], shape: &[usize]) -> Value {
-    match shape {
-        [rows, inner @ ..] if !inner.is_empty() && !values.is_empty() => {
-            values.chunks(values.len() / rows).map(|row| nested(row, inner)).collect()
-        }
-        _ => values.iter().copied().collect(),
-    }
 }
 
 fn to_table(summaries: &BTreeMap<&str, Summary>) -> String {
     let left_out =
         |summary: &Summary, at: usize| summary.non_finite[at].saturating_add(summary.masked[at]);
     let has_gaps = summaries.values().any(|s| (0..s.count.len()).any(|at| left_out(s, at) > 0));
-    let names = summaries.values().next().map(measures).unwrap_or_default();
+    let names = summaries.values().next().map(Summary::measures).unwrap_or_default();
     let mut header = vec!["field"];
     header
         .extend(names.iter().map(|(name, _)| name.as_str()).chain(has_gaps.then_some("left out")));
 
     let mut rows = Vec::new();
     for (name, summary) in summaries {
-        let (columns, measures) = (summary.count.len(), measures(summary));
+        let (columns, measures) = (summary.count.len(), summary.measures());
         for at in 0..columns.min(MOST_ROWS) {
             let mut row = vec![format!("{name}{}", index(at, &summary.shape))];
             row.extend(measures.iter().map(|(_, values)| number(values[at])));

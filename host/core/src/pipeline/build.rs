@@ -1,18 +1,16 @@
-//! Building a pipeline: choosing frames, fitting steps and loading fields.
+//! Building a pipeline: choosing frames, and adding steps that are fitted here or were before.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::json;
-use twox_hash::XxHash3_128;
 
 use super::frames::{Frames, check_chunks};
+use super::load::load;
 use super::sampling::Sampling;
-use super::{Chain, Pipeline, Share, Source, Step, statistics};
-use crate::component::{Component, Request};
-use crate::recipe::{FieldSpec, Mode, Part, Recipe, TransformSpec};
-use crate::{DType, Dataset, Device, Environment, Error, FieldSchema, Result, Role, Summary};
-use crate::{float16, schema, sha256};
+use super::{Chain, Pipeline, Share, Source, Step};
+use crate::recipe::{Part, Recipe};
+use crate::{Dataset, Device, Environment, Error, FieldSchema, Result, Role, schema, sha256};
 
 impl<D: Device> Pipeline<D> {
     /// Fits a recipe to a dataset, unless `fitted` has its steps already, and loads the fields.
@@ -72,14 +70,10 @@ fn resolve(
     recipe: &Recipe,
     environment: &dyn Environment,
 ) -> Result<(Dataset, Recipe)> {
-    let mut recipe = recipe.clone();
-    if recipe.fields.is_empty() {
-        if dataset.fields().next().is_none() {
-            return Err(dataset.nothing_readable());
-        }
-        dataset.unreadable_fields().try_for_each(|(_, error)| environment.doubt(error.clone()))?;
-        recipe.fields = dataset.fields().map(|f| (f.name().into(), FieldSpec::default())).collect();
+    if recipe.fields.is_empty() && dataset.fields().next().is_some() {
+        dataset.faulty_fields().try_for_each(|(_, error)| environment.doubt(error.clone()))?;
     }
+    let recipe = recipe.spelt_out(dataset)?;
     let masks = recipe.fields.values().filter_map(|spec| spec.mask.as_deref());
     let dataset = dataset.select(recipe.fields.keys().map(String::as_str).chain(masks))?;
     dataset.fields().try_for_each(|field| check_chunks(field, environment))?;
@@ -100,16 +94,16 @@ fn for_fitting(mut recipe: Recipe) -> Recipe {
     recipe.drop_last(false)
 }
 
-struct Builder<'a, D: Device> {
-    dataset: &'a Dataset,
-    environment: &'a dyn Environment,
-    /// Without residents until they are needed.
-    pipeline: Pipeline<D>,
+pub(super) struct Builder<'a, D: Device> {
+    pub dataset: &'a Dataset,
+    pub environment: &'a dyn Environment,
+    /// Its fields are not loaded until they are needed.
+    pub pipeline: Pipeline<D>,
     /// What is to be loaded for each window.
     to_load: Vec<Frames>,
     /// The fields that only frame steps have touched, whose statistics are therefore over frames.
-    per_frame: BTreeMap<String, Frames>,
-    contents: XxHash3_128,
+    pub per_frame: BTreeMap<String, Frames>,
+    contents: u128,
 }
 
 impl<'a, D: Device> Builder<'a, D> {
@@ -148,72 +142,11 @@ impl<'a, D: Device> Builder<'a, D> {
             recipe,
             sampling: Arc::new(sampling),
             schema: schema.into(),
-            residents: Vec::new(),
+            held: Vec::new(),
             sources: fields.into_iter().map(|(field, source)| (field.name, source)).collect(),
             fingerprint: String::new(),
         };
-        Ok(Self {
-            dataset,
-            environment,
-            pipeline,
-            to_load,
-            per_frame,
-            contents: XxHash3_128::new(),
-        })
-    }
-
-    fn fit(&mut self) -> Result<()> {
-        let mut specs = self.pipeline.recipe.transforms.clone();
-        if !specs.iter().any(is_normalize) {
-            specs.push(TransformSpec::new(Role::Normalize.name()));
-        }
-        for spec in &specs {
-            if let Some((component, config)) = self.component_for(spec)? {
-                let inputs = self.pipeline.schema.to_vec();
-                let fit = |field: &FieldSchema, request: &Request| self.summarize(field, request);
-                let step = Step::new(component, config.to_string(), inputs, fit)?;
-                self.push(Arc::new(step));
-            }
-        }
-        self.pipeline.chain.float16_fields().map(drop)
-    }
-
-    /// A step's component and configuration, unless it has nothing to do.
-    fn component_for(
-        &self,
-        spec: &TransformSpec,
-    ) -> Result<Option<(Arc<dyn Component>, serde_json::Value)>> {
-        let recipe = &self.pipeline.recipe;
-        let mut config = spec.config.clone();
-        if is_normalize(spec) && config.is_empty() {
-            let is_mask =
-                |name| recipe.fields.values().any(|spec| spec.mask.as_ref() == Some(name));
-            let modes = self.pipeline.schema.iter().filter_map(|field| {
-                let is_exempt = field.dtype == DType::Bool || is_mask(&field.name);
-                let own = recipe.fields.get(&field.name)?.normalize;
-                let mode = own.or((!is_exempt).then_some(recipe.normalize))?;
-                (mode != Mode::None).then_some((&field.name, mode))
-            });
-            let modes: BTreeMap<_, _> = modes.collect();
-            if modes.is_empty() {
-                return Ok(None);
-            }
-            config.insert("modes".into(), json!(modes));
-        }
-        Ok(Some((self.environment.plugin(recipe, spec)?, config.into())))
-    }
-
-    fn summarize(&mut self, field: &FieldSchema, request: &Request) -> Result<Summary> {
-        let spec = self.pipeline.recipe.fields.get(&field.name);
-        let mask = spec.and_then(|spec| spec.mask.clone());
-        let Some(frames) = self.per_frame.get(&field.name) else {
-            self.load()?;
-            let (config, mask) = (&request.config, mask.as_deref());
-            return statistics::over_samples(&self.pipeline, field, mask, config, self.environment);
-        };
-        let mask = mask.map(|mask| self.dataset.field(&mask)).transpose()?;
-        let mask = mask.map(|mask| Frames::new(mask, self.pipeline.sampling.selection()));
-        statistics::over_frames(frames, mask.as_ref(), &request.config, self.environment)
+        Ok(Self { dataset, environment, pipeline, to_load, per_frame, contents: 0 })
     }
 
     /// Takes over steps that were fitted on other episodes, or on another dataset.
@@ -233,7 +166,7 @@ impl<'a, D: Device> Builder<'a, D> {
         Ok(())
     }
 
-    fn push(&mut self, step: Arc<Step>) {
+    pub(super) fn push(&mut self, step: Arc<Step>) {
         self.pipeline.schema = step.outputs().into();
         self.pipeline.chain.push(step.clone());
         if !self.pipeline.transforms_batches() {
@@ -246,29 +179,10 @@ impl<'a, D: Device> Builder<'a, D> {
         }
     }
 
-    fn load(&mut self) -> Result<()> {
-        let Pipeline { chain, device, residents, .. } = &mut self.pipeline;
-        let float16_fields = chain.float16_fields()?;
-        for frames in std::mem::take(&mut self.to_load) {
-            let name = &frames.schema().name;
-            let steps = schema::find(chain.inputs(), name).and_then(|field| field.steps);
-            let field = FieldSchema { steps, ..frames.schema().clone() };
-            let narrows = float16_fields.contains(&name.as_str());
-            let dtype = if narrows { DType::Float16 } else { field.dtype };
-            let (task, total, mut done) = (format!("loading {name}"), frames.len(), 0);
-            let mut pieces = frames.pieces(self.environment).map(|piece| {
-                let mut piece = piece?;
-                if narrows {
-                    piece = float16::narrow(&piece).map_err(|why| frames.stored().error(why))?;
-                }
-                self.contents.write(piece.bytes());
-                done += piece.shape()[0] as u64;
-                self.environment.progress(&task, done, total).map(|()| piece)
-            });
-            let resident = device.load(&FieldSchema { dtype, ..field.clone() }, total, &mut pieces);
-            let resident =
-                resident.map_err(|error| error.for_field(self.dataset.origin(), name))?;
-            residents.push((field, resident));
+    pub(super) fn load(&mut self) -> Result<()> {
+        if !self.to_load.is_empty() {
+            let fields = std::mem::take(&mut self.to_load);
+            self.contents = load(&mut self.pipeline, fields, self.environment)?;
         }
         Ok(())
     }
@@ -279,13 +193,9 @@ impl<'a, D: Device> Builder<'a, D> {
         let steps = chain.steps().iter().map(|step| {
             json!([step.component().identity(), step.config(), Vec::from_iter(step.statistics())])
         });
-        let contents = self.contents.finish_128().to_string();
+        let contents = self.contents.to_string();
         let identity =
             json!([sampling.identity(), chain.inputs(), Vec::from_iter(steps), contents]);
         Ok(Pipeline { fingerprint: sha256(identity.to_string().as_bytes()), ..self.pipeline })
     }
-}
-
-fn is_normalize(spec: &TransformSpec) -> bool {
-    spec.plugin == Role::Normalize.name()
 }

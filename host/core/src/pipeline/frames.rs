@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Step;
 use crate::{
-    AbsentChunks, Environment, Field, FieldSchema, Result, Tensor, TensorView, text,
+    AbsentChunks, Environment, Field, FieldSchema, Result, Tensor, TensorView, float16, text,
     try_with_capacity,
 };
 
@@ -37,8 +37,19 @@ impl Selection {
         self.0.iter().map(|range| range.end - range.start).sum()
     }
 
+    /// Where the `index`th of its frames lies in the dataset.
+    pub fn stored_frame(&self, mut index: u64) -> Option<u64> {
+        self.0.iter().find_map(|range| match index.checked_sub(range.end - range.start) {
+            Some(beyond) => {
+                index = beyond;
+                None
+            }
+            None => Some(range.start + index),
+        })
+    }
+
     /// The ranges, cut at each multiple of `span` and grouped by the span that they lie in.
-    fn reads(&self, span: u64) -> Vec<Vec<Range<u64>>> {
+    pub fn reads(&self, span: u64) -> Vec<Vec<Range<u64>>> {
         let mut reads: Vec<Vec<Range<u64>>> = Vec::new();
         for &Range { mut start, end } in self.0.iter() {
             while start < end {
@@ -64,6 +75,14 @@ pub fn check_chunks(field: &Field, environment: &dyn Environment) -> Result<()> 
         "{absent} of {total} chunks are absent and would read as the fill value; \
          is this a partial copy?"
     )))
+}
+
+/// All of a field's frames in order, a piece at a time.
+pub fn read_through(
+    field: &Field,
+    environment: &dyn Environment,
+) -> Box<dyn Iterator<Item = Result<Tensor>>> {
+    Frames::new(field, &Selection::new(&[field.frames()], &[0])).pieces(environment)
 }
 
 /// The chosen frames of a field, as they are after some frame steps. Nothing is kept in memory.
@@ -111,17 +130,26 @@ impl Frames {
         &self,
         environment: &dyn Environment,
     ) -> Box<dyn Iterator<Item = Result<Tensor>>> {
-        let chunk = self.field.reader().chunk_frames().max(1);
         let block = self.block_frames().min(block_items(&self.field.schema())) as u64;
-        let span = (block * BLOCKS_PER_READ / chunk).max(1) * chunk;
+        let span = self.whole_chunks(block * BLOCKS_PER_READ);
         let frame_bytes = self.schema.frame_bytes().max(self.field.frame_bytes());
         let bytes = usize::try_from(span).unwrap_or(usize::MAX).saturating_mul(frame_bytes);
         let (reads, frames) = (self.selection.reads(span), self.clone());
         environment.read_ahead(reads.len(), bytes, Arc::new(move |at| frames.read(&reads[at])))
     }
 
+    /// The most frames in whole chunks that this many can hold, and at least one chunk's.
+    pub fn whole_chunks(&self, frames: u64) -> u64 {
+        let chunk = self.field.reader().chunk_frames().max(1);
+        (frames / chunk).max(1) * chunk
+    }
+
+    pub fn selection(&self) -> &Selection {
+        &self.selection
+    }
+
     /// Reads across the gaps between `parts`, since they share chunks, and keeps only the parts.
-    fn read(&self, parts: &[Range<u64>]) -> Result<Tensor> {
+    pub fn read(&self, parts: &[Range<u64>]) -> Result<Tensor> {
         let first = parts[0].start;
         let mut piece = self.field.read(first..parts[parts.len() - 1].end)?;
         if parts.len() > 1 {
@@ -137,6 +165,24 @@ impl Frames {
         self.steps
             .iter()
             .try_fold(piece, |piece, step| step.forward_frames(self.field.name(), piece))
+    }
+
+    /// One frame, read with the rest of its chunk so that the reader keeps none of that.
+    pub fn read_alone(&self, frame: u64) -> Result<Tensor> {
+        let chunk = self.whole_chunks(1);
+        let first = frame - frame % chunk;
+        let frames = self.field.read(first..self.field.frames().min(first + chunk))?;
+        let at = (frame - first) as usize;
+        frames.rows(at..at + 1).to_tensor()
+    }
+
+    /// A piece as it is kept: rounded to float16 if `narrows`.
+    pub fn narrowed_if(&self, narrows: bool, piece: Tensor) -> Result<Tensor> {
+        if narrows {
+            float16::narrow(&piece).map_err(|why| self.field.error(why))
+        } else {
+            Ok(piece)
+        }
     }
 
     /// The frames in order, in blocks of whatever lengths the caller asks for.

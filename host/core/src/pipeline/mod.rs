@@ -8,26 +8,30 @@
 mod build;
 mod chain;
 mod description;
+mod fit;
 mod frames;
+mod load;
 mod loan;
 mod pool;
 mod sampling;
 mod statistics;
 mod step;
+mod stream;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use chain::Chain;
-pub use frames::check_chunks;
+pub use frames::{check_chunks, read_through};
 pub use sampling::{Share, Ticket, Tickets};
-pub use statistics::{StatisticsOptions, summarize};
+pub use statistics::{StatisticsOptions, summarize, summarize_quietly};
 pub use step::{Step, Tensors};
 
 use crate::component::Outline;
 use crate::recipe::Recipe;
-use crate::{Batch, DType, Device, FieldSchema, Result, Tensor};
+use crate::{Batch, DType, Device, Error, FieldSchema, Result, Tensor};
 use sampling::Sampling;
+use stream::Stream;
 
 /// A recipe fitted to a dataset, with its fields on a device.
 ///
@@ -38,11 +42,17 @@ pub struct Pipeline<D: Device> {
     sampling: Arc<Sampling>,
     chain: Chain,
     /// One for each of the sampler's windows.
-    residents: Vec<(FieldSchema, D::Resident)>,
+    held: Vec<(FieldSchema, Held<D>)>,
     /// Where each field comes from before the other steps, in name order.
     sources: Vec<(String, Source)>,
     schema: Arc<[FieldSchema]>,
     fingerprint: String,
+}
+
+/// How a window's field is kept.
+enum Held<D: Device> {
+    Resident(D::Resident),
+    Streamed(Box<Stream>),
 }
 
 /// How a field of a gathered batch is made from the plan for a window.
@@ -83,6 +93,11 @@ impl<D: Device> Pipeline<D> {
         self.chain.leading_steps() < self.chain.steps().len()
     }
 
+    /// Whether some field is read as batches need it.
+    pub fn streams(&self) -> bool {
+        self.held.iter().any(|(_, held)| matches!(held, Held::Streamed(_)))
+    }
+
     /// The size in bytes of each field of a full batch.
     pub fn field_sizes(&self) -> Vec<usize> {
         self.schema.iter().map(|field| self.size_of(field)).collect()
@@ -92,7 +107,7 @@ impl<D: Device> Pipeline<D> {
     /// so before an epoch starts.
     pub fn reserve(&self, ahead: usize) -> Result<()> {
         let later_steps = &self.chain.steps()[self.chain.leading_steps()..];
-        let gathered = self.residents.iter().map(|(field, _)| field);
+        let gathered = self.held.iter().map(|(field, _)| field);
         let replaced = gathered.filter(|it| later_steps.iter().any(|step| step.replaces(&it.name)));
         let mut sizes = self.field_sizes();
         sizes.extend(replaced.map(|field| self.size_of(field)));
@@ -132,32 +147,58 @@ impl<D: Device> Pipeline<D> {
             tensors.push(gathered.map_err(|error| error.for_field(self.sampling.origin(), name))?);
         }
         if self.transforms_batches() {
-            let transformed = self.transform(&ticket, tensors);
-            tensors = transformed.map_err(|error| error.working_on(self.sampling.origin()))?;
+            let names = self.sources.iter().map(|(name, _)| name.as_str());
+            let transformed = self.transform(&ticket, names.zip(tensors).collect(), |_| true)?;
+            tensors = transformed.into_values().collect();
         }
         self.device.flush()?;
         Ok(Batch { schema: self.schema.clone(), tensors, ticket })
     }
 
+    /// Some fields of a batch. Only what they are made from is gathered and transformed.
+    fn execute_only(&self, ticket: &Ticket, wanted: &[&str]) -> Result<Tensors> {
+        let (mut needed, mut places) = (Vec::from(wanted), Vec::new());
+        for (place, step) in self.chain.steps().iter().enumerate().rev() {
+            if needed.iter().any(|name| step.replaces(name)) {
+                if !step.description().is_per_frame() {
+                    needed.extend(step.description().reads.iter().map(String::as_str));
+                }
+                places.push(place);
+            }
+        }
+        let sources = self.sources.iter().filter(|(name, _)| needed.contains(&name.as_str()));
+        let gathered = sources.map(|(name, it)| Ok((name.as_str(), self.gather(ticket, *it)?)));
+        let tensors =
+            self.transform(ticket, gathered.collect::<Result<_>>()?, |it| places.contains(&it))?;
+        let kept = tensors.into_iter().filter(|(name, _)| wanted.contains(name));
+        kept.map(|(name, tensor)| Ok((name.into(), self.device.download(tensor)?))).collect()
+    }
+
     fn gather(&self, ticket: &Ticket, source: Source) -> Result<D::Tensor> {
         let (Source::Values(window) | Source::PadMask(window)) = source;
-        let ((field, resident), runs) = (&self.residents[window], ticket.runs(window));
-        match source {
-            Source::Values(_) => self.device.gather(resident, field, runs),
-            Source::PadMask(_) => {
+        let ((field, held), runs) = (&self.held[window], ticket.runs(window));
+        match (source, held) {
+            (Source::Values(_), Held::Resident(it)) => self.device.gather(it, field, runs),
+            (Source::Values(_), Held::Streamed(it)) => self.device.upload(it.gather(field, runs)?),
+            (Source::PadMask(_), _) => {
                 let shape = [runs.samples()].into_iter().chain(field.steps).collect();
                 self.device.upload(Tensor::from_bytes(DType::Bool, shape, runs.pad_mask()?)?)
             }
         }
     }
 
-    /// Runs the per-batch steps. A field leaves the device only if a step reads it into a guest.
-    fn transform(&self, ticket: &Ticket, gathered: Vec<D::Tensor>) -> Result<Vec<D::Tensor>> {
-        let names = self.sources.iter().map(|(name, _)| name.as_str());
-        let mut on_device: BTreeMap<&str, D::Tensor> = names.zip(gathered).collect();
+    /// Runs the per-batch steps at the places that `runs` accepts. A field leaves the device only
+    /// if a step reads it into a guest.
+    fn transform<'a>(
+        &'a self,
+        ticket: &Ticket,
+        mut on_device: BTreeMap<&'a str, D::Tensor>,
+        runs: impl Fn(usize) -> bool,
+    ) -> Result<BTreeMap<&'a str, D::Tensor>> {
+        let in_dataset = |error: Error| error.working_on(self.sampling.origin());
         let mut on_host = Tensors::new();
-        for (place, step) in self.chain.steps().iter().enumerate().skip(self.chain.leading_steps())
-        {
+        let steps = self.chain.steps().iter().enumerate().skip(self.chain.leading_steps());
+        for (place, step) in steps.filter(|&(place, _)| runs(place)) {
             let description = step.description();
             let key = mix(mix(mix(0, self.recipe.seed), ticket.epoch()), place as u64);
             let ids = if description.random { ticket.ids() } else { &[] };
@@ -168,7 +209,8 @@ impl<D: Device> Pipeline<D> {
                         on_device.insert(name, self.device.upload(tensor)?);
                     }
                 }
-                step.forward_on(&self.device, &mut on_device, ticket.ids().len(), &keys)?;
+                step.forward_on(&self.device, &mut on_device, ticket.ids().len(), &keys)
+                    .map_err(in_dataset)?;
                 on_host.retain(|name, _| !step.replaces(name));
             } else {
                 for name in &description.reads {
@@ -176,7 +218,7 @@ impl<D: Device> Pipeline<D> {
                         on_host.insert(name.clone(), self.device.download(tensor)?);
                     }
                 }
-                step.forward(&mut on_host, &keys)?;
+                step.forward(&mut on_host, &keys).map_err(in_dataset)?;
                 on_device.retain(|name, _| !step.replaces(name));
             }
         }
@@ -185,7 +227,7 @@ impl<D: Device> Pipeline<D> {
                 on_device.insert(&field.name, self.device.upload(tensor)?);
             }
         }
-        Ok(on_device.into_values().collect())
+        Ok(on_device)
     }
 }
 

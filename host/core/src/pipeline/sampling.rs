@@ -73,6 +73,8 @@ impl Sampling {
         let config = json!({
             "seed": recipe.seed,
             "shuffle": recipe.shuffle,
+            "shuffle_block": recipe.shuffle_block,
+            "shuffle_pool": recipe.shuffle_pool,
             "batch_size": recipe.batch_size,
             "drop_last": recipe.drop_last,
             "pad": recipe.padding(),

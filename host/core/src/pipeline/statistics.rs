@@ -75,6 +75,17 @@ pub fn summarize(
 ) -> Result<Summary> {
     let dataset = dataset.select([field].into_iter().chain(options.mask.as_deref()))?;
     dataset.fields().try_for_each(|field| check_chunks(field, environment))?;
+    summarize_quietly(&dataset, field, options, environment)
+}
+
+/// The same, for a caller that has seen to absent chunks itself.
+pub fn summarize_quietly(
+    dataset: &Dataset,
+    field: &str,
+    options: &StatisticsOptions,
+    environment: &dyn Environment,
+) -> Result<Summary> {
+    let dataset = dataset.select([field].into_iter().chain(options.mask.as_deref()))?;
     let selection = options.selection(&dataset)?;
     let frames = |name: &str| Ok(Frames::new(dataset.field(name)?, &selection));
     let mask = options.mask.as_deref().map(frames).transpose()?;
@@ -128,13 +139,13 @@ pub(super) fn over_samples<D: Device>(
     let component = environment.component(Role::Statistics)?;
     let frame = FieldSchema { steps: None, anchor: Some(0), ..field.clone() };
     let total = pipeline.outline().windows;
-    // Images beside a narrow field would otherwise be gathered by the ten thousand.
+    let wanted = Vec::from_iter([field.name.as_str()].into_iter().chain(mask));
+    // Images that a step reads beside a narrow field would otherwise be gathered by the ten thousand.
     let block_samples = pipeline.schema().iter().map(block_items).min().unwrap_or(1);
     passes(&*component, config, &frame, |accumulator, task| {
         for start in (0..total).step_by(block_samples) {
             let indexes: Vec<u64> = (start..total).take(block_samples).collect();
-            let batch = pipeline.execute(pipeline.plan_samples(0, &indexes)?)?;
-            let batch = batch.try_map(|tensor| pipeline.device().download(tensor))?;
+            let batch = pipeline.execute_only(&pipeline.plan_samples(0, &indexes)?, &wanted)?;
             let mut block = batch[&field.name].view();
             block.shape = frame.frames_shape(indexes.len() * field.steps.unwrap_or(1));
             let mask = mask.map(|mask| expand_mask(&batch[mask], block.shape.iter().product()));

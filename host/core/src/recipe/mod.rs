@@ -2,8 +2,10 @@
 
 mod episodes;
 mod file;
+mod image;
 mod names;
 mod offsets;
+mod preset;
 
 use std::collections::BTreeMap;
 
@@ -11,8 +13,10 @@ use serde::{Deserialize, Serialize};
 
 pub use episodes::Episodes;
 pub use file::parse_toml;
+pub use image::{Channels, ImageSpec, Pixels};
 pub(crate) use names::named_enum;
 pub use offsets::Offsets;
+pub use preset::Preset;
 
 named_enum! {
     /// How a field is normalized.
@@ -27,6 +31,8 @@ named_enum! {
         MinMax = "min-max",
         /// So that the 1st percentile is -1 and the 99th 1.
         Quantile = "quantile",
+        /// So that the 10th percentile is -1 and the 90th 1.
+        Quantile10 = "quantile10",
     }
 }
 
@@ -71,12 +77,21 @@ named_enum! {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Recipe {
+    /// Another tool, whose formulas are used, and whose choices fill in those that are unset.
+    pub preset: Option<Preset>,
     /// The samples in a full batch.
     pub batch_size: u32,
     /// Decides each epoch's order, and every random transform's draws.
     pub seed: u64,
     /// Whether to shuffle.
     pub shuffle: bool,
+    /// If set, the shuffle keeps reads local: it orders blocks of this many frames at random, and
+    /// mixes the samples of [`shuffle_pool`](field@Self::shuffle_pool) blocks at a time.
+    pub shuffle_block: Option<u64>,
+    /// How many blocks are mixed at a time. If unset, 8.
+    pub shuffle_pool: Option<u64>,
+    /// Frames in a second, for windows in seconds. The dataset's, if unset.
+    pub fps: Option<f64>,
     /// Whether to leave out a last batch that is not full.
     pub drop_last: bool,
     /// The padding. If unset, it is `Edge` when `pad_before` or `pad_after` is above 0.
@@ -85,8 +100,11 @@ pub struct Recipe {
     pub pad_before: Option<u64>,
     /// How far a window may reach after its episode. If unset, the last frame is an anchor.
     pub pad_after: Option<u64>,
-    /// The mode for fields that have none of their own, except bools and masks.
-    pub normalize: Mode,
+    /// The mode for fields that have none of their own, except bools, masks and uint8 images.
+    pub normalize: Option<Mode>,
+    /// Where statistics come from: `fitted` on the data, which is the default; `stored` with the
+    /// dataset; `imagenet`; or the path of a `stats.json` or `norm_stats.json`.
+    pub statistics: Option<String>,
     /// How to keep the float32 fields that have no residency of their own.
     pub resident: Residency,
     /// The episodes to use. All, if unset.
@@ -118,6 +136,10 @@ pub struct FieldSpec {
     pub normalize: Option<Mode>,
     /// Its own residency, in place of the recipe's.
     pub resident: Option<Residency>,
+    /// Its own source of statistics, in place of the recipe's.
+    pub statistics: Option<String>,
+    /// The form in which its images are wanted.
+    pub image: Option<ImageSpec>,
     /// A field whose zeros mark the cells to leave out of this one's statistics.
     pub mask: Option<String>,
 }
@@ -165,7 +187,12 @@ impl Default for Recipe {
             pad: None,
             pad_before: None,
             pad_after: None,
-            normalize: Mode::None,
+            normalize: None,
+            statistics: None,
+            preset: None,
+            shuffle_block: None,
+            shuffle_pool: None,
+            fps: None,
             resident: Residency::Exact,
             episodes: None,
             validation: 0.0,
@@ -217,6 +244,17 @@ impl Recipe {
         self
     }
 
+    /// Says in which form a field's images are wanted.
+    pub fn image(mut self, field: &str, image: ImageSpec) -> Self {
+        self.fields.entry(field.into()).or_default().image = Some(image);
+        self
+    }
+
+    /// Sets [`statistics`](field@Self::statistics).
+    pub fn statistics(self, source: &str) -> Self {
+        Self { statistics: Some(source.into()), ..self }
+    }
+
     /// Adds a step.
     pub fn transform(mut self, step: TransformSpec) -> Self {
         self.transforms.push(step);
@@ -235,6 +273,7 @@ impl Recipe {
 
     setters! {
         batch_size: u32, seed: u64, shuffle: bool, drop_last: bool,
+        preset: Preset, shuffle_block: u64, shuffle_pool: u64, fps: f64,
         pad: Pad, pad_before: u64, pad_after: u64,
         normalize: Mode, resident: Residency, validation: f64, split_seed: u64,
     }

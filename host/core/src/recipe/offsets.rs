@@ -8,11 +8,13 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Result};
 
 const MOST_STEPS: usize = 1 << 20;
+/// How far from a frame an offset in seconds may lie. It is LeRobot's tolerance.
+const TOLERANCE_SECONDS: f64 = 1e-4;
 
 /// The frames of a window, counted from the sample's anchor.
 ///
 /// It is written `0` for one frame and no time axis, `0:16` or `-8:1:2` for a range that excludes
-/// its stop, or `-10,-5,0` for a list.
+/// its stop, or `-10,-5,0` for a list. With an `s` at its end, as in `0:0.5s`, it is in seconds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Written", into = "Written")]
 pub struct Offsets(Form);
@@ -20,8 +22,14 @@ pub struct Offsets(Form);
 #[derive(Clone, Debug, PartialEq)]
 enum Form {
     One(i64),
-    Range { start: i64, stop: i64, stride: usize },
+    Range {
+        start: i64,
+        stop: i64,
+        stride: usize,
+    },
     List(Vec<i64>),
+    /// Any of those as text, until the frame rate is known.
+    Seconds(String),
 }
 
 impl Default for Form {
@@ -38,7 +46,48 @@ impl Offsets {
 
     /// Whether batches have a time axis for this window.
     pub fn has_time_axis(&self) -> bool {
-        !matches!(self.0, Form::One(_))
+        match &self.0 {
+            Form::Seconds(text) => text.contains([':', ',']),
+            form => !matches!(form, Form::One(_)),
+        }
+    }
+
+    /// A list of offsets in seconds, each of which must fall on a frame.
+    pub fn seconds(offsets: &[f64]) -> Self {
+        Self(Form::Seconds(offsets.iter().map(|offset| format!("{offset}s,")).collect()))
+    }
+
+    /// The same window in frames.
+    pub fn in_frames(&self, fps: Option<f64>) -> Result<Self> {
+        let Form::Seconds(text) = &self.0 else { return Ok(self.clone()) };
+        let Some(fps) = fps.filter(|fps| fps.is_normal() && *fps > 0.0) else {
+            return Err(Error::usage("its window is in seconds, so set the frame rate, `fps`"));
+        };
+        let (separator, times) = times_in(text).ok_or_else(|| not_a_window(text))?;
+        let frames = times.into_iter().map(|seconds| {
+            let frames = (seconds * fps).round();
+            if (seconds - frames / fps).abs() > TOLERANCE_SECONDS {
+                let nearest = frames / fps;
+                return Err(Error::usage(format!(
+                    "{seconds} s lies between two frames at {fps} fps; the nearest is {nearest:.5} s"
+                )));
+            }
+            Ok(frames as i64)
+        });
+        let frames = frames.collect::<Result<Vec<_>>>()?;
+        Self::of(separator, frames).ok_or_else(|| not_a_window(text))
+    }
+
+    fn of(separator: Option<char>, numbers: Vec<i64>) -> Option<Self> {
+        match (separator, &numbers[..]) {
+            (None, &[offset]) => Some(offset.into()),
+            (Some(':'), &[start, stop]) => Some((start..stop).into()),
+            (Some(':'), &[start, stop, stride]) => {
+                Some(Self::strided(start..stop, stride.try_into().ok()?))
+            }
+            (Some(','), _) => Some(numbers.into()),
+            _ => None,
+        }
     }
 
     /// Each offset, unless there are none or absurdly many.
@@ -46,6 +95,7 @@ impl Offsets {
         let offsets: Vec<i64> = match self.0 {
             Form::One(offset) => vec![offset],
             Form::List(ref offsets) => offsets.clone(),
+            Form::Seconds(_) => return self.in_frames(None)?.to_vec(),
             Form::Range { stride: 0, .. } => return Err(Error::usage("a stride cannot be 0")),
             Form::Range { start, stop, stride } => {
                 (start..stop).step_by(stride).take(MOST_STEPS + 1).collect()
@@ -81,23 +131,37 @@ impl FromStr for Offsets {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let numbers = |separator| -> Option<Vec<i64>> {
-            text.split(separator).map(|number| number.trim().parse().ok()).collect()
-        };
-        let offsets = match (numbers(':').as_deref(), numbers(',')) {
-            (Some(&[offset]), _) => offset.into(),
-            (Some(&[start, stop]), _) => (start..stop).into(),
-            (Some(&[start, stop, stride]), _) if stride >= 0 => {
-                Self::strided(start..stop, stride as usize)
-            }
-            (_, Some(list)) => list.into(),
-            _ => {
-                let forms = "OFFSET, START:STOP, START:STOP:STRIDE or a list such as -2,0,5";
-                return Err(Error::usage(format!("'{text}' is not a window; write {forms}")));
-            }
-        };
+        if text.trim_end_matches([',', ' ']).ends_with('s') {
+            times_in(text).ok_or_else(|| not_a_window(text))?;
+            return Ok(Self(Form::Seconds(text.into())));
+        }
+        let numbers = numbers_in(text, |number| number.parse().ok());
+        let offsets = numbers.and_then(|(separator, numbers)| Self::of(separator, numbers));
+        let offsets = offsets.ok_or_else(|| not_a_window(text))?;
         offsets.to_vec().map(|_| offsets)
     }
+}
+
+/// The numbers in a window's text, and what stands between them. A list may end in a comma.
+fn numbers_in<T>(text: &str, parse: fn(&str) -> Option<T>) -> Option<(Option<char>, Vec<T>)> {
+    let separator = text.chars().find(|c| [':', ','].contains(c));
+    let text = text.trim();
+    let parts = text.strip_suffix(',').unwrap_or(text).split(separator.unwrap_or(','));
+    Some((separator, parts.map(|part| parse(part.trim())).collect::<Option<_>>()?))
+}
+
+fn times_in(text: &str) -> Option<(Option<char>, Vec<f64>)> {
+    numbers_in(text, |time| {
+        let number = time.strip_suffix('s').unwrap_or(time).trim();
+        number.parse().ok().filter(|seconds: &f64| seconds.is_finite())
+    })
+}
+
+fn not_a_window(text: &str) -> Error {
+    Error::usage(format!(
+        "'{text}' is not a window; write OFFSET, START:STOP, START:STOP:STRIDE or a list such as \
+         -2,0,5, in frames or in seconds as in 0:0.5s"
+    ))
 }
 
 #[derive(Serialize, Deserialize)]
@@ -130,6 +194,7 @@ impl From<Offsets> for Written {
             Form::Range { start, stop, stride: 1 } => Self::Text(format!("{start}:{stop}")),
             Form::Range { start, stop, stride } => Self::Text(format!("{start}:{stop}:{stride}")),
             Form::List(offsets) => Self::List(offsets),
+            Form::Seconds(text) => Self::Text(text),
         }
     }
 }
@@ -153,6 +218,16 @@ mod tests {
                 (offsets, has_time_axis)
             );
         }
+    }
+
+    #[test]
+    fn seconds_become_frames_if_they_fall_on_them() {
+        let frames = |text: &str, fps| text.parse::<Offsets>().unwrap().in_frames(fps);
+        assert_eq!(frames("0:0.5s", Some(30.0)).unwrap(), (0..15).into());
+        assert_eq!(frames("-0.1s", Some(30.0)).unwrap(), (-3).into());
+        assert_eq!(frames("-0.0333s, 0s", Some(30.0)).unwrap(), vec![-1, 0].into());
+        assert_eq!(Offsets::seconds(&[0.2]).in_frames(Some(10.0)).unwrap(), vec![2].into());
+        assert!(frames("0.0332s", Some(30.0)).is_err() && frames("1s", None).is_err());
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! What the graph-sampler role promises.
 
-use tensormill::{Host, Result};
+use anyhow::Result;
+use tensormill::Host;
 
 use crate::report::Checks;
 

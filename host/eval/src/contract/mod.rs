@@ -8,7 +8,8 @@ pub mod statistics;
 pub mod transform;
 pub mod user_state;
 
-use tensormill::{Host, Interface, Result};
+use anyhow::Result;
+use tensormill::{Host, Interface};
 
 use crate::report::Checks;
 
@@ -19,6 +20,6 @@ pub const OF_REPLACEMENTS: [(Interface, Check); 5] = [
     (Interface::Sampler, sampler::check),
     (Interface::Statistics, statistics::check),
     (Interface::GraphSampler, graph_sampler::check),
-    (Interface::KvMerge, kv_merge::check),
-    (Interface::PerfLookup, perf_lookup::check),
+    (Interface::KvMerge, |host, checks| Ok(kv_merge::check(host, checks)?)),
+    (Interface::PerfLookup, |host, checks| Ok(perf_lookup::check(host, checks)?)),
 ];

@@ -1,6 +1,6 @@
 //! A report as text, JUnit XML and Markdown. In each, a plugin's words stay plain text.
 
-use tensormill::text::printable;
+use tensormill::text::{escape_markup as escape, printable};
 
 use super::{Check, Outcome, Report};
 
@@ -79,14 +79,4 @@ impl Report {
             String::from_iter(rows)
         )
     }
-}
-
-/// Character references for all that XML or Markdown could take for markup.
-fn escape(text: &str) -> String {
-    let escape = |c: char| match c {
-        '\u{fffe}' | '\u{ffff}' => char::REPLACEMENT_CHARACTER.into(),
-        _ if c.is_ascii_punctuation() && !",.-'()=/;".contains(c) => format!("&#{};", c as u32),
-        _ => c.into(),
-    };
-    printable(text).chars().map(escape).collect()
 }

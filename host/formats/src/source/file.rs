@@ -4,9 +4,13 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use tensormill_core::{json, text};
 
 use super::{ByteSource, Entry};
 use crate::array::reserve;
+
+const MOST_JSON_BYTES: u64 = 16_000_000;
 
 /// A clone made without Git LFS leaves a few lines of text in place of each large file.
 pub(crate) fn refuse_lfs_pointer(bytes: &[u8]) -> Result<()> {
@@ -50,6 +54,11 @@ impl Folder {
     pub fn file(&self, path: &str) -> io::Result<Option<File>> {
         let key = self.key_of(path);
         Ok(self.source.size(&key)?.map(|size| File { source: self.source.clone(), key, size }))
+    }
+
+    /// A file that must be there.
+    pub fn required(&self, path: &str) -> Result<File> {
+        self.file(path)?.context("the file is missing")
     }
 
     /// The entries in name order, without what editors and archivers leave behind.
@@ -102,6 +111,18 @@ impl File {
         let mut bytes = Vec::new();
         self.append(offset, len, &mut bytes)?;
         Ok(bytes)
+    }
+
+    /// The whole file, which holds metadata and so must be small.
+    pub fn metadata(&self, most_bytes: u64) -> Result<Vec<u8>> {
+        let (size, limit) = (text::bytes(self.size), text::bytes(most_bytes));
+        ensure!(self.size <= most_bytes, "it has {size}, and the limit for metadata is {limit}");
+        let bytes = self.read(0, self.size)?;
+        refuse_lfs_pointer(&bytes).map(|()| bytes)
+    }
+
+    pub fn json(&self) -> Result<Value> {
+        json::parse(&self.metadata(MOST_JSON_BYTES)?).map_err(anyhow::Error::msg)
     }
 
     /// The first few bytes, which tell what kind of file this is.

@@ -108,4 +108,8 @@ impl Array for ZarrArray {
     fn absent_chunks(&self) -> Result<Option<AbsentChunks>> {
         self.chunks.absent()
     }
+
+    fn first_absent_frame(&self) -> Result<Option<u64>> {
+        self.chunks.first_absent_frame()
+    }
 }

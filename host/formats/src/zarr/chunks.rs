@@ -85,6 +85,17 @@ impl Chunks {
         Ok((absent > 0).then_some(AbsentChunks { absent, total }))
     }
 
+    pub fn first_absent_frame(&self) -> Result<Option<u64>> {
+        for position in ArraySubset::new_with_shape(self.array.chunk_grid_shape().into()).indices()
+        {
+            let key = self.array.chunk_key_encoding().encode(&position);
+            if self.folder.file(key.as_str())?.is_none() {
+                return Ok(Some(self.array.chunk_origin(&position)?.first().copied().unwrap_or(0)));
+            }
+        }
+        Ok(None)
+    }
+
     fn read_chunk(&self, position: &[u64]) -> Result<Option<Vec<u8>>> {
         let chunk = self.array.retrieve_chunk_if_exists_opt(position, &self.options);
         chunk.map_err(message)?.map(into_vec).transpose()

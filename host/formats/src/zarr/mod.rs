@@ -2,7 +2,6 @@
 
 mod array;
 mod chunks;
-mod json;
 mod keys;
 mod metadata;
 mod store;
@@ -50,7 +49,7 @@ impl Node {
         let file = metadata_file(folder)?
             .ok_or_else(|| anyhow!("{} has no .zarray or zarr.json", folder.key()))?;
         let in_file = || file.key().to_owned();
-        let json = json::read(&file).with_context(in_file)?;
+        let json = file.json().with_context(in_file)?;
         let parse: fn(Value) -> Result<Metadata> = match folder.path_to(file.key()) {
             ".zgroup" => return Ok(Self::Group),
             ".zarray" => v2::parse,

@@ -19,7 +19,7 @@ const SITE: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/site.rs"));
 
 #[derive(Args)]
 pub struct View {
-    /// A Zarr store, an npz file or a folder of npy files [default: choose one in the page]
+    /// A LeRobot, HDF5, Zarr or NumPy dataset [default: choose one in the page]
     dataset: Option<PathBuf>,
     /// The port to listen on, on loopback [default: a free one]
     #[arg(long, default_value_t = 0, hide_default_value = true, value_name = "N")]

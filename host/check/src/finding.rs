@@ -1,0 +1,92 @@
+//! What a check reports.
+
+use serde::Serialize;
+use tensormill_core::Error;
+
+/// How much a finding matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// Training on the data as it is would go wrong.
+    Error,
+    /// It is worth a look, and may be just what was meant.
+    Warning,
+}
+
+/// One thing that is wrong with a dataset.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// Its kind, such as `non-finite`. `docs/check.md` lists them.
+    pub code: &'static str,
+    /// How much it matters.
+    pub severity: Severity,
+    /// The field, if it concerns just one.
+    pub field: Option<String>,
+    /// The episode, counted from 0.
+    pub episode: Option<u64>,
+    /// The first frame that shows it, counted from the episode's start.
+    pub frame: Option<u64>,
+    /// What is wrong. It may quote the dataset's text.
+    pub message: String,
+}
+
+/// A frame of an episode.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Place {
+    pub episode: u64,
+    pub frame: u64,
+}
+
+impl Place {
+    /// Where the dataset's `frame`th frame lies, if in any episode.
+    pub fn of(ends: &[u64], frame: u64) -> Option<Self> {
+        let episode = ends.partition_point(|&end| end <= frame);
+        let start = episode.checked_sub(1).map_or(0, |earlier| ends[earlier]);
+        (episode < ends.len()).then_some(Self { episode: episode as u64, frame: frame - start })
+    }
+}
+
+impl Finding {
+    pub(crate) fn error(code: &'static str, message: impl Into<String>) -> Self {
+        let (severity, message) = (Severity::Error, message.into());
+        Self { code, severity, field: None, episode: None, frame: None, message }
+    }
+
+    pub(crate) fn warning(code: &'static str, message: impl Into<String>) -> Self {
+        Self::error(code, message).only_if(false)
+    }
+
+    /// An error of reading, as a finding.
+    pub(crate) fn of(code: &'static str, error: &Error) -> Self {
+        match error {
+            Error::Data { field, cause, .. } | Error::Refused { field, cause, .. } => {
+                Self { field: field.clone(), ..Self::error(code, cause) }
+            }
+            other => Self::error(code, other.to_string()),
+        }
+    }
+
+    /// An error stays one only if it matters, and is otherwise a warning.
+    pub(crate) fn only_if(self, matters: bool) -> Self {
+        Self { severity: if matters { self.severity } else { Severity::Warning }, ..self }
+    }
+
+    pub(crate) fn in_field(self, name: &str) -> Self {
+        Self { field: Some(name.into()), ..self }
+    }
+
+    pub(crate) fn at(self, place: impl Into<Option<Place>>) -> Self {
+        let (episode, frame) = place.into().map(|it| (it.episode, it.frame)).unzip();
+        Self { episode, frame, ..self }
+    }
+}
+
+/// A number with the digits that a message needs.
+pub(crate) fn shown(value: f64) -> String {
+    match value.abs() {
+        size if size == 0.0 || !size.is_finite() => value.to_string(),
+        size if !(1e-4..1e9).contains(&size) => format!("{value:.3e}"),
+        _ => format!("{value:.5e}").parse().unwrap_or(value).to_string(),
+    }
+}

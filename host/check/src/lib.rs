@@ -1,0 +1,69 @@
+//! Finds bad data in a dataset. `docs/check.md` has each check and its thresholds.
+//!
+//! Every field is summarized by the statistics component, and then streamed once past the watches
+//! that concern it, so memory is bounded by the number of episodes.
+
+mod columns;
+mod description;
+mod episodes;
+mod finding;
+mod report;
+mod scan;
+mod stored;
+mod watch;
+
+use tensormill_core::{Dataset, Environment, Error, Result};
+
+pub use finding::{Finding, Severity};
+pub use report::Report;
+
+/// Every kind of finding.
+pub const CODES: [&str; 14] = [
+    "unreadable",
+    "metadata",
+    "absent-chunks",
+    "stored-statistics",
+    "non-finite",
+    "narrow-range",
+    "constant-dimension",
+    "names-disagree",
+    "timestamp-gap",
+    "frozen-action",
+    "idle-start",
+    "joint-jump",
+    "short-episode",
+    "duplicate-episode",
+];
+
+/// Checks a dataset. The frames of a field of more than `most_bytes` are left unread.
+pub fn check(dataset: &Dataset, most_bytes: u64, environment: &dyn Environment) -> Result<Report> {
+    let (mut findings, mut skipped) = (description::check(dataset), Vec::new());
+    let stored = dataset.stored_statistics().unwrap_or_else(|error| {
+        findings.push(Finding::of("stored-statistics", &error));
+        None
+    });
+    let mut scan = scan::Scan::new(dataset, stored.as_ref(), environment);
+    for field in dataset.fields() {
+        if let Err(error) = dataset.check_length(field) {
+            findings.push(Finding::of("metadata", &error));
+        } else if field.total_bytes() > most_bytes {
+            skipped.push(field.name().into());
+        } else {
+            match scan.field(field, &mut findings) {
+                Err(error @ Error::Data { .. }) => findings.push(Finding::of("unreadable", &error)),
+                other => other?,
+            }
+        }
+    }
+    findings.extend(scan.finish());
+
+    // A missing file would otherwise be reported once for each field.
+    let unreadable = |it: &Finding| (it.code == "unreadable").then(|| it.message.clone());
+    let mut seen = std::collections::BTreeSet::new();
+    findings
+        .retain(|it| unreadable(it).is_none_or(|cause| !cause.contains('/') || seen.insert(cause)));
+    let rank = |finding: &Finding| CODES.iter().position(|&code| code == finding.code);
+    findings
+        .sort_by_cached_key(|it| (it.severity, rank(it), it.field.clone(), it.episode, it.frame));
+    Ok(Report { findings, skipped })
+}

@@ -1,0 +1,130 @@
+//! Stored statistics against recomputed ones.
+
+use tensormill_core::{DType, Measures, StoredStatistics, is_bookkeeping, quantile_name};
+
+use crate::columns::Columns;
+use crate::finding::{Finding, Place, shown};
+use crate::watch::Watch;
+
+const CODE: &str = "stored-statistics";
+/// The share of a column's range by which a value may be off. Writers sum in float32, and take
+/// quantiles from histograms.
+const TOLERANCE: f64 = 0.002;
+/// The same for images, of which writers take only some frames and pixels.
+const IMAGE_TOLERANCE: f64 = 0.05;
+
+pub struct Comparison<'a> {
+    columns: &'a Columns<'a>,
+    origin: &'a str,
+    stored: Option<&'a Measures>,
+    /// The stored q01 and q99, if they fit the field.
+    bounds: Option<(&'a [f64], &'a [f64])>,
+    /// The frames with a value outside those.
+    outside: u64,
+}
+
+impl<'a> Comparison<'a> {
+    pub fn new(columns: &'a Columns<'a>, all: &'a StoredStatistics, is_vector: bool) -> Self {
+        let stored = all.fields.get(columns.field.name());
+        let bound = |name| Some(&stored?.get(name).filter(|it| it.len() == columns.count())?[..]);
+        let bounds = bound("q01").zip(bound("q99")).filter(|_| is_vector);
+        Self { columns, origin: &all.origin, stored, bounds, outside: 0 }
+    }
+
+    /// For each measure, the values that each column has and between which a stored one may lie.
+    fn expectations(&self) -> Vec<(String, [&'a [f64]; 3])> {
+        let summary = &self.columns.summary;
+        let moments = summary.measures().into_iter().take(if self.is_image() { 2 } else { 4 });
+        let quantiles = summary.quantiles.as_chunks().0.iter().map(|[low, own, high]| {
+            (quantile_name(own.level), [&own.values[..], &low.values, &high.values])
+        });
+        moments.map(|(name, values)| (name, [values; 3])).chain(quantiles).collect()
+    }
+
+    fn is_image(&self) -> bool {
+        self.columns.field.is_image()
+    }
+
+    /// How a measure is wrong where it is most so, if it is.
+    fn fault(&self, name: &str, stored: &[f64], [own, low, high]: [&[f64]; 3]) -> Option<String> {
+        let columns = self.columns;
+        if stored.len() != own.len() {
+            return Some(format!(
+                "{name} has {} values for {} dimensions",
+                stored.len(),
+                own.len()
+            ));
+        }
+        let is_in_bytes = self.is_image() && columns.field.dtype() == DType::UInt8;
+        let scale = if is_in_bytes { 255.0 } else { 1.0 };
+        let excess = |at: usize| {
+            let share = if self.is_image() { IMAGE_TOLERANCE } else { TOLERANCE };
+            // An outlier widens the range, and must not hide a wrong deviation.
+            let spread = columns.range(at).min(10.0 * columns.summary.std[at]);
+            let rounding = 1e-5 * columns.summary.mean[at].abs().max(own[at].abs()) + 1e-7;
+            let value = stored[at] * scale;
+            let distance = if value.is_nan() {
+                f64::INFINITY
+            } else {
+                (low[at] - value).max(value - high[at])
+            };
+            (at, distance / (spread * share + rounding))
+        };
+        let known = (0..own.len()).filter(|&at| own[at].is_finite());
+        let wrong = Vec::from_iter(known.map(excess).filter(|&(_, excess)| excess > 1.0));
+        let &(at, _) = wrong.iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+        let (label, stored, own) = (columns.label(at), shown(stored[at]), shown(own[at] / scale));
+        let others = match wrong.len() - 1 {
+            0 => String::new(),
+            count => format!(", and it is wrong in {count} more"),
+        };
+        Some(format!("{name} of {label} is {stored}, but the data has {own}{others}"))
+    }
+}
+
+impl Watch for Comparison<'_> {
+    fn needs_frames(&self) -> bool {
+        self.bounds.is_some()
+    }
+
+    fn frame(&mut self, _: Place, values: &[f64], _: &mut Vec<Finding>) {
+        let Some((low, high)) = self.bounds else { return };
+        let is_outside = |(value, (low, high)): (&f64, (&f64, &f64))| value < low || value > high;
+        self.outside += u64::from(values.iter().zip(low.iter().zip(high)).any(is_outside));
+    }
+
+    fn finish(&mut self, found: &mut Vec<Finding>) {
+        let (origin, field) = (self.origin, self.columns.field);
+        let Some(stored) = self.stored else {
+            let message =
+                format!("{origin} has none, so LeRobot would leave the field unnormalized");
+            return found
+                .extend((!is_bookkeeping(field.name())).then(|| Finding::warning(CODE, message)));
+        };
+        let faults = self.expectations().into_iter().filter_map(|(name, expected)| {
+            let fault = self.fault(&name, stored.get(&name)?, expected)?;
+            let percent = self.outside * 100 / field.frames().max(1);
+            Some(match (name.as_str(), self.bounds) {
+                ("q01" | "q99", Some(_)) => {
+                    format!(
+                        "{fault}; {percent}% of the frames leave the stored q01 to q99 somewhere"
+                    )
+                }
+                _ => fault,
+            })
+        });
+        let count = stored.get("count").and_then(|count| count.first());
+        let count = count.filter(|&&count| count != field.frames() as f64 && !self.is_image());
+        let count =
+            count.map(|count| format!("count is {count}, but the data has {}", field.frames()));
+        let faults =
+            faults.chain(count).map(|fault| Finding::error(CODE, format!("in {origin}, {fault}")));
+        // No policy normalizes the fields that number the frames, so one finding does for each.
+        let matters = !is_bookkeeping(field.name());
+        found.extend(faults.map(|it| it.only_if(matters)).take(if matters {
+            usize::MAX
+        } else {
+            1
+        }));
+    }
+}

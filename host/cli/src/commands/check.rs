@@ -1,0 +1,50 @@
+//! `tensormill check`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use tensormill::check::Severity;
+use tensormill::{Correction, Host};
+
+use crate::Verdict;
+use crate::terminal::Terminal;
+
+#[derive(Args)]
+pub struct Check {
+    /// A LeRobot, HDF5, Zarr or NumPy dataset
+    dataset: PathBuf,
+    /// Write the findings as JUnit XML too
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// First recompute the statistics that a LeRobot dataset stores. The old file is kept
+    #[arg(long)]
+    fix_stats: bool,
+}
+
+impl Check {
+    pub fn run(self, host: &Host, terminal: &Terminal) -> Result<Verdict> {
+        if let Some(junit) = &self.junit {
+            super::refuse_to_overwrite(junit, [&self.dataset])?;
+        }
+        if self.fix_stats {
+            let Correction { file, backup, .. } = host.correct_statistics(&self.dataset)?;
+            let kept =
+                backup.map(|backup| format!(", and kept the old one as {}", backup.display()));
+            terminal.note(&format!("wrote {}{}", file.display(), kept.unwrap_or_default()));
+        }
+        let dataset = tensormill::open(&self.dataset)?;
+        let report = host.check(&dataset)?;
+        if let Some(junit) = &self.junit {
+            let xml = report.to_junit(dataset.origin());
+            tensormill::write_atomically(junit, |out| out.write_all(xml.as_bytes()))?;
+        }
+        terminal.report(&report, || report.to_text())?;
+        let is_stale = |it: &tensormill::check::Finding| it.code == "stored-statistics";
+        if report.findings.iter().any(is_stale) && !self.fix_stats {
+            terminal.note("--fix-stats corrects the stored statistics, and keeps the old file");
+        }
+        Ok(if report.count(Severity::Error) == 0 { Verdict::Fine } else { Verdict::Faults })
+    }
+}

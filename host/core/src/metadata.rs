@@ -1,0 +1,85 @@
+//! What a dataset says of itself, beside its frames.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::{Error, Result, StoredStatistics};
+
+/// The fields in which LeRobot numbers and times its frames.
+const BOOKKEEPING: [&str; 5] = ["episode_index", "frame_index", "index", "task_index", "timestamp"];
+
+/// Whether a field only numbers or times the frames, and so measures nothing.
+pub fn is_bookkeeping(field: &str) -> bool {
+    BOOKKEEPING.contains(&field)
+}
+
+/// A dataset's description. A format that lacks a part leaves it empty.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Metadata {
+    /// The layout that was recognized, such as `lerobot-v3.0` or `aloha`.
+    pub format: Option<String>,
+    /// Frames in a second.
+    pub fps: Option<f64>,
+    /// For each field that has them, the names of its dimensions.
+    pub names: BTreeMap<String, Vec<String>>,
+    /// What each episode is called in the files, such as `demo_10`.
+    pub episode_names: Vec<String>,
+    /// What the robot was told to do, for each episode.
+    pub tasks: Vec<Vec<String>>,
+    /// The text that each value of the field `task_index` stands for.
+    pub task_texts: BTreeMap<u64, String>,
+    /// Named sets of episodes, such as robomimic's `train` and `valid`.
+    pub splits: BTreeMap<String, Vec<u64>>,
+    /// For each camera that was recorded as video, each episode's clip.
+    pub videos: BTreeMap<String, Vec<Clip>>,
+    /// The unreadable fields that are no fault, such as videos and text.
+    #[serde(skip)]
+    pub passed_over: BTreeSet<String>,
+    /// What is read only when it is asked for.
+    #[serde(skip)]
+    pub catalog: Option<Arc<dyn Catalog>>,
+}
+
+/// One episode's part of a video file, which need not exist.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Clip {
+    /// The file's path inside the dataset.
+    pub file: String,
+    /// The time of the episode's first frame in it.
+    pub start_seconds: f64,
+}
+
+/// The parts of a dataset's description that cost more than opening it should.
+pub trait Catalog: Send + Sync {
+    /// The statistics that came with the dataset, if any did.
+    fn statistics(&self) -> Result<Option<StoredStatistics>>;
+
+    /// An error for each file of frames that the description names and that is not there.
+    fn absent_files(&self) -> Vec<Error>;
+
+    /// All else in which the description disagrees with the files.
+    fn discrepancies(&self) -> Vec<Discrepancy>;
+}
+
+impl fmt::Debug for dyn Catalog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Catalog")
+    }
+}
+
+/// A claim of a dataset's description that its files do not bear out.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Discrepancy {
+    /// The field that it concerns, if just one.
+    pub field: Option<String>,
+    /// The first episode that it concerns, if not all.
+    pub episode: Option<u64>,
+    /// Whether the fields' frames are right in spite of it.
+    pub is_harmless: bool,
+    /// The claim and the fact.
+    pub message: String,
+}

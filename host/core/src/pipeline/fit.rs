@@ -1,0 +1,111 @@
+//! Fitting a recipe's steps: their configurations, and where their statistics come from.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::build::Builder;
+use super::frames::Frames;
+use super::{Step, statistics};
+use crate::component::Request;
+use crate::recipe::{FieldSpec, Mode, Pixels, Preset, TransformSpec};
+use crate::{DType, Device, Error, FieldSchema, Result, Role, StoredStatistics, Summary};
+
+/// The built-in that converts images.
+const IMAGE: &str = "image";
+
+impl<D: Device> Builder<'_, D> {
+    /// Adds the steps: conversion of images first and normalization last, unless they are listed.
+    pub fn fit(&mut self) -> Result<()> {
+        let mut specs = self.pipeline.recipe.transforms.clone();
+        for (name, place) in [(Role::Normalize.name(), specs.len()), (IMAGE, 0)] {
+            if !specs.iter().any(|spec| spec.plugin == name) {
+                specs.insert(place, TransformSpec::new(name));
+            }
+        }
+        for spec in &specs {
+            let Some(config) = self.config_for(spec) else { continue };
+            let component = self.environment.plugin(&self.pipeline.recipe, spec)?;
+            let inputs = self.pipeline.schema.to_vec();
+            let fit = |field: &FieldSchema, request: &Request| self.summarize(field, request);
+            let step = Step::new(component, config.to_string(), inputs, fit)?;
+            self.push(Arc::new(step));
+        }
+        self.pipeline.chain.float16_fields().map(drop)
+    }
+
+    /// A step's configuration, unless it has nothing to do.
+    fn config_for(&self, spec: &TransformSpec) -> Option<Value> {
+        let (recipe, mut config) = (&self.pipeline.recipe, spec.config.clone());
+        let is_normalize = spec.plugin == Role::Normalize.name();
+        if config.is_empty() && is_normalize {
+            config.insert("modes".into(), json!(Some(self.modes()).filter(|it| !it.is_empty())?));
+        } else if config.is_empty() && spec.plugin == IMAGE {
+            let images =
+                recipe.fields.iter().filter_map(|(name, it)| Some((name, it.image.as_ref()?)));
+            let images = Some(BTreeMap::from_iter(images)).filter(|it| !it.is_empty())?;
+            config.insert("fields".into(), json!(images));
+        }
+        if let (Some(preset), true) = (recipe.preset, is_normalize) {
+            config.entry("formulas").or_insert(preset.name().into());
+        }
+        Some(config.into())
+    }
+
+    /// The mode of each field that is normalized.
+    fn modes(&self) -> BTreeMap<&str, Mode> {
+        let recipe = &self.pipeline.recipe;
+        let is_mask = |name| recipe.fields.values().any(|spec| spec.mask.as_ref() == Some(name));
+        let modes = self.pipeline.schema.iter().filter_map(|field| {
+            let spec = recipe.fields.get(&field.name)?;
+            let is_exempt = field.dtype == DType::Bool
+                || is_mask(&field.name)
+                || pixels(spec) == Some(Pixels::UInt8);
+            let mode = spec.normalize.or(recipe.normalize.filter(|_| !is_exempt))?;
+            (mode != Mode::None).then_some((field.name.as_str(), mode))
+        });
+        modes.collect()
+    }
+
+    fn summarize(&mut self, field: &FieldSchema, request: &Request) -> Result<Summary> {
+        let spec = self.pipeline.recipe.fields.get(&field.name).cloned().unwrap_or_default();
+        if let Some(stored) = self.stored_statistics(&field.name, &spec)? {
+            let config: Value = serde_json::from_str(&request.config).unwrap_or_default();
+            let levels = config["quantiles"].as_array().into_iter().flatten();
+            let levels = Vec::from_iter(levels.filter_map(Value::as_f64));
+            return stored.summary(field, &levels, pixels(&spec) == Some(Pixels::Float32));
+        }
+        let counts_steps =
+            self.pipeline.recipe.preset == Some(Preset::OpenPi) && field.steps.is_some();
+        let Some(frames) = self.per_frame.get(&field.name).filter(|_| !counts_steps) else {
+            self.load()?;
+            let (config, mask) = (&request.config, spec.mask.as_deref());
+            return statistics::over_samples(&self.pipeline, field, mask, config, self.environment);
+        };
+        let mask = spec.mask.map(|mask| self.dataset.field(&mask)).transpose()?;
+        let mask = mask.map(|mask| Frames::new(mask, self.pipeline.sampling.selection()));
+        statistics::over_frames(frames, mask.as_ref(), &request.config, self.environment)
+    }
+
+    /// The statistics that the recipe names for a field, unless they are to be fitted.
+    fn stored_statistics(&self, field: &str, spec: &FieldSpec) -> Result<Option<StoredStatistics>> {
+        let recipe = &self.pipeline.recipe;
+        match spec.statistics.as_deref().or(recipe.statistics.as_deref()) {
+            None | Some("fitted") => Ok(None),
+            Some("imagenet") => Ok(Some(StoredStatistics::imagenet(field))),
+            Some("stored") => {
+                let none = || Error::file(self.dataset.origin(), "it has no stored statistics");
+                self.dataset.stored_statistics()?.ok_or_else(none).map(Some)
+            }
+            Some(path) => {
+                let (origin, bytes) = self.environment.file(recipe, path)?;
+                StoredStatistics::parse(&origin, &bytes).map(Some)
+            }
+        }
+    }
+}
+
+fn pixels(spec: &FieldSpec) -> Option<Pixels> {
+    spec.image.as_ref()?.dtype
+}

@@ -1,0 +1,97 @@
+//! Statistics in the files of other tools: LeRobot's `stats.json` and openpi's `norm_stats.json`.
+
+mod export;
+mod fitting;
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::recipe::named_enum;
+use crate::{Error, Result, json};
+pub use export::{export_statistics, lerobot_entry};
+
+named_enum! {
+    /// A layout of a file of statistics.
+    pub enum StatisticsFormat("format of statistics") {
+        /// LeRobot's `stats.json`. Those of images are by channel, over values from 0 to 1.
+        LeRobot = "lerobot",
+        /// openpi's `norm_stats.json`, whose fields are `state` and `actions`.
+        OpenPi = "openpi",
+    }
+}
+
+impl StatisticsFormat {
+    /// The format that a file of this name is expected to have.
+    pub fn of_file(name: &str) -> Self {
+        if name.ends_with("norm_stats.json") { Self::OpenPi } else { Self::LeRobot }
+    }
+}
+
+/// One field's values under names such as `mean` and `q01`. Each list is flat.
+pub type Measures = BTreeMap<String, Vec<f64>>;
+
+/// Statistics that were computed elsewhere. Nothing says that they are right.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct StoredStatistics {
+    /// The file that they came from.
+    pub origin: String,
+    /// Its layout.
+    pub format: StatisticsFormat,
+    /// The measures of each field.
+    pub fields: BTreeMap<String, Measures>,
+}
+
+/// What both tools call a quantile, such as `q01`.
+pub fn quantile_name(level: f64) -> String {
+    let percent = (level * 1e8).round() / 1e6;
+    format!("q{}{percent}", if percent < 10.0 { "0" } else { "" })
+}
+
+impl StoredStatistics {
+    /// Reads a file of either format. `origin` names it in messages.
+    pub fn parse(origin: &str, bytes: &[u8]) -> Result<Self> {
+        Self::from_json(origin, &json::parse(bytes).map_err(|cause| Error::file(origin, cause))?)
+    }
+
+    /// Like [`parse`](Self::parse), for JSON that has been read.
+    pub fn from_json(origin: &str, json: &Value) -> Result<Self> {
+        let (format, fields) = match json.get("norm_stats") {
+            Some(fields) => (StatisticsFormat::OpenPi, fields),
+            None => (StatisticsFormat::LeRobot, json),
+        };
+        let not_statistics = "it is neither LeRobot's stats.json nor openpi's norm_stats.json";
+        let fields = fields.as_object().ok_or_else(|| Error::file(origin, not_statistics))?;
+        let fields = fields.iter().map(|(name, measures)| {
+            let measures = measures_of(measures).map_err(|it| Error::field(origin, name, it))?;
+            Ok((name.clone(), measures))
+        });
+        Ok(Self { origin: origin.into(), format, fields: fields.collect::<Result<_>>()? })
+    }
+}
+
+fn measures_of(json: &Value) -> Result<Measures, String> {
+    let measures = json.as_object().ok_or("it has no table of measures such as mean and std")?;
+    // openpi writes null for the quantiles that it lacks.
+    let given = measures.iter().filter(|(_, values)| !values.is_null());
+    given
+        .map(|(name, values)| {
+            let mut flat = Vec::new();
+            flatten(values, &mut flat).ok_or_else(|| format!("its {name} is not all numbers"))?;
+            Ok((name.clone(), flat))
+        })
+        .collect()
+}
+
+fn flatten(json: &Value, flat: &mut Vec<f64>) -> Option<()> {
+    match json {
+        Value::Array(items) => return items.iter().try_for_each(|item| flatten(item, flat)),
+        Value::Number(number) => flat.push(number.as_f64()?),
+        Value::Bool(flag) => flat.push(f64::from(*flag)),
+        Value::Null => flat.push(f64::NAN),
+        Value::String(text) => flat.push(text.parse().ok()?),
+        Value::Object(_) => return None,
+    }
+    Some(())
+}

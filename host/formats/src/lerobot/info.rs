@@ -1,0 +1,89 @@
+//! `meta/info.json`.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::source::Folder;
+
+pub(crate) const INFO: &str = "meta/info.json";
+const VERSIONS: [&str; 3] = ["v2.0", "v2.1", "v3.0"];
+
+#[derive(Deserialize)]
+pub(super) struct Info {
+    #[serde(skip)]
+    pub version: String,
+    pub fps: Option<f64>,
+    pub features: BTreeMap<String, Feature>,
+    pub data_path: String,
+    pub video_path: Option<String>,
+    pub chunks_size: Option<u64>,
+    pub total_episodes: Option<u64>,
+    pub total_frames: Option<u64>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Feature {
+    pub dtype: String,
+    #[serde(default)]
+    pub shape: Vec<u64>,
+    #[serde(default)]
+    names: Value,
+}
+
+impl Info {
+    pub fn read(root: &Folder) -> Result<Self> {
+        let json = root.required(INFO)?.json()?;
+        // Before the rest, which another version may lay out in another way.
+        let version = json["codebase_version"].as_str().context("it has no codebase_version")?;
+        let (version, known) =
+            (format!("v{}", version.trim_start_matches('v')), VERSIONS.join(", "));
+        ensure!(
+            VERSIONS.contains(&version.as_str()),
+            "it is a LeRobot dataset of version {version}, and only {known} are known"
+        );
+        let info = Self { version, ..Self::deserialize(&json)? };
+        ensure!(info.fps.is_none_or(|fps| fps > 0.0), "its fps is not above 0");
+        Ok(info)
+    }
+
+    pub fn has_a_file_for_each_episode(&self) -> bool {
+        self.version.starts_with("v2")
+    }
+
+    /// The features that are videos.
+    pub fn cameras(&self) -> impl Iterator<Item = &str> {
+        self.features.iter().filter(|(_, it)| it.is_video()).map(|(name, _)| name.as_str())
+    }
+}
+
+impl Feature {
+    pub fn is_video(&self) -> bool {
+        self.dtype == "video"
+    }
+
+    /// Writers give a list, a list in a list, a list under a key, or a table of indexes.
+    pub fn names(&self) -> Option<Vec<String>> {
+        fn collect(names: &Value, all: &mut Vec<String>) {
+            match names {
+                Value::String(name) => all.push(name.clone()),
+                Value::Array(items) => items.iter().for_each(|item| collect(item, all)),
+                Value::Object(table) if table.values().all(Value::is_u64) => {
+                    let mut entries = Vec::from_iter(table);
+                    entries.sort_by_key(|(_, index)| index.as_u64());
+                    all.extend(entries.into_iter().map(|(name, _)| name.clone()));
+                }
+                // The order of several keys is lost in reading, and a wrong name is worse than none.
+                Value::Object(table) if table.len() == 1 => {
+                    table.values().for_each(|it| collect(it, all))
+                }
+                _ => {}
+            }
+        }
+        let mut all = Vec::new();
+        collect(&self.names, &mut all);
+        (!all.is_empty()).then_some(all)
+    }
+}

@@ -1,0 +1,155 @@
+//! Rows of one column in one row group.
+
+use std::ops::Range;
+
+use ::parquet::basic::{ConvertedType, LogicalType, Type};
+use ::parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
+use ::parquet::data_type::{AsBytes, ByteArray, DataType};
+use ::parquet::file::serialized_reader::SerializedPageReader;
+use ::parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
+use anyhow::{Context, Result, bail, ensure};
+use tensormill_core::DType;
+
+use super::Table;
+use crate::array::guarded;
+use crate::element::Element;
+
+/// The values of some rows, with nested lists flattened.
+pub(super) struct Cells {
+    pub values: Values,
+    /// How many values each row has. A null counts for nothing.
+    pub lengths: Vec<usize>,
+}
+
+pub(super) enum Values {
+    /// Little-endian.
+    Numbers(DType, Vec<u8>),
+    Bytes(Vec<ByteArray>),
+}
+
+impl Cells {
+    pub fn into_numbers(self) -> Result<Vec<f64>> {
+        let Values::Numbers(dtype, bytes) = self.values else { bail!("it holds no numbers") };
+        ensure!(self.lengths.iter().all(|&it| it == 1), "a row has not exactly one number");
+        let element = Element::little_endian(dtype);
+        Ok(bytes.chunks_exact(dtype.size()).map(|it| element.load(it).to_f64()).collect())
+    }
+
+    pub fn into_texts(self) -> Result<Vec<Vec<String>>> {
+        let Values::Bytes(cells) = self.values else { bail!("it holds no text") };
+        let mut texts = cells.iter().map(|cell| String::from_utf8_lossy(cell.data()).into_owned());
+        Ok(self.lengths.iter().map(|&length| texts.by_ref().take(length).collect()).collect())
+    }
+}
+
+/// A place in a column. It only moves forward.
+pub(super) struct Cursor {
+    reader: ColumnReader,
+    column: ColumnDescPtr,
+    pub row: u64,
+}
+
+impl Cursor {
+    pub fn new(table: &Table, leaf: usize, group: usize) -> Result<Self> {
+        guarded(|| {
+            let group = table.metadata.row_group(group);
+            let chunk = group.columns().get(leaf).context("a row group lacks the column")?;
+            // The crate's own accessor panics on these.
+            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+            ensure!(start >= 0 && chunk.compressed_size() >= 0, "its footer is damaged");
+            let rows = group.num_rows() as usize;
+            let pages = SerializedPageReader::new(table.file.clone(), chunk, rows, None)?;
+            let column = table.leaves()[leaf].clone();
+            Ok(Self { reader: get_column_reader(column.clone(), Box::new(pages)), column, row: 0 })
+        })
+    }
+
+    /// Reads rows that start no earlier than [`row`](Self::row).
+    pub fn read(&mut self, rows: Range<u64>) -> Result<Cells> {
+        let mut request = Request {
+            column: &self.column,
+            skipped: (rows.start - self.row) as usize,
+            rows: (rows.end - rows.start) as usize,
+            lengths: Vec::new(),
+        };
+        let values = guarded(|| {
+            let dtype = || dtype_of(&self.column);
+            Ok(match &mut self.reader {
+                ColumnReader::BoolColumnReader(it) => numbers(dtype()?, &request.take(it)?),
+                ColumnReader::Int32ColumnReader(it) => numbers(dtype()?, &request.take(it)?),
+                ColumnReader::Int64ColumnReader(it) => numbers(dtype()?, &request.take(it)?),
+                ColumnReader::FloatColumnReader(it) => numbers(dtype()?, &request.take(it)?),
+                ColumnReader::DoubleColumnReader(it) => numbers(dtype()?, &request.take(it)?),
+                ColumnReader::FixedLenByteArrayColumnReader(it) => {
+                    numbers(dtype()?, &request.take(it)?)
+                }
+                ColumnReader::ByteArrayColumnReader(it) => Values::Bytes(request.take(it)?),
+                ColumnReader::Int96ColumnReader(_) => bail!("it holds dates"),
+            })
+        })?;
+        self.row = rows.end;
+        Ok(Cells { values, lengths: request.lengths })
+    }
+}
+
+struct Request<'a> {
+    column: &'a ColumnDescriptor,
+    skipped: usize,
+    rows: usize,
+    lengths: Vec<usize>,
+}
+
+impl Request<'_> {
+    fn take<T: DataType>(&mut self, reader: &mut ColumnReaderImpl<T>) -> Result<Vec<T::T>> {
+        let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
+        let skipped = reader.skip_records(self.skipped)?;
+        let (rows, _, levels) = reader.read_records(
+            self.rows,
+            Some(&mut definitions),
+            Some(&mut repetitions),
+            &mut values,
+        )?;
+        ensure!((skipped, rows) == (self.skipped, self.rows), "it has fewer rows than it claims");
+        let full = self.column.max_def_level();
+        for level in 0..levels {
+            if repetitions.get(level).is_none_or(|&repetition| repetition == 0) {
+                self.lengths.push(0);
+            }
+            let length = self.lengths.last_mut().context("a list starts in its middle")?;
+            *length += usize::from(definitions.get(level).is_none_or(|&it| it == full));
+        }
+        ensure!(self.lengths.len() == rows, "its lists are damaged");
+        Ok(values)
+    }
+}
+
+/// Parquet keeps narrow integers in 32 bits, whose first bytes are the value.
+fn numbers<T: AsBytes>(dtype: DType, values: &[T]) -> Values {
+    let size = dtype.size();
+    let mut bytes = Vec::with_capacity(values.len() * size);
+    match size {
+        4 => values.iter().for_each(|value| bytes.extend_from_slice(&value.as_bytes()[..4])),
+        _ => values.iter().for_each(|value| bytes.extend_from_slice(&value.as_bytes()[..size])),
+    }
+    Values::Numbers(dtype, bytes)
+}
+
+fn dtype_of(column: &ColumnDescriptor) -> Result<DType> {
+    let is_half = column.logical_type_ref() == Some(&LogicalType::Float16);
+    Ok(match (column.physical_type(), column.converted_type()) {
+        (_, ConvertedType::DECIMAL) => bail!("it holds decimals, which are not supported"),
+        (Type::BOOLEAN, _) => DType::Bool,
+        (Type::INT32, ConvertedType::INT_8) => DType::Int8,
+        (Type::INT32, ConvertedType::INT_16) => DType::Int16,
+        (Type::INT32, ConvertedType::UINT_8) => DType::UInt8,
+        (Type::INT32, ConvertedType::UINT_16) => DType::UInt16,
+        (Type::INT32, ConvertedType::UINT_32) => DType::UInt32,
+        (Type::INT32, _) => DType::Int32,
+        (Type::INT64, ConvertedType::UINT_64) => DType::UInt64,
+        (Type::INT64, _) => DType::Int64,
+        (Type::FLOAT, _) => DType::Float32,
+        (Type::DOUBLE, _) => DType::Float64,
+        (Type::FIXED_LEN_BYTE_ARRAY, _) if is_half && column.type_length() == 2 => DType::Float16,
+        _ => bail!("it holds raw bytes, which are not supported"),
+    })
+}

@@ -1,0 +1,55 @@
+"""Finding bad data, and the statistics that other tools keep in files."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from . import _native
+from ._arguments import PathLike, instance
+from .dataset import Dataset
+from .host import Host, native_host
+from .recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that is wrong with a dataset. `docs/check.md` lists the codes."""
+
+    code: str
+    severity: Literal["error", "warning"]
+    field: str | None
+    episode: int | None
+    frame: int | None
+    """The first that shows it, counted from the episode's start."""
+    message: str
+
+
+def check(dataset: Dataset, *, host: Host | None = None) -> list[Finding]:
+    """Reads all of a dataset in search of bad data. Errors come first."""
+    instance("dataset", dataset, Dataset, "a tensormill.Dataset")
+    return [Finding(**found) for found in json.loads(dataset._native.check(native_host(host)))]
+
+
+def export_statistics(
+    dataset: Dataset,
+    path: PathLike,
+    *,
+    format: Literal["lerobot", "openpi"] | None = None,
+    recipe: Recipe | None = None,
+    host: Host | None = None,
+) -> None:
+    """Writes LeRobot's stats.json or openpi's norm_stats.json, by default as the name suggests.
+
+    A recipe chooses fields and episodes, and for openpi the windows and the steps that come first.
+    """
+    recipe = Recipe() if recipe is None else recipe
+    instance("dataset", dataset, Dataset, "a tensormill.Dataset")
+    instance("recipe", recipe, Recipe, "a tensormill.Recipe")
+    native = native_host(host, recipe._plugins)
+    dataset._native.export_statistics(path, format, recipe._native, native)
+
+
+def correct_statistics(folder: PathLike, *, host: Host | None = None) -> Path | None:
+    """Recomputes the statistics that a LeRobot dataset stores. Returns where the old file is."""
+    return _native.correct_statistics(folder, native_host(host))
