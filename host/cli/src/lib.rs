@@ -1,6 +1,7 @@
 //! The `tensormill` command, as a library so that other fronts can embed it.
 
 mod commands;
+mod device;
 mod options;
 mod table;
 mod terminal;

@@ -1,5 +1,7 @@
 //! Where fields stay and batches land.
 
+use std::ops::Range;
+
 use crate::plan::Runs;
 use crate::{DType, Error, FieldSchema, Result, Tensor};
 
@@ -55,6 +57,16 @@ pub trait Device: Clone + Send + Sync + 'static {
         ranges: &[ByteRange],
     ) -> Result<()>;
 
+    /// Copies some columns of each row of a matrix.
+    fn copy_columns(
+        &self,
+        source: &Self::Tensor,
+        target: &mut Self::Tensor,
+        columns: Columns<'_>,
+    ) -> Result<()> {
+        self.copy(source, target, &Vec::from_iter(columns.ranges()))
+    }
+
     /// The same bytes under another type and shape.
     fn cast(&self, tensor: Self::Tensor, dtype: DType, shape: Vec<usize>) -> Result<Self::Tensor>;
 
@@ -67,6 +79,33 @@ pub trait Device: Clone + Send + Sync + 'static {
     /// Starts whatever work has only been queued. The pipeline does so after each batch.
     fn flush(&self) -> Result<()> {
         Ok(())
+    }
+}
+
+/// Columns to copy from one matrix to another.
+#[derive(Clone, Copy, Debug)]
+pub struct Columns<'a> {
+    /// The bytes of a cell.
+    pub size: usize,
+    /// For each row of the target, the row of the source.
+    pub rows: &'a [usize],
+    /// The cells in a row of the source.
+    pub source_width: usize,
+    /// The cells in a row of the target.
+    pub target_width: usize,
+    /// Columns of the source, and the column of the target that they start at, which must rise.
+    pub parts: &'a [(Range<usize>, usize)],
+}
+
+impl Columns<'_> {
+    pub(crate) fn ranges(&self) -> impl Iterator<Item = ByteRange> {
+        self.rows.iter().enumerate().flat_map(move |(to_row, from_row)| {
+            self.parts.iter().map(move |(from, to)| ByteRange {
+                source: ((from_row * self.source_width + from.start) * self.size) as u64,
+                target: ((to_row * self.target_width + to) * self.size) as u64,
+                length: (from.len() * self.size) as u64,
+            })
+        })
     }
 }
 

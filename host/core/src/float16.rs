@@ -7,10 +7,7 @@ use crate::{Element, Error, Result, Tensor, try_with_capacity};
 
 /// Rounds a float32 tensor to the nearest float16s. No finite value may become infinite.
 pub fn narrow(tensor: &Tensor) -> Result<Tensor> {
-    /// Halfway from the largest float16 to the next power of two.
-    const OVERFLOWS: f32 = 65_520.0;
-    let overflows = |value: &f32| (OVERFLOWS..f32::INFINITY).contains(&value.abs());
-    if let Some(value) = tensor.as_slice()?.iter().copied().find(overflows) {
+    if let Some(value) = first_misfit(tensor.as_slice()?, false) {
         return Err(Error::usage(format!(
             "it holds {value}, and float16 ends at {}; normalize it before any step that runs for \
              each batch, or set its `resident` to \"exact\"",
@@ -18,6 +15,20 @@ pub fn narrow(tensor: &Tensor) -> Result<Tensor> {
         )));
     }
     convert(tensor, |from: &[f32], to: &mut [f16]| to.convert_from_f32_slice(from))
+}
+
+/// The first value that float16 would make infinite, or with `exactly` would change at all.
+pub fn first_misfit(values: &[f32], exactly: bool) -> Option<f32> {
+    /// Halfway from the largest float16 to the next power of two.
+    const OVERFLOWS: f32 = 65_520.0;
+    let overflows = |value: &f32| (OVERFLOWS..f32::INFINITY).contains(&value.abs());
+    let changes =
+        |&value: &f32| value != 0.0 && value != 1.0 && f16::from_f32(value).to_f32() != value;
+    if exactly {
+        values.iter().copied().find(changes)
+    } else {
+        values.iter().copied().find(overflows)
+    }
 }
 
 /// A float16 tensor as float32, which is exact.

@@ -37,7 +37,7 @@ pub use batch::Batch;
 pub use cpu::Cpu;
 pub use dataset::Dataset;
 pub use demo::demo_dataset;
-pub use device::{ByteRange, Device};
+pub use device::{ByteRange, Columns, Device};
 pub use digest::{Digest, sha256};
 pub use dtype::{DType, Element};
 pub use environment::{Environment, Observer, Role, Work};

@@ -145,6 +145,11 @@ impl Run {
 }
 
 impl<'a> Runs<'a> {
+    /// Samples of one frame each, which must all be in bounds.
+    pub(crate) fn of_frames(frames: &'a [u64]) -> Self {
+        Self { lengths: &[1], bases: frames, shift: 0, before: &[], after: &[] }
+    }
+
     /// The number of samples.
     pub fn samples(&self) -> usize {
         self.bases.len() / self.lengths.len()

@@ -21,6 +21,7 @@ mod array;
 mod codec;
 mod element;
 mod episodes;
+mod graph;
 mod hdf5;
 mod lerobot;
 mod npy;
@@ -34,6 +35,7 @@ mod write;
 mod zarr;
 
 pub use episodes::open;
+pub use graph::{graph_recipe, open_arrays};
 pub use npy::Npz;
 pub use source::{ByteSource, Entry, MemorySource};
 pub use write::{ArrayFormat, ArrayHeader, write_arrays};

@@ -40,7 +40,7 @@ pub(crate) fn recognize(origin: &str, source: Arc<dyn ByteSource>) -> Result<Sto
     }
 }
 
-fn recognize_file(origin: &str, file: File) -> Result<Store> {
+pub(crate) fn recognize_file(origin: &str, file: File) -> Result<Store> {
     match &file.signature()?[..] {
         [] => bail!("the file is empty"),
         [b'P', b'K', ..] => {

@@ -21,6 +21,7 @@ from .errors import (
     UsageError,
 )
 from .fields import Field, Statistics
+from .graph import AtmosData, GraphData, recon_masked, ssl_mask
 from .host import Host
 from .loader import Loader, digest
 from .options import Transform
@@ -33,6 +34,7 @@ __version__ = VERSION
 
 # `from tensormill import *` must neither hide the built-in `open` nor need PyTorch.
 __all__ = [
+    "AtmosData",
     "ConflictError",
     "DataError",
     "DataWarning",
@@ -41,6 +43,7 @@ __all__ = [
     "Field",
     "Finding",
     "FrozenRecipe",
+    "GraphData",
     "Host",
     "LimitError",
     "Loader",
@@ -67,6 +70,8 @@ __all__ = [
     "export_statistics",
     "fetch_pusht",
     "load_pusht_zarr",
+    "recon_masked",
+    "ssl_mask",
 ]
 
 if TYPE_CHECKING:

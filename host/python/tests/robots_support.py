@@ -73,7 +73,7 @@ def _column(values):
     if isinstance(values, np.ndarray) and values.ndim > 1:
         inner = _column(values.reshape(len(values) * values.shape[1], *values.shape[2:]))
         return pa.ListArray.from_arrays(np.arange(len(values) + 1) * values.shape[1], inner)
-    if isinstance(values[0], bytes):
+    if isinstance(values, list) and isinstance(values[0], bytes):
         return pa.array([{"bytes": cell, "path": "frame"} for cell in values])
     return pa.array(values)
 

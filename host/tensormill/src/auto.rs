@@ -3,7 +3,7 @@
 use tensormill_core::{Error, Result};
 use tensormill_device::Gpu;
 
-use crate::{Loader, LoaderBuilder};
+use crate::{Host, Loader, LoaderBuilder};
 
 /// A loader on whichever device could take the job. Both give the same bits.
 #[derive(Clone)]
@@ -30,17 +30,27 @@ impl LoaderBuilder<'_> {
     /// # Ok::<(), tensormill::Error>(())
     /// ```
     pub fn build_auto(self, gpu: Result<Gpu>) -> Result<AutoLoader> {
-        let on_gpu = gpu.and_then(|gpu| {
-            // If that fails too, the device is lost, and its memory with it.
-            self.clone().build_on(gpu.clone()).inspect_err(|_| drop(gpu.free_unused()))
-        });
-        match on_gpu {
-            Err(Error::Device(reason)) => {
-                let observer = self.host.cloned().unwrap_or_default().policy.observer;
-                observer.warn(&format!("using the CPU: {reason}"));
-                self.build().map(AutoLoader::Cpu)
-            }
-            built => built.map(AutoLoader::Gpu),
+        let host = self.host.cloned().unwrap_or_default();
+        match try_on(gpu, &host, |gpu| self.clone().build_on(gpu))? {
+            Some(loader) => Ok(AutoLoader::Gpu(loader)),
+            None => self.build().map(AutoLoader::Cpu),
         }
+    }
+}
+
+/// Builds something on a GPU. If the GPU is the reason that this fails, frees what it took there,
+/// warns, and gives `None`.
+pub(crate) fn try_on<T>(
+    gpu: Result<Gpu>,
+    host: &Host,
+    build: impl FnOnce(Gpu) -> Result<T>,
+) -> Result<Option<T>> {
+    // If freeing fails too, the device is lost, and its memory with it.
+    match gpu.and_then(|gpu| build(gpu.clone()).inspect_err(|_| drop(gpu.free_unused()))) {
+        Err(Error::Device(reason)) => {
+            host.policy.observer.warn(&format!("using the CPU: {reason}"));
+            Ok(None)
+        }
+        built => built.map(Some),
     }
 }

@@ -12,9 +12,13 @@ use tensormill_formats::{ByteSource, Entry};
 /// Opens a LeRobot, HDF5, Zarr or NumPy dataset, whichever it is. No field is read yet.
 pub fn open(path: impl AsRef<Path>) -> Result<Dataset> {
     let path = path.as_ref();
+    tensormill_formats::open(&path.display().to_string(), source(path)?)
+}
+
+pub(crate) fn source(path: &Path) -> Result<Arc<dyn ByteSource>> {
     // Absolute, so that fields can still be read after the program has changed its folder.
     let root = fs::metadata(path).and_then(|_| std::path::absolute(path)).at(path)?;
-    tensormill_formats::open(&path.display().to_string(), Arc::new(Files { root }))
+    Ok(Arc::new(Files { root }))
 }
 
 /// Reads a recipe from a TOML file.

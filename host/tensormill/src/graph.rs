@@ -1,1 +1,104 @@
-//! Draws subgraphs, time windows and masks.
+//! Subgraphs, time windows and masks, from data of the shape `[days, nodes, channels]`.
+//!
+//! ```no_run
+//! use tensormill::graph::GraphFolder;
+//! use tensormill::{Cpu, Host};
+//!
+//! let mut folder = GraphFolder::open("air")?;
+//! folder.recipe.horizon_offset = 1;
+//! let graph = folder.load(&Host::new(), Cpu)?;
+//! for day in graph.epoch(0, 0, None)? {
+//!     let step = graph.step(512, 0, 0, day)?;
+//!     println!("{:?}", step["y"].shape());
+//! }
+//! # Ok::<(), tensormill::Error>(())
+//! ```
+
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+
+use tensormill_core::graph::GraphComponent;
+pub use tensormill_core::graph::{
+    GraphData, GraphRecipe, Group, Kind, MaskRates, Masker, Named, Place, Source, Targets,
+    Topology, Values,
+};
+use tensormill_core::{Cpu, Dataset, Device, Error, Interface, Result};
+use tensormill_device::Gpu;
+
+use crate::files::{At, source};
+use crate::resolve::Native;
+use crate::{Host, auto};
+
+/// A graph's arrays and its recipe. Nothing is read until it is loaded.
+#[derive(Clone, Debug)]
+pub struct GraphFolder {
+    /// The arrays, each as a field.
+    pub arrays: Dataset,
+    /// What is made of them.
+    pub recipe: GraphRecipe,
+}
+
+/// A graph on whichever device could take it. Both give the same bits.
+pub enum AutoGraph {
+    /// Its arrays and steps are on the GPU.
+    Gpu(GraphData<Gpu>),
+    /// They are in host memory.
+    Cpu(GraphData<Cpu>),
+}
+
+impl GraphFolder {
+    /// Opens a folder that has a `graph.toml`, or the layout of the preset `atmos`.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let (path, origin) = (path.as_ref(), path.as_ref().display().to_string());
+        let recipe =
+            tensormill_formats::graph_recipe(&origin, source(path)?)?.ok_or_else(|| {
+                let file = GraphRecipe::FILE;
+                Error::file(&origin, format!("it has neither a {file} nor the preset's groupA.npy"))
+            })?;
+        Self::with_recipe(path, recipe)
+    }
+
+    /// Opens a folder of npy and npz files, an npz or a Zarr group, with a recipe from elsewhere.
+    pub fn with_recipe(path: impl AsRef<Path>, recipe: GraphRecipe) -> Result<Self> {
+        let path = path.as_ref();
+        let arrays = tensormill_formats::open_arrays(&path.display().to_string(), source(path)?)?;
+        Ok(Self { arrays, recipe })
+    }
+
+    /// Checks the arrays, and puts them on a device.
+    pub fn load<D: Device>(&self, host: &Host, device: D) -> Result<GraphData<D>> {
+        GraphData::load(&self.arrays, &self.recipe, host.graph_sampler()?, device, &Native(host))
+    }
+
+    /// Loads on the GPU, unless there is none or it has no room for the arrays and a step of `size`
+    /// nodes. Then it warns with the reason, and loads on the CPU.
+    pub fn load_auto(&self, host: &Host, gpu: Result<Gpu>, size: u32) -> Result<AutoGraph> {
+        let load_and_try = |gpu| {
+            let graph = self.load(host, gpu)?;
+            graph.step(size, graph.topology().folds[0], 0, graph.days() - 1)?;
+            Ok(graph)
+        };
+        match auto::try_on(gpu, host, load_and_try)? {
+            Some(graph) => Ok(AutoGraph::Gpu(graph)),
+            None => self.load(host, Cpu).map(AutoGraph::Cpu),
+        }
+    }
+}
+
+/// Reads a graph's recipe from a TOML file.
+pub fn read_recipe(path: impl AsRef<Path>) -> Result<GraphRecipe> {
+    let path = path.as_ref();
+    GraphRecipe::parse(&path.display().to_string(), &fs::read(path).at(path)?)
+}
+
+impl Host {
+    /// Draws masks for inputs that came from no graph of this host's.
+    pub fn masker(&self) -> Result<Masker> {
+        Masker::new(self.graph_sampler()?)
+    }
+
+    fn graph_sampler(&self) -> Result<Arc<dyn GraphComponent>> {
+        tensormill_sandbox::graph::load(&self.playing(Interface::GraphSampler)?, &self.policy)
+    }
+}

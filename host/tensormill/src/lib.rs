@@ -25,6 +25,7 @@
 //! | normalize and denormalize at deployment | [`Frozen`] |
 //! | load plugins, set limits and threads | [`Host`], [`Plugin`], [`Limits`] |
 //! | compare or save an epoch | [`Digest`], [`BatchWriter`] |
+//! | get subgraphs, time windows and masks | [`GraphFolder`], [`GraphData`] |
 //! | keep and update a vector for each user | [`UserStore`], [`UserRule`] |
 
 mod auto;
@@ -47,6 +48,7 @@ pub use auto::AutoLoader;
 pub use fetch::Download;
 pub use files::{open, read_recipe, write_atomically};
 pub use frozen::Frozen;
+pub use graph::{GraphData, GraphFolder};
 pub use host::Host;
 pub use loader::{Batches, Checkpoint, Loader, LoaderBuilder};
 pub use statistics::Correction;
@@ -58,8 +60,8 @@ pub use tensormill_core::recipe::{
     Residency, TransformSpec,
 };
 pub use tensormill_core::{
-    Batch, ByteRange, Clip, Cpu, DType, Dataset, Device, Digest, Element, Error, Fault, Field,
-    FieldSchema, FrameReader, Limit, Limits, Metadata, Observer, Quantile, Result,
+    Batch, ByteRange, Clip, Columns, Cpu, DType, Dataset, Device, Digest, Element, Error, Fault,
+    Field, FieldSchema, FrameReader, Limit, Limits, Metadata, Observer, Quantile, Result,
     StatisticsFormat, StoredStatistics, Summary, Tensor, TensorView, byte_len, demo_dataset, json,
     parse_bytes, text,
 };

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use serde::Serialize;
 use tensormill::text::{counted, grouped};
 use tensormill::{
-    AutoLoader, BatchWriter, Checkpoint, DType, Dataset, Device, Digest, Frozen, Gpu, Host, Loader,
+    AutoLoader, BatchWriter, Checkpoint, DType, Dataset, Device, Digest, Frozen, Host, Loader,
     Mode, Observer, Outline, Part, Recipe,
 };
 
+use crate::device::{Chosen, DeviceOptions};
 use crate::options::{RecipeOptions, one_of};
 use crate::table::table;
 use crate::terminal::Terminal;
@@ -21,12 +22,8 @@ pub struct Batches {
     /// Save the epoch, one array for each field
     #[arg(long, value_name = "FILE.npz|FILE.safetensors")]
     out: Option<PathBuf>,
-    /// Where fields stay and batches land
-    #[arg(long, default_value = "cpu")]
-    device: DeviceChoice,
-    /// The most that fields and batches may take on the GPU, such as 4GB
-    #[arg(long, value_name = "SIZE", value_parser = tensormill::parse_bytes)]
-    gpu_memory: Option<u64>,
+    #[command(flatten)]
+    device: DeviceOptions,
     /// The side of the split by episode
     #[arg(long, default_value = "train", value_parser = one_of::<Part>(Part::NAMES))]
     part: Part,
@@ -47,16 +44,6 @@ pub struct Batches {
     fingerprint: Option<String>,
     #[command(flatten)]
     recipe: RecipeOptions,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum DeviceChoice {
-    /// Host memory
-    Cpu,
-    /// The fastest wgpu adapter, even a software one
-    Gpu,
-    /// A hardware GPU if there is one with room, or else the CPU
-    Auto,
 }
 
 #[derive(Serialize)]
@@ -133,13 +120,10 @@ impl Batches {
         let builder = Loader::builder(dataset, &recipe).host(host).part(self.part);
         let builder =
             frozen.iter().fold(builder.rank(self.rank, self.world_size), |b, f| b.fitted(f));
-        let is_unused = self.gpu_memory.is_some() && matches!(self.device, DeviceChoice::Cpu);
-        ensure!(!is_unused, "--gpu-memory needs --device gpu or auto");
-        let budgeted = |gpu: Gpu| gpu.memory_budget(self.gpu_memory.unwrap_or(u64::MAX));
-        let loader = match self.device {
-            DeviceChoice::Cpu => AutoLoader::Cpu(builder.build()?),
-            DeviceChoice::Gpu => AutoLoader::Gpu(builder.build_on(budgeted(Gpu::new()?))?),
-            DeviceChoice::Auto => builder.build_auto(Gpu::hardware().map(budgeted))?,
+        let loader = match self.device.open()? {
+            Chosen::Cpu => AutoLoader::Cpu(builder.build()?),
+            Chosen::Gpu(gpu) => AutoLoader::Gpu(builder.build_on(gpu)?),
+            Chosen::Auto(gpu) => builder.build_auto(gpu)?,
         };
         match loader {
             AutoLoader::Cpu(loader) => self.run_epoch(&loader, terminal),

@@ -6,7 +6,6 @@ mod bad_input;
 mod devices;
 mod eval;
 mod fetch;
-mod graph;
 mod hosts;
 mod kv;
 mod perf;

@@ -1,6 +1,7 @@
 //! Copying runs of frames in host memory.
 
 use super::hints::prefetch;
+use crate::Columns;
 use crate::plan::{Run, Runs};
 
 /// Short runs are copied in whole words of this size, so buffers have one spare at their end.
@@ -61,4 +62,22 @@ pub fn copy_padded(frames: &[u8], frame_bytes: usize, runs: Runs<'_>, mut out: V
         (0..after).for_each(|_| out.extend_from_slice(slice(run.last(), 1)));
     }
     out
+}
+
+/// Gives `None` if a range leaves its matrix.
+pub fn copy_columns(from: &[u8], to: &mut [u8], columns: Columns<'_>) -> Option<()> {
+    let Columns { size, rows, source_width, target_width, parts } = columns;
+    for (to_row, from_row) in rows.iter().enumerate() {
+        let from = from.get(from_row * source_width * size..)?;
+        let to = to.get_mut(to_row * target_width * size..)?;
+        for (columns, first) in parts {
+            let (from, to) =
+                (from.get(columns.start * size..columns.end * size)?, to.get_mut(first * size..)?);
+            match (<[u8; 4]>::try_from(from), to.first_chunk_mut()) {
+                (Ok(cell), Some(to)) => *to = cell,
+                _ => to.get_mut(..from.len())?.copy_from_slice(from),
+            }
+        }
+    }
+    Some(())
 }

@@ -4,8 +4,11 @@ mod gather;
 mod hints;
 
 use crate::plan::Runs;
-use crate::{ByteRange, DType, Device, FieldSchema, Result, Tensor, float16, try_with_capacity};
-use gather::{WORD, copy_padded, copy_uniform};
+use crate::{
+    ByteRange, Columns, DType, Device, Error, FieldSchema, Result, Tensor, float16,
+    try_with_capacity,
+};
+use gather::{WORD, copy_columns, copy_padded, copy_uniform};
 use hints::ask_for_huge_pages;
 
 /// The device whose batches are [`Tensor`]s in host memory.
@@ -84,6 +87,16 @@ impl Device for Cpu {
             to[range.target as usize..][..bytes.len()].copy_from_slice(bytes);
         }
         Ok(())
+    }
+
+    fn copy_columns(
+        &self,
+        source: &Tensor,
+        target: &mut Tensor,
+        columns: Columns<'_>,
+    ) -> Result<()> {
+        let outside = || Error::usage("the columns to copy leave their tensor");
+        copy_columns(source.bytes(), target.bytes_mut(), columns).ok_or_else(outside)
     }
 
     fn cast(&self, tensor: Tensor, dtype: DType, shape: Vec<usize>) -> Result<Tensor> {

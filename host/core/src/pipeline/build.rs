@@ -100,10 +100,9 @@ pub(super) struct Builder<'a, D: Device> {
     /// Its fields are not loaded until they are needed.
     pub pipeline: Pipeline<D>,
     /// What is to be loaded for each window.
-    to_load: Vec<Frames>,
+    pub to_load: Vec<Frames>,
     /// The fields that only frame steps have touched, whose statistics are therefore over frames.
     pub per_frame: BTreeMap<String, Frames>,
-    contents: u128,
 }
 
 impl<'a, D: Device> Builder<'a, D> {
@@ -146,7 +145,7 @@ impl<'a, D: Device> Builder<'a, D> {
             sources: fields.into_iter().map(|(field, source)| (field.name, source)).collect(),
             fingerprint: String::new(),
         };
-        Ok(Self { dataset, environment, pipeline, to_load, per_frame, contents: 0 })
+        Ok(Self { dataset, environment, pipeline, to_load, per_frame })
     }
 
     /// Takes over steps that were fitted on other episodes, or on another dataset.
@@ -179,21 +178,12 @@ impl<'a, D: Device> Builder<'a, D> {
         }
     }
 
-    pub(super) fn load(&mut self) -> Result<()> {
-        if !self.to_load.is_empty() {
-            let fields = std::mem::take(&mut self.to_load);
-            self.contents = load(&mut self.pipeline, fields, self.environment)?;
-        }
-        Ok(())
-    }
-
     fn finish(mut self) -> Result<Pipeline<D>> {
-        self.load()?;
+        let contents = load(&mut self.pipeline, &self.to_load, self.environment)?.to_string();
         let Pipeline { sampling, chain, .. } = &self.pipeline;
         let steps = chain.steps().iter().map(|step| {
             json!([step.component().identity(), step.config(), Vec::from_iter(step.statistics())])
         });
-        let contents = self.contents.to_string();
         let identity =
             json!([sampling.identity(), chain.inputs(), Vec::from_iter(steps), contents]);
         Ok(Pipeline { fingerprint: sha256(identity.to_string().as_bytes()), ..self.pipeline })

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::build::Builder;
 use super::frames::Frames;
+use super::load::stream_all;
 use super::{Step, statistics};
 use crate::component::Request;
 use crate::recipe::{FieldSpec, Mode, Pixels, Preset, TransformSpec};
@@ -79,7 +80,7 @@ impl<D: Device> Builder<'_, D> {
         let counts_steps =
             self.pipeline.recipe.preset == Some(Preset::OpenPi) && field.steps.is_some();
         let Some(frames) = self.per_frame.get(&field.name).filter(|_| !counts_steps) else {
-            self.load()?;
+            stream_all(&mut self.pipeline, &self.to_load, self.environment)?;
             let (config, mask) = (&request.config, spec.mask.as_deref());
             return statistics::over_samples(&self.pipeline, field, mask, config, self.environment);
         };

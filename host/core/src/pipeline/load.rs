@@ -4,7 +4,7 @@ use twox_hash::XxHash3_128;
 
 use super::frames::Frames;
 use super::stream::Stream;
-use super::{Held, Pipeline};
+use super::{Chain, Held, Pipeline};
 use crate::recipe::Recipe;
 use crate::{DType, Device, Environment, FieldSchema, Result, Tensor, schema, text};
 
@@ -12,42 +12,72 @@ use crate::{DType, Device, Environment, FieldSchema, Result, Tensor, schema, tex
 const MOST_HASHED_BYTES: u64 = 256_000_000;
 const HASHED_FRAMES: u64 = 8;
 
+/// A window's field on its way to being kept.
+struct Planned<'a> {
+    frames: &'a Frames,
+    /// As it is gathered.
+    field: FieldSchema,
+    narrows: bool,
+    size: u64,
+}
+
+fn plan<'a>(chain: &Chain, fields: &'a [Frames]) -> Result<Vec<Planned<'a>>> {
+    let float16_fields = chain.float16_fields()?;
+    let plan = |frames: &'a Frames| {
+        let own = frames.schema();
+        let steps = schema::find(chain.inputs(), &own.name).and_then(|field| field.steps);
+        let narrows = float16_fields.contains(&own.name.as_str());
+        let size = frames.len().saturating_mul((own.frame_bytes() >> usize::from(narrows)) as u64);
+        Planned { frames, field: FieldSchema { steps, ..own.clone() }, narrows, size }
+    };
+    Ok(fields.iter().map(plan).collect())
+}
+
+/// Lets samples be gathered while steps are still being fitted, and reads nothing yet.
+pub fn stream_all<D: Device>(
+    pipeline: &mut Pipeline<D>,
+    fields: &[Frames],
+    environment: &dyn Environment,
+) -> Result<()> {
+    let cache_bytes = environment.memory_budget() / fields.len().max(1) as u64;
+    let streams = plan(&pipeline.chain, fields)?.into_iter().map(|it| {
+        (it.field, Held::Streamed(Stream::new(it.frames.clone(), it.narrows, cache_bytes).into()))
+    });
+    pipeline.held = streams.collect();
+    Ok(())
+}
+
 /// Loads the field of each window. Returns a hash of their contents, whatever the budget.
 pub fn load<D: Device>(
     pipeline: &mut Pipeline<D>,
-    fields: Vec<Frames>,
+    fields: &[Frames],
     environment: &dyn Environment,
 ) -> Result<u128> {
     let Pipeline { chain, device, held, recipe, sampling, .. } = pipeline;
-    let float16_fields = chain.float16_fields()?;
-    let narrows = |frames: &Frames| float16_fields.contains(&frames.schema().name.as_str());
-    let sizes = Vec::from_iter(fields.iter().map(|frames| {
-        let frame_bytes = frames.schema().frame_bytes() >> usize::from(narrows(frames));
-        frames.len().saturating_mul(frame_bytes as u64)
-    }));
+    let planned = plan(chain, fields)?;
+    let sizes = Vec::from_iter(planned.iter().map(|field| field.size));
     let caches = cache_sizes(&sizes, environment.memory_budget());
+    held.clear();
 
     let mut contents = XxHash3_128::new();
-    for ((frames, size), cache_bytes) in fields.into_iter().zip(sizes).zip(caches) {
-        let (name, narrows) = (&frames.schema().name, narrows(&frames));
-        let steps = schema::find(chain.inputs(), name).and_then(|field| field.steps);
-        let field = FieldSchema { steps, ..frames.schema().clone() };
+    for (Planned { frames, field, narrows, size }, cache_bytes) in planned.into_iter().zip(caches) {
+        let name = &frames.schema().name;
         let is_hashed_whole = size <= MOST_HASHED_BYTES;
         if !is_hashed_whole {
-            hash_some(&frames, &mut contents)?;
+            hash_some(frames, &mut contents)?;
         }
         let hash = is_hashed_whole.then_some(&mut contents);
         let kept = match cache_bytes {
             None => {
                 let dtype = if narrows { DType::Float16 } else { field.dtype };
                 let stored = FieldSchema { dtype, ..field.clone() };
-                let mut pieces = pieces(&frames, narrows, hash, environment);
+                let mut pieces = pieces(frames, narrows, hash, environment);
                 let resident = device.load(&stored, frames.len(), &mut pieces);
                 Held::Resident(resident.map_err(|it| it.for_field(sampling.origin(), name))?)
             }
             Some(cache_bytes) => {
                 if is_hashed_whole {
-                    pieces(&frames, narrows, hash, environment).try_for_each(|it| it.map(drop))?;
+                    pieces(frames, narrows, hash, environment).try_for_each(|it| it.map(drop))?;
                 }
                 let stream = Stream::new(frames.clone(), narrows, cache_bytes);
                 if let Some(advice) = advice(recipe, &stream, size) {

@@ -12,7 +12,7 @@ mod fit;
 mod frames;
 mod load;
 mod loan;
-mod pool;
+pub(crate) mod pool;
 mod sampling;
 mod statistics;
 mod step;

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from .._arguments import PathLike
 from .._arrays import Array
 from ..user_rule import UserState
+from . import graph as graph
 
 VERSION: str
 

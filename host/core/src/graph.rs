@@ -1,1 +1,0 @@
-//! Draws subgraphs, time windows and masks.

@@ -1,0 +1,93 @@
+//! Masks that hide inputs, for a model to reconstruct.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::sampler::Checked;
+use super::{GraphComponent, GraphData, Named, Topology};
+use crate::pipeline::mix;
+use crate::{DType, Device, Result, Tensor, try_with_capacity};
+
+/// How often each way of hiding inputs is used.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MaskRates {
+    /// That on one day, one group of a node is hidden.
+    pub group: f64,
+    /// That on all days, a node's groups with `blackout` are hidden.
+    pub blackout: f64,
+    /// That on all days, all of a node's groups are hidden.
+    pub node: f64,
+}
+
+impl Default for MaskRates {
+    fn default() -> Self {
+        Self { group: 0.15, blackout: 0.10, node: 0.05 }
+    }
+}
+
+/// Draws masks. It needs no graph.
+#[derive(Clone)]
+pub struct Masker(pub(super) Arc<Checked>);
+
+impl Masker {
+    /// A masker with an instance of its own.
+    pub fn new(component: Arc<dyn GraphComponent>) -> Result<Self> {
+        let config = json!({ "days": 0, "window": 1, "horizon_offset": 0, "split_days": [] });
+        Ok(Self(Checked::new(component, config.to_string(), Topology::default())?.into()))
+    }
+
+    /// Float32 of the shape `[groups, steps, nodes]`, with 1 where an input is hidden.
+    /// `blackouts` says for each group whether a blackout hides it.
+    pub fn draw(
+        &self,
+        blackouts: &[bool],
+        rates: MaskRates,
+        [steps, nodes]: [u32; 2],
+        seed: u64,
+        number: u64,
+    ) -> Result<Tensor> {
+        let masks = self.0.masks(blackouts, rates, steps, nodes, mix(mix(0, seed), number))?;
+        floats(&[blackouts.len(), steps as usize, nodes as usize], &masks)
+    }
+}
+
+fn floats(shape: &[usize], flags: &[u8]) -> Result<Tensor> {
+    Tensor::from_slice(shape, &Vec::from_iter(flags.iter().copied().map(f32::from)))
+}
+
+impl<D: Device> GraphData<D> {
+    /// Each `mask/NAME` of the shape `[steps, nodes]`, and `recon_mask`.
+    pub(super) fn masks(&self, key: u64, nodes: usize) -> Result<Named<D::Tensor>> {
+        let (recipe, mut tensors) = (&self.recipe, Named::new());
+        let blackouts = Vec::from_iter(recipe.masked().map(|(group, _)| group.blackout));
+        if blackouts.is_empty() {
+            return Ok(tensors);
+        }
+        let masks =
+            self.sampler.masks(&blackouts, recipe.masking, recipe.window, nodes as u32, key)?;
+        let steps = recipe.window as usize;
+        let of_group = |group: usize| &masks[group * steps * nodes..][..steps * nodes];
+        for (group, (_, name)) in recipe.masked().enumerate() {
+            let mask = floats(&[steps, nodes], of_group(group))?;
+            tensors.insert(format!("mask/{name}"), self.device.upload(mask)?);
+        }
+
+        let widths = Vec::from_iter(self.reconstructed().map(|(_, _, width)| width));
+        let shape = vec![nodes, steps, widths.iter().sum()];
+        let mut cells = try_with_capacity::<u8>(shape.iter().product::<usize>() * 4)?;
+        let rows = Vec::from_iter(
+            widths.iter().map(|&it| [0f32, 1.0].map(|flag| flag.to_le_bytes().repeat(it))),
+        );
+        for at in (0..nodes).flat_map(|node| (0..steps).map(move |step| step * nodes + node)) {
+            for (group, rows) in rows.iter().enumerate() {
+                cells.extend_from_slice(&rows[usize::from(of_group(group)[at])]);
+            }
+        }
+        let by_channel = Tensor::from_bytes(DType::Float32, shape, cells)?;
+        tensors.insert("recon_mask".into(), self.device.upload(by_channel)?);
+        Ok(tensors)
+    }
+}

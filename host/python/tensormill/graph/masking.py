@@ -1,0 +1,82 @@
+"""Masks that hide inputs, for a model to reconstruct."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .. import _native
+from .._arguments import whole_number
+from ..errors import UsageError
+from ..host import native_host
+from ._tensors import Destination, Tensor, by_step
+
+Steps = Sequence[Mapping[str, Tensor]]
+
+
+@dataclass
+class Masking:
+    """How one graph's inputs are hidden, and how often that has been done."""
+
+    masker: _native.graph.Masker
+    blackouts: dict[str, bool]
+    """For each mask, whether a blackout hides its group."""
+    rates: Mapping[str, float]
+    seed: int = 0
+    draws: Iterator[int] = field(default_factory=itertools.count)
+
+
+class Groups(list[dict[str, Tensor]]):
+    """A window's `groups_t`, which knows how its graph masks."""
+
+    def __init__(self, steps: Iterable[dict[str, Tensor]], masking: Masking) -> None:
+        super().__init__(steps)
+        self.masking = masking
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+@functools.cache
+def _of_the_preset() -> Masking:
+    blackouts = {"satellite": True, "meteorology": False, "static": False}
+    rates = {"group": 0.15, "blackout": 0.10, "node": 0.05}
+    return Masking(_native.graph.Masker(native_host(None)), blackouts, rates)
+
+
+def ssl_mask(
+    groups_t: Steps,
+    p_group: float | None = None,
+    p_blackout: float | None = None,
+    p_node: float | None = None,
+    *,
+    seed: int | None = None,
+) -> list[dict[str, Tensor]]:
+    """For each day and mask, 1 for the nodes whose input is to be hidden.
+
+    The masks, their rates and the seed are those of the graph that `groups_t` came from, and for
+    any other list the preset's. Each call draws anew, unless it is given a `seed` of its own.
+    """
+    if not groups_t or not groups_t[-1]:
+        raise UsageError("groups_t has no groups to mask")
+    masking = groups_t.masking if isinstance(groups_t, Groups) else _of_the_preset()
+    given = {"group": p_group, "blackout": p_blackout, "node": p_node}
+    group, blackout, node = (masking.rates[it] if p is None else p for it, p in given.items())
+    key = (masking.seed, next(masking.draws)) if seed is None else (whole_number("seed", seed), 0)
+    example = next(iter(groups_t[-1].values()))
+    blackouts, shape = list(masking.blackouts.values()), (len(groups_t), example.shape[0])
+    masks = masking.masker.draw(blackouts, (group, blackout, node), shape, *key)
+    return by_step(dict(zip(masking.blackouts, Destination.of(example).deliver(masks), strict=True)))
+
+
+def recon_masked(gm_t: Steps, recon_group: Sequence[str]) -> Tensor:
+    """The masks by channel, [nodes, days, channels]. `recon_group` names each channel's mask."""
+    names = list(dict.fromkeys(recon_group))
+    if not (gm_t and names) or any(name not in step for step in gm_t for name in names):
+        raise UsageError(f"each day of the masks must have {names}")
+    destination = Destination.of(gm_t[0][names[0]])
+    masks = destination.stack([step[name] for step in gm_t for name in names])
+    picks = [at * len(names) + names.index(it) for at in range(len(gm_t)) for it in recon_group]
+    by_node = destination.columns(masks.T, picks)
+    return by_node.reshape(masks.shape[1], len(gm_t), len(recon_group))
