@@ -15,6 +15,12 @@ const MOST_RECIPE_BYTES: u64 = 1_000_000;
 /// The file by which the preset's layout is known.
 const OF_ATMOS: &str = "groupA.npy";
 
+/// Whether a source is a folder that [`graph_recipe`] finds a recipe for.
+pub fn is_graph(source: &dyn ByteSource) -> bool {
+    let has = |key| source.size(key).is_ok_and(|size| size.is_some());
+    !has("") && (has(GraphRecipe::FILE) || has(OF_ATMOS))
+}
+
 /// The recipe of a folder that is a graph: its own, or else the preset that its files call for.
 pub fn graph_recipe(origin: &str, source: Arc<dyn ByteSource>) -> Result<Option<GraphRecipe>> {
     let (root, name) = (Folder::root(source), format!("{origin}/{}", GraphRecipe::FILE));

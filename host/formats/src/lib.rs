@@ -35,7 +35,7 @@ mod write;
 mod zarr;
 
 pub use episodes::open;
-pub use graph::{graph_recipe, open_arrays};
+pub use graph::{graph_recipe, is_graph, open_arrays};
 pub use npy::Npz;
 pub use source::{ByteSource, Entry, MemorySource};
 pub use write::{ArrayFormat, ArrayHeader, write_arrays};

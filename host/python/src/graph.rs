@@ -173,16 +173,13 @@ impl Graph {
     ) -> PyResult<Bound<'py, PyDict>> {
         let tensors =
             groups.iter().map(|(name, array)| Ok((name.clone(), tensor_of(name, array)?)));
-        let mut tensors = tensors.collect::<PyResult<Tensors>>()?;
-        arrays(
-            py,
-            move || on_device!(self, graph => reconstruct(graph, std::mem::take(&mut tensors))),
-        )
+        let tensors = tensors.collect::<PyResult<Tensors>>()?;
+        arrays(py, move || on_device!(self, graph => reconstruct(graph, &tensors)))
     }
 }
 
 /// The groups come from the caller, who may have changed them.
-fn reconstruct<D: Device>(graph: &GraphData<D>, groups: Tensors) -> Result<Tensors> {
+fn reconstruct<D: Device>(graph: &GraphData<D>, groups: &Tensors) -> Result<Tensors> {
     let leading = groups.values().next().and_then(|group| group.shape().first_chunk().copied());
     let [steps, nodes] = leading.ok_or_else(|| Error::usage("there is nothing to reconstruct"))?;
     for (group, channels, _) in graph.reconstructed() {
@@ -198,7 +195,8 @@ fn reconstruct<D: Device>(graph: &GraphData<D>, groups: Tensors) -> Result<Tenso
             )));
         }
     }
-    let groups = groups.into_iter().map(|(name, it)| Ok((name, graph.device().upload(it)?)));
+    let groups =
+        groups.iter().map(|(name, it)| Ok((name.clone(), graph.device().upload(it.clone())?)));
     download(graph, graph.reconstruction(&groups.collect::<Result<_>>()?, steps, nodes)?)
 }
 

@@ -20,7 +20,15 @@ from .recipe import FrozenRecipe, Recipe
 
 Part: TypeAlias = Literal["train", "validation"]
 
-_DECIDED_BY_FITTING = ("normalize", "masks", "transforms", "fit_episodes", "statistics", "images", "preset")
+_DECIDED_BY_FITTING = (
+    "normalize",
+    "masks",
+    "transforms",
+    "fit_episodes",
+    "statistics",
+    "images",
+    "preset",
+)
 
 
 class Fitted:

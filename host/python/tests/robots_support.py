@@ -32,7 +32,9 @@ def writable_copy(source, target):
 
 def command(*arguments):
     program = from_environment("TENSORMILL_COMMAND")
-    return subprocess.run([program, *map(str, arguments)], check=False, capture_output=True, text=True)
+    return subprocess.run(
+        [program, *map(str, arguments)], check=False, capture_output=True, text=True
+    )
 
 
 def report(*arguments):
@@ -98,7 +100,9 @@ def write_lerobot(root, episodes, **parquet_options):
         episode = {"timestamp": (frames / FPS).astype(np.float32)} | numbers | episode
         table = pa.table({name: _column(values) for name, values in episode.items()})
         pq.write_table(table, root / f"data/{index:02d}.parquet", **parquet_options)
-        lines.append({"episode_index": index, "tasks": [f"task {index % 2}"], "length": len(frames)})
+        lines.append(
+            {"episode_index": index, "tasks": [f"task {index % 2}"], "length": len(frames)}
+        )
     info = {
         "codebase_version": "v2.0",
         "fps": FPS,
@@ -139,7 +143,9 @@ def reference(path):
         demos[0].visit(keys.append)
         lengths = [len(demo["actions"]) for demo in demos]
         arrays = [key for key in keys if getattr(demos[0][key], "shape", [0])[0] == lengths[0]]
-        return {key: np.concatenate([it[key] for it in demos]) for key in arrays}, np.cumsum(lengths)
+        return {key: np.concatenate([it[key] for it in demos]) for key in arrays}, np.cumsum(
+            lengths
+        )
     table = pa.concat_tables(map(pq.read_table, sorted(path.glob("data/*/*.parquet"))))
     fields = {name: np.stack(table[name].to_numpy()) for name in table.column_names}
     return fields, np.cumsum(np.bincount(fields["episode_index"]))

@@ -33,7 +33,9 @@ def found(root):
 def put(field, frames, value, dimension=slice(None)):
     def plant(written):
         values = written[2][field]
-        values[frames, dimension] = values[value.at, dimension] if isinstance(value, Like) else value
+        values[frames, dimension] = (
+            values[value.at, dimension] if isinstance(value, Like) else value
+        )
 
     return plant
 
@@ -136,7 +138,9 @@ def test_real_data_wrong_quantiles_are_found_and_corrected_only_on_request(tmp_p
     old = (root / "meta/stats.json").read_bytes()
     done = command("check", root, "--json")
     errors = [it for it in json.loads(done.stdout)["findings"] if it["severity"] == "error"]
-    assert {(it["code"], it["field"]) for it in errors} == {("stored-statistics", name) for name in ("action", STATE)}
+    assert {(it["code"], it["field"]) for it in errors} == {
+        ("stored-statistics", name) for name in ("action", STATE)
+    }
     assert all(", q" in it["message"] for it in errors)
     assert done.returncode == 1 and (root / "meta/stats.json").read_bytes() == old
 
@@ -145,14 +149,18 @@ def test_real_data_wrong_quantiles_are_found_and_corrected_only_on_request(tmp_p
     assert "stored-statistics" not in {finding["code"] for finding in findings}
     assert (root / "meta/stats.json.bak").read_bytes() == old
     new, camera = json.loads((root / "meta/stats.json").read_text()), "observation.images.top"
-    assert_allclose(new["action"]["q01"], np.quantile(reference(root)[0]["action"].astype(float), 0.01, 0))
+    assert_allclose(
+        new["action"]["q01"], np.quantile(reference(root)[0]["action"].astype(float), 0.01, 0)
+    )
     assert new[camera] == json.loads(old)[camera]
 
 
 def test_real_data_statistics_by_episode_are_pooled_and_corrected(tmp_path):
     root = writable_copy(real("lerobot-v2.1-g1"), tmp_path / "d")
     action = reference(root)[0]["action"].astype(float)
-    assert_allclose(tensormill.open(root).stored_statistics()["action"]["std"], action.std(0), 1e-4, 1e-5)
+    assert_allclose(
+        tensormill.open(root).stored_statistics()["action"]["std"], action.std(0), 1e-4, 1e-5
+    )
     file = root / "meta/episodes_stats.jsonl"
     lines = [json.loads(line) for line in file.read_text().splitlines()]
     right = lines[7]["stats"]["action"]["max"]

@@ -55,7 +55,11 @@ def test_real_data_matches_lerobot_with_the_statistics_that_we_corrected(tmp_pat
 
 def test_a_dataset_that_lerobot_writes_in_several_files_matches(tmp_path):
     by_lerobot(tmp_path, "write", tmp_path / "d")
-    assert len(list(tmp_path.glob("d/data/*/*.parquet"))) > 2 < 1 + len(list(tmp_path.glob("d/data/*")))
+    assert (
+        len(list(tmp_path.glob("d/data/*/*.parquet")))
+        > 2
+        < 1 + len(list(tmp_path.glob("d/data/*")))
+    )
     assert_equal_to_lerobot(tmp_path / "d", tmp_path, **{"observation.image": 0})
     findings = tensormill.check(tensormill.open(tmp_path / "d"))
     wrong = [it.message for it in findings if it.severity == "error"]
@@ -104,7 +108,11 @@ def test_openpi_fits_padded_chunks_and_its_file_goes_out_and_in(robot, mask, tmp
     state = robot["observation.state"]
     chunks = robot["action"][padded_windows(robot.episode_ends, range(50))[0]]
     chunks = (chunks - state[:, None] * (mask or 0)).astype(float)
-    mean, std, (low, high) = chunks.mean((0, 1)), chunks.std((0, 1)), np.quantile(chunks, [0.01, 0.99], (0, 1))
+    mean, std, (low, high) = (
+        chunks.mean((0, 1)),
+        chunks.std((0, 1)),
+        np.quantile(chunks, [0.01, 0.99], (0, 1)),
+    )
     batch = epoch(tensormill.Loader(robot, recipe))
     assert_allclose(batch["action"], (chunks - mean) / (std + 1e-6), atol=1e-6)
     assert_array_equal(batch["img"], robot["img"], strict=True)
@@ -112,10 +120,16 @@ def test_openpi_fits_padded_chunks_and_its_file_goes_out_and_in(robot, mask, tmp
     file = tmp_path / "norm_stats.json"
     tensormill.export_statistics(robot, file, recipe=recipe)
     stored = json.loads(file.read_text())["norm_stats"]
-    assert_allclose([stored["actions"][key] for key in ("mean", "std", "q01", "q99")], [mean, std, low, high], 1e-6)
+    assert_allclose(
+        [stored["actions"][key] for key in ("mean", "std", "q01", "q99")],
+        [mean, std, low, high],
+        1e-6,
+    )
     padded = {field: {key: [*it, 0, 0] for key, it in own.items()} for field, own in stored.items()}
     edit_json(file, norm_stats=padded)
-    batch = epoch(tensormill.Loader(robot, recipe, statistics=file, normalize="quantile", episodes=[0]))
+    batch = epoch(
+        tensormill.Loader(robot, recipe, statistics=file, normalize="quantile", episodes=[0])
+    )
     assert_allclose(batch["action"], (2 * (chunks - low) / (high - low + 1e-6) - 1)[:60], atol=1e-6)
     assert_array_equal(batch["observation.state"][:, 2], -1)
 
@@ -123,11 +137,15 @@ def test_openpi_fits_padded_chunks_and_its_file_goes_out_and_in(robot, mask, tmp
 def test_lerobots_file_has_its_shapes_and_comes_back(robot, tmp_path):
     tensormill.export_statistics(robot, tmp_path / "stats.json")
     stored = json.loads((tmp_path / "stats.json").read_text())
-    assert_allclose(stored["img"]["std"], robot["img"].std((0, 1, 2))[:, None, None] / 255, strict=True)
+    assert_allclose(
+        stored["img"]["std"], robot["img"].std((0, 1, 2))[:, None, None] / 255, strict=True
+    )
     assert_allclose(stored["action"]["q10"], np.quantile(robot["action"].astype(float), 0.1, 0))
     assert stored["action"]["count"] == [robot.frames]
     fitted = epoch(tensormill.Loader(robot, normalize="mean-std"))
-    imported = epoch(tensormill.Loader(robot, normalize="mean-std", statistics=tmp_path / "stats.json"))
+    imported = epoch(
+        tensormill.Loader(robot, normalize="mean-std", statistics=tmp_path / "stats.json")
+    )
     for name in robot:
         assert_allclose(imported[name], fitted[name], atol=1e-6)
 

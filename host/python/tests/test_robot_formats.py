@@ -40,14 +40,18 @@ def test_real_data_gives_the_reference_frames_through_every_front(name, tmp_path
     fields = {key: values[:] for key, values in fields.items() if key != "img"}
     statistics = report("stats", real(name), *(f"--field={key}" for key in fields))["fields"]
     windows = [f"--window={key}=-1:3" for key in fields]
-    report("batches", real(name), *windows, "--pad=edge", "--no-shuffle", "--out", tmp_path / "b.npz")
+    report(
+        "batches", real(name), *windows, "--pad=edge", "--no-shuffle", "--out", tmp_path / "b.npz"
+    )
     batches, (frames, is_pad) = np.load(tmp_path / "b.npz"), padded_windows(ends, range(-1, 3))
     for key, values in fields.items():
         assert_array_equal(dataset[key], values, strict=True)
         assert_array_equal(batches[key], values[frames], strict=True)
         assert_array_equal(batches[f"{key}_is_pad"], is_pad)
         assert_allclose(statistics[key]["std"], values.astype(float).std(0), 1e-9, 1e-12)
-        assert_allclose(statistics[key]["q99"], np.quantile(values.astype(float), 0.99, 0), 1e-9, 1e-12)
+        assert_allclose(
+            statistics[key]["q99"], np.quantile(values.astype(float), 0.99, 0), 1e-9, 1e-12
+        )
     assert not [it for it in tensormill.check(dataset) if it.code in ("unreadable", "non-finite")]
 
 
@@ -83,7 +87,9 @@ def test_every_kind_of_parquet_column_is_read(tmp_path, options):
         expected = np.concatenate([episode[name] for episode in written])
         assert_array_equal(dataset[name], expected, strict=True)
     assert (dataset.names["action"], dataset.tasks[3]) == (JOINTS, ["task 1"])
-    loader = tensormill.Loader(dataset, windows={"grid": 0}, shuffle_block=5, host=tensormill.Host(memory_bytes=10**6))
+    loader = tensormill.Loader(
+        dataset, windows={"grid": 0}, shuffle_block=5, host=tensormill.Host(memory_bytes=10**6)
+    )
     assert_array_equal(np.sort(epoch(loader)["grid"], 0), np.sort(dataset["grid"], 0))
     with pytest.raises(tensormill.DataError, match="holds text"):
         dataset["text"]
@@ -119,7 +125,9 @@ def test_windows_in_seconds_are_those_in_frames(tmp_path):
         tensormill.Loader(dataset, delta_timestamps={"action": [0.15]})
 
 
-@pytest.mark.parametrize("options", [{}, {"compression": "gzip", "shuffle": True}, {"compression": "lzf"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"compression": "gzip", "shuffle": True}, {"compression": "lzf"}]
+)
 def test_demos_sort_by_number_and_bring_their_splits(tmp_path, options):
     arrays = {"mask/valid": np.array([b"demo_10", b"demo_2"])}
     for number in range(12):
@@ -147,7 +155,9 @@ def test_a_folder_of_aloha_episodes_with_raw_and_compressed_cameras(tmp_path):
             "action": np.full((number, 14), number, np.float32),
             "observations/qpos": np.zeros((number, 14)),
             "observations/images/top": pictures(number, number),
-            "observations/images/wrist": [np.frombuffer(it.ljust(width, b"\0"), "u1") for it in cells],
+            "observations/images/wrist": [
+                np.frombuffer(it.ljust(width, b"\0"), "u1") for it in cells
+            ],
             "compress_len": np.zeros((1, number)),
         }
         write_hdf5(tmp_path / f"episode_{number}.hdf5", arrays)
@@ -206,7 +216,9 @@ def test_damage_is_named_with_its_file(tmp_path, damage, message):
 def test_flipped_bytes_give_frames_or_an_error(tmp_path):
     written = [motion(9, 0) | {"png": [encoded(frame, "PNG") for frame in pictures(9)]}]
     root = write_lerobot(tmp_path / "d", written, compression="none")
-    demos = write_hdf5(tmp_path / "d.hdf5", {"data/demo_0/actions": np.ones((9, 2))}, compression="gzip")
+    demos = write_hdf5(
+        tmp_path / "d.hdf5", {"data/demo_0/actions": np.ones((9, 2))}, compression="gzip"
+    )
     rng, refused = np.random.default_rng(0), 0
     for path, file in [(root, root / "data/00.parquet"), (demos, demos)]:
         whole = file.read_bytes()

@@ -1,9 +1,73 @@
-//! Draws subgraphs, time windows and masks.
+//! Steps on a graph, beside the prototype.
+
+use std::path::Path;
 
 use anyhow::Result;
+use serde_json::{Value, json};
+use tensormill::text::bytes;
+use tensormill::{Cpu, GraphFolder, Host};
 
-use crate::race::Line;
+use crate::python::{Python, peak_of_command};
+use crate::race::{Line, Row, Target, race, rounded, seconds};
+
+const NODES: u32 = 20_000;
+const DAYS: u32 = 180;
+const STEPS: u32 = 50;
+const DRAWS: u64 = 2000;
 
 pub fn run() -> Result<Vec<Line>> {
-    Ok(Vec::new())
+    let (scratch, start) =
+        (tempfile::tempdir()?, || Python::start_with(include_str!("../graph.py")));
+    let (mut ours, mut peer) = (start()?, start()?);
+    let [usual, large] = ["usual", "large"].map(|name| scratch.path().join(name));
+    peer.time(&json!(["write", usual, DAYS, NODES, 8 * NODES]))?;
+    peer.time(&json!(["write", large, 8, 10 * NODES, 80 * NODES]))?;
+
+    let mut row = |how: &str, job: Value| -> Result<Line> {
+        let of_peer = || peer.time(&json!(["loop", usual, false, STEPS]));
+        let seconds = race(15, || ours.time(&job), of_peer)?.map(|it| it / f64::from(STEPS));
+        let job = format!("A step of 512 among 20,000 nodes, {how}");
+        Ok(Row { job, peer: "the prototype", seconds, work: None, target: Target::Faster(5.0) }
+            .into())
+    };
+    Ok(vec![
+        row("by the prototype's calls", json!(["loop", usual, true, STEPS]))?,
+        row("by `step`", json!(["whole_steps", usual, STEPS]))?,
+        scaling(&usual, &large)?.into(),
+        loading(&usual)?,
+    ])
+}
+
+fn scaling(usual: &Path, large: &Path) -> Result<Row> {
+    let subgraphs = |folder: &Path| -> Result<_> {
+        let (graph, mut epoch) = (GraphFolder::open(folder)?.load(&Host::new(), Cpu)?, 0);
+        Ok(move || {
+            epoch += 1;
+            let one = |number| graph.subgraph(&graph.draw(512, 0, epoch, number)?).map(drop);
+            Ok(seconds(|| Ok((0..DRAWS).try_for_each(one)?))? / DRAWS as f64)
+        })
+    };
+    Ok(Row {
+        job: "A subgraph of 512 among 200,000 nodes, in Rust".into(),
+        peer: "among 20,000",
+        seconds: race(15, subgraphs(large)?, subgraphs(usual)?)?,
+        work: None,
+        target: Target::CostsAtMost(2.0),
+    })
+}
+
+fn loading(folder: &Path) -> Result<Line> {
+    let (report, peak) =
+        peak_of_command(&["graph", "batches", "--steps=1", &folder.to_string_lossy()])?;
+    let resident = report["resident_bytes"].as_u64().unwrap_or(0);
+    let ratio = peak as f64 / resident as f64;
+    let cells = [
+        "The whole process's peak as it loads 180 days".into(),
+        bytes(peak),
+        "the resident arrays".into(),
+        bytes(resident),
+        format!("{}× the size", rounded(ratio)),
+        "at most 1.3×".into(),
+    ];
+    Ok(Line::new(cells, ratio <= 1.3))
 }

@@ -9,6 +9,7 @@ mod perf;
 mod plugins;
 mod python;
 mod race;
+mod robots;
 mod statistics;
 mod users;
 mod viewer;
@@ -39,6 +40,7 @@ enum Group {
     Statistics,
     Plugins,
     Python,
+    Robots,
     Gpu,
     Perf,
     Kv,
@@ -67,6 +69,7 @@ fn main() -> Result<()> {
             Group::Statistics => timed(statistics::run()?),
             Group::Plugins => timed(plugins::run()?),
             Group::Python => timed(package::run()?),
+            Group::Robots => robots::run()?,
             Group::Gpu => gpu::run()?,
             Group::Graph => graph::run()?,
             Group::Kv => kv::run()?,

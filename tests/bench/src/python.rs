@@ -28,6 +28,11 @@ impl Python {
         Self::start_with(include_str!("../package.py"))
     }
 
+    /// Serves the jobs of a script that imports LeRobot.
+    pub fn start_with_lerobot(source: &str) -> Result<Self> {
+        Self::serving("TENSORMILL_LEROBOT", source, &[])
+    }
+
     /// Serves the jobs of a script that imports that wheel.
     pub fn start_with(source: &str) -> Result<Self> {
         let package = std::env::var_os("TENSORMILL_PACKAGE").context("run `cargo xtask bench`")?;
@@ -54,6 +59,17 @@ impl Python {
             .read_line(&mut line)?;
         line.trim().parse().with_context(|| format!("the peer failed at {job}"))
     }
+}
+
+/// Runs `tensormill`, and returns its report and its peak of resident memory in bytes.
+pub fn peak_of_command(arguments: &[&str]) -> Result<(Value, u64)> {
+    // A child of this process would start out with its peak.
+    const MEASURE: &str = "import resource, subprocess, sys; subprocess.check_call(sys.argv[1:]); \
+        print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)";
+    let program = std::env::var("TENSORMILL_COMMAND").context("run `cargo xtask bench`")?;
+    let printed = tensormill_testing::python(MEASURE, [&program, "--json"].iter().chain(arguments));
+    let (report, peak) = printed.trim().rsplit_once('\n').context("the command printed nothing")?;
+    Ok((serde_json::from_str(report)?, peak.parse()?))
 }
 
 impl Drop for Python {

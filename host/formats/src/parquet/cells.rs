@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tensormill_core::DType;
 
 use super::Table;
+use super::pages::FullPages;
 use crate::array::guarded;
 use crate::element::Element;
 
@@ -60,7 +61,11 @@ impl Cursor {
             let rows = group.num_rows() as usize;
             let pages = SerializedPageReader::new(table.file.clone(), chunk, rows, None)?;
             let column = table.leaves()[leaf].clone();
-            Ok(Self { reader: get_column_reader(column.clone(), Box::new(pages)), column, row: 0 })
+            Ok(Self {
+                reader: get_column_reader(column.clone(), Box::new(FullPages(pages))),
+                column,
+                row: 0,
+            })
         })
     }
 

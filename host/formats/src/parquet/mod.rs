@@ -2,6 +2,7 @@
 
 mod array;
 mod cells;
+mod pages;
 
 use std::io::{self, BufReader, Read};
 use std::sync::Arc;

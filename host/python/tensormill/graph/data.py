@@ -90,9 +90,13 @@ class GraphData:
         return self._days(fold, period, None)
 
     def _days(self, fold: int, period: int | None, epoch: int | None) -> list[int]:
-        return self._native.days(_fold(fold), None if period is None else _count("period", period), epoch)
+        return self._native.days(
+            _fold(fold), None if period is None else _count("period", period), epoch
+        )
 
-    def subgraph(self, size: int = 512, fold: int = 0, *, nodes: Tensor | None = None) -> tuple[Tensor, ...]:
+    def subgraph(
+        self, size: int = 512, fold: int = 0, *, nodes: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
         """Draws nodes, unless they are given. Returns them, `ei`, and the edge attributes by name."""
         if nodes is None:
             arrays = self._native.draw(_count("size", size), _fold(fold), 0, next(self._draws))
@@ -101,7 +105,9 @@ class GraphData:
         names = ("nodes", "ei", *self._recipe["edge_attributes"])
         return tuple(self._destination.deliver(arrays[name]) for name in names)
 
-    def window(self, t: int, nodes: Tensor, *edges: Any, horizons: int | None = None, **named: Tensor) -> dict[str, Any]:
+    def window(
+        self, t: int, nodes: Tensor, *edges: Any, horizons: int | None = None, **named: Tensor
+    ) -> dict[str, Any]:
         """The inputs up to day `t` and the targets, with `ei` and the edge attributes passed on."""
         names = ("ei", *self._recipe["edge_attributes"])
         if len(edges) == len(names) + 1 and horizons is None:
@@ -110,7 +116,9 @@ class GraphData:
             raise UsageError(f"after the nodes, window takes {', '.join(names)} and horizons")
         horizons = self._recipe["horizons"] if horizons is None else _count("horizons", horizons)
         arrays = self._native.window(_count("the day", t), on_host(nodes), horizons)
-        tensors = self._destination.deliver_all(arrays | dict(zip(names, edges, strict=False)) | named)
+        tensors = self._destination.deliver_all(
+            arrays | dict(zip(names, edges, strict=False)) | named
+        )
         inputs = [group["name"] for group in self._recipe["group"] if group["place"] == "groups"]
         groups_t = Groups(by_step({name: tensors.pop(name) for name in inputs}), self._masking)
         return {"groups_t": groups_t} | tensors
@@ -127,10 +135,14 @@ class GraphData:
 
     def step(self, day: int, size: int = 512, fold: int = 0, epoch: int = 0) -> dict[str, Tensor]:
         """Subgraph, window, masks and reconstruction at once, decided by the seed, epoch and day."""
-        arrays = self._native.step(_count("size", size), _fold(fold), whole_number("epoch", epoch), _count("the day", day))
+        arrays = self._native.step(
+            _count("size", size), _fold(fold), whole_number("epoch", epoch), _count("the day", day)
+        )
         return self._destination.deliver_all(arrays)
 
-    def steps(self, size: int = 512, fold: int = 0, epoch: int = 0, period: int | None = None) -> Iterator[dict[str, Tensor]]:
+    def steps(
+        self, size: int = 512, fold: int = 0, epoch: int = 0, period: int | None = None
+    ) -> Iterator[dict[str, Tensor]]:
         """One epoch: a `step` for each target day, shuffled."""
         days = self._days(fold, period, whole_number("epoch", epoch))
         return (self.step(day, size, fold, epoch) for day in days)

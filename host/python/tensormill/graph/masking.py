@@ -67,7 +67,9 @@ def ssl_mask(
     example = next(iter(groups_t[-1].values()))
     blackouts, shape = list(masking.blackouts.values()), (len(groups_t), example.shape[0])
     masks = masking.masker.draw(blackouts, (group, blackout, node), shape, *key)
-    return by_step(dict(zip(masking.blackouts, Destination.of(example).deliver(masks), strict=True)))
+    return by_step(
+        dict(zip(masking.blackouts, Destination.of(example).deliver(masks), strict=True))
+    )
 
 
 def recon_masked(gm_t: Steps, recon_group: Sequence[str]) -> Tensor:

@@ -52,8 +52,9 @@ impl Shapes {
                 (days, nodes)
             }
             ref shape => {
-                return Err(daily
-                    .error(format!("it has the shape {shape:?}, and must have [days, nodes, ..]")));
+                return Err(daily.error(format!(
+                    "it has the shape {shape:?}, and must have [days, nodes, ..]"
+                )));
             }
         };
         let years = first_of(Kind::Yearly).map(|field| field.frames() as usize);
