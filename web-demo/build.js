@@ -5,7 +5,14 @@ import { copyFile, mkdir, readFile, readdir, rm, writeFile } from "node:fs/promi
 import { $init, generate } from "@bytecodealliance/jco-transpile/component";
 import { build, transform } from "esbuild";
 
-const BUILTINS = ["chunk-sampler", "normalize", "delta-actions", "noise", "random-shift"];
+const BUILTINS = [
+  "chunk-sampler",
+  "normalize",
+  "delta-actions",
+  "noise",
+  "random-shift",
+  "graph-sampler",
+];
 const JCO = "node_modules/@bytecodealliance/jco-transpile/vendor";
 
 await rm("dist", { recursive: true, force: true });

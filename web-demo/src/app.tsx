@@ -5,21 +5,22 @@ import type { JSX } from "preact";
 import { useEffect } from "preact/hooks";
 
 import { fromDrop } from "./choose";
-import type { Dataset } from "./dataset";
-import { bytes, counted } from "./format";
+import { counted } from "./format";
 import { cancel, choose, choosing, current } from "./opening";
 import { EpisodeList } from "./parts/episode-list";
 import { Progress, Warnings } from "./parts/status";
 import { Transport } from "./parts/transport";
 import { Welcome } from "./parts/welcome";
 import { view } from "./state";
+import type { Subject } from "./subject";
 import { isDark } from "./theme";
 import { useTurn } from "./use-turn";
 import { VIEWS } from "./views";
+import { GraphView } from "./views/graph";
 import { dropPlugin } from "./views/plugins";
 
 export function App(): JSX.Element {
-  const dataset = choosing.value ? undefined : current.value;
+  const subject = choosing.value ? undefined : current.value;
   const isDragging = useDrops();
   return (
     <>
@@ -27,35 +28,31 @@ export function App(): JSX.Element {
         <span class="brand">
           <img src="icon.svg" alt="" /> Tensormill
         </span>
-        {dataset && <Title dataset={dataset} />}
-        {dataset && <Tabs />}
+        {subject && <Title subject={subject} />}
+        {subject?.kind === "dataset" && <Tabs />}
         <span class="actions">
-          {dataset && <button onClick={() => cancel()}>Open another</button>}
+          {subject && <button onClick={() => cancel()}>Open another</button>}
           <button onClick={() => (isDark.value = !isDark.value)}>
             {isDark.value ? "Light" : "Dark"}
           </button>
         </span>
       </header>
-      {dataset ? <Workspace key={dataset} dataset={dataset} /> : <Welcome />}
+      {subject ? <Workspace key={subject} subject={subject} /> : <Welcome />}
       {isDragging && (
-        <div class="drop-cover">Drop a dataset{dataset && ", or a plugin's .wasm"}</div>
+        <div class="drop-cover">
+          Drop a dataset{subject?.kind === "dataset" && ", or a plugin's .wasm"}
+        </div>
       )}
     </>
   );
 }
 
-function Title({ dataset }: { dataset: Dataset }): JSX.Element {
-  const { frames, fields } = dataset.info;
-  const totals = [
-    counted(dataset.episodes, "episode"),
-    counted(frames, "frame"),
-    counted(fields.length, "field"),
-    bytes(fields.reduce((sum, field) => sum + field.bytes, 0)),
-  ];
+function Title({ subject }: { subject: Subject }): JSX.Element {
+  const { name } = subject.connection.choice;
   return (
     <div class="title">
-      <h1 title={dataset.choice.name}>{dataset.choice.name}</h1>
-      <p>{totals.join(" · ")}</p>
+      <h1 title={name}>{name}</h1>
+      <p>{subject.totals.join(" · ")}</p>
     </div>
   );
 }
@@ -75,17 +72,19 @@ function Tabs(): JSX.Element {
   );
 }
 
-function Workspace({ dataset }: { dataset: Dataset }): JSX.Element {
-  const { id, View, followsCursor } = shownView();
+function Workspace({ subject }: { subject: Subject }): JSX.Element {
+  const [{ connection }, { id, View, followsCursor }, hasTurn] = [subject, shownView(), useTurn()];
+  const dataset = subject.kind === "dataset" ? subject.dataset : undefined;
   return (
-    <div class="workspace">
+    <div class="workspace" data-kind={subject.kind}>
       <main key={id}>
-        <Warnings warnings={dataset.warnings.value} />
-        <View dataset={dataset} />
+        <Warnings warnings={connection.warnings.value} />
+        {dataset && <View dataset={dataset} />}
+        {subject.kind === "graph" && <GraphView connection={connection} graph={subject.graph} />}
       </main>
-      {followsCursor && <Transport dataset={dataset} />}
-      {useTurn() && <EpisodeList dataset={dataset} />}
-      <Progress dataset={dataset} />
+      {dataset && followsCursor && <Transport dataset={dataset} />}
+      {dataset && hasTurn && <EpisodeList dataset={dataset} />}
+      <Progress connection={connection} />
     </div>
   );
 }
@@ -113,7 +112,7 @@ function useDrops(): boolean {
 
 function receive(transfer: DataTransfer): void {
   const [file] = transfer.files;
-  const dataset = current.value;
+  const dataset = current.value?.kind === "dataset" ? current.value.dataset : undefined;
   if (!file?.name.endsWith(".wasm")) {
     const onFile = (count: number): void => {
       choosing.value = { progress: `Listing ${counted(count, "file")}…` };

@@ -1,6 +1,6 @@
 // The ways in which a user names a dataset.
 
-import type { Choice } from "./dataset";
+import type { Choice } from "./connection";
 
 export const DEMO = "demo";
 /** With a name added, it stands for files in the page's address. They must be dropped again. */

@@ -14,7 +14,7 @@ interface Job extends Request {
   reject(error: Error): void;
 }
 
-const isSlow = ({ name }: Job): boolean => name === "distribution" || name === "epoch";
+const isSlow = ({ name }: Job): boolean => ["distribution", "epoch", "steps"].includes(name);
 
 export class Client {
   readonly progress = signal<{ task: string; fraction: number }>();

@@ -1,18 +1,13 @@
 // The open dataset, and the place in it that is shown.
 
-import { batch, computed, signal } from "@preact/signals";
+import { batch, computed } from "@preact/signals";
 
-import { Client } from "./client";
+import { Checking } from "./checking";
+import type { Client } from "./client";
+import type { Choice, Connection } from "./connection";
 import { parseEpisodes } from "./episode-ranges";
 import { episode, frame, inUse } from "./state";
-import type { Info, Origin } from "./worker/protocol";
-
-export interface Choice {
-  name: string;
-  /** What to call it in a command. */
-  path: string;
-  origin: Origin;
-}
+import type { Info } from "./worker/protocol";
 
 export interface Place {
   episode: number;
@@ -22,7 +17,8 @@ export interface Place {
 }
 
 export class Dataset {
-  readonly warnings = signal<string[]>([]);
+  readonly choice: Choice;
+  readonly checking: Checking;
   // Each kind of job has a worker, so that it neither waits for another kind nor dies with it.
   /** For plots and pictures. */
   readonly reader: Client;
@@ -32,7 +28,6 @@ export class Dataset {
   readonly tester: Client;
   /** For passes over all frames. */
   readonly computer: Client;
-  info: Info = { frames: 0, ends: new Float64Array(), fields: [] };
 
   readonly place = computed((): Place => {
     const number = Math.max(Math.min(episode.value, this.episodes - 1), 0);
@@ -51,27 +46,15 @@ export class Dataset {
     this.marks.value.reduce((sum, mark, at) => sum + mark * this.lengthOf(at), 0),
   );
 
-  constructor(readonly choice: Choice) {
-    const warn = (message: string): void => {
-      const known = this.warnings.peek();
-      if (!known.includes(message)) this.warnings.value = [...known, message];
-    };
-    this.reader = new Client(choice, warn);
-    this.previewer = new Client(choice, warn);
-    this.tester = new Client(choice, warn);
-    this.computer = new Client(choice, warn);
-  }
-
-  async open(): Promise<void> {
-    this.info = await this.reader.run("info", {});
-  }
-
-  close(): void {
-    for (const client of this.clients) client.stop("the dataset was closed");
-  }
-
-  get clients(): Client[] {
-    return [this.previewer, this.tester, this.computer, this.reader];
+  constructor(
+    connection: Connection,
+    readonly info: Info,
+  ) {
+    ({ choice: this.choice, reader: this.reader } = connection);
+    this.checking = new Checking(connection.addClient(), info);
+    this.computer = connection.addClient();
+    this.tester = connection.addClient();
+    this.previewer = connection.addClient();
   }
 
   get episodes(): number {
@@ -93,7 +76,7 @@ export class Dataset {
     frame.value = Math.max(Math.min(Math.round(to), this.place.peek().length - 1), 0);
   }
 
-  show(number: number): void {
-    batch(() => ([episode.value, frame.value] = [number, 0]));
+  show(number: number, at = 0): void {
+    batch(() => ([episode.value, frame.value] = [number, at]));
   }
 }

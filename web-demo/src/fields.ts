@@ -10,6 +10,10 @@ export interface ImageLayout {
 }
 
 const SMALLEST_SIDE = 8;
+const USUAL_NAMES = [
+  /^(observation\.state|states?|observations\/qpos|obs\/joint_pos)$/,
+  /^actions?$/,
+];
 const PUSHT_CHANNELS = new Map([
   ["state", ["agent x", "agent y", "block x", "block y", "block angle"]],
   ["action", ["target x", "target y"]],
@@ -36,7 +40,10 @@ export function isAction(name: string): boolean {
 
 /** The fields that can be plotted, with states and actions first. */
 export function plottable(info: Info): Info["fields"] {
-  const rank = ({ name }: Field): number => (/state/i.test(name) ? 0 : isAction(name) ? 1 : 2);
+  const rank = ({ name }: Field): number => {
+    const usual = USUAL_NAMES.findIndex((names) => names.test(name));
+    return usual >= 0 ? usual : /state/i.test(name) ? 2 : isAction(name) ? 3 : 4;
+  };
   const fields = info.fields.filter((field) => !imageLayout(field) && cells(field) > 0);
   return fields.sort((a, b) => rank(a) - rank(b));
 }
@@ -50,7 +57,8 @@ export function isPushT(info: Info): boolean {
 
 /** A name for each of a frame's first cells. */
 export function channelNames(info: Info, field: Field, count: number): string[] {
-  const known = isPushT(info) ? PUSHT_CHANNELS.get(field.name) : undefined;
+  const stored = info.fields.find(({ name }) => name === field.name)?.names;
+  const known = stored ?? (isPushT(info) ? PUSHT_CHANNELS.get(field.name) : undefined);
   if (known?.length === cells(field)) return known.slice(0, count);
   return Array.from({ length: Math.min(count, cells(field)) }, (_, cell) => {
     const indexes = field.shape.map((axis, at) => {

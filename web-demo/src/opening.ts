@@ -3,17 +3,18 @@
 import { batch, effect, signal, untracked } from "@preact/signals";
 
 import { DROPPED, fromAddress } from "./choose";
-import { type Choice, Dataset } from "./dataset";
+import { type Choice, Connection } from "./connection";
+import { type Subject, subjectOf } from "./subject";
 import { source, startAfresh } from "./state";
 
 /** After the first plots, which matter more. */
 const LOOK_OVER_DELAY_MS = 1000;
 
-export const current = signal<Dataset>();
+export const current = signal<Subject>();
 /** Set while the ways to open a dataset are in front, with how the last try is going. */
 export const choosing = signal<{ progress?: string; error?: string } | undefined>({});
 
-let pending: Dataset | undefined;
+let pending: Connection | undefined;
 /** The source that has been acted on. */
 let followed: string | undefined;
 
@@ -31,31 +32,34 @@ export function choose(chosen: string | Choice): void {
 
 async function open(choice: Choice, address: string): Promise<void> {
   cancel();
-  const dataset = (pending = new Dataset(choice));
+  const connection = (pending = new Connection(choice));
   choosing.value = { progress: `Opening ${choice.name}…` };
+  let subject: Subject;
   try {
-    await dataset.open();
+    subject = await subjectOf(connection);
   } catch (error) {
-    if (pending === dataset) cancel((error as Error).message);
+    if (pending === connection) cancel((error as Error).message);
     return;
   }
   batch(() => {
     // The choices in an address that names no dataset are for whichever comes first.
     if (address !== source.value && (current.value || source.value !== "")) startAfresh();
     source.value = followed = address;
-    replace(dataset);
+    replace(subject);
     pending = choosing.value = undefined;
   });
-  // A field that fails here says so in the view that reads it.
-  const lookOver = (): unknown =>
-    current.value === dataset && dataset.reader.run("lookOver", {}).catch(() => {});
-  setTimeout(lookOver, LOOK_OVER_DELAY_MS);
+  setTimeout(() => {
+    if (current.value !== subject || subject.kind !== "dataset") return;
+    // A field that fails here says so in the view that reads it.
+    connection.reader.run("lookOver", {}).catch(() => {});
+    subject.dataset.checking.runIfQuick();
+  }, LOOK_OVER_DELAY_MS);
 }
 
-function replace(dataset?: Dataset): void {
-  current.value?.close();
-  current.value = dataset;
-  document.title = dataset ? `${dataset.choice.name} · Tensormill` : "Tensormill";
+function replace(subject?: Subject): void {
+  current.value?.connection.close();
+  current.value = subject;
+  document.title = subject ? `${subject.connection.choice.name} · Tensormill` : "Tensormill";
 }
 
 effect(() => {

@@ -1,5 +1,6 @@
 // The recipe that the controls describe, and the command and the Python that match it.
 
+import type { Choice } from "./connection";
 import type { Dataset } from "./dataset";
 import { formatEpisodes } from "./episode-ranges";
 import { isAction, plottable } from "./fields";
@@ -85,6 +86,10 @@ function quoted(word: string): string {
   return /^[\w./:,=@+-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 }
 
+export function pathArgument({ path }: Choice): string {
+  return quoted(path.startsWith("-") ? `./${path}` : path);
+}
+
 export const RECIPE_FILE = "recipe.toml";
 const DEVICE_QUOTA = "2GB";
 
@@ -100,8 +105,7 @@ export function asCommand({ choice }: Dataset, recipe: Recipe, needsDevice: bool
     seed !== 0 && flag("seed", seed),
     episodes !== undefined && flag("episodes", episodes),
   ];
-  const path = choice.path.startsWith("-") ? `./${choice.path}` : choice.path;
-  const start = choice.origin.kind === "demo" ? "demo" : `batches ${quoted(path)}`;
+  const start = choice.origin.kind === "demo" ? "demo" : `batches ${pathArgument(choice)}`;
   // The demo has windows of its own, which flags would only add to.
   const needsFile = transform.length > 0 || (start === "demo" && Object.keys(fields).length < 2);
   const options = needsFile ? [flag("recipe", RECIPE_FILE)] : flags.filter(Boolean);

@@ -10,6 +10,7 @@ use numpy::prelude::*;
 use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::ffi;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::PyString;
 use tensormill::{DType, Error, FieldSchema, Tensor, text};
 
@@ -29,9 +30,13 @@ pub struct Column {
 
 impl Column {
     pub fn new(py: Python<'_>, name: &str, dtype: DType) -> PyResult<Self> {
-        let descriptor = py.import(HELPERS)?.call_method1("dtype_named", (dtype.name(),))?;
-        let (key, descriptor) = (PyString::intern(py, name).unbind(), descriptor.cast_into()?);
-        Ok(Self { name: name.into(), key, dtype, descriptor: descriptor.unbind() })
+        static KNOWN: [PyOnceLock<Py<PyArrayDescr>>; 13] = [const { PyOnceLock::new() }; 13];
+        let descriptor = KNOWN[dtype as usize].get_or_try_init(py, || {
+            let descriptor = py.import(HELPERS)?.call_method1("dtype_named", (dtype.name(),))?;
+            PyResult::Ok(descriptor.cast_into()?.unbind())
+        })?;
+        let key = PyString::intern(py, name).unbind();
+        Ok(Self { name: name.into(), key, dtype, descriptor: descriptor.clone_ref(py) })
     }
 
     pub fn all(py: Python<'_>, schema: &[FieldSchema]) -> PyResult<Vec<Self>> {

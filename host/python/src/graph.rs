@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use tensormill::graph::{AutoGraph, GraphRecipe, MaskRates, Named, read_recipe};
 use tensormill::{Cpu, DType, Device, Error, Gpu, GraphData, GraphFolder, Result, Tensor, Tensors};
 
-use crate::arrays::{Column, tensor_of};
+use crate::arrays::Column;
 use crate::calls;
 use crate::errors::OrRaise;
 use crate::host::Host;
@@ -18,7 +18,7 @@ use crate::recipe::{from_json, to_json};
 #[pymodule(submodule, name = "graph")]
 pub mod module {
     #[pymodule_export]
-    use super::{Graph, Masker};
+    use super::{Graph, Masker, masks_by_channel};
 }
 
 /// The nodes of the step with which a GPU's room is tried.
@@ -50,6 +50,10 @@ fn arrays(
         arrays.set_item(&name, Column::new(py, &name, tensor.dtype())?.array(py, tensor)?)?;
     }
     Ok(arrays)
+}
+
+fn floats(name: &str, array: &Bound<'_, PyAny>) -> PyResult<Tensor> {
+    Column::new(array.py(), name, DType::Float32)?.tensor(array)
 }
 
 fn node_list(nodes: &Bound<'_, PyAny>) -> PyResult<Vec<u32>> {
@@ -171,33 +175,51 @@ impl Graph {
         py: Python<'py>,
         groups: BTreeMap<String, Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyDict>> {
-        let tensors =
-            groups.iter().map(|(name, array)| Ok((name.clone(), tensor_of(name, array)?)));
+        let tensors = groups.iter().map(|(name, array)| Ok((name.clone(), floats(name, array)?)));
         let tensors = tensors.collect::<PyResult<Tensors>>()?;
-        arrays(py, move || on_device!(self, graph => reconstruct(graph, &tensors)))
+        arrays(py, || match &self.0 {
+            AutoGraph::Cpu(graph) => reconstruct(graph, &tensors, &tensors),
+            AutoGraph::Gpu(graph) => {
+                let upload = |(name, it): (&String, &Tensor)| {
+                    Ok((name.clone(), graph.device().upload(it.clone())?))
+                };
+                reconstruct(graph, &tensors, &tensors.iter().map(upload).collect::<Result<_>>()?)
+            }
+        })
     }
 }
 
 /// The groups come from the caller, who may have changed them.
-fn reconstruct<D: Device>(graph: &GraphData<D>, groups: &Tensors) -> Result<Tensors> {
+fn reconstruct<D: Device>(
+    graph: &GraphData<D>,
+    groups: &Tensors,
+    on_device: &Named<D::Tensor>,
+) -> Result<Tensors> {
     let leading = groups.values().next().and_then(|group| group.shape().first_chunk().copied());
     let [steps, nodes] = leading.ok_or_else(|| Error::usage("there is nothing to reconstruct"))?;
     for (group, channels, _) in graph.reconstructed() {
         let fits = |it: &Tensor| {
-            it.dtype() == DType::Float32
-                && it.shape().starts_with(&[steps, nodes])
+            it.shape().starts_with(&[steps, nodes])
                 && it.shape()[2..].iter().product::<usize>() == channels
         };
         if !groups.get(&group.name).is_some_and(fits) {
             let name = &group.name;
             return Err(Error::usage(format!(
-                "each day's '{name}' must be float32 [{nodes}, {channels}]"
+                "each day's '{name}' must have the shape [{nodes}, {channels}]"
             )));
         }
     }
-    let groups =
-        groups.iter().map(|(name, it)| Ok((name.clone(), graph.device().upload(it.clone())?)));
-    download(graph, graph.reconstruction(&groups.collect::<Result<_>>()?, steps, nodes)?)
+    download(graph, graph.reconstruction(on_device, steps, nodes)?)
+}
+
+#[pyfunction]
+pub fn masks_by_channel<'py>(
+    masks: &Bound<'py, PyAny>,
+    channels: Vec<usize>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let made =
+        tensormill::graph::masks_by_channel(&floats("masks", masks)?, &channels).or_raise()?;
+    Column::new(masks.py(), "masks", DType::Float32)?.array(masks.py(), made)
 }
 
 #[pyclass(frozen, module = "tensormill._native.graph")]

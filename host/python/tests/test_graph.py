@@ -100,6 +100,15 @@ def test_a_step_is_what_the_separate_calls_give(folder):
     assert_same({name: step[name] for name in window}, window)
 
 
+def test_reconstruction_sees_what_the_caller_has_changed(folder):
+    graph = tensormill.GraphData(folder, device="cpu")
+    groups_t = graph.window(9, [3, 4])["groups_t"]
+    groups_t[0]["satellite"][1, 2] = 77
+    groups_t[1]["meteorology"] = torch.zeros(2, 12)
+    target, _ = graph.recon_from_groups(groups_t)
+    assert target[1, 0, 2] == 77 and not target[:, 1, 9:21].any() and target[:, 2, 9:21].all()
+
+
 def test_python_and_the_command_give_one_digest_on_both_devices(folder):
     def digest(**options):
         graph = tensormill.GraphData(folder, tensors="numpy", **options)

@@ -1,5 +1,6 @@
 """The presets and the files of statistics, against LeRobot itself and the others' formulas."""
 
+import itertools
 import json
 import os
 from pathlib import Path
@@ -79,7 +80,7 @@ def test_diffusion_policy(robot):
     starts = np.r_[0, robot.episode_ends]
     frames = [
         np.arange(first, first + 16).clip(start, end - 1)
-        for start, end in zip(starts, starts[1:], strict=False)
+        for start, end in itertools.pairwise(starts)
         for first in range(start - 1, end - 16 + 7 + 1)
     ]
     state, options = robot["observation.state"].astype(float), {"shuffle": False}

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use tensormill_core::graph::GraphComponent;
 pub use tensormill_core::graph::{
     GraphData, GraphRecipe, Group, Kind, MaskRates, Masker, Named, Place, Source, Targets,
-    Topology, Values,
+    Topology, Values, masks_by_channel,
 };
 use tensormill_core::{Cpu, Dataset, Device, Error, Interface, Result};
 use tensormill_device::Gpu;

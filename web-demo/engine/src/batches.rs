@@ -3,12 +3,11 @@
 use serde::Serialize;
 use tensormill_core::pipeline::{Pipeline, Share, StatisticsOptions};
 use tensormill_core::recipe::Recipe;
-use tensormill_core::{Cpu, DType, Dataset, Digest, Environment, Error, Result, text};
+use tensormill_core::{Cpu, DType, Dataset, Digest, Environment, Error, Result};
 
 use crate::Floats;
+use crate::environment::MEMORY_BUDGET_BYTES;
 
-/// Of the 4 GiB that wasm32 can address, one allocation may have half, and batches need some too.
-const MOST_RESIDENT_BYTES: u64 = 1_500_000_000;
 /// A view compares two recipes. Digests have a worker of their own.
 const KEPT_PIPELINES: usize = 2;
 
@@ -68,7 +67,7 @@ impl Pipelines {
             let recipe = parse(json)?;
             let bytes = resident_bytes(dataset, &recipe)?;
             let total = |kept: &[Fitted]| bytes + kept.iter().map(|it| it.bytes).sum::<u64>();
-            while kept.len() >= KEPT_PIPELINES || total(kept) > MOST_RESIDENT_BYTES {
+            while kept.len() >= KEPT_PIPELINES || total(kept) > MEMORY_BUDGET_BYTES {
                 kept.remove(0);
             }
             let pipeline =
@@ -79,23 +78,12 @@ impl Pipelines {
     }
 }
 
-/// Refuses fields that cannot fit, before minutes are spent on their statistics.
+/// What a pipeline will hold. Fields beyond the budget are read as they are needed.
 fn resident_bytes(dataset: &Dataset, recipe: &Recipe) -> Result<u64> {
     let mut chosen = StatisticsOptions::new();
     chosen.episodes = recipe.episodes.clone();
-    let frames = chosen.frames(dataset)?;
-    recipe.fields.keys().try_fold(0, |total, name| {
-        let field = dataset.field(name)?;
-        let total = total + frames * field.frame_bytes() as u64;
-        if total > MOST_RESIDENT_BYTES {
-            let [total, most] = [total, MOST_RESIDENT_BYTES].map(text::bytes);
-            return Err(field.error(format!(
-                "with it the batch's fields take {total}, and a browser has room for {most}; \
-                 use fewer episodes, or run the command"
-            )));
-        }
-        Ok(total)
-    })
+    let sizes = recipe.fields.keys().map(|name| Ok(dataset.field(name)?.frame_bytes() as u64));
+    Ok((chosen.frames(dataset)? * sizes.sum::<Result<u64>>()?).min(MEMORY_BUDGET_BYTES))
 }
 
 impl Fitted {

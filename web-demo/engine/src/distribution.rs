@@ -50,11 +50,17 @@ pub fn of(
         Column { count, non_finite, mean, std, min, max, q01, median, q99, bins: vec![0; BINS] }
     }));
 
+    // Where channels come first, a whole plane of cells belongs to one column.
+    let run = match (&summary.shape[..], dataset.field(name)?.shape()) {
+        ([_, 1, 1], [.., height, width]) => (height * width).max(1),
+        _ => 1,
+    };
     let ranges = options.ranges(dataset)?;
     each_frame(dataset.field(name)?, &ranges, "histograms of", environment, |cells| {
-        // An image has a column for each channel, so a frame holds many rows of columns.
-        for row in cells.chunks_exact(total) {
-            columns.iter_mut().zip(row).for_each(|(column, &value)| column.add(value));
+        for (at, values) in (0..total).cycle().zip(cells.chunks(run)) {
+            if let Some(column) = columns.get_mut(at) {
+                values.iter().for_each(|&value| column.add(value));
+            }
         }
     })?;
     Ok(Distribution { total, columns })

@@ -8,6 +8,11 @@ use tensormill_core::recipe::{Recipe, TransformSpec};
 use tensormill_core::{Environment, Error, Observer, Result, Role};
 use wasm_bindgen::prelude::*;
 
+use crate::guest::{Guest, Transpiled};
+
+/// Of the 4 GiB that wasm32 can address, two pipelines are kept, and batches need some too.
+pub const MEMORY_BUDGET_BYTES: u64 = 1_000_000_000;
+
 #[wasm_bindgen]
 extern "C" {
     /// `Listener` in `src/worker/protocol.ts`.
@@ -32,14 +37,31 @@ impl Observer for Listener {
 
 pub struct Browser {
     /// A built-in by its name, and any other by its SHA-256.
-    pub components: BTreeMap<String, Arc<dyn Component>>,
+    pub components: BTreeMap<String, Arc<Transpiled>>,
     pub listener: Listener,
 }
 
 impl Browser {
-    fn find(&self, key: &str) -> Result<Arc<dyn Component>> {
+    /// Adds a built-in by its name, or any other component by its SHA-256.
+    pub fn add(
+        &mut self,
+        name: String,
+        identity: String,
+        bytes: Vec<u8>,
+        guest: Guest,
+    ) -> Result<()> {
+        let component = Transpiled::new(name, identity.clone(), bytes, guest)?;
+        self.components.insert(identity, Arc::new(component));
+        Ok(())
+    }
+
+    pub fn transpiled(&self, key: &str) -> Result<Arc<Transpiled>> {
         let absent = || Error::usage(format!("plugin '{key}' has not been loaded"));
         self.components.get(key).cloned().ok_or_else(absent)
+    }
+
+    fn find(&self, key: &str) -> Result<Arc<dyn Component>> {
+        Ok(self.transpiled(key)?)
     }
 }
 
@@ -54,6 +76,10 @@ impl Environment for Browser {
 
     fn observer(&self) -> &dyn Observer {
         &self.listener
+    }
+
+    fn memory_budget(&self) -> u64 {
+        MEMORY_BUDGET_BYTES
     }
 
     fn is_strict(&self) -> bool {

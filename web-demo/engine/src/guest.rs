@@ -61,7 +61,7 @@ pub struct Transpiled {
     guest: Guest,
 }
 
-struct Instance {
+pub struct Instance {
     plugin: String,
     instance: GuestInstance,
 }
@@ -81,7 +81,7 @@ impl Transpiled {
     }
 
     /// An instance that holds its role's resource.
-    fn create(&self, role: Interface, arguments: impl Serialize) -> Result<Box<Instance>> {
+    pub fn create(&self, role: Interface, arguments: impl Serialize) -> Result<Box<Instance>> {
         let instance = self.instantiate(role)?;
         instance.call::<()>("create", arguments).map(|()| Box::new(instance))
     }
@@ -114,7 +114,7 @@ fn explain(plugin: &str, thrown: JsValue) -> Error {
 }
 
 impl Instance {
-    fn call<T: DeserializeOwned>(&self, name: &str, arguments: impl Serialize) -> Result<T> {
+    pub fn call<T: DeserializeOwned>(&self, name: &str, arguments: impl Serialize) -> Result<T> {
         self.call_with(name, arguments, None)
     }
 

@@ -8,6 +8,7 @@ mod batches;
 mod device;
 mod distribution;
 mod environment;
+mod graph;
 mod guest;
 mod series;
 mod session;
@@ -44,6 +45,12 @@ pub fn inspect(bytes: &[u8]) -> Result<JsValue, String> {
         }
         None => Err("it is no transform; the command's --component takes other roles".into()),
     }
+}
+
+/// What a source holds: a `graph` or a `dataset`.
+#[wasm_bindgen(js_name = kindOf)]
+pub fn kind_of(source: &source::Source) -> String {
+    if tensormill_formats::is_graph(source) { "graph" } else { "dataset" }.into()
 }
 
 /// A recipe, given as JSON, as the text of its file.

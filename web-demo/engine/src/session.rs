@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use tensormill_core::pipeline::check_chunks;
-use tensormill_core::{DType, Dataset, Environment, demo_dataset};
+use tensormill_core::{Clip, DType, Dataset, Environment, demo_dataset};
 use wasm_bindgen::prelude::*;
 
 use crate::batches::Pipelines;
 use crate::environment::{Browser, Listener};
-use crate::guest::{Guest, Transpiled};
+use crate::guest::Guest;
 use crate::source::Source;
 use crate::{Floats, distribution, message, reply, series};
 
@@ -27,6 +27,8 @@ struct Info<'a> {
     frames: u64,
     ends: Floats,
     fields: Vec<FieldInfo<'a>>,
+    fps: Option<f64>,
+    cameras: Vec<&'a String>,
 }
 
 #[derive(Serialize)]
@@ -35,6 +37,14 @@ struct FieldInfo<'a> {
     dtype: DType,
     shape: &'a [usize],
     bytes: u64,
+    names: Option<&'a Vec<String>>,
+}
+
+#[derive(Serialize)]
+struct Episode<'a> {
+    name: Option<&'a String>,
+    tasks: &'a [String],
+    clips: BTreeMap<&'a String, &'a Clip>,
 }
 
 #[wasm_bindgen]
@@ -55,7 +65,7 @@ impl Session {
     pub fn info(&self) -> Result<JsValue, String> {
         let Self { dataset, browser, .. } = self;
         let warn = |error| browser.observer().warn(&message(error));
-        dataset.unreadable_fields().for_each(|(_, error)| warn(error.clone()));
+        dataset.faulty_fields().for_each(|(_, error)| warn(error.clone()));
         let whole =
             dataset.fields().filter(|field| dataset.check_length(field).map_err(warn).is_ok());
         let fields = whole.map(|field| FieldInfo {
@@ -63,13 +73,38 @@ impl Session {
             dtype: field.dtype(),
             shape: field.shape(),
             bytes: field.total_bytes(),
+            names: dataset.metadata().names.get(field.name()),
         });
         let ends = Vec::from_iter(dataset.episode_ends().into_iter().map(|end| end as f64));
         reply(Ok(Info {
             frames: dataset.frames(),
             ends: ends[..].into(),
             fields: fields.collect(),
+            fps: dataset.metadata().fps,
+            cameras: dataset.metadata().videos.keys().collect(),
         }))
+    }
+
+    /// What the dataset says of one episode.
+    pub fn episode(&self, number: usize) -> Result<JsValue, String> {
+        let metadata = self.dataset.metadata();
+        let clips = metadata.videos.iter().filter_map(|(name, all)| Some((name, all.get(number)?)));
+        let tasks = metadata.tasks.get(number).map_or(&[][..], Vec::as_slice);
+        reply(Ok(Episode {
+            name: metadata.episode_names.get(number),
+            tasks,
+            clips: clips.collect(),
+        }))
+    }
+
+    /// A field's statistics as they came with the dataset, if any did.
+    pub fn stored(&self, field: &str) -> Result<JsValue, String> {
+        reply(self.dataset.stored_statistics().map(|stored| stored?.fields.remove(field)))
+    }
+
+    /// The findings of `tensormill check`, but for fields of more than `most_bytes`.
+    pub fn check(&self, most_bytes: f64) -> Result<JsValue, String> {
+        reply(tensormill_check::check(&self.dataset, most_bytes as u64, &self.browser))
     }
 
     /// Warns of absent chunks.
@@ -115,9 +150,7 @@ impl Session {
         bytes: Vec<u8>,
         guest: Guest,
     ) -> Result<(), String> {
-        let component = Transpiled::new(name, identity.clone(), bytes, guest).map_err(message)?;
-        self.browser.components.insert(identity, Arc::new(component));
-        Ok(())
+        self.browser.add(name, identity, bytes, guest).map_err(message)
     }
 
     /// The statistics and histograms of a field's first `columns` columns.

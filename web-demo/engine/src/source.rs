@@ -9,6 +9,7 @@ use wasm_bindgen::prelude::*;
 #[wasm_bindgen]
 extern "C" {
     /// `Source` in `src/worker/source.ts`.
+    #[derive(Clone)]
     pub type Source;
 
     #[wasm_bindgen(method, catch, js_name = size)]

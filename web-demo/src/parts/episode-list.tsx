@@ -8,6 +8,7 @@ import type { Dataset } from "../dataset";
 import { formatEpisodes, parseEpisodes } from "../episode-ranges";
 import { counted, grouped } from "../format";
 import { inUse, keep } from "../state";
+import { FindingLine, showFinding } from "./finding";
 
 const ROW_PIXELS = 28;
 /** Browsers cut off an element that is much higher. */
@@ -49,6 +50,7 @@ export function EpisodeList({ dataset }: { dataset: Dataset }): JSX.Element {
     else return;
     event.preventDefault();
   };
+  const ownFindings = dataset.checking.byEpisode.value.get(shown);
   const used = marks.reduce((sum, mark) => sum + mark, 0);
 
   return (
@@ -96,13 +98,38 @@ export function EpisodeList({ dataset }: { dataset: Dataset }): JSX.Element {
                   <i style={{ scale: `${dataset.lengthOf(episode) / longest} 1` }} />
                   <span>{grouped(dataset.lengthOf(episode))}</span>
                 </button>
+                <Badge dataset={dataset} episode={episode} />
               </div>
             ))}
           </div>
         </div>
       </div>
+      {ownFindings && (
+        <ul class="findings" aria-label="Findings in this episode">
+          {ownFindings.map((finding, at) => (
+            <FindingLine key={at} dataset={dataset} finding={finding} />
+          ))}
+        </ul>
+      )}
       <InUse dataset={dataset} used={used} />
     </aside>
+  );
+}
+
+function Badge({ dataset, episode }: { dataset: Dataset; episode: number }): JSX.Element | null {
+  const found = dataset.checking.byEpisode.value.get(episode) ?? [];
+  const [worst] = found;
+  return !worst ? null : (
+    <button
+      class="badge"
+      tabIndex={-1}
+      data-severity={worst.severity}
+      title={found.map(({ code }) => code).join(", ")}
+      aria-label={`${counted(found.length, "finding")} in episode ${episode}`}
+      onClick={() => showFinding(dataset, worst)}
+    >
+      {found.length}
+    </button>
   );
 }
 

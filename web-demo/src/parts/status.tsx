@@ -2,10 +2,8 @@
 
 import type { JSX } from "preact";
 
-import type { Dataset } from "../dataset";
-import { imageLayout } from "../fields";
+import type { Connection } from "../connection";
 import { counted } from "../format";
-import type { Field } from "../worker/protocol";
 
 export function Failure({
   message,
@@ -34,17 +32,8 @@ export function Warnings({ warnings }: { warnings: string[] }): JSX.Element | nu
   );
 }
 
-export function ChannelsFirst({ field }: { field: Field }): JSX.Element | null {
-  return !imageLayout(field)?.isChannelsFirst ? null : (
-    <p class="note">
-      <strong>{field.name}</strong> seems to have its channels first, but statistics and
-      normalization go by the last axis. Each column of pixels gets its own.
-    </p>
-  );
-}
-
-export function Progress({ dataset }: { dataset: Dataset }): JSX.Element | null {
-  const client = dataset.clients.find((client) => client.progress.value);
+export function Progress({ connection }: { connection: Connection }): JSX.Element | null {
+  const client = connection.clients.find((client) => client.progress.value);
   const progress = client?.progress.value;
   return !progress ? null : (
     <div class="progress">

@@ -8,11 +8,14 @@ import type { Dataset } from "../dataset";
 import { grouped } from "../format";
 import { keep } from "../state";
 
-const rate = keep("fps", 10);
+/** 0 stands for the dataset's own. */
+const chosenRate = keep("fps", 0);
 
 export function Transport({ dataset }: { dataset: Dataset }): JSX.Element {
   const isPlaying = useSignal(false);
   const { episode, length } = dataset.place.value;
+  const ownRate = Math.max(Math.round(dataset.info.fps ?? 10), 1);
+  const rate = chosenRate.value || ownRate;
   const last = Math.max(length - 1, 0);
 
   const toggle = (): void => {
@@ -23,15 +26,12 @@ export function Transport({ dataset }: { dataset: Dataset }): JSX.Element {
 
   useEffect(() => {
     if (!isPlaying.value) return;
-    const timer = setInterval(
-      () => {
-        dataset.seek(dataset.frame.peek() + 1);
-        isPlaying.value = dataset.frame.peek() < last;
-      },
-      1000 / Math.max(rate.value, 1),
-    );
+    const timer = setInterval(() => {
+      dataset.seek(dataset.frame.peek() + 1);
+      isPlaying.value = dataset.frame.peek() < last;
+    }, 1000 / rate);
     return () => clearInterval(timer);
-  }, [isPlaying.value, rate.value, last]);
+  }, [isPlaying.value, rate, last]);
 
   useEffect(() => {
     const onKey = (event: KeyboardEvent): void => {
@@ -70,14 +70,16 @@ export function Transport({ dataset }: { dataset: Dataset }): JSX.Element {
       </output>
       <select
         aria-label="Speed"
-        value={rate.value}
-        onChange={(event) => (rate.value = Number(event.currentTarget.value))}
+        value={rate}
+        onChange={(event) => (chosenRate.value = Number(event.currentTarget.value))}
       >
-        {[5, 10, 30, 60].map((fps) => (
-          <option key={fps} value={fps}>
-            {fps} fps
-          </option>
-        ))}
+        {[...new Set([5, 10, 30, 60, ownRate])]
+          .sort((a, b) => a - b)
+          .map((fps) => (
+            <option key={fps} value={fps}>
+              {fps} fps
+            </option>
+          ))}
       </select>
     </footer>
   );

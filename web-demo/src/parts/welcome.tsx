@@ -39,7 +39,7 @@ export function Welcome(): JSX.Element {
       )}
       <section class="drop-zone">
         <strong>Drop a dataset here</strong>
-        <p class="muted">Zarr as a folder or a zip, npz, npy, or a folder of npy files</p>
+        <p class="muted">LeRobot, HDF5, Zarr or NumPy files, or the folder of a graph</p>
         <div class="row">
           <FilePicker label="Choose a folder" isFolder onPick={pick} />
           <FilePicker label="Choose a file" onPick={pick} />
@@ -61,7 +61,9 @@ export function Welcome(): JSX.Element {
         <button>Open address</button>
       </form>
       {open && (
-        <button onClick={() => (choosing.value = undefined)}>Back to {open.choice.name}</button>
+        <button onClick={() => (choosing.value = undefined)}>
+          Back to {open.connection.choice.name}
+        </button>
       )}
     </main>
   );

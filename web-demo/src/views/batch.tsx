@@ -8,7 +8,6 @@ import { Comparison, fieldOf, paddingOf } from "../parts/comparison";
 import { type Pair, PairNotes, usePair } from "../parts/preview";
 import { RecipeCard } from "../parts/recipe-card";
 import { RecipeControls } from "../parts/recipe-controls";
-import { ChannelsFirst } from "../parts/status";
 import { namesIn, recipeOf, roles } from "../recipe";
 
 /** Of a longer episode, the timeline shows this many frames on each side of the windows. */
@@ -23,10 +22,6 @@ export function BatchView({ dataset }: { dataset: Dataset }): JSX.Element {
   return (
     <div class="stack" aria-busy={pair.isPending}>
       <RecipeControls dataset={dataset} />
-      {recipe.normalize !== "none" &&
-        dataset.info.fields
-          .filter(({ name }) => names.includes(name))
-          .map((field) => <ChannelsFirst key={field.name} field={field} />)}
       <PairNotes dataset={dataset} recipe={recipe} pair={pair} />
       {value && (
         <div class="stack" data-stale={pair.isPending}>

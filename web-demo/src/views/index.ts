@@ -5,6 +5,7 @@ import type { JSX } from "preact";
 import type { Dataset } from "../dataset";
 import { BatchView } from "./batch";
 import { EpisodesView } from "./episodes";
+import { FindingsView } from "./findings";
 import { PluginsView } from "./plugins";
 import { StatisticsView } from "./statistics";
 
@@ -20,5 +21,6 @@ export const VIEWS: [View, ...View[]] = [
   { id: "episodes", title: "Episodes", View: EpisodesView, followsCursor: true },
   { id: "batch", title: "Batch", View: BatchView, followsCursor: true },
   { id: "statistics", title: "Statistics", View: StatisticsView, followsCursor: false },
+  { id: "findings", title: "Findings", View: FindingsView, followsCursor: false },
   { id: "plugins", title: "Plugins", View: PluginsView, followsCursor: true },
 ];

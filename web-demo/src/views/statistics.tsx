@@ -9,7 +9,7 @@ import { formatEpisodes } from "../episode-ranges";
 import { cells, channelNames, imageLayout, plottable } from "../fields";
 import { bytes, counted, grouped, rounded, typeOf } from "../format";
 import { type Mark, Plot } from "../parts/plot";
-import { ChannelsFirst, Failure } from "../parts/status";
+import { Failure } from "../parts/status";
 import { QUICK_BYTES } from "../recipe";
 import { keep } from "../state";
 import { useJob } from "../use-job";
@@ -17,6 +17,10 @@ import type { Column, Field } from "../worker/protocol";
 
 const MOST_COLUMNS = 32;
 const LENGTH_BINS = 60;
+/** A stored value that is off by this share of the range is marked. */
+const NOTABLE_SHARE = 0.01;
+
+type Facts = Record<string, number>;
 
 const chosen = keep("field", "");
 
@@ -55,10 +59,25 @@ function Distribution({ dataset, field }: { dataset: Dataset; field: Field }): J
     async (abort) => (isWanted ? dataset.computer.run("distribution", job, abort) : undefined),
     [job, isWanted],
   );
+  const stored = useJob(
+    (abort) => dataset.reader.run("stored", { field: field.name }, abort),
+    field.name,
+  );
+  // LeRobot stores those of images over values from 0 to 1.
+  const scale = field.shape.length >= 3 && field.dtype === "uint8" ? 255 : 1;
+  const storedAt = (column: number): Facts => {
+    const measures = [...(stored.value ?? [])];
+    return Object.fromEntries(
+      measures.map(([name, all]) => [
+        name === "q50" ? "median" : name,
+        (all[column] ?? NaN) * scale,
+      ]),
+    );
+  };
   const names =
     value?.total === cells(field)
       ? channelNames(dataset.info, field, MOST_COLUMNS)
-      : value?.columns.map((_, at) => `[…, ${at}]`);
+      : value?.columns.map((_, at) => `channel ${at}`);
   return (
     <section class="card" aria-label={field.name} aria-busy={isPending}>
       <h2>
@@ -72,7 +91,7 @@ function Distribution({ dataset, field }: { dataset: Dataset; field: Field }): J
         </small>
       </h2>
       <Failure message={error} retry={retry} />
-      <ChannelsFirst field={field} />
+      <Failure message={stored.error} />
       {!isWanted && (
         <p class="placeholder">
           <button onClick={() => (asked.value = true)}>Compute over {bytes(size)}</button>
@@ -81,7 +100,13 @@ function Distribution({ dataset, field }: { dataset: Dataset; field: Field }): J
       {isWanted && isPending && !value && <p class="placeholder">Computing…</p>}
       <div class="histograms" data-stale={isPending}>
         {value?.columns.map((column, at) => (
-          <Histogram key={at} name={names?.[at] ?? ""} column={column} color={at} />
+          <Histogram
+            key={at}
+            name={names?.[at] ?? ""}
+            column={column}
+            stored={storedAt(at)}
+            color={at}
+          />
         ))}
       </div>
     </section>
@@ -91,10 +116,12 @@ function Distribution({ dataset, field }: { dataset: Dataset; field: Field }): J
 function Histogram({
   name,
   column,
+  stored,
   color,
 }: {
   name: string;
   column: Column;
+  stored: Facts;
   color: number;
 }): JSX.Element {
   const { min, max, q01, median, q99, mean, std, count, nonFinite } = column;
@@ -120,7 +147,11 @@ function Histogram({
       ) : (
         <p class="placeholder">{count === 0 ? "No finite value" : `Always ${rounded(min)}`}</p>
       )}
-      <Facts facts={{ mean, std, min, max, q01, median, q99 }} />
+      <FactList
+        facts={{ mean, std, min, max, q01, median, q99 }}
+        stored={stored}
+        tolerance={(max - min) * NOTABLE_SHARE}
+      />
     </div>
   );
 }
@@ -163,7 +194,7 @@ function Lengths({ dataset }: { dataset: Dataset }): JSX.Element {
           color={0}
         />
       )}
-      <Facts facts={facts} />
+      <FactList facts={facts} />
     </section>
   );
 }
@@ -183,13 +214,30 @@ function Bars(props: {
   return <Plot {...props} x={x} lines={lines} kind="bars" height={140} />;
 }
 
-function Facts({ facts }: { facts: Record<string, number> }): JSX.Element {
+function FactList(props: { facts: Facts; stored?: Facts; tolerance?: number }): JSX.Element {
+  const { facts, stored = {}, tolerance = 0 } = props;
+  const hasStored = Object.keys(stored).length > 0;
   return (
     <dl class="facts">
+      {hasStored && (
+        <div class="muted">
+          <dt>&nbsp;</dt>
+          <dd>data</dd>
+          <dd>stored</dd>
+        </div>
+      )}
       {Object.entries(facts).map(([name, value]) => (
         <div key={name}>
           <dt>{name}</dt>
           <dd>{rounded(value)}</dd>
+          {hasStored && (
+            <dd
+              aria-label={`stored ${name}`}
+              data-differs={Math.abs((stored[name] ?? value) - value) > tolerance + 1e-6}
+            >
+              {rounded(stored[name]) || "–"}
+            </dd>
+          )}
         </div>
       ))}
     </dl>

@@ -13,6 +13,7 @@ export type Instantiate = (
 /** The resource that each role exports. */
 const RESOURCES: Record<string, string> = {
   sampler: "Planner",
+  "graph-sampler": "Sampler",
   statistics: "Accumulator",
   transform: "Transformer",
   "device-transform": "Transformer",

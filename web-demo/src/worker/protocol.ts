@@ -14,7 +14,53 @@ export interface Field {
 export interface Info {
   frames: number;
   ends: Float64Array;
-  fields: (Field & { bytes: number })[];
+  fields: (Field & { bytes: number; names?: string[] })[];
+  fps?: number;
+  /** Those that were recorded as video. */
+  cameras: string[];
+}
+
+export interface Clip {
+  file: string;
+  start_seconds: number;
+}
+
+export interface Finding {
+  code: string;
+  severity: "error" | "warning";
+  field?: string;
+  episode?: number;
+  /** Within the episode. */
+  frame?: number;
+  message: string;
+}
+
+export interface GraphInfo {
+  days: number;
+  window: number;
+  nodes: number;
+  folds: number[];
+  /** The sources, and then the targets. */
+  edges: Float64Array;
+  /** Each node's x and y in turn. */
+  positions?: Float64Array;
+  groups: [name: string, channels: number][];
+  residentBytes: number;
+}
+
+/** What decides a graph's steps. */
+export interface Drawing {
+  size: number;
+  fold: number;
+  epoch: number;
+}
+
+export interface GraphStep {
+  nodes: Float64Array;
+  /** The sources and then the targets, counted among `nodes`. */
+  edges: Float64Array;
+  /** Each has a row of nodes for every day of the window. */
+  masks: [name: string, values: Float64Array][];
 }
 
 export interface Curves {
@@ -88,10 +134,32 @@ export interface Span {
   columns: number;
 }
 
-/** What a worker can do. It opens its dataset first. */
-export interface Jobs {
+export type Kind = "dataset" | "graph";
+
+/** What a worker can do. It opens its source first, whose kind says which of the jobs apply. */
+export interface Jobs extends DatasetJobs, GraphJobs {
   open: (job: { name: string; origin: Origin }) => void;
+  kind: (job: object) => Kind;
+}
+
+export interface GraphJobs {
+  graph: (job: object) => GraphInfo;
+  /** Each node's x and y in turn. */
+  layout: (job: object) => Float64Array;
+  channel: (job: { group: string; channel: number; day: number }) => Float64Array;
+  step: (job: Drawing & { day: number }) => GraphStep;
+  steps: (job: Drawing) => { steps: number; digest: string };
+}
+
+export interface DatasetJobs {
   info: (job: object) => Info;
+  episode: (job: { episode: number }) => {
+    name?: string;
+    tasks: string[];
+    clips: Map<string, Clip>;
+  };
+  stored: (job: { field: string }) => Map<string, number[]> | undefined;
+  check: (job: { mostBytes: number }) => { findings: Finding[]; skipped?: string[] };
   lookOver: (job: object) => void;
   rows: (job: Span & { stride?: number }) => Float64Array;
   curves: (job: Span & { points: number }) => Curves;
@@ -112,6 +180,11 @@ export interface Jobs {
 
 export type Argument<Name extends keyof Jobs> = Parameters<Jobs[Name]>[0];
 export type Outcome<Name extends keyof Jobs> = ReturnType<Jobs[Name]>;
+
+/** The engine's replies are untyped. The interfaces above say what they are. */
+export type Handlers<Some extends Partial<Jobs>> = {
+  [Name in keyof Some & keyof Jobs]: (job: Argument<Name>) => unknown;
+};
 
 export interface Request {
   name: keyof Jobs;

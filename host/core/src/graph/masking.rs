@@ -1,5 +1,6 @@
 //! Masks that hide inputs, for a model to reconstruct.
 
+use std::iter::repeat_n;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,7 @@ use serde_json::json;
 use super::sampler::Checked;
 use super::{GraphComponent, GraphData, Named, Topology};
 use crate::pipeline::mix;
-use crate::{DType, Device, Result, Tensor, try_with_capacity};
+use crate::{DType, Device, Error, Result, Tensor, try_zeros};
 
 /// How often each way of hiding inputs is used.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +59,28 @@ fn floats(shape: &[usize], flags: &[u8]) -> Result<Tensor> {
     Tensor::from_slice(shape, &Vec::from_iter(flags.iter().copied().map(f32::from)))
 }
 
+/// From float32 masks of the shape `[masks, steps, nodes]` to `[nodes, steps, channels]`.
+/// `channels` has the mask of each.
+pub fn masks_by_channel(masks: &Tensor, channels: &[usize]) -> Result<Tensor> {
+    let (&[count, steps, nodes], values) = (masks.shape(), masks.as_slice::<f32>()?) else {
+        return Err(Error::usage("each day's mask must have one value for each node"));
+    };
+    if channels.iter().any(|&mask| mask >= count) {
+        return Err(Error::usage("a channel's mask does not exist"));
+    }
+    // Most rows are all zeros, and stay as they are.
+    let width = channels.len() * size_of::<f32>();
+    let mut cells = try_zeros((nodes * steps).saturating_mul(width))?;
+    for (mask, values) in values.chunks((steps * nodes).max(1)).enumerate() {
+        let own = Vec::from_iter((0..channels.len()).filter(|&channel| channels[channel] == mask));
+        for (at, value) in values.iter().enumerate().filter(|(_, value)| value.to_bits() != 0) {
+            let row = cells[(at % nodes * steps + at / nodes) * width..].as_chunks_mut().0;
+            own.iter().for_each(|&channel| row[channel] = value.to_le_bytes());
+        }
+    }
+    Tensor::from_bytes(DType::Float32, vec![nodes, steps, channels.len()], cells)
+}
+
 impl<D: Device> GraphData<D> {
     /// Each `mask/NAME` of the shape `[steps, nodes]`, and `recon_mask`.
     pub(super) fn masks(&self, key: u64, nodes: usize) -> Result<Named<D::Tensor>> {
@@ -75,18 +98,10 @@ impl<D: Device> GraphData<D> {
             tensors.insert(format!("mask/{name}"), self.device.upload(mask)?);
         }
 
-        let widths = Vec::from_iter(self.reconstructed().map(|(_, _, width)| width));
-        let shape = vec![nodes, steps, widths.iter().sum()];
-        let mut cells = try_with_capacity::<u8>(shape.iter().product::<usize>() * 4)?;
-        let rows = Vec::from_iter(
-            widths.iter().map(|&it| [0f32, 1.0].map(|flag| flag.to_le_bytes().repeat(it))),
-        );
-        for at in (0..nodes).flat_map(|node| (0..steps).map(move |step| step * nodes + node)) {
-            for (group, rows) in rows.iter().enumerate() {
-                cells.extend_from_slice(&rows[usize::from(of_group(group)[at])]);
-            }
-        }
-        let by_channel = Tensor::from_bytes(DType::Float32, shape, cells)?;
+        let widths = self.reconstructed().map(|(_, _, width)| width).enumerate();
+        let channels = Vec::from_iter(widths.flat_map(|(group, width)| repeat_n(group, width)));
+        let by_channel =
+            masks_by_channel(&floats(&[blackouts.len(), steps, nodes], &masks)?, &channels)?;
         tensors.insert("recon_mask".into(), self.device.upload(by_channel)?);
         Ok(tensors)
     }

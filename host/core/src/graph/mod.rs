@@ -16,7 +16,7 @@ mod window;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use masking::{MaskRates, Masker};
+pub use masking::{MaskRates, Masker, masks_by_channel};
 pub use recipe::{GraphRecipe, Group, Kind, Place, Source, Targets, Values};
 pub use sampler::{Days, GraphComponent, GraphSampler, Induced, Topology};
 

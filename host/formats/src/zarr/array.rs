@@ -51,7 +51,12 @@ impl ZarrArray {
             let chunk = ChunkGridTraits::subset(&self.grid, &position)?;
             let chunk = chunk.context("the chunk lies outside the array")?;
             let part = chunk.overlap(&band)?;
-            let block = self.chunks.read(chunk, &part)?;
+            let mut block = self.chunks.read(chunk, &part)?;
+            // Where the chunk is all that `out` has room for, it need not be copied.
+            if let Some(block) = block.take_if(|it| it.region == band && out.capacity() == len) {
+                *out = block.bytes;
+                break;
+            }
             let (source, from) = match &block {
                 Some(block) if block.region == band => {
                     out.extend_from_slice(&block.bytes);

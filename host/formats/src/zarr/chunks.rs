@@ -90,7 +90,8 @@ impl Chunks {
         {
             let key = self.array.chunk_key_encoding().encode(&position);
             if self.folder.file(key.as_str())?.is_none() {
-                return Ok(Some(self.array.chunk_origin(&position)?.first().copied().unwrap_or(0)));
+                let origin = self.array.chunk_origin(&position).map_err(message)?;
+                return Ok(Some(origin.first().copied().unwrap_or(0)));
             }
         }
         Ok(None)

@@ -1,6 +1,7 @@
 """Arrays on their way to and from PyTorch, which need not be installed."""
 
 import importlib.util
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
@@ -46,35 +47,55 @@ class Destination:
     def is_host(self) -> bool:
         return self.device is None or self.device.type == "cpu"
 
-    def deliver(self, values: Tensor) -> Tensor:
+    def deliver(self, array: Array) -> Tensor:
         if self.device is None:
-            return on_host(values)
-        import torch
-
-        return torch.as_tensor(values, device=self.device)
+            return array
+        tensor = sys.modules["torch"].from_numpy(array)
+        return tensor if self.device.type == "cpu" else tensor.to(self.device)
 
     def deliver_all(self, arrays: Mapping[str, Array]) -> dict[str, Tensor]:
         return {name: self.deliver(array) for name, array in arrays.items()}
 
-    def stack(self, tensors: Sequence[Tensor]) -> Tensor:
-        if self.device is None:
-            return np.stack(tensors)
-        import torch
-
-        return torch.stack(tuple(tensors))
-
-    def columns(self, matrix: Tensor, picks: Sequence[int]) -> Tensor:
-        """A new matrix of these columns, in C order."""
-        if self.is_host:
-            return self.deliver(np.ascontiguousarray(on_host(matrix)).take(picks, 1))
-        return matrix.index_select(1, self.deliver(np.array(picks)))
+    def move(self, tensor: Tensor) -> Tensor:
+        """A tensor of the caller's, on this device."""
+        is_ours = self.device is not None and hasattr(tensor, "to")
+        return tensor.to(self.device) if is_ours else self.deliver(on_host(tensor))
 
 
 def on_host(values: Tensor) -> Array:
     return np.asarray(values.numpy(force=True) if hasattr(values, "numpy") else values)
 
 
-def by_step(tensors: Mapping[str, Tensor]) -> list[dict[str, Tensor]]:
-    """From a tensor for each name to a dict for each step. They share their memory."""
-    steps = zip(*tensors.values(), strict=True)
-    return [dict(zip(tensors, step, strict=True)) for step in steps]
+Days: TypeAlias = Sequence[Mapping[str, Tensor]]
+
+
+class ByDay(list[dict[str, Tensor]]):
+    """A dict for each day, of views into one tensor for each name."""
+
+    def __init__(self, wholes: Mapping[str, Tensor]) -> None:
+        views = {
+            name: it.unbind() if hasattr(it, "unbind") else tuple(it) for name, it in wholes.items()
+        }
+        super().__init__(
+            dict(zip(views, day, strict=True)) for day in zip(*views.values(), strict=True)
+        )
+        self.wholes, self.views = wholes, views
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+def stacked(days: Days, name: str) -> Array:
+    """One name's tensors of all days, in host memory."""
+    if not days or any(name not in day for day in days):
+        raise UsageError(f"each day must have {name!r}")
+    tensors = [day[name] for day in days]
+    # Unless the caller has replaced some, they are still one tensor.
+    if isinstance(days, ByDay) and list(map(id, tensors)) == list(
+        map(id, days.views.get(name, ()))
+    ):
+        return on_host(days.wholes[name])
+    try:
+        return np.stack([on_host(tensor) for tensor in tensors])
+    except ValueError:
+        raise UsageError(f"{name!r} must have one shape on all days") from None

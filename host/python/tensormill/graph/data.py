@@ -14,8 +14,8 @@ from ..errors import UsageError
 from ..fields import Statistics
 from ..host import Host, native_host
 from ..options import Residency
-from ._tensors import Destination, Tensor, by_step, on_host
-from .masking import Groups, Masking, Steps
+from ._tensors import Days, Destination, Tensor, on_host, stacked
+from .masking import Groups, Masking
 
 
 def _count(name: str, value: int) -> int:
@@ -116,21 +116,18 @@ class GraphData:
             raise UsageError(f"after the nodes, window takes {', '.join(names)} and horizons")
         horizons = self._recipe["horizons"] if horizons is None else _count("horizons", horizons)
         arrays = self._native.window(_count("the day", t), on_host(nodes), horizons)
-        tensors = self._destination.deliver_all(
-            arrays | dict(zip(names, edges, strict=False)) | named
-        )
+        tensors = self._destination.deliver_all(arrays)
+        for name, tensor in (dict(zip(names, edges, strict=False)) | named).items():
+            tensors[name] = self._destination.move(tensor)
         inputs = [group["name"] for group in self._recipe["group"] if group["place"] == "groups"]
-        groups_t = Groups(by_step({name: tensors.pop(name) for name in inputs}), self._masking)
+        groups_t = Groups({name: tensors.pop(name) for name in inputs}, self._masking)
         return {"groups_t": groups_t} | tensors
 
-    def recon_from_groups(self, groups_t: Steps) -> tuple[Tensor, Tensor]:
+    def recon_from_groups(self, groups_t: Days) -> tuple[Tensor, Tensor]:
         """The values to reconstruct and whether each was observed, [nodes, days, channels]."""
         names = [group["name"] for group in self._masked]
-        if not (groups_t and names) or any(name not in step for step in groups_t for name in names):
-            raise UsageError(f"each day of groups_t must have the groups with a mask, {names}")
-        destination = Destination.of(groups_t[0][names[0]])
-        groups = {name: on_host(destination.stack([it[name] for it in groups_t])) for name in names}
-        made = destination.deliver_all(self._native.reconstruction(groups))
+        arrays = self._native.reconstruction({name: stacked(groups_t, name) for name in names})
+        made = Destination.of(groups_t[0][names[0]]).deliver_all(arrays)
         return made["recon_target"], made["recon_observed"]
 
     def step(self, day: int, size: int = 512, fold: int = 0, epoch: int = 0) -> dict[str, Tensor]:

@@ -2,17 +2,16 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+
+import numpy as np
 
 from .. import _native
 from .._arguments import whole_number
 from ..errors import UsageError
 from ..host import native_host
-from ._tensors import Destination, Tensor, by_step
-
-Steps = Sequence[Mapping[str, Tensor]]
+from ._tensors import ByDay, Days, Destination, Tensor, stacked
 
 
 @dataclass
@@ -27,15 +26,12 @@ class Masking:
     draws: Iterator[int] = field(default_factory=itertools.count)
 
 
-class Groups(list[dict[str, Tensor]]):
+class Groups(ByDay):
     """A window's `groups_t`, which knows how its graph masks."""
 
-    def __init__(self, steps: Iterable[dict[str, Tensor]], masking: Masking) -> None:
-        super().__init__(steps)
+    def __init__(self, wholes: Mapping[str, Tensor], masking: Masking) -> None:
+        super().__init__(wholes)
         self.masking = masking
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return list, (list(self),)
 
 
 @functools.cache
@@ -46,7 +42,7 @@ def _of_the_preset() -> Masking:
 
 
 def ssl_mask(
-    groups_t: Steps,
+    groups_t: Days,
     p_group: float | None = None,
     p_blackout: float | None = None,
     p_node: float | None = None,
@@ -67,18 +63,15 @@ def ssl_mask(
     example = next(iter(groups_t[-1].values()))
     blackouts, shape = list(masking.blackouts.values()), (len(groups_t), example.shape[0])
     masks = masking.masker.draw(blackouts, (group, blackout, node), shape, *key)
-    return by_step(
-        dict(zip(masking.blackouts, Destination.of(example).deliver(masks), strict=True))
+    return ByDay(
+        Destination.of(example).deliver_all(dict(zip(masking.blackouts, masks, strict=True)))
     )
 
 
-def recon_masked(gm_t: Steps, recon_group: Sequence[str]) -> Tensor:
+def recon_masked(gm_t: Days, recon_group: Sequence[str]) -> Tensor:
     """The masks by channel, [nodes, days, channels]. `recon_group` names each channel's mask."""
-    names = list(dict.fromkeys(recon_group))
-    if not (gm_t and names) or any(name not in step for step in gm_t for name in names):
-        raise UsageError(f"each day of the masks must have {names}")
-    destination = Destination.of(gm_t[0][names[0]])
-    masks = destination.stack([step[name] for step in gm_t for name in names])
-    picks = [at * len(names) + names.index(it) for at in range(len(gm_t)) for it in recon_group]
-    by_node = destination.columns(masks.T, picks)
-    return by_node.reshape(masks.shape[1], len(gm_t), len(recon_group))
+    if not (names := list(dict.fromkeys(recon_group))):
+        raise UsageError("recon_group names no mask")
+    masks = np.array([stacked(gm_t, name) for name in names])
+    by_channel = _native.graph.masks_by_channel(masks, list(map(names.index, recon_group)))
+    return Destination.of(gm_t[0][names[0]]).deliver(by_channel)

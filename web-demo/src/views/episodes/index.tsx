@@ -15,6 +15,7 @@ import type { Field } from "../../worker/protocol";
 import { Channels, Zoom } from "./channels";
 import { Scene } from "./scene";
 import { Trajectory } from "./trajectory";
+import { Video } from "./video";
 
 const PLOTS_AT_FIRST = 2;
 const IMAGES_AT_FIRST = 2;
@@ -34,6 +35,10 @@ export function EpisodesView({ dataset }: { dataset: Dataset }): JSX.Element {
   };
   const hasTurn = useTurn();
   const { episode, length } = dataset.place.value;
+  const { value: told } = useJob(
+    (abort) => dataset.reader.run("episode", { episode }, abort).then((it) => ({ ...it, episode })),
+    episode,
+  );
   if (length === 0) return <p class="note">Episode {episode} has no frames.</p>;
 
   return (
@@ -54,6 +59,11 @@ export function EpisodesView({ dataset }: { dataset: Dataset }): JSX.Element {
         {plots.some(isShown) && <Zoom dataset={dataset} />}
       </div>
       <div class="stack">
+        {told && (told.name !== undefined || told.tasks.length > 0) && (
+          <p class="task" aria-label="Task">
+            {told.name !== undefined && <code>{told.name}</code>} {told.tasks.join(" · ")}
+          </p>
+        )}
         {plots.filter(isShown).map((field) => (
           <Channels key={field.name} dataset={dataset} field={field} />
         ))}
@@ -62,6 +72,14 @@ export function EpisodesView({ dataset }: { dataset: Dataset }): JSX.Element {
       </div>
       <div class="stack pictorial">
         {isPushT(dataset.info) && <Scene dataset={dataset} />}
+        {dataset.info.cameras.map((name) => (
+          <Video
+            key={name}
+            dataset={dataset}
+            name={name}
+            clip={told?.episode === episode ? told.clips.get(name) : undefined}
+          />
+        ))}
         {images.filter(isShown).map((field) => (
           <Camera key={field.name} dataset={dataset} field={field} />
         ))}

@@ -1,0 +1,182 @@
+//! One open graph, and all that a worker can ask of it.
+
+mod sampler;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::Serialize;
+use tensormill_core::graph::GraphData;
+use tensormill_core::{Cpu, Dataset, Digest, Environment, Error, Interface, Result, Tensor};
+use wasm_bindgen::prelude::*;
+
+use crate::environment::{Browser, Listener};
+use crate::guest::Guest;
+use crate::source::Source;
+use crate::{Floats, message, reply};
+
+/// A graph's folder. It is loaded when it is first asked for, once its components have been added.
+#[wasm_bindgen]
+pub struct GraphSession {
+    name: String,
+    source: Source,
+    browser: Browser,
+    loaded: Option<Loaded>,
+}
+
+struct Loaded {
+    graph: GraphData<Cpu>,
+    positions: Option<Tensor>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Info<'a> {
+    days: u32,
+    window: u32,
+    nodes: usize,
+    folds: Vec<f64>,
+    /// The sources, and then the targets.
+    edges: Floats,
+    positions: Option<Floats>,
+    /// Each one's name and channels.
+    groups: Vec<(&'a str, usize)>,
+    resident_bytes: u64,
+}
+
+#[derive(Serialize)]
+struct Step {
+    nodes: Floats,
+    /// As in `Info`, but counting among the nodes.
+    edges: Floats,
+    /// Each of the shape `[days, nodes]`.
+    masks: Vec<(String, Floats)>,
+}
+
+#[derive(Serialize)]
+struct Epoch {
+    steps: usize,
+    digest: String,
+}
+
+fn floats(tensor: &Tensor) -> Floats {
+    tensor.to_f64()[..].into()
+}
+
+#[wasm_bindgen]
+impl GraphSession {
+    /// Reads nothing yet.
+    #[wasm_bindgen(constructor)]
+    pub fn new(name: String, source: Source, listener: Listener) -> Self {
+        Self {
+            name,
+            source,
+            browser: Browser { components: BTreeMap::new(), listener },
+            loaded: None,
+        }
+    }
+
+    /// As for a dataset's session.
+    #[wasm_bindgen(js_name = addComponent)]
+    pub fn add_component(
+        &mut self,
+        name: String,
+        identity: String,
+        bytes: Vec<u8>,
+        guest: Guest,
+    ) -> Result<(), String> {
+        self.browser.add(name, identity, bytes, guest).map_err(message)
+    }
+
+    /// Its sizes, edges and groups.
+    pub fn info(&mut self) -> Result<JsValue, String> {
+        let (Loaded { graph, positions }, _) = self.loaded()?;
+        let topology = graph.topology();
+        let ends = topology.sources.iter().chain(&topology.targets);
+        reply(Ok(Info {
+            days: graph.days(),
+            window: graph.recipe().window,
+            nodes: topology.folds.len(),
+            folds: BTreeSet::from_iter(&topology.folds)
+                .into_iter()
+                .map(|&fold| fold as f64)
+                .collect(),
+            edges: Vec::from_iter(ends.copied().map(f64::from))[..].into(),
+            positions: positions.as_ref().map(floats),
+            groups: graph
+                .channels()
+                .map(|(group, channels)| (group.name.as_str(), channels))
+                .collect(),
+            resident_bytes: graph.resident_bytes(),
+        }))
+    }
+
+    /// One channel of a group on one day, for every node.
+    pub fn channel(&mut self, group: &str, channel: usize, day: u32) -> Result<Vec<f64>, String> {
+        let graph = &self.loaded()?.0.graph;
+        let nodes = Vec::from_iter(0..graph.topology().folds.len() as u32);
+        let values = graph.group(group, day, &nodes).map_err(message)?.to_f64();
+        Ok(values
+            .iter()
+            .skip(channel)
+            .step_by((values.len() / nodes.len()).max(1))
+            .copied()
+            .collect())
+    }
+
+    /// The subgraph and the masks of a day's step.
+    pub fn step(&mut self, size: u32, fold: f64, epoch: u32, day: u32) -> Result<JsValue, String> {
+        reply(self.loaded()?.0.graph.step(size, fold as i64, epoch.into(), day).map(|step| {
+            let masks = step
+                .iter()
+                .filter_map(|(name, it)| Some((name.strip_prefix("mask/")?.into(), floats(it))));
+            Step {
+                nodes: floats(&step["nodes"]),
+                edges: floats(&step["ei"]),
+                masks: masks.collect(),
+            }
+        }))
+    }
+
+    /// Runs an epoch, as `tensormill graph batches` does.
+    pub fn epoch(&mut self, size: u32, fold: f64, epoch: u32) -> Result<JsValue, String> {
+        let (Loaded { graph, .. }, browser) = self.loaded()?;
+        let run = || {
+            let (days, mut digest) = (graph.epoch(epoch.into(), fold as i64, None)?, Digest::new());
+            for (done, &day) in (1..).zip(&days) {
+                let step = graph.step(size, fold as i64, epoch.into(), day)?;
+                step.iter().for_each(|(name, tensor)| digest.update_field(name, tensor));
+                browser.progress("steps", done, days.len() as u64)?;
+            }
+            Ok(Epoch { steps: days.len(), digest: digest.hex() })
+        };
+        reply(run())
+    }
+}
+
+impl GraphSession {
+    fn loaded(&mut self) -> Result<(&Loaded, &Browser), String> {
+        let loaded = self.loaded.take().map_or_else(|| self.load(), Ok).map_err(message)?;
+        Ok((self.loaded.insert(loaded), &self.browser))
+    }
+
+    fn load(&self) -> Result<Loaded> {
+        let (name, source) = (&self.name, Arc::new(self.source.clone()));
+        let recipe = tensormill_formats::graph_recipe(name, source.clone())?;
+        let recipe = recipe.ok_or_else(|| Error::file(name, "it is no graph"))?;
+        let arrays = tensormill_formats::open_arrays(name, source)?;
+        let sampler = self.browser.transpiled(Interface::GraphSampler.name())?;
+        let graph = GraphData::load(&arrays, &recipe, sampler, Cpu, &self.browser)?;
+        let positions =
+            recipe.positions.map(|it| positions(&arrays, &it, graph.topology().folds.len()));
+        Ok(Loaded { positions: positions.transpose()?, graph })
+    }
+}
+
+fn positions(arrays: &Dataset, name: &str, nodes: usize) -> Result<Tensor> {
+    let field = arrays.field(name)?;
+    match (field.frames() == nodes as u64, field.shape()) {
+        (true, [2]) => field.read_all(),
+        _ => Err(field.error(format!("it must have the shape [{nodes}, 2], to be the positions"))),
+    }
+}
