@@ -50,7 +50,7 @@ pub fn build_site() -> Result<()> {
         "--no-opt",
         "--no-pack",
     ]);
-    pack.args(["--release", "--out-name", "engine", "web-demo/engine", "--"]);
+    pack.args(["--profile", "viewer", "--out-name", "engine", "web-demo/engine", "--"]);
     components::in_this_workspace(with_clang(&mut pack)?).run()?;
 
     let receipt = folder().join("node_modules/installed-lock.json");

@@ -28,7 +28,7 @@ export function Video({ dataset, name, clip }: Props): JSX.Element {
   const video = useRef<HTMLVideoElement>(null);
   const [failed, setFailed] = useState<string>();
   // Episodes that share a file must not load it again.
-  const file = useRef<string>();
+  const file = useRef<string | undefined>(undefined);
   file.current = clip?.file ?? file.current;
 
   useEffect(() => {
@@ -41,7 +41,7 @@ export function Video({ dataset, name, clip }: Props): JSX.Element {
 
   // The middle of the frame, since rounding could put its start into the frame before.
   const time = clip && clip.start_seconds + (dataset.frame.value + 0.5) / (dataset.info.fps ?? 1);
-  const asked = useRef<number>();
+  const asked = useRef<number | undefined>(undefined);
   const follow = (): void => {
     const element = video.current;
     // A new seek would cancel the last, and while playing no frame would ever show.

@@ -123,9 +123,7 @@ function Epoch({ connection, drawing }: { connection: Connection; drawing: Drawi
       <h2>Epoch {value && !isPending && <small>{counted(value.steps, "step")}</small>}</h2>
       <Failure message={error} />
       {value && !isPending ? (
-        <output aria-label="Digest">
-          {value.digest}
-        </output>
+        <output aria-label="Digest">{value.digest}</output>
       ) : (
         <p>
           <button disabled={isAsked && isPending} onClick={() => (asked.value = command)}>
