@@ -1,0 +1,115 @@
+//! A source's measurements, by operator.
+
+use std::collections::BTreeMap;
+
+use tensormill_sdk::perf_lookup::{self as wit, Call, Measurement, Profile};
+use tensormill_sdk::{Error, Result};
+
+use crate::choice::Wanted;
+use crate::kernels::{Row, Signature};
+use crate::mapping::Mapping;
+use crate::model::MOST_AXES;
+use crate::names::{self, value_of};
+use crate::table::Table;
+use crate::tensor;
+use crate::view::View;
+
+#[derive(Default)]
+pub struct Catalog {
+    pub tables: Vec<Table>,
+    /// The places of each operator's tables.
+    pub tables_of: BTreeMap<String, Vec<usize>>,
+    /// The calls that were timed with their operands.
+    pub rows_of: BTreeMap<String, Vec<Row>>,
+}
+
+impl Catalog {
+    pub fn new(profile: Profile, mapping: &Mapping) -> Result<Self> {
+        let mut catalog = Self::default();
+        for wit::Table { operator, keys, axes, points, latencies_us } in profile.tables {
+            let count = axes.len();
+            if !(1..=MOST_AXES).contains(&count) || points.len() != count * latencies_us.len() {
+                return Err(Error::new(format!("a table of {operator} does not fit its axes")));
+            }
+            if !latencies_us.is_empty() {
+                let table = catalog.table(&names::operator(&operator), names::keys(&keys), axes);
+                points.chunks(count).zip(latencies_us).for_each(|(at, took)| table.add(at, took));
+            }
+        }
+        for Measurement { call, latencies_us } in profile.measurements {
+            if !latencies_us.is_empty() {
+                catalog.add(&call, latencies_us, mapping);
+            }
+        }
+        catalog.tables.iter_mut().for_each(|table| table.finish(&profile.models));
+        Ok(catalog)
+    }
+
+    fn add(&mut self, call: &Call, latencies_us: Vec<f64>, mapping: &Mapping) {
+        let operator = names::operator(&call.operator);
+        let signature = signature(&operator, call);
+        let Signature { inputs, outputs, axes, keys } = &signature;
+        if !has_operands(call) {
+            // It joins the table that would have answered it.
+            let wanted = Wanted { axes, keys, view: None, may_omit_axes: true };
+            let tables = self.tables_of.get(&operator);
+            return match tables.and_then(|it| wanted.choose(&self.tables, it).ok()) {
+                Some((at, point)) => {
+                    latencies_us.iter().for_each(|&took| self.tables[at].add(&point, took));
+                }
+                None => self.add_point(&operator, keys.clone(), axes, &latencies_us),
+            };
+        }
+        let mut view = View::of(mapping.kind(&operator), &operator, inputs, outputs);
+        overlay(&mut view.axes, axes);
+        overlay(&mut view.keys, keys);
+        let name = view.operator.unwrap_or(&operator);
+        self.add_point(name, names::keys(&view.keys), &view.axes, &latencies_us);
+        self.rows_of.entry(operator).or_default().push(Row { signature, latencies_us });
+    }
+
+    fn add_point(
+        &mut self,
+        operator: &str,
+        keys: Vec<(String, String)>,
+        axes: &[(String, f64)],
+        latencies_us: &[f64],
+    ) {
+        if (1..=MOST_AXES).contains(&axes.len()) {
+            let (names, point): (Vec<_>, Vec<_>) = axes.iter().cloned().unzip();
+            let table = self.table(operator, keys, names);
+            latencies_us.iter().for_each(|&took| table.add(&point, took));
+        }
+    }
+
+    fn table(&mut self, name: &str, keys: Vec<(String, String)>, axes: Vec<String>) -> &mut Table {
+        let (tables, places) = (&mut self.tables, self.tables_of.entry(name.into()).or_default());
+        let is_it = |&at: &usize| tables[at].rows.keys == keys && tables[at].rows.axes == axes;
+        let at = places.iter().copied().find(is_it).unwrap_or_else(|| {
+            places.push(tables.len());
+            tables.push(Table::new(name.into(), keys, axes));
+            tables.len() - 1
+        });
+        &mut tables[at]
+    }
+}
+
+/// Whether a call is described by its operands, which may be none, and not by axes alone.
+pub fn has_operands(call: &Call) -> bool {
+    !call.inputs.is_empty() || call.axes.is_empty()
+}
+
+pub fn signature(operator: &str, call: &Call) -> Signature {
+    Signature {
+        inputs: tensor::inputs(operator, &call.inputs),
+        outputs: tensor::tensors(&call.outputs),
+        axes: call.axes.clone(),
+        keys: names::keys(&call.keys),
+    }
+}
+
+/// What is named takes the place of what is implied.
+fn overlay<T: Clone>(implied: &mut Vec<(String, T)>, named: &[(String, T)]) {
+    implied.retain(|(name, _)| value_of(named, name).is_none());
+    implied.extend_from_slice(named);
+}

@@ -1,0 +1,143 @@
+//! Which of an operator's tables a call belongs to, and where in it.
+
+use crate::miss::{Miss, Reason, listed};
+use crate::names::{self, value_of};
+use crate::table::Table;
+use crate::view::View;
+
+/// A call as tables see it.
+pub struct Wanted<'a> {
+    /// What its caller has named.
+    pub axes: &'a [(String, f64)],
+    pub keys: &'a [(String, String)],
+    /// What its operands imply, if it has any. Whatever else is named may then be beside the point.
+    pub view: Option<&'a View>,
+    /// Whether it may leave out an axis that has only one value.
+    pub may_omit_axes: bool,
+}
+
+/// A table's place among all, and a point in it.
+pub type Place = (usize, Vec<f64>);
+
+impl Wanted<'_> {
+    /// The one table among the candidates that fits. There must be a candidate.
+    pub fn choose(&self, tables: &[Table], candidates: &[usize]) -> Result<Place, Miss> {
+        let (mut fits, mut worst) = (Vec::new(), Reason::NoData.because(String::new()));
+        for &at in candidates {
+            let all = || candidates.iter().map(|&at| &tables[at]);
+            match self.check_keys(&tables[at], all).and_then(|()| self.point(&tables[at])) {
+                Ok(point) => fits.push((at, point)),
+                Err(miss) if miss.reason > worst.reason => worst = miss,
+                Err(_) => {}
+            }
+        }
+        let mut prefer = |test: &dyn Fn(&Table, &[f64]) -> bool| {
+            if fits.len() > 1 && fits.iter().any(|(at, point)| test(&tables[*at], point)) {
+                fits.retain(|(at, point)| test(&tables[*at], point));
+            }
+        };
+        prefer(&|table, _| self.key("dtype").is_none() || key(table, "dtype").is_some());
+        prefer(&|table, _| table.rows.keys.iter().all(|(name, _)| self.key(name).is_some()));
+        prefer(&|table, _| key(table, "window").is_none_or(|window| window == "0"));
+        prefer(&|table, _| key(table, "kv_dtype").is_none_or(|it| Some(it) == key(table, "dtype")));
+        // One table for each layer, say, is told apart by the sizes that do not vary in it.
+        prefer(&|table, point| {
+            let mut axes = table.ranges.iter().zip(point);
+            axes.all(|(&(least, most), &value)| least < most || least == value)
+        });
+        match fits.len() {
+            0 => Err(worst),
+            1 => Ok(fits.remove(0)),
+            _ => Err(ambiguity(&Vec::from_iter(fits.iter().map(|&(at, _)| &tables[at])))),
+        }
+    }
+
+    fn key(&self, name: &str) -> Option<&String> {
+        value_of(self.keys, name).or_else(|| value_of(&self.view?.keys, name))
+    }
+
+    fn check_keys<'t, All: Iterator<Item = &'t Table>>(
+        &self,
+        table: &Table,
+        all: impl Fn() -> All,
+    ) -> Result<(), Miss> {
+        let operator = &table.rows.operator;
+        for (name, own) in &table.rows.keys {
+            // A key that reads as a number, such as a window, may have been named as one.
+            let as_axis = || value_of(self.axes, name).map(f64::to_string);
+            let Some(wanted) = self.key(name).cloned().or_else(as_axis) else { continue };
+            if wanted != *own {
+                let reason = match name.as_str() {
+                    "dtype" if all().all(|it| key(it, name) != Some(&wanted)) => {
+                        dtype_miss(&wanted)
+                    }
+                    _ => Reason::KeyMismatch,
+                };
+                let known = listed(all().filter_map(|table| key(table, name).cloned()));
+                let note = format!("no table of {operator} fits {name}={wanted}; it has {known}");
+                return Err(reason.because(note));
+            }
+        }
+        let is_foreign = |name: &str| name != "dtype" && key(table, name).is_none();
+        match self.keys.iter().find(|(name, _)| self.view.is_none() && is_foreign(name)) {
+            Some((name, value)) if table.rows.axes.contains(name) => {
+                Err(Reason::InvalidAxis.because(format!("{name} is a number, not '{value}'")))
+            }
+            Some((name, _)) => {
+                Err(Reason::KeyMismatch.because(format!("{operator} has no key '{name}'")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn point(&self, table: &Table) -> Result<Vec<f64>, Miss> {
+        let (operator, axes) = (&table.rows.operator, &table.rows.axes);
+        let needed = self.view.map_or(self.axes, |view| &view.axes);
+        let is_foreign = |name: &String| !axes.contains(name) && key(table, name).is_none();
+        if let Some((name, _)) = needed.iter().find(|(name, _)| is_foreign(name)) {
+            let note = format!("{operator} has no axis '{name}'; it has {}", axes.join(", "));
+            return Err(Reason::AxisMismatch.because(note));
+        }
+        let value = |(name, &(least, most)): (&String, &(f64, f64))| {
+            let implied = || value_of(&self.view?.axes, name).map(|it| it * self.unit(table, name));
+            let only = (self.may_omit_axes && least == most).then_some(least);
+            value_of(self.axes, name).copied().or_else(implied).or(only).ok_or_else(|| {
+                let is_of_shapes = name == "batch" || name.starts_with("elements");
+                let reason = match self.view.is_some() && is_of_shapes {
+                    true => Reason::AxisMismatch,
+                    false => Reason::MissingAxis,
+                };
+                reason.because(format!("{operator} needs a value for '{name}'"))
+            })
+        };
+        axes.iter().zip(&table.ranges).map(value).collect()
+    }
+
+    /// What one element counts for on an axis.
+    fn unit(&self, table: &Table, axis: &str) -> f64 {
+        let is_in_bytes = axis == "size" && key(table, "size_unit").is_some_and(|it| it == "bytes");
+        let dtype = self.key("dtype").or(key(table, "dtype")).filter(|_| is_in_bytes);
+        dtype.and_then(|dtype| names::bytes_of(dtype)).unwrap_or(1.0)
+    }
+}
+
+/// The reason why no row has a type: it was not measured, or it is no type at all.
+pub fn dtype_miss(dtypes: &str) -> Reason {
+    let is_known = dtypes.split('+').all(|dtype| names::bytes_of(dtype).is_some());
+    if is_known { Reason::DtypeMismatch } else { Reason::DtypeUnmapped }
+}
+
+fn key<'a>(table: &'a Table, name: &str) -> Option<&'a String> {
+    value_of(&table.rows.keys, name)
+}
+
+fn ambiguity(tables: &[&Table]) -> Miss {
+    let keys = tables.iter().flat_map(|table| &table.rows.keys);
+    let telling = keys.filter(|pair| tables.iter().any(|table| !table.rows.keys.contains(pair)));
+    let choices = listed(telling.map(|(name, value)| format!("{name}={value}")));
+    let (count, operator) = (tables.len(), &tables[0].rows.operator);
+    Reason::Ambiguous.because(match choices.is_empty() {
+        true => format!("{count} tables of {operator} fit; give a value for every axis"),
+        false => format!("{count} tables of {operator} fit; choose with {choices}"),
+    })
+}

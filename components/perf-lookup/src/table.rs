@@ -1,0 +1,166 @@
+//! A table of measurements, and its model.
+
+use std::cell::{OnceCell, RefCell};
+use std::cmp::Ordering;
+
+use libm::{exp, log};
+use tensormill_sdk::perf_lookup::{self as wit, Estimate, Origin};
+use tensormill_sdk::{Error, Result};
+
+use crate::miss::{Miss, Reason};
+use crate::model::family::Family;
+use crate::model::{Fitting, Model, REPEATABILITY, Rows, scramble};
+use crate::names::value_of;
+
+/// Raise it with any change to a model's layout or its fitting. Saved ones are then fitted anew.
+const MODEL_VERSION: u64 = 1;
+/// These keep an estimate finite, however absurd the point.
+const LARGEST_LOG_US: f64 = 200.0;
+const WIDEST: f64 = 50.0;
+
+pub struct Table {
+    pub rows: wit::Table,
+    /// The least and the most on each axis.
+    pub ranges: Vec<(f64, f64)>,
+    model: OnceCell<Model>,
+    fitting: RefCell<Option<Fitting>>,
+}
+
+impl Table {
+    pub fn new(operator: String, keys: Vec<(String, String)>, axes: Vec<String>) -> Self {
+        let ranges = vec![(f64::MAX, f64::MIN); axes.len()];
+        let rows = wit::Table { operator, keys, axes, points: vec![], latencies_us: vec![] };
+        Self { rows, ranges, model: OnceCell::new(), fitting: RefCell::new(None) }
+    }
+
+    pub fn add(&mut self, point: &[f64], latency_us: f64) {
+        for ((least, most), &value) in self.ranges.iter_mut().zip(point) {
+            (*least, *most) = (least.min(value), most.max(value));
+        }
+        self.rows.points.extend_from_slice(point);
+        self.rows.latencies_us.push(latency_us);
+    }
+
+    /// Sorts the rows, merges repeats, and takes up a model that was fitted to just these.
+    pub fn finish(&mut self, models: &[Vec<u8>]) {
+        let points = self.rows.points.chunks(self.rows.axes.len());
+        let mut rows = Vec::from_iter(points.zip(self.rows.latencies_us.iter().copied()));
+        rows.sort_by(|a, b| compare(a.0, b.0));
+        let (mut points, mut latencies_us) = (Vec::new(), Vec::new());
+        for repeats in rows.chunk_by(|a, b| a.0 == b.0) {
+            points.extend_from_slice(repeats[0].0);
+            latencies_us.push(match repeats {
+                [(_, only)] => *only,
+                _ => median(repeats.iter().map(|&(_, latency)| latency).collect()),
+            });
+        }
+        (self.rows.points, self.rows.latencies_us) = (points, latencies_us);
+
+        let fingerprint = self.fingerprint();
+        let saved = models.iter().find_map(|model| model.strip_prefix(&fingerprint));
+        let model = saved.and_then(|bytes| postcard::from_bytes::<Model>(bytes).ok());
+        self.model = model.map_or_else(OnceCell::new, OnceCell::from);
+    }
+
+    pub fn point(&self, row: usize) -> &[f64] {
+        &self.rows.points[row * self.rows.axes.len()..][..self.rows.axes.len()]
+    }
+
+    /// Such as `gemm dtype=bfloat16`.
+    pub fn title(&self) -> String {
+        let keys = self.rows.keys.iter().flat_map(|(name, value)| [" ", name, "=", value]);
+        [self.rows.operator.as_str()].into_iter().chain(keys).collect()
+    }
+
+    pub fn fit_step(&self) -> Result<Option<Vec<u8>>> {
+        let save = |model| postcard::to_extend(model, self.fingerprint().to_vec());
+        self.advance().map(save).transpose().map_err(|error| Error::new(error.to_string()))
+    }
+
+    pub fn model(&self) -> &Model {
+        loop {
+            if let Some(model) = self.advance() {
+                return model;
+            }
+        }
+    }
+
+    /// The estimate at a point, and the nearest row.
+    pub fn estimate(&self, point: &[f64]) -> Result<(Estimate, usize), Miss> {
+        let model = self.model();
+        if let Some(at) = model.impossible_axis(point) {
+            let (axis, value) = (&self.rows.axes[at], point[at]);
+            return Err(Reason::InvalidAxis.because(format!("{axis} cannot be {value}")));
+        }
+        let predicted = model.predict(point);
+        if let Some(row) = predicted.touches_row.then(|| self.find(point)).flatten() {
+            let half_width = predicted.half_width.min(REPEATABILITY);
+            return Ok((banded(self.rows.latencies_us[row], half_width, Origin::Measured), row));
+        }
+        let origin = if predicted.is_outside { Origin::Extrapolated } else { Origin::Interpolated };
+        let (log_us, half_width) = match predicted.log_us.abs() <= LARGEST_LOG_US {
+            true => (predicted.log_us, predicted.half_width.min(WIDEST)),
+            false => (log(self.rows.latencies_us[predicted.nearest_row]), WIDEST),
+        };
+        Ok((banded(exp(log_us), half_width, origin), predicted.nearest_row))
+    }
+
+    fn find(&self, point: &[f64]) -> Option<usize> {
+        let (mut first, mut end) = (0, self.rows.latencies_us.len());
+        while first < end {
+            let middle = first.midpoint(end);
+            match compare(self.point(middle), point) {
+                Ordering::Less => first = middle + 1,
+                Ordering::Equal => return Some(middle),
+                Ordering::Greater => end = middle,
+            }
+        }
+        None
+    }
+
+    fn advance(&self) -> Option<&Model> {
+        self.model.get().or_else(|| {
+            let mut fitting = self.fitting.take().unwrap_or_else(|| {
+                let logs = self.rows.latencies_us.iter().map(|&latency| log(latency)).collect();
+                let (axes, points) = (self.rows.axes.len(), self.rows.points.clone());
+                Fitting::new(self.family(), Rows { axes, points, logs })
+            });
+            let Some(model) = fitting.step() else {
+                self.fitting.replace(Some(fitting));
+                return None;
+            };
+            Some(self.model.get_or_init(|| model))
+        })
+    }
+
+    fn family(&self) -> Family {
+        if self.ranges.iter().any(|&(least, _)| least <= 0.0) {
+            return Family::Unknown;
+        }
+        let window = value_of(&self.rows.keys, "window").and_then(|it| it.parse::<u32>().ok());
+        Family::of(&self.rows.operator, &self.rows.axes, window.filter(|&it| it > 0).map(f64::from))
+    }
+
+    fn fingerprint(&self) -> [u8; 8] {
+        let names = self.title() + &self.rows.axes.join(" ");
+        let numbers = self.rows.points.iter().chain(&self.rows.latencies_us);
+        let words = names.bytes().map(u64::from).chain(numbers.map(|number| number.to_bits()));
+        words.fold(MODEL_VERSION, |hash, word| scramble(hash ^ word)).to_le_bytes()
+    }
+}
+
+/// The interval spans the same factor on either side, and the confidence is that factor's inverse.
+pub fn banded(latency_us: f64, half_width: f64, origin: Origin) -> Estimate {
+    let confidence = exp(-half_width);
+    let (low_us, high_us) = (latency_us * confidence, latency_us / confidence);
+    Estimate { latency_us, low_us, high_us, confidence, origin }
+}
+
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_unstable_by(f64::total_cmp);
+    values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
+}
+
+fn compare(a: &[f64], b: &[f64]) -> Ordering {
+    a.partial_cmp(b).unwrap_or(Ordering::Equal)
+}

@@ -1,0 +1,106 @@
+//! A call's operands as a point on a table's axes.
+
+use crate::mapping::Kind;
+use crate::model::family::{ATTENTION_AXES, GEMM_AXES};
+use crate::tensor::{Tensor, dtypes, elements};
+
+/// More inputs than this share one axis.
+const MOST_SEPARATE_INPUTS: usize = 8;
+
+#[derive(Default)]
+pub struct View {
+    /// The table's operator, where the shapes decide it.
+    pub operator: Option<&'static str>,
+    pub axes: Vec<(String, f64)>,
+    pub keys: Vec<(String, String)>,
+}
+
+impl View {
+    pub fn of(kind: Kind, operator: &str, inputs: &[Tensor], outputs: &[Tensor]) -> Self {
+        let special = match kind {
+            Kind::Matmul => matmul(operator, inputs, outputs),
+            Kind::Attention => attention(inputs),
+            Kind::Collective => inputs.first().map(|it| Self::new([("size", it.elements())], [it])),
+            Kind::Elementwise => elementwise(inputs),
+            Kind::Other => None,
+        };
+        special.unwrap_or_else(|| {
+            let sizes = inputs.iter().map(Tensor::elements);
+            if inputs.len() == 1 || inputs.len() > MOST_SEPARATE_INPUTS {
+                return Self::new([("elements", sizes.sum())], inputs);
+            }
+            Self::new(sizes.enumerate().map(|(at, size)| (format!("elements_{at}"), size)), inputs)
+        })
+    }
+
+    fn new<'a>(
+        axes: impl IntoIterator<Item = (impl Into<String>, f64)>,
+        typed_by: impl IntoIterator<Item = &'a Tensor>,
+    ) -> Self {
+        let dtype = Some(dtypes(typed_by)).filter(|dtype| !dtype.is_empty());
+        Self {
+            operator: None,
+            axes: axes.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+            keys: dtype.into_iter().map(|dtype| ("dtype".into(), dtype)).collect(),
+        }
+    }
+}
+
+/// The batch, m, n and k of a product. Profiles do not say which factor is transposed, so that
+/// follows from the sizes that must agree, and from the output if it is known.
+pub fn product(operator: &str, inputs: &[Tensor], outputs: &[Tensor]) -> Option<[f64; 4]> {
+    let [left, right, ..] = inputs else { return None };
+    let (left_batch, &[a, b]) = match left.shape[..] {
+        [length] => (&[][..], &[1, length]),
+        _ => left.shape.split_last_chunk()?,
+    };
+    let (right_batch, &[c, d]) = right.shape.split_last_chunk()?;
+    let mut readings = vec![[a, d, b, c], [a, c, b, d], [b, d, a, c], [b, c, a, d]];
+    if operator == "aten.linear" {
+        readings.swap(0, 1);
+    }
+    readings.retain(|[_, _, k, also_k]| k == also_k);
+    let output = outputs.first().and_then(|output| output.shape.last_chunk());
+    let confirmed = readings.iter().find(|&&[m, n, ..]| output == Some(&[m, n]));
+    let [m, n, k, _] = confirmed.or(readings.first())?.map(|length| elements(&[length]));
+    Some(match (elements(left_batch), elements(right_batch)) {
+        (rows, 1.0) => [1.0, rows * m, n, k],
+        (left, right) => [left.max(right), m, n, k],
+    })
+}
+
+fn matmul(operator: &str, inputs: &[Tensor], outputs: &[Tensor]) -> Option<View> {
+    let [batch, sizes @ ..] = product(operator, inputs, outputs)?;
+    let batch = (batch > 1.0).then_some(("batch", batch));
+    Some(View::new(batch.into_iter().chain(GEMM_AXES.into_iter().zip(sizes)), &inputs[..2]))
+}
+
+/// Queries and keys are `[batch, heads, length, head_dim]`, as PyTorch has them.
+fn attention(inputs: &[Tensor]) -> Option<View> {
+    let [query, key, ..] = inputs else { return None };
+    let [batch, heads, new, head_dim] = query.shape[..] else { return None };
+    let [_, kv_heads, seq, _] = key.shape[..] else { return None };
+    let operator = match new {
+        _ if new == seq => "attention-prefill",
+        1 => "attention-decode",
+        _ => return None,
+    };
+    let sizes = [batch, seq, heads, kv_heads, head_dim].map(|length| elements(&[length]));
+    let mut view = View::new(ATTENTION_AXES.into_iter().zip(sizes), [query]);
+    view.keys.extend(Some(("kv_dtype".into(), key.dtype.clone())).filter(|it| !it.1.is_empty()));
+    Some(View { operator: Some(operator), ..view })
+}
+
+/// Inputs that are broadcast stay in the cache, so only the largest count.
+fn elementwise(inputs: &[Tensor]) -> Option<View> {
+    let length = |from_end: usize| {
+        inputs.iter().filter_map(|input| input.shape.iter().nth_back(from_end).copied()).max()
+    };
+    let output = elements(&Vec::from_iter((0..).map_while(length)));
+    let largest = inputs.iter().map(Tensor::elements).reduce(f64::max)?;
+    let streamed = Vec::from_iter(inputs.iter().filter(|input| input.elements() == largest));
+    let operands = ("operands".into(), streamed.len().to_string());
+    let mut view = View::new([("elements", output)], streamed);
+    view.keys.push(operands);
+    Some(view)
+}

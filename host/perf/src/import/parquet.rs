@@ -1,0 +1,42 @@
+//! A Parquet file's rows.
+
+use std::panic;
+
+use bytes::Bytes;
+use parquet::errors::Result;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::record::Field;
+
+use super::Outcome;
+use super::numbers::Notation;
+use super::sheet::{Row, Sheet, column_name};
+
+pub fn read(bytes: &[u8]) -> Outcome<Sheet> {
+    // Its reader of rows panics on some damage.
+    let read = panic::catch_unwind(|| sheet(bytes).map_err(|error| error.to_string()));
+    let read = read.unwrap_or_else(|_| Err("its pages do not fit its schema".into()));
+    read.map_err(|cause| format!("it is Parquet, but cut short or damaged: {cause}"))
+}
+
+fn sheet(bytes: &[u8]) -> Result<Sheet> {
+    let reader = SerializedFileReader::new(Bytes::copy_from_slice(bytes))?;
+    let fields = reader.metadata().file_metadata().schema().get_fields().iter();
+    // pandas keeps its index in such a column.
+    let named = fields.map(|it| if it.name().starts_with("__index") { "" } else { it.name() });
+    let names = named.map(column_name).collect();
+    let rows = reader.get_row_iter(None)?.zip(1..).map(|(row, place)| {
+        let cells = row?.into_columns().into_iter().map(|(_, field)| cell(field)).collect();
+        Ok(Row { place, cells })
+    });
+    Ok(Sheet { names, rows: rows.collect::<Result<_>>()?, notation: Notation::PLAIN })
+}
+
+/// A number's text reads back as the same number.
+fn cell(field: Field) -> String {
+    match field {
+        Field::Null => String::new(),
+        Field::Str(text) => text,
+        Field::Double(number) => number.to_string(),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,105 @@
+//! A source's own file. `docs/perf.md` gives its layout.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use tensormill_core::perf::{Measurement, Table};
+use tensormill_core::{Error, Result, sha256};
+
+use crate::Profile;
+
+const MAGIC: &[u8; 8] = b"\x89TMperf\n";
+const VERSION: u64 = 1;
+/// SHA-256, in hexadecimal.
+const CHECKSUM_BYTES: usize = 64;
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    config: Map<String, Value>,
+    tables: Vec<TableHeader>,
+    measurements: Vec<Measurement>,
+    /// The bytes of each.
+    models: Vec<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct TableHeader {
+    operator: String,
+    keys: Vec<(String, String)>,
+    axes: Vec<String>,
+    rows: usize,
+}
+
+/// Whether a file begins as a saved source does.
+pub fn is_saved(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC)
+}
+
+impl Profile {
+    /// The bytes of its file.
+    pub fn to_saved(&self) -> Result<Vec<u8>> {
+        let describe = |Table { operator, keys, axes, latencies_us, .. }: &_| TableHeader {
+            operator: operator.clone(),
+            keys: keys.clone(),
+            axes: axes.clone(),
+            rows: latencies_us.len(),
+        };
+        let header = Header {
+            config: self.config.clone(),
+            tables: self.tables.iter().map(describe).collect(),
+            measurements: self.measurements.clone(),
+            models: self.models.iter().map(Vec::len).collect(),
+        };
+        let header = serde_json::to_vec(&header).map_err(Error::usage)?;
+        let mut bytes =
+            [*MAGIC, VERSION.to_le_bytes(), (header.len() as u64).to_le_bytes()].concat();
+        bytes.extend(header);
+        for table in &self.tables {
+            bytes.extend(
+                table.points.iter().chain(&table.latencies_us).flat_map(|it| it.to_le_bytes()),
+            );
+        }
+        self.models.iter().for_each(|model| bytes.extend(model));
+        bytes.extend(sha256(&bytes).bytes());
+        Ok(bytes)
+    }
+
+    /// Reads what [`to_saved`](Self::to_saved) wrote.
+    pub fn from_saved(name: &str, bytes: &[u8]) -> Result<Self> {
+        let fault = |cause: &str| Error::file(name, cause);
+        let mut rest =
+            bytes.strip_prefix(MAGIC).ok_or_else(|| fault("it is not a saved source"))?;
+        if let Some(version) = word(&mut rest).filter(|&version| version != VERSION) {
+            return Err(fault(&format!(
+                "its format is version {version}, and this reads {VERSION}"
+            )));
+        }
+        let (body, checksum) = bytes.split_at(bytes.len().saturating_sub(CHECKSUM_BYTES));
+        if sha256(body).as_bytes() != checksum {
+            return Err(fault("it is cut short or damaged, since its checksum does not match"));
+        }
+        let profile = parse(rest).ok_or_else(|| fault("its contents do not fit its header"))?;
+        profile.check().map(|()| profile).map_err(|cause| fault(&cause))
+    }
+}
+
+fn parse(mut rest: &[u8]) -> Option<Profile> {
+    let length = word(&mut rest)?.try_into().ok()?;
+    let Header { config, tables, measurements, models } =
+        serde_json::from_slice(rest.split_off(..length)?).ok()?;
+    let mut numbers = |count: usize| {
+        let words = rest.split_off(..count.checked_mul(8)?)?.as_chunks().0;
+        Some(Vec::from_iter(words.iter().copied().map(f64::from_le_bytes)))
+    };
+    let tables = tables.into_iter().map(|TableHeader { operator, keys, axes, rows }| {
+        let (points, latencies_us) = (numbers(rows.checked_mul(axes.len())?)?, numbers(rows)?);
+        Some(Table { operator, keys, axes, points, latencies_us })
+    });
+    let tables = tables.collect::<Option<_>>()?;
+    let models = models.into_iter().map(|length| Some(rest.split_off(..length)?.to_vec()));
+    let models = models.collect::<Option<_>>()?;
+    (rest.len() == CHECKSUM_BYTES).then_some(Profile { config, tables, measurements, models })
+}
+
+fn word(rest: &mut &[u8]) -> Option<u64> {
+    Some(u64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?))
+}

@@ -1,0 +1,89 @@
+"""The interface that all sources share, and sources in order of priority."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any
+
+from ..errors import UsageError
+from .calls import DTypes, OpInvokeInfo, Shapes, invocation
+from .results import Explanation, QueryResult
+
+
+class DataSourcePerformanceModel(ABC):
+    """A source of latencies. A subclass needs only `lookup`."""
+
+    @abstractmethod
+    def lookup(self, op_invoke_info: OpInvokeInfo) -> QueryResult | None:
+        """What a call costs, or None if that is unknown."""
+
+    def lookup_many(self, calls: Iterable[OpInvokeInfo]) -> list[QueryResult | None]:
+        """A result for each call, in order."""
+        return [self.lookup(call) for call in calls]
+
+    def explain(self, op_invoke_info: OpInvokeInfo) -> Explanation:
+        """The result with its grounds, or the reason why there is none."""
+        result, name = self.lookup(op_invoke_info), type(self).__name__
+        if result is None:
+            return Explanation(None, "no_data", f"{name} has no answer")
+        return Explanation(result, "custom", f"answered by {name}")
+
+    def store(self, op_invoke_info: OpInvokeInfo, result: QueryResult) -> None:
+        """Adds a measurement, if this source can be written to."""
+        raise NotImplementedError(f"this {type(self).__name__} is read-only")
+
+
+class Stack(DataSourcePerformanceModel):
+    """Gives the first whole answer of its sources, or else the first partial one."""
+
+    def __init__(self, sources: Iterable[DataSourcePerformanceModel]) -> None:
+        self.sources = list(sources)
+        if not self.sources or not all(hasattr(source, "lookup") for source in self.sources):
+            raise UsageError("a stack needs one or more sources, each with a lookup method")
+
+    def lookup(
+        self, op_invoke_info: Any, shapes: Shapes = None, dtypes: DTypes = None, **named: Any
+    ) -> QueryResult | None:
+        """As `Source.lookup`."""
+        return self.lookup_many([invocation(op_invoke_info, shapes, dtypes, named)])[0]
+
+    def lookup_many(self, calls: Iterable[OpInvokeInfo]) -> list[QueryResult | None]:
+        calls = list(calls)
+        results: list[QueryResult | None] = [None] * len(calls)
+        for source in self.sources:
+            places = [at for at, result in enumerate(results) if not _is_whole(result)]
+            found = _method(source, "lookup_many")(source, [calls[at] for at in places])
+            for at, later in zip(places, found, strict=True):
+                if results[at] is None or _is_whole(later):
+                    results[at] = later
+        return results
+
+    def explain(
+        self, op_invoke_info: Any, shapes: Shapes = None, dtypes: DTypes = None, **named: Any
+    ) -> Explanation:
+        """That of the source which answers, or else the first source's."""
+        call = invocation(op_invoke_info, shapes, dtypes, named)
+        tried: list[Explanation] = []
+        for source in self.sources:
+            tried.append(_method(source, "explain")(source, call))
+            if _is_whole(tried[-1].result):
+                return tried[-1]
+        return next((partial for partial in tried if partial.result is not None), tried[0])
+
+    def store(self, op_invoke_info: OpInvokeInfo, result: QueryResult) -> None:
+        """Stores in the first source that can be written to."""
+        for source in self.sources:
+            try:
+                _method(source, "store")(source, op_invoke_info, result)
+            except NotImplementedError:
+                continue
+            return
+        raise NotImplementedError("every source of this stack is read-only")
+
+
+# A source may derive from TensorCast's own base class, and answer with TensorCast's own enum.
+def _method(source: object, name: str) -> Any:
+    return getattr(type(source), name, getattr(DataSourcePerformanceModel, name))
+
+
+def _is_whole(result: QueryResult | None) -> bool:
+    return result is not None and result.source.name != "PARTIAL"
