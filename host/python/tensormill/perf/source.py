@@ -99,7 +99,9 @@ class Source(DataSourcePerformanceModel):
     def table(self, operator: str, **keys: object) -> Table:
         """The one table of an operator that has these keys, spelled as `tables` has them."""
         tables, wanted = self.tables(), {name: str(value) for name, value in keys.items()}
-        fits = [it for it in tables if it.operator == operator and wanted.items() <= it.keys.items()]
+        fits = [
+            it for it in tables if it.operator == operator and wanted.items() <= it.keys.items()
+        ]
         if len(fits) != 1:
             choices = "; ".join(f"{it.operator} {it.keys}" for it in (fits or tables)[:8])
             raise UsageError(f"{len(fits)} tables fit {operator} {wanted}; there are: {choices}")

@@ -47,5 +47,7 @@ class Table:
         if array.shape[-1:] != (len(self.axes),):
             raise UsageError(f"a point has a value for each of {', '.join(self.axes)}")
         values = self._source.estimate(self._place, array.ravel())
-        latency, low, high, confidence, source = values.reshape(-1, 5).T.reshape(5, *array.shape[:-1])
+        latency, low, high, confidence, source = values.reshape(-1, 5).T.reshape(
+            5, *array.shape[:-1]
+        )
         return Estimates(latency, low, high, confidence, source.astype(np.uint8) + 1)

@@ -1,1 +1,0 @@
-//! The latency of operators, from profiles.
