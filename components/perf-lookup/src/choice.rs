@@ -22,15 +22,9 @@ pub type Place = (usize, Vec<f64>);
 impl Wanted<'_> {
     /// The one table among the candidates that fits. There must be a candidate.
     pub fn choose(&self, tables: &[Table], candidates: &[usize]) -> Result<Place, Miss> {
-        let (mut fits, mut worst) = (Vec::new(), Reason::NoData.because(String::new()));
-        for &at in candidates {
-            let all = || candidates.iter().map(|&at| &tables[at]);
-            match self.check_keys(&tables[at], all).and_then(|()| self.point(&tables[at])) {
-                Ok(point) => fits.push((at, point)),
-                Err(miss) if miss.reason > worst.reason => worst = miss,
-                Err(_) => {}
-            }
-        }
+        let all = || candidates.iter().map(|&at| &tables[at]);
+        let keyed = successes(candidates, |at| self.check_keys(&tables[at], all).map(|()| at))?;
+        let mut fits = successes(&keyed, |at| Ok((at, self.point(&tables[at])?)))?;
         let mut prefer = |test: &dyn Fn(&Table, &[f64]) -> bool| {
             if fits.len() > 1 && fits.iter().any(|(at, point)| test(&tables[*at], point)) {
                 fits.retain(|(at, point)| test(&tables[*at], point));
@@ -46,7 +40,6 @@ impl Wanted<'_> {
             axes.all(|(&(least, most), &value)| least < most || least == value)
         });
         match fits.len() {
-            0 => Err(worst),
             1 => Ok(fits.remove(0)),
             _ => Err(ambiguity(&Vec::from_iter(fits.iter().map(|&(at, _)| &tables[at])))),
         }
@@ -125,6 +118,19 @@ impl Wanted<'_> {
 pub fn dtype_miss(dtypes: &str) -> Reason {
     let is_known = dtypes.split('+').all(|dtype| names::bytes_of(dtype).is_some());
     if is_known { Reason::DtypeMismatch } else { Reason::DtypeUnmapped }
+}
+
+/// What passes a test, or the most telling miss if nothing does.
+fn successes<T>(places: &[usize], test: impl Fn(usize) -> Result<T, Miss>) -> Result<Vec<T>, Miss> {
+    let (mut passed, mut worst) = (Vec::new(), Reason::NoData.because(String::new()));
+    for &at in places {
+        match test(at) {
+            Ok(it) => passed.push(it),
+            Err(miss) if miss.reason > worst.reason => worst = miss,
+            Err(_) => {}
+        }
+    }
+    if passed.is_empty() { Err(worst) } else { Ok(passed) }
 }
 
 fn key<'a>(table: &'a Table, name: &str) -> Option<&'a String> {

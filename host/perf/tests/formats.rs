@@ -78,13 +78,14 @@ fn what_cannot_be_read_is_named() {
 
 #[test]
 fn impossible_rows_are_skipped_and_counted() {
-    let text = "op,m,latency_ms\nf,1,0\nf,2,-1\nf,3,NaN\nf,4,\nf,x,1\nf,6,inf\nf,7,2.5";
+    let text = "op,m,latency_ms\nf,1,0\nf,2,-1\nf,3,NaN\nf,4,\nf,x,1\nf,6,inf\nf,7,2.5\nTotal,,9";
     assert_eq!(rows("t.csv", text), [(Call::new("f").axis("m", 7), 2500.0)]);
     let expected = [
         "2 rows in which the latency is zero or negative, first row 2",
         "2 rows in which the latency is not a possible number, first row 4",
         "1 row in which the latency is not a number, first row 5",
         "1 row in which m is not a number, first row 6",
+        "1 row in which the others are added up, first row 9",
     ];
     assert_eq!(skipped(text), expected);
 }

@@ -72,7 +72,7 @@ def test_ascend_s_products_have_their_medians(data, name):
         assert source.lookup(kernel, shapes).latency_us == pytest.approx(took)
 
 
-def test_a_damaged_parquet_file_is_an_error_or_is_read(data, tmp_path):
+def test_a_damaged_parquet_file_is_an_error_or_is_read(data, tmp_path, capfd):
     whole = (data / "tables/aiconfigurator/h100_nccl_2.27.3_nccl_perf.parquet").read_bytes()
     source = perf.open(tmp_path / "empty.perf", writable=True)
     errors = 0
@@ -84,4 +84,4 @@ def test_a_damaged_parquet_file_is_an_error_or_is_read(data, tmp_path):
             source.price(tmp_path / "d.parquet")
         except (tensormill.DataError, tensormill.DataWarning):
             errors += 1
-    assert errors > 0
+    assert errors > 0 and "panicked" not in capfd.readouterr().err

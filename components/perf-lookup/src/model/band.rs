@@ -4,7 +4,7 @@ use libm::log;
 use serde::{Deserialize, Serialize};
 
 use super::rows::quantile;
-use super::space::Excess;
+use super::space::{Coordinates, Excess};
 
 const COVERAGE: f64 = 0.9;
 /// How far apart two measurements of one call usually are, at most.
@@ -26,6 +26,8 @@ pub struct Doubt {
     /// The distance from the nearest row, in the logarithms of the axes.
     pub gap: f64,
     pub excess: Excess,
+    /// How far it lies past the end of each axis.
+    pub beyond: Coordinates,
 }
 
 /// An estimate of a row that was held out.
@@ -41,12 +43,13 @@ pub struct Band {
     untested: f64,
     /// The largest gap that trials have crossed with any regularity.
     tested_gap: f64,
-    per_root_outside: f64,
+    /// For each axis, the half-width at an e-fold past its end. It grows as the root of that distance.
+    per_root_beyond: Vec<f64>,
 }
 
 impl Band {
-    /// The narrowest band that covers 90% of the trials among the rows, and of those beyond them.
-    pub fn calibrate(among: &[Trial], beyond: &[Trial]) -> Self {
+    /// The narrowest band that covers 90% of the trials among the rows, and of those past each axis.
+    pub fn calibrate(among: &[Trial], beyond: &[Vec<Trial>]) -> Self {
         let covering = |trials: &[Trial], needed: &dyn Fn(&Trial) -> f64| {
             quantile(trials.iter().map(needed).collect(), COVERAGE).unwrap_or(0.0).max(0.0)
         };
@@ -57,16 +60,23 @@ impl Band {
             (error.abs() - assumed.half_width(doubt)) / doubt.scatter
         });
         let within = Self { per_scatter, ..assumed };
-        let per_root_outside = covering(beyond, &|Trial { error, doubt }| {
-            (error.abs() - within.half_width(doubt)) / doubt.excess.outside.max(1e-3).sqrt()
-        });
-        Self { per_root_outside: per_root_outside.max(REPEATABILITY), ..within }
+        let of_axes = Vec::from_iter(beyond.iter().enumerate().map(|(axis, trials)| {
+            let needed = covering(trials, &|Trial { error, doubt }| {
+                (error.abs() - within.half_width(doubt)) / doubt.beyond[axis].max(1e-3).sqrt()
+            });
+            (!trials.is_empty()).then_some(needed)
+        }));
+        // An axis with too few values for a trial is taken to be as bad as the worst.
+        let worst = of_axes.iter().flatten().copied().fold(0.0, f64::max);
+        Self { per_root_beyond: of_axes.iter().map(|it| it.unwrap_or(worst)).collect(), ..within }
     }
 
-    pub fn half_width(&self, &Doubt { scatter, gap, excess }: &Doubt) -> f64 {
+    pub fn half_width(&self, &Doubt { scatter, gap, excess, ref beyond }: &Doubt) -> f64 {
         let Excess { outside, blind } = excess;
         let far = outside + (gap - self.tested_gap).max(0.0);
-        let for_distance = self.per_root_outside * outside.sqrt()
+        let past_ends = self.per_root_beyond.iter().zip(beyond).map(|(rate, it)| rate * it.sqrt());
+        let for_distance = past_ends.sum::<f64>()
+            + REPEATABILITY * outside.sqrt()
             + self.untested * UNTESTED_SLOPE * (gap + outside)
             + FAR_CURVATURE * far * far
             + BLIND_SLOPE * blind;

@@ -1,15 +1,11 @@
 //! Growing a forest, tree by tree, on what the earlier trees have left unexplained.
 
-use super::forest::{Features, Forest, LANES, Question, Tree, bin};
+use super::forest::{BINS, Borders, DEPTH, Features, Forest, LANES, LEAVES, Question, Tree};
 use super::rows::scramble;
 
 /// With fewer rows, trees would only learn the noise.
 const FEWEST_ROWS: usize = 48;
-/// Bins are compared as signed bytes.
-const MOST_BINS: usize = 128;
 const MOST_TREES: usize = 640;
-/// A leaf's number is a byte.
-const MOST_DEPTH: usize = 8;
 const MOST_ROWS_FOR_A_TREE: usize = 8192;
 /// How many features, drawn anew each time, compete for a question.
 const OFFERED_FEATURES: usize = 4;
@@ -30,12 +26,13 @@ pub fn grow(features: &[Features], targets: &[f64]) -> Forest {
     if rows < FEWEST_ROWS {
         return Forest::default();
     }
-    let borders = Vec::from_iter((0..LANES).map(|at| borders(features.iter().map(|it| it[at]))));
+    let borders =
+        Borders::new(&std::array::from_fn(|at| borders(features.iter().map(|it| it[at]))));
     let columns = columns(features, &borders);
     if columns.is_empty() {
         return Forest::default();
     }
-    let depth = (rows.ilog2() as usize - 4).clamp(2, MOST_DEPTH);
+    let depth = (rows.ilog2() as usize - 4).clamp(2, DEPTH);
     let count = (4 * rows.isqrt()).min(MOST_TREES).next_multiple_of(LANES);
     let run = (rows * 2 / 3).min(MOST_ROWS_FOR_A_TREE);
 
@@ -64,11 +61,11 @@ pub fn grow(features: &[Features], targets: &[f64]) -> Forest {
             }
             Question { feature: column.feature, bin }
         }));
-        let mut totals = [Total::default(); 256];
+        let mut totals = [Total::default(); LEAVES];
         reached.iter().zip(&pulls).for_each(|(&leaf, &pull)| totals[usize::from(leaf)].add(pull));
         let leaves = totals.map(|total| LEARNING_RATE * total.pull / (total.rows + SHRINKAGE));
         left.iter_mut().zip(&reached).for_each(|(it, &leaf)| *it -= leaves[usize::from(leaf)]);
-        Tree { questions, leaves: leaves[..1 << depth].to_vec() }
+        Tree { questions, leaves }
     }));
     Forest::new(borders, &trees)
 }
@@ -117,19 +114,21 @@ fn borders(values: impl Iterator<Item = f32>) -> Vec<f32> {
     let mut values = Vec::from_iter(values);
     values.sort_unstable_by(f32::total_cmp);
     let mut gaps = Vec::from_iter((1..values.len()).filter(|&at| values[at - 1] < values[at]));
-    if gaps.len() >= MOST_BINS {
-        gaps.dedup_by_key(|at| *at * (MOST_BINS / 2) / values.len());
+    if gaps.len() >= BINS {
+        gaps.dedup_by_key(|at| *at * (BINS / 2) / values.len());
     }
     gaps.into_iter().map(|at| values[at - 1].midpoint(values[at])).collect()
 }
 
 /// The features that vary, less those that only repeat another.
-fn columns(features: &[Features], borders: &[Vec<f32>]) -> Vec<Column> {
+fn columns(features: &[Features], borders: &Borders) -> Vec<Column> {
+    let rows = Vec::from_iter(features.iter().map(|row| borders.bins(row)));
     let mut columns: Vec<Column> = Vec::new();
-    for (feature, borders) in borders.iter().enumerate().filter(|(_, it)| !it.is_empty()) {
-        let bins = Vec::from_iter(features.iter().map(|row| bin(borders, row[feature])));
-        if columns.iter().all(|column| column.bins != bins) {
-            columns.push(Column { feature, bins, bin_count: borders.len() + 1 });
+    for feature in 0..LANES {
+        let bins = Vec::from_iter(rows.iter().map(|row| row[feature]));
+        let bin_count = bins.iter().max().map_or(0, |&last| usize::from(last) + 1);
+        if bin_count > 1 && columns.iter().all(|column| column.bins != bins) {
+            columns.push(Column { feature, bins, bin_count });
         }
     }
     columns

@@ -31,6 +31,8 @@ pub enum Family {
 pub struct Work {
     pub multiply_adds: f64,
     pub elements_moved: f64,
+    /// Blocks of threads, each of which has a cost however little it does.
+    pub blocks: f64,
 }
 
 impl Family {
@@ -78,7 +80,7 @@ impl Family {
             Self::Streaming => (0.0, point.iter().sum()),
             Self::Unknown => (0.0, 0.0),
         };
-        Work { multiply_adds, elements_moved }
+        Work { multiply_adds, elements_moved, blocks: self.blocks(point).unwrap_or(0.0) }
     }
 
     /// The axis that kernels round up to whole tiles.

@@ -5,6 +5,7 @@ mod boosting;
 pub mod family;
 mod fitting;
 mod forest;
+mod growth;
 mod kriging;
 mod nearest;
 mod roofline;
@@ -13,13 +14,13 @@ mod space;
 mod trend;
 mod tuning;
 
-use libm::{exp, log};
 use serde::{Deserialize, Serialize};
 
 pub use band::REPEATABILITY;
 use band::{Band, Doubt};
 use family::Family;
 pub use fitting::Fitting;
+use growth::Growth;
 use nearest::Index;
 use rows::mean;
 pub use rows::{MOST_AXES, Rows, scramble};
@@ -30,17 +31,6 @@ use tuning::Settings;
 /// Within this distance of a row, in logarithms, an estimate bends to meet its value.
 const PULL_REACH: f64 = 0.005;
 
-/// How the latency grows past the end of an axis.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-enum Growth {
-    /// As the roofline does.
-    Roofline,
-    /// As the roofline and the trees do.
-    Trend,
-    /// Along the straight line through the edge and a point halfway to it.
-    Line,
-}
-
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Model {
     trend: Trend,
@@ -50,7 +40,8 @@ pub struct Model {
     residuals: Vec<f32>,
     usual_residual: f32,
     unit: f64,
-    growth: Growth,
+    /// One for each axis.
+    growths: Vec<Growth>,
     band: Band,
 }
 
@@ -92,7 +83,7 @@ impl Model {
             usual_residual: usual as f32,
             unit: settings.metric.unit(),
             residuals: index.rows.iter().map(|&row| residuals[row as usize] as f32).collect(),
-            growth: Growth::Roofline,
+            growths: vec![Growth::Roofline; rows.axes],
             band: Band::default(),
             trend,
             settings,
@@ -123,22 +114,28 @@ impl Model {
         let space = &self.trend.space;
         let (coordinates, edge) = (space.coordinates(point), space.clamp(point));
         let edge = &edge[..point.len()];
-        let (local, growth, beyond) = if edge == point {
+        let mut beyond = [0.0; MOST_AXES];
+        let (local, growth, past_edge) = if edge == point {
             (self.local(point, &coordinates), 0.0, 0.0)
         } else {
             let at_edge = space.coordinates(edge);
+            beyond = std::array::from_fn(|axis| (coordinates[axis] - at_edge[axis]).abs());
             let local = self.local(edge, &at_edge);
-            let growth = self.grow(point, &coordinates, edge, &local);
-            (local, growth, distance(&coordinates, &at_edge))
+            let growth = self.grow(point, edge, &beyond, &local);
+            (local, growth, beyond.iter().sum())
         };
         let Local { smooth, pull, gap, scatter, nearest_row, .. } = local;
-        let nearness = (1.0 - (gap + beyond) / PULL_REACH).max(0.0);
+        let nearness = (1.0 - (gap + past_edge) / PULL_REACH).max(0.0);
         let mut excess = space.excess(&coordinates);
         if self.trend.family == Family::Unknown {
             // There it is not even known whether the latency rises or falls.
             excess.blind *= 4.0;
         }
-        (smooth + growth + nearness * nearness * pull, Doubt { scatter, gap, excess }, nearest_row)
+        (
+            smooth + growth + nearness * nearness * pull,
+            Doubt { scatter, gap, excess, beyond },
+            nearest_row,
+        )
     }
 
     fn local(&self, point: &[f64], coordinates: &Coordinates) -> Local {
@@ -168,32 +165,4 @@ impl Model {
             nearest_row: self.index.rows[nearest.slots[0] as usize] as usize,
         }
     }
-
-    /// The logarithm of the factor by which the latency grows from the edge to a point beyond it.
-    fn grow(&self, point: &[f64], coordinates: &Coordinates, edge: &[f64], local: &Local) -> f64 {
-        let (space, roofline) = (&self.trend.space, &self.trend.roofline);
-        let at_edge = self.trend.roofline_us(edge);
-        let ratio = roofline.latency_us(point, coordinates) / at_edge;
-        match self.growth {
-            Growth::Trend => {
-                self.trend.terms(point, coordinates).sum(self.settings.trust_in_trees) - local.trend
-            }
-            Growth::Line if ratio > 1.0 => {
-                let halved =
-                    |(&own, &edge): (&f64, &f64)| if own > edge { edge / 2.0 } else { edge };
-                let inner = space.clamp(&Vec::from_iter(point.iter().zip(edge).map(halved)));
-                let inner = &inner[..point.len()];
-                let expected = 1.0 - self.trend.roofline_us(inner) / at_edge;
-                let found =
-                    1.0 - exp(self.local(inner, &space.coordinates(inner)).smooth - local.smooth);
-                let slope = if expected > 0.1 { (found / expected).clamp(0.5, 1.5) } else { 1.0 };
-                log(1.0 + slope * (ratio - 1.0))
-            }
-            _ => log(ratio),
-        }
-    }
-}
-
-fn distance(a: &Coordinates, b: &Coordinates) -> f64 {
-    a.iter().zip(b).map(|(a, b)| (a - b) * (a - b)).sum::<f64>().sqrt()
 }

@@ -41,7 +41,8 @@ struct Search<'a> {
     target: &'a Position,
     /// How far the target is from the present cell, along each dimension.
     gaps: Position,
-    found: Nearest,
+    /// The nearest so far, ascending. Each has its square's bits above its slot, and so sorts by it.
+    found: [u64; NEIGHBOURS],
 }
 
 impl Index {
@@ -60,10 +61,10 @@ impl Index {
 
     /// Where there are too few rows, the last squares are infinite.
     pub fn nearest(&self, target: &Position) -> Nearest {
-        let found = Nearest { slots: [0; NEIGHBOURS], squares: [f32::INFINITY; NEIGHBOURS] };
+        let found = [pack(f32::INFINITY, 0); NEIGHBOURS];
         let mut search = Search { target, gaps: [0.0; MOST_AXES], found };
         self.visit(0, self.splits.len(), 0.0, &mut search);
-        search.found
+        Nearest { slots: search.found.map(|it| it as u32), squares: search.found.map(square_of) }
     }
 
     /// The values of these slots, for each dimension.
@@ -90,7 +91,7 @@ impl Index {
         self.visit(near.0, near.1, square, search);
         let before = search.gaps[dimension];
         let square = square - before * before + gap * gap;
-        if square < search.found.squares[NEIGHBOURS - 1] {
+        if square < square_of(search.found[NEIGHBOURS - 1]) {
             search.gaps[dimension] = gap;
             self.visit(far.0, far.1, square, search);
             search.gaps[dimension] = before;
@@ -105,30 +106,30 @@ impl Index {
                 *square += (values - own) * (values - own);
             }
         }
-        let worst = f32x4::splat(found.squares[NEIGHBOURS - 1]);
+        let worst = f32x4::splat(square_of(found[NEIGHBOURS - 1]));
         let quarters = squares.iter().rev();
         let mut nearer = quarters.fold(0, |bits, it| bits << 4 | it.simd_lt(worst).to_bitmask());
         let squares: [f32; LEAF] = cast(squares);
+        let mut best = *found;
         while nearer != 0 {
             let slot = nearer.trailing_zeros() as usize % LEAF;
-            found.offer((leaf * LEAF + slot) as u32, squares[slot]);
+            // An insertion without branches, which could not be predicted.
+            let mut carried = pack(squares[slot], leaf * LEAF + slot);
+            for kept in &mut best {
+                (*kept, carried) = (carried.min(*kept), carried.max(*kept));
+            }
             nearer &= nearer - 1;
         }
+        *found = best;
     }
 }
 
-impl Nearest {
-    fn offer(&mut self, slot: u32, square: f32) {
-        let mut at = NEIGHBOURS - 1;
-        if square >= self.squares[at] {
-            return;
-        }
-        while at > 0 && square < self.squares[at - 1] {
-            (self.slots[at], self.squares[at]) = (self.slots[at - 1], self.squares[at - 1]);
-            at -= 1;
-        }
-        (self.slots[at], self.squares[at]) = (slot, square);
-    }
+fn pack(square: f32, slot: usize) -> u64 {
+    u64::from(square.to_bits()) << 32 | slot as u64
+}
+
+fn square_of(packed: u64) -> f32 {
+    f32::from_bits((packed >> 32) as u32)
 }
 
 /// Halves these rows along the dimension in which they spread most, down to single leaves.

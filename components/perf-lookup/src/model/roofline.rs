@@ -11,6 +11,7 @@ use super::space::{Coordinates, Space};
 /// What holds until rows say otherwise, as it roughly does on any accelerator.
 const USUAL_LAUNCH_US: f64 = 5.0;
 const USUAL_US_PER_ELEMENT: f64 = 4e-6;
+const USUAL_US_PER_BLOCK: f64 = 0.005;
 const USUAL_MULTIPLY_ADDS_PER_ELEMENT: f64 = 128.0;
 /// The weight of the assumptions about the launch and about the rest. Each row has about 30.
 const PRIOR_WEIGHTS: [f64; 2] = [0.05, 0.005];
@@ -23,6 +24,7 @@ pub struct Roofline {
     launch_us: f64,
     us_per_element: f64,
     us_per_multiply_add: f64,
+    us_per_block: f64,
     /// Whether computing hides most of the moving, or comes after it.
     overlaps: bool,
     /// For an unknown family, each axis's.
@@ -52,10 +54,11 @@ impl Roofline {
         let fastest = exp(rows.logs.iter().copied().fold(f64::MAX, f64::min));
         let fit = |overlaps| {
             let with = |parameters: &[f64]| Self::with(family, overlaps, &powers, parameters);
-            let mut start = vec![f64::MIN, 0.0, -log(USUAL_MULTIPLY_ADDS_PER_ELEMENT)];
+            let mut start = vec![f64::MIN, 0.0, -log(USUAL_MULTIPLY_ADDS_PER_ELEMENT), f64::MIN];
             start.extend(powers.iter().filter_map(|power| power.exponent));
             start[1] = mean(errors(&with(&start)));
             start[0] = log(USUAL_LAUNCH_US.min(fastest / 2.0));
+            start[3] = log(USUAL_US_PER_BLOCK);
             let mut prior = start.clone();
             if family != Family::Unknown {
                 [prior[0], prior[1]] = [USUAL_LAUNCH_US, USUAL_US_PER_ELEMENT].map(log);
@@ -69,13 +72,22 @@ impl Roofline {
         if overlapping.0 < 0.99 * serial.0 { overlapping.1 } else { serial.1 }
     }
 
+    /// The parameters are logarithms, of the four costs, and then the exponents.
     fn with(family: Family, overlaps: bool, powers: &[Power], parameters: &[f64]) -> Self {
         let mut powers = powers.to_vec();
         let exponents = powers.iter_mut().filter_map(|power| power.exponent.as_mut());
-        exponents.zip(&parameters[3..]).for_each(|(exponent, fitted)| *exponent = *fitted);
-        let [launch_us, us_per_element, us_per_multiply_add] =
-            [parameters[0], parameters[1], parameters[1] + parameters[2]].map(exp);
-        Self { family, launch_us, us_per_element, us_per_multiply_add, overlaps, powers }
+        exponents.zip(&parameters[4..]).for_each(|(exponent, fitted)| *exponent = *fitted);
+        let [launch_us, us_per_element, us_per_multiply_add, us_per_block] =
+            [parameters[0], parameters[1], parameters[1] + parameters[2], parameters[3]].map(exp);
+        Self {
+            family,
+            launch_us,
+            us_per_element,
+            us_per_multiply_add,
+            us_per_block,
+            overlaps,
+            powers,
+        }
     }
 
     pub fn latency_us(&self, point: &[f64], coordinates: &Coordinates) -> f64 {
@@ -92,9 +104,10 @@ impl Roofline {
         let work = self.family.work(point);
         let computing = work.multiply_adds * self.us_per_multiply_add;
         let moving = work.elements_moved * self.us_per_element;
+        let overhead = self.launch_us + work.blocks * self.us_per_block;
         match self.overlaps {
-            true => self.launch_us + (computing * computing + moving * moving).sqrt(),
-            false => self.launch_us + computing + moving,
+            true => overhead + (computing * computing + moving * moving).sqrt(),
+            false => overhead + computing + moving,
         }
     }
 }

@@ -11,6 +11,7 @@ use super::trend::{Terms, Trend};
 
 const TRUSTS_IN_TREES: [f64; 3] = [0.0, 0.6, 1.0];
 const TILES: [f64; 2] = [64.0, 128.0];
+const MOST_SWEEPS: usize = 2;
 /// The fewest held-out rows that can tell settings apart.
 const FEWEST_ROWS: usize = 12;
 
@@ -74,41 +75,68 @@ impl Fold {
     }
 }
 
-/// Changes one setting at a time, for as long as that helps.
-pub fn tune(family: Family, space: &Space, folds: &[Fold]) -> Settings {
-    let varying = space.axes.iter().enumerate().filter(|(_, axis)| axis.varies());
-    let metric = Metric { scales: varying.map(|(at, _)| (at, 1.0)).collect(), tile: None };
-    let covariance = Covariance { reach: 2.0, noise: 1.0 / 256.0 };
-    let plain = Settings { metric, covariance, trust_in_trees: 0.0 };
-    if folds.iter().map(|fold| fold.held.len()).sum::<usize>() < FEWEST_ROWS {
-        return plain;
+/// A search that changes one setting at a time, for as long as that helps.
+pub struct Tuning {
+    pub best: Settings,
+    /// The best one's, once it is known.
+    error: f64,
+    /// How many settings have had their turn, over all sweeps.
+    turns: usize,
+    turns_without_gain: usize,
+}
+
+impl Tuning {
+    pub fn new(space: &Space) -> Self {
+        let varying = space.axes.iter().enumerate().filter(|(_, axis)| axis.varies());
+        let metric = Metric { scales: varying.map(|(at, _)| (at, 1.0)).collect(), tile: None };
+        let covariance = Covariance { reach: 2.0, noise: 1.0 / 256.0 };
+        let best = Settings { metric, covariance, trust_in_trees: 0.0 };
+        Self { best, error: f64::INFINITY, turns: 0, turns_without_gain: 0 }
     }
-    let mut best = with_best_covariance(plain, folds);
-    let mut attempt = |change: &dyn Fn(&mut Metric)| {
-        let mut settings = best.1.clone();
+
+    pub fn is_over(&self, folds: &[Fold]) -> bool {
+        let sweep = 1 + self.best.metric.scales.len();
+        let held: usize = folds.iter().map(|fold| fold.held.len()).sum();
+        held < FEWEST_ROWS || self.turns == MOST_SWEEPS * sweep || self.turns_without_gain == sweep
+    }
+
+    /// Gives the next setting its turn: the tile, and then each axis's scale.
+    pub fn step(&mut self, family: Family, folds: &[Fold]) {
+        let (before, dimensions) = (self.error, self.best.metric.scales.len());
+        if self.turns == 0 {
+            self.attempt(folds, |_| ());
+        }
+        match (self.turns % (1 + dimensions)).checked_sub(1) {
+            None => {
+                for tile in TILES.iter().filter_map(|&tile| Some((family.tiled_axis()?, tile))) {
+                    self.attempt(folds, |metric| metric.tile = Some(tile));
+                }
+            }
+            Some(at) if dimensions > 1 => {
+                for factor in [3.0, 1.0 / 3.0] {
+                    let scale = |metric: &mut Metric| metric.scales[at].1 *= factor;
+                    if (0..3).take_while(|_| self.attempt(folds, scale)).count() > 0 {
+                        break;
+                    }
+                }
+            }
+            Some(_) => {}
+        }
+        self.turns += 1;
+        self.turns_without_gain = if self.error < before { 0 } else { self.turns_without_gain + 1 };
+    }
+
+    /// Keeps a change if it helps, and says whether it did.
+    fn attempt(&mut self, folds: &[Fold], change: impl Fn(&mut Metric)) -> bool {
+        let mut settings = self.best.clone();
         change(&mut settings.metric);
-        let tried = with_best_covariance(settings, folds);
-        let is_better = is_clearly_less(tried.0, best.0);
+        let (error, settings) = with_best_covariance(settings, folds);
+        let is_better = is_clearly_less(error, self.error);
         if is_better {
-            best = tried;
+            (self.error, self.best) = (error, settings);
         }
         is_better
-    };
-    if let Some(axis) = family.tiled_axis() {
-        for tile in TILES {
-            attempt(&|metric| metric.tile = Some((axis, tile)));
-        }
     }
-    let dimensions = space.axes.iter().filter(|axis| axis.varies()).count();
-    for at in (0..dimensions).filter(|_| dimensions > 1) {
-        for factor in [3.0, 1.0 / 3.0] {
-            let steps = (0..3).take_while(|_| attempt(&|metric| metric.scales[at].1 *= factor));
-            if steps.count() > 0 {
-                break;
-            }
-        }
-    }
-    best.1
 }
 
 fn with_best_covariance(settings: Settings, folds: &[Fold]) -> (f64, Settings) {

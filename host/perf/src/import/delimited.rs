@@ -4,7 +4,7 @@ use csv::{ReaderBuilder, StringRecord};
 
 use super::Outcome;
 use super::numbers::Notation;
-use super::sheet::{Row, Sheet, column_name, is_telling};
+use super::sheet::{Row, Sheet, column_name, is_latency_column, is_telling};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How far down the header is looked for, below titles and notes.
@@ -54,9 +54,9 @@ pub fn read(text: &str) -> Outcome<Sheet> {
             rows.push(Row { place, cells });
         }
     }
-    // A shape such as `136,5120` is no number, and neither is a version.
-    let is_numeric =
-        |name: &String| !["shapes", "version", "name"].iter().any(|it| name.ends_with(it));
+    // Only columns that are read as numbers have a say. A shape such as `136,5120` is none.
+    let has_shapes = names.iter().any(|name| name == "input_shapes");
+    let is_numeric = |name: &str| is_latency_column(name) || !has_shapes && name != "version";
     let numeric = Vec::from_iter((0..names.len()).filter(|&at| is_numeric(&names[at])));
     let cells = rows.iter().flat_map(|row| numeric.iter().map(|&at| (row.place, &*row.cells[at])));
     Ok(Sheet { notation: Notation::infer(cells, delimiter)?, names, rows })

@@ -3,7 +3,7 @@
 use std::panic;
 
 use bytes::Bytes;
-use parquet::errors::Result;
+use parquet::errors::{ParquetError, Result};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 
@@ -12,7 +12,7 @@ use super::numbers::Notation;
 use super::sheet::{Row, Sheet, column_name};
 
 pub fn read(bytes: &[u8]) -> Outcome<Sheet> {
-    // Its reader of rows panics on some damage.
+    // The library may panic on damage.
     let read = panic::catch_unwind(|| sheet(bytes).map_err(|error| error.to_string()));
     let read = read.unwrap_or_else(|_| Err("its pages do not fit its schema".into()));
     read.map_err(|cause| format!("it is Parquet, but cut short or damaged: {cause}"))
@@ -20,6 +20,12 @@ pub fn read(bytes: &[u8]) -> Outcome<Sheet> {
 
 fn sheet(bytes: &[u8]) -> Result<Sheet> {
     let reader = SerializedFileReader::new(Bytes::copy_from_slice(bytes))?;
+    let mut chunks = reader.metadata().row_groups().iter().flat_map(|group| group.columns());
+    if chunks.any(|it| {
+        it.dictionary_page_offset().unwrap_or(it.data_page_offset()).min(it.compressed_size()) < 0
+    }) {
+        return Err(ParquetError::General("a column lies before the start of the file".into()));
+    }
     let fields = reader.metadata().file_metadata().schema().get_fields().iter();
     // pandas keeps its index in such a column.
     let named = fields.map(|it| if it.name().starts_with("__index") { "" } else { it.name() });

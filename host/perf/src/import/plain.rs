@@ -3,6 +3,9 @@
 use super::sheet::{OPERATORS, Row, Sheet, is_latency_column};
 use super::{Format, Outcome, Reading, Timed};
 
+/// What a spreadsheet calls a row that is no measurement.
+const TOTALS: [&str; 3] = ["total", "subtotal", "grand total"];
+
 pub fn read(stem: &str, sheet: &Sheet) -> Outcome<Reading> {
     let (operators, latencies) = (sheet.find_any(&OPERATORS), sheet.latencies());
     if latencies.is_none() && sheet.find("latency").is_some() {
@@ -24,6 +27,9 @@ pub fn read(stem: &str, sheet: &Sheet) -> Outcome<Reading> {
     let timed = |row: &Row| {
         let latency_us = latencies.map(|column| sheet.latency_us(row, column)).transpose()?;
         let call = sheet.call(operators.map_or(stem, |at| &row.cells[at]), row, &columns)?;
+        if TOTALS.iter().any(|total| call.operator.eq_ignore_ascii_case(total)) {
+            return Err("the others are added up".into());
+        }
         let call = if is_in_bytes { call.key("size_unit", "bytes") } else { call };
         Ok(Timed { call, latency_us })
     };

@@ -13,7 +13,7 @@ use tensormill_sandbox::{Plugin, Policy};
 const CALLS_AT_ONCE: usize = 1024;
 const POINTS_AT_ONCE: usize = 16_384;
 /// Each step has a time limit, and so must their number.
-const MOST_STEPS: usize = 64;
+const MOST_STEPS: usize = 100;
 
 /// It is fitted when first used. Threads share its instances, and one that fails is replaced.
 pub struct Fitted {
