@@ -25,6 +25,7 @@ const IN_RUST: &[&str] = &[
     "misbehaving",
     "misbehaving-device",
     "misbehaving-rule",
+    "misbehaving-source",
 ];
 const IN_C: &str = "clip";
 

@@ -21,5 +21,5 @@ pub const OF_REPLACEMENTS: [(Interface, Check); 5] = [
     (Interface::Statistics, statistics::check),
     (Interface::GraphSampler, graph_sampler::check),
     (Interface::KvMerge, |host, checks| Ok(kv_merge::check(host, checks)?)),
-    (Interface::PerfLookup, |host, checks| Ok(perf_lookup::check(host, checks)?)),
+    (Interface::PerfLookup, perf_lookup::check),
 ];
