@@ -12,6 +12,7 @@ const BUILTINS = [
   "noise",
   "random-shift",
   "graph-sampler",
+  "perf-lookup",
 ];
 const JCO = "node_modules/@bytecodealliance/jco-transpile/vendor";
 

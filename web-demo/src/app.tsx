@@ -17,6 +17,7 @@ import { isDark } from "./theme";
 import { useTurn } from "./use-turn";
 import { VIEWS } from "./views";
 import { GraphView } from "./views/graph";
+import { LatencyView } from "./views/latency";
 import { dropPlugin } from "./views/plugins";
 
 export function App(): JSX.Element {
@@ -81,6 +82,9 @@ function Workspace({ subject }: { subject: Subject }): JSX.Element {
         <Warnings warnings={connection.warnings.value} />
         {dataset && <View dataset={dataset} />}
         {subject.kind === "graph" && <GraphView connection={connection} graph={subject.graph} />}
+        {subject.kind === "profile" && (
+          <LatencyView connection={connection} tables={subject.tables} />
+        )}
       </main>
       {dataset && followsCursor && <Transport dataset={dataset} />}
       {dataset && hasTurn && <EpisodeList dataset={dataset} />}

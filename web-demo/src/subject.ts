@@ -3,10 +3,12 @@
 import type { Connection } from "./connection";
 import { Dataset } from "./dataset";
 import { bytes, counted } from "./format";
-import type { GraphInfo } from "./worker/protocol";
+import type { GraphInfo, Table } from "./worker/protocol";
 
 export type Subject = { connection: Connection; totals: string[] } & (
-  { kind: "dataset"; dataset: Dataset } | { kind: "graph"; graph: GraphInfo }
+  | { kind: "dataset"; dataset: Dataset }
+  | { kind: "graph"; graph: GraphInfo }
+  | { kind: "profile"; tables: Table[] }
 );
 
 export async function subjectOf(connection: Connection): Promise<Subject> {
@@ -21,6 +23,16 @@ export async function subjectOf(connection: Connection): Promise<Subject> {
       bytes(graph.residentBytes),
     ];
     return { kind, connection, totals, graph };
+  }
+  if (kind === "profile") {
+    const tables = await reader.run("tables", {});
+    const points = tables.reduce((sum, table) => sum + table.latenciesUs.length, 0);
+    return {
+      kind,
+      connection,
+      totals: [counted(tables.length, "table"), counted(points, "point")],
+      tables,
+    };
   }
   const dataset = new Dataset(connection, await reader.run("info", {}));
   const { frames, fields } = dataset.info;

@@ -25,6 +25,8 @@ pub struct Finding {
     pub field: Option<String>,
     /// The episode, counted from 0.
     pub episode: Option<u64>,
+    /// What the files call that episode, where that is not its number.
+    pub episode_name: Option<String>,
     /// The first frame that shows it, counted from the episode's start.
     pub frame: Option<u64>,
     /// What is wrong. It may quote the dataset's text.
@@ -50,7 +52,15 @@ impl Place {
 impl Finding {
     pub(crate) fn error(code: &'static str, message: impl Into<String>) -> Self {
         let (severity, message) = (Severity::Error, message.into());
-        Self { code, severity, field: None, episode: None, frame: None, message }
+        Self {
+            code,
+            severity,
+            field: None,
+            episode: None,
+            episode_name: None,
+            frame: None,
+            message,
+        }
     }
 
     pub(crate) fn warning(code: &'static str, message: impl Into<String>) -> Self {

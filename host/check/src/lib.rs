@@ -56,6 +56,15 @@ pub fn check(dataset: &Dataset, most_bytes: u64, environment: &dyn Environment) 
         }
     }
     findings.extend(scan.finish());
+    let metadata = dataset.metadata();
+    let has_fault = findings.iter().any(|finding| finding.code == "stored-statistics");
+    if stored.is_none() && !has_fault && !metadata.episode_numbers.is_empty() {
+        findings.push(Finding::warning("stored-statistics", "it has none, and LeRobot needs them"));
+    }
+    for finding in &mut findings {
+        finding.episode_name =
+            finding.episode.and_then(|it| metadata.episode_names.get(it as usize).cloned());
+    }
 
     // A missing file would otherwise be reported once for each field.
     let unreadable = |it: &Finding| (it.code == "unreadable").then(|| it.message.clone());

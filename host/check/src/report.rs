@@ -24,6 +24,7 @@ impl Finding {
         let place = [
             self.field.clone(),
             self.episode.map(|episode| format!("episode {episode}")),
+            self.episode_name.clone(),
             self.frame.map(|frame| format!("frame {frame}")),
         ];
         match Vec::from_iter(place.into_iter().flatten()).join(", ") {
@@ -37,6 +38,12 @@ impl Report {
     /// How many findings have this severity.
     pub fn count(&self, severity: Severity) -> u64 {
         self.findings.iter().filter(|finding| finding.severity == severity).count() as u64
+    }
+
+    /// Turns the errors of one kind into warnings.
+    pub fn allow(&mut self, code: &str) {
+        let own = self.findings.iter_mut().filter(|finding| finding.code == code);
+        own.for_each(|finding| finding.severity = Severity::Warning);
     }
 
     /// For a terminal.

@@ -62,7 +62,10 @@ impl<'a> Scan<'a> {
         Ok(())
     }
 
-    fn watches<'c>(&self, columns: &'c Columns<'c>) -> Vec<Box<dyn Watch + 'c>> {
+    fn watches<'c>(&self, columns: &'c Columns<'c>) -> Vec<Box<dyn Watch + 'c>>
+    where
+        'a: 'c,
+    {
         let (field, fps) = (columns.field, self.dataset.metadata().fps);
         let (name, is_scalar) = (field.name(), columns.summary.count.len() == 1);
         let is_action = self.dataset.action().is_some_and(|action| action.name() == name);
@@ -70,10 +73,12 @@ impl<'a> Scan<'a> {
         let mut watches: Vec<Box<dyn Watch>> = Vec::new();
         match name {
             "timestamp" if is_scalar => watches.push(Box::new(Timestamps::new(fps, field.dtype()))),
-            "episode_index" | "frame_index" if is_scalar && fps.is_some() => {
-                watches.push(Box::new(Numbering::new(name == "frame_index")));
+            _ if is_bookkeeping(name) => {
+                let metadata = self.dataset.metadata();
+                if is_scalar && !metadata.episode_numbers.is_empty() {
+                    watches.push(Box::new(Numbering::new(name, metadata)));
+                }
             }
-            _ if is_bookkeeping(name) => {}
             _ => watches.push(Box::new(Extremes::new(columns, is_motion))),
         }
         if is_action {

@@ -48,6 +48,10 @@ impl<'a> Comparison<'a> {
     /// How a measure is wrong where it is most so, if it is.
     fn fault(&self, name: &str, stored: &[f64], [own, low, high]: [&[f64]; 3]) -> Option<String> {
         let columns = self.columns;
+        if stored.len() != own.len() && self.is_image() {
+            // LeRobot has one for each cell of an array that is no picture.
+            return None;
+        }
         if stored.len() != own.len() {
             return Some(format!(
                 "{name} has {} values for {} dimensions",

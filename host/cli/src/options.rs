@@ -224,7 +224,7 @@ fn for_all_or_one<T: FromStr>(text: &str) -> Result<(Option<String>, T), T::Err>
 fn listed<'a>(recipe: &'a mut Recipe, field: &str, flag: &str) -> Result<&'a mut FieldSpec> {
     recipe.fields.get_mut(field).with_context(|| {
         format!(
-            "{flag} names field '{field}', so list the batch's fields, as in --window {field}=0"
+            "{flag} names field '{field}', so list the batch's fields, as in --window {field}=OFFSETS"
         )
     })
 }

@@ -28,6 +28,8 @@ pub struct Metadata {
     pub names: BTreeMap<String, Vec<String>>,
     /// What each episode is called in the files, such as `demo_10`.
     pub episode_names: Vec<String>,
+    /// Each episode's `episode_index`, where the format has one.
+    pub episode_numbers: Vec<u64>,
     /// What the robot was told to do, for each episode.
     pub tasks: Vec<Vec<String>>,
     /// The text that each value of the field `task_index` stands for.

@@ -148,7 +148,10 @@ impl Reader {
                 let end = self.frames().min(first + band_frames);
                 let mut bytes = Vec::new();
                 reserve(&mut bytes, offset(end))?;
-                self.array.read(first..end, &mut bytes)?;
+                if self.array.read(first..end, &mut bytes).is_err() {
+                    // The damage may lie in another episode than the one that is asked for.
+                    return self.array.read(frames, out);
+                }
                 self.bands.insert((first, bytes))
             }
         };

@@ -123,7 +123,7 @@ impl Found {
                 self.search(&folder.folder(&entry.name), walk)?;
             } else if entry.name.ends_with(".npy") {
                 self.npy_keys.push(folder.key_of(&entry.name));
-            } else if entry.name.ends_with(".hdf5") || entry.name.ends_with(".h5") {
+            } else if [".hdf5", ".h5"].iter().any(|it| entry.name.to_lowercase().ends_with(it)) {
                 self.hdf5_keys.push(folder.key_of(&entry.name));
             }
         }

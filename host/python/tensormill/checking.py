@@ -20,6 +20,8 @@ class Finding:
     severity: Literal["error", "warning"]
     field: str | None
     episode: int | None
+    episode_name: str | None
+    """What the files call that episode, where that is not its number."""
     frame: int | None
     """The first that shows it, counted from the episode's start."""
     message: str

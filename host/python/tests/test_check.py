@@ -13,12 +13,15 @@ from robots_support import (
     JOINTS,
     command,
     edit_json,
+    encoded,
     episodes,
+    epoch,
     motion,
     real,
     reference,
     report,
     writable_copy,
+    write_hdf5,
     write_lerobot,
 )
 
@@ -62,6 +65,15 @@ def late(written):
     written[2]["timestamp"][31:] += 0.2
 
 
+def fast(written):
+    for episode in written:
+        episode["timestamp"] = np.arange(len(episode["action"])) / 15
+
+
+def column(name, value):
+    return lambda written: written[2].update({name: np.full(len(written[2]["action"]), value)})
+
+
 def misnumbered(written):
     written[2]["frame_index"] = np.r_[:40, :34]
 
@@ -78,6 +90,8 @@ def misnumbered(written):
         (put(STATE, 20, 3, 1), ("warning", "joint-jump", STATE, 2, 20)),
         (late, ("error", "timestamp-gap", "timestamp", 2, 31)),
         (misnumbered, ("error", "metadata", "frame_index", 2, 40)),
+        (column("episode_index", 1), ("error", "metadata", "episode_index", 2, 0)),
+        (fast, ("error", "metadata", "timestamp", None, None)),
         (lambda it: it.append(motion(4, 9)), ("warning", "short-episode", None, 4, 0)),
         (lambda it: it.append(it[1]), ("warning", "duplicate-episode", None, 4, 0)),
     ],
@@ -127,6 +141,34 @@ def test_an_absent_chunk_is_found_at_its_first_frame(tmp_path):
     group.create_array("episode_ends", data=np.array([30, 90]))
     (tmp_path / "d.zarr/points/c/2/0").unlink()
     assert found(tmp_path / "d.zarr") == [("error", "absent-chunks", "points", 1, 10)]
+    assert command("check", tmp_path / "d.zarr", "--allow=absent-chunks").returncode == 0
+
+
+def test_demos_are_named_and_held_against_their_attributes(tmp_path):
+    arrays = {f"data/demo_{number}/actions": motion(60, number)["action"] for number in (3, 7)}
+    arrays["mask/train"] = np.array([b"demo_3", b"demo_77"])
+    path = write_hdf5(tmp_path / "d.hdf5", arrays, {"data/demo_7": {"num_samples": 61}})
+    assert [(it.episode_name, it.message) for it in tensormill.check(tensormill.open(path))] == [
+        (None, "mask/train lists demo_77, which does not exist"),
+        ("demo_7", "its num_samples is 61, and it has 60 frames"),
+    ]
+
+
+def test_corrected_statistics_of_depths_keep_their_units(tmp_path):
+    written, rng = episodes(), np.random.default_rng(0)
+    for episode in written:
+        depths = rng.integers(500, 4000, (len(episode["action"]), 16, 24), np.uint16)
+        episode |= {
+            "metres": depths[..., None] / 1000,
+            "png": [encoded(it, "PNG") for it in depths],
+        }
+    tensormill.correct_statistics(write_lerobot(tmp_path / "d", written))
+    assert "stored-statistics" not in {code for _, code, *_ in found(tmp_path / "d")}
+    options = {"windows": {"metres": 0, "png": 0}, "images": {"png": {"dtype": "float32"}}}
+    dataset = tensormill.open(tmp_path / "d")
+    loader = tensormill.Loader(dataset, normalize="mean-std", statistics="stored", **options)
+    for values in epoch(loader).values():
+        assert_allclose([values.mean(), values.std()], [0, 1], atol=1e-4)
 
 
 def test_real_data_push_t_has_no_error(pusht):

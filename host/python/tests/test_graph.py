@@ -184,6 +184,8 @@ def test_any_arrays_work_with_a_recipe_and_are_normalized_by_the_first_period(tm
     (tmp_path / "graph.toml").write_text(RECIPE)
     graph = tensormill.GraphData(tmp_path, tensors="numpy")
     assert [graph.target_days(period=it) for it in (0, 1)] == [[1, 2, 3, 4], [5, 6, 7, 8]]
+    with pytest.raises(tensormill.DataError, match="no day has both a full window and a target"):
+        tensormill.GraphData(tmp_path, horizon_offset=40).steps()
     nodes, ei = graph.subgraph(nodes=[5, 4, 3])
     assert ei.tolist() == [[2], [1]]
     window = graph.window(3, nodes, ei)
@@ -202,6 +204,7 @@ def test_any_arrays_work_with_a_recipe_and_are_normalized_by_the_first_period(tm
         (lambda it: it.window(9, [NODES]), "there is no node 90 among 90"),
         (lambda it: it.subgraph(nodes=[-1]), "there is no node -1"),
         (lambda it: it.subgraph(nodes=[4, 4]), "node 4 is given twice"),
+        (lambda it: it.steps(period=1), "there is no period 1 among 1"),
         (lambda it: it.subgraph(fold=7), "no node is in fold 7; choose from 0, 1, 2"),
         (lambda it: tensormill.ssl_mask(it.window(9, [0])["groups_t"], 1.5), "between 0 and 1"),
     ],

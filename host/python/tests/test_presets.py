@@ -100,6 +100,8 @@ def test_lerobot_gives_images_imagenets_statistics(robot):
     expected = (robot["img"] / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     assert_allclose(batch["img"], np.moveaxis(expected, 3, 1), atol=1e-6)
     assert batch["action"].shape == (robot.frames, 100, 3)
+    shorter = epoch(tensormill.Loader(robot, preset="lerobot", windows={"action": range(9)}))
+    assert (shorter["action"].shape[1], shorter["observation.state"].shape[1]) == (9, 3)
 
 
 @pytest.mark.parametrize("mask", [None, [True, True, False]])

@@ -213,6 +213,14 @@ def test_damage_is_named_with_its_file(tmp_path, damage, message):
     assert done.returncode == 2 and message in done.stderr, done.stderr
 
 
+def test_a_damaged_episode_can_be_left_out(tmp_path):
+    written = episodes()
+    (write_lerobot(tmp_path / "d", written) / "data/01.parquet").unlink()
+    options = {"windows": {"action": 0}, "episodes": [0, 2], "shuffle": False}
+    batch = epoch(tensormill.Loader(tensormill.open(tmp_path / "d"), **options))
+    assert_array_equal(batch["action"], np.r_[written[0]["action"], written[2]["action"]])
+
+
 def test_flipped_bytes_give_frames_or_an_error(tmp_path):
     written = [motion(9, 0) | {"png": [encoded(frame, "PNG") for frame in pictures(9)]}]
     root = write_lerobot(tmp_path / "d", written, compression="none")

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use tensormill_core::pipeline::StatisticsOptions;
 use tensormill_core::recipe::Recipe;
 use tensormill_core::{
-    Dataset, Error, Result, StatisticsFormat, export_statistics, json, lerobot_entry, text,
+    Dataset, Error, Result, StatisticsFormat, StoredStatistics, export_statistics, json,
+    lerobot_entry, text,
 };
 
 use crate::files::At;
@@ -76,11 +77,8 @@ impl Host {
         let old =
             old.filter_map(|line| Some((line["episode_index"].as_u64()?, line["stats"].clone())));
         let mut old = std::collections::BTreeMap::from_iter(old);
-        let (ends, numbers) = (dataset.episode_ends(), dataset.field("episode_index")?);
         let mut lines = String::new();
-        for (episode, (&start, &end)) in (0..).zip([0].iter().chain(&ends).zip(&ends)) {
-            let Some(&number) = numbers.read(start..end)?.to_f64().first() else { continue };
-            let number = number as u64;
+        for (episode, &number) in (0..).zip(&dataset.metadata().episode_numbers) {
             let options = StatisticsOptions::new().episodes(episode..episode + 1);
             let stats = self.updated(dataset, old.remove(&number).unwrap_or_default(), options)?;
             lines += &format!("{}\n", json!({ "episode_index": number, "stats": stats }));
@@ -91,10 +89,14 @@ impl Host {
     fn updated(&self, dataset: &Dataset, old: Value, options: StatisticsOptions) -> Result<Value> {
         let mut entries = if let Value::Object(entries) = old { entries } else { <_>::default() };
         for field in dataset.fields() {
-            entries.insert(
-                field.name().into(),
-                lerobot_entry(dataset, field, &options, &Native(self))?,
-            );
+            let old = entries.get(field.name()).map(|entry| json!({ "old": entry }));
+            let old = old.and_then(|entry| StoredStatistics::from_json("", &entry).ok());
+            let means = old.and_then(|old| Some(old.fields.get("old")?.get("mean")?.len()));
+            // LeRobot has one for each cell of an array that is no picture, and we for each channel.
+            if !field.is_image() || means != Some(field.shape().iter().product()) {
+                let entry = lerobot_entry(dataset, field, &options, &Native(self))?;
+                entries.insert(field.name().into(), entry);
+            }
         }
         Ok(entries.into())
     }

@@ -10,6 +10,7 @@ mod distribution;
 mod environment;
 mod graph;
 mod guest;
+mod profile;
 mod series;
 mod session;
 mod source;
@@ -47,10 +48,14 @@ pub fn inspect(bytes: &[u8]) -> Result<JsValue, String> {
     }
 }
 
-/// What a source holds: a `graph` or a `dataset`.
+/// What a source holds: a `graph`, a `profile` or a `dataset`.
 #[wasm_bindgen(js_name = kindOf)]
-pub fn kind_of(source: &source::Source) -> String {
-    if tensormill_formats::is_graph(source) { "graph" } else { "dataset" }.into()
+pub fn kind_of(name: &str, source: &source::Source) -> String {
+    let kinds = [
+        ("graph", tensormill_formats::is_graph(source)),
+        ("profile", profile::is_one(name, source)),
+    ];
+    kinds.into_iter().find_map(|(kind, is)| is.then_some(kind)).unwrap_or("dataset").into()
 }
 
 /// A recipe, given as JSON, as the text of its file.

@@ -39,7 +39,9 @@ export function Welcome(): JSX.Element {
       )}
       <section class="drop-zone">
         <strong>Drop a dataset here</strong>
-        <p class="muted">LeRobot, HDF5, Zarr or NumPy files, or the folder of a graph</p>
+        <p class="muted">
+          LeRobot, HDF5, Zarr or NumPy files, a graph's folder, or a latency profile
+        </p>
         <div class="row">
           <FilePicker label="Choose a folder" isFolder onPick={pick} />
           <FilePicker label="Choose a file" onPick={pick} />

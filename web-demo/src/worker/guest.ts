@@ -14,6 +14,7 @@ export type Instantiate = (
 const RESOURCES: Record<string, string> = {
   sampler: "Planner",
   "graph-sampler": "Sampler",
+  "perf-lookup": "Source",
   statistics: "Accumulator",
   transform: "Transformer",
   "device-transform": "Transformer",

@@ -6,6 +6,7 @@ import { FileSource } from "./files";
 import { graphJobs } from "./graph";
 import { HttpSource } from "./http";
 import { listener, notify, startJob } from "./notices";
+import { profileJobs } from "./profile";
 import type { Handlers, Jobs, Kind, Request } from "./protocol";
 import { CachedSource } from "./source";
 
@@ -17,11 +18,12 @@ const jobs: Partial<Handlers<Jobs>> = {
         ? new HttpSource(origin.url, listener)
         : origin.kind === "files" && new FileSource(origin.files);
     const source = store ? new CachedSource(store) : undefined;
-    const kind = source ? (kindOf(source) as Kind) : "dataset";
-    jobs.kind = () => kind;
+    const kind = source ? (kindOf(name, source) as Kind) : "dataset";
+    const start = { dataset: datasetJobs, graph: graphJobs, profile: profileJobs }[kind];
     Object.assign(
       jobs,
-      source && kind === "graph" ? await graphJobs(name, source) : datasetJobs(name, source),
+      { kind: () => kind },
+      source ? await start(name, source) : datasetJobs(name),
     );
   },
 };

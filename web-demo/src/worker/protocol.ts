@@ -134,12 +134,48 @@ export interface Span {
   columns: number;
 }
 
-export type Kind = "dataset" | "graph";
+/** As in `wit/perf-lookup.wit`, and so are the next three. */
+export interface Table {
+  operator: string;
+  keys: [name: string, value: string][];
+  axes: string[];
+  points: Float64Array;
+  latenciesUs: Float64Array;
+}
+
+export interface Estimate {
+  latencyUs: number;
+  lowUs: number;
+  highUs: number;
+  confidence: number;
+  origin: string;
+}
+
+export interface Call {
+  operator: string;
+  inputs: { shape: BigUint64Array; dtype: string; format: string }[];
+  outputs: [];
+  axes: [name: string, value: number][];
+  keys: [name: string, value: string][];
+}
+
+export interface Answer {
+  estimate?: Estimate;
+  parts: { kernel: string; rule: string; note: string; estimate?: Estimate }[];
+}
+
+export type Kind = "dataset" | "graph" | "profile";
 
 /** What a worker can do. It opens its source first, whose kind says which of the jobs apply. */
-export interface Jobs extends DatasetJobs, GraphJobs {
+export interface Jobs extends DatasetJobs, GraphJobs, ProfileJobs {
   open: (job: { name: string; origin: Origin }) => void;
   kind: (job: object) => Kind;
+}
+
+export interface ProfileJobs {
+  tables: (job: object) => Table[];
+  estimate: (job: { table: number; points: Float64Array }) => Estimate[];
+  lookup: (job: Call) => Answer;
 }
 
 export interface GraphJobs {

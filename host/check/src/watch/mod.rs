@@ -1,11 +1,13 @@
 //! The checks that look at a field's frames in order.
 
 mod motion;
+mod numbering;
 mod time;
 mod values;
 
 pub use motion::{Jumps, Stillness};
-pub use time::{Numbering, Timestamps};
+pub use numbering::Numbering;
+pub use time::Timestamps;
 pub use values::{Extremes, NonFinite};
 
 use crate::finding::{Finding, Place};

@@ -1,4 +1,4 @@
-//! The fields that time and number the frames.
+//! The field that times the frames.
 
 use tensormill_core::DType;
 
@@ -7,6 +7,8 @@ use crate::finding::{Finding, Place, shown};
 
 /// LeRobot's tolerance.
 const TOLERANCE_SECONDS: f64 = 1e-4;
+/// Steps that nearly all miss the frame rate by this share show that it is wrong.
+const RATE_SHARE: f64 = 0.05;
 /// Without a frame rate, this many steps must have been seen before one can be too long.
 const STEPS_TO_LEARN: f64 = 3.0;
 
@@ -17,6 +19,8 @@ pub struct Timestamps {
     previous: f64,
     /// The sum and the number of the steps that were no gaps.
     usual: (f64, f64),
+    /// How many steps were much longer or shorter than the frame rate has them, and of how many.
+    off_rate: (u64, u64),
     gaps: Tally,
     jitter: Tally,
 }
@@ -24,8 +28,10 @@ pub struct Timestamps {
 impl Timestamps {
     pub fn new(fps: Option<f64>, dtype: DType) -> Self {
         let rounding = if dtype == DType::Float32 { f32::EPSILON.into() } else { f64::EPSILON };
-        let (previous, usual, gaps, jitter) = Default::default();
-        Self { fps, rounding, previous, usual, gaps, jitter }
+        let (previous, usual, off_rate, gaps, jitter) = Default::default();
+        // Whole numbers count something else than seconds.
+        let fps = fps.filter(|_| dtype.is_float());
+        Self { fps, rounding, previous, usual, off_rate, gaps, jitter }
     }
 }
 
@@ -45,6 +51,8 @@ impl Watch for Timestamps {
             Finding::error("timestamp-gap", message).only_if(matters).at(place)
         };
         let error = (step - expected).abs() - 2.0 * self.rounding * time.abs();
+        self.off_rate =
+            (self.off_rate.0 + u64::from(error > expected * RATE_SHARE), self.off_rate.1 + 1);
         if error > expected / 2.0 {
             return self.gaps.add(|| finding(self.fps.is_some()));
         }
@@ -58,38 +66,13 @@ impl Watch for Timestamps {
         self.gaps.flush(found);
         self.jitter.flush(found);
     }
-}
 
-/// `frame_index` must count an episode's frames, and `episode_index` stay the same over them.
-pub struct Numbering {
-    counts: bool,
-    first: f64,
-    tally: Tally,
-}
-
-impl Numbering {
-    pub fn new(counts: bool) -> Self {
-        Self { counts, first: 0.0, tally: Tally::default() }
-    }
-}
-
-impl Watch for Numbering {
-    fn frame(&mut self, place: Place, values: &[f64], _: &mut Vec<Finding>) {
-        if place.frame == 0 {
-            self.first = values[0];
+    fn finish(&mut self, found: &mut Vec<Finding>) {
+        let (off, all) = self.off_rate;
+        if let Some(fps) = self.fps.filter(|_| off * 10 > all * 9) {
+            let message = format!("hardly a step fits the frame rate of {fps}, so that is wrong");
+            found.retain(|finding| finding.code != "timestamp-gap");
+            found.push(Finding::error("metadata", message));
         }
-        let (found, expected) =
-            (values[0], if self.counts { place.frame as f64 } else { self.first });
-        if found != expected {
-            self.tally.add(|| {
-                let message =
-                    format!("it is {found}, where the list of episodes calls for {expected}");
-                Finding::error("metadata", message).at(place)
-            });
-        }
-    }
-
-    fn end_episode(&mut self, _: Place, found: &mut Vec<Finding>) {
-        self.tally.flush(found);
     }
 }

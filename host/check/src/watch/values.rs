@@ -69,7 +69,9 @@ impl<'a> Extremes<'a> {
     fn narrow(&self, at: usize) -> Option<Finding> {
         let ((low, high), (value, place)) = (self.columns.usual(at), self.farthest[at]);
         // A rare flag or reward has no usual range at all, and nobody scales it by one.
-        if self.columns.range(at) == 0.0 || (low == high && !self.is_motion) {
+        if self.columns.range(at) == 0.0
+            || (!self.is_motion && (low == high || !self.columns.field.dtype().is_float()))
+        {
             return None;
         }
         // LeRobot's divisor for an empty range.

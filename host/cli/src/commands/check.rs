@@ -3,10 +3,11 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
-use tensormill::check::Severity;
-use tensormill::{Correction, Host};
+use clap::builder::PossibleValuesParser;
+use tensormill::check::{CODES, Severity};
+use tensormill::{Correction, GraphFolder, Host};
 
 use crate::Verdict;
 use crate::terminal::Terminal;
@@ -18,6 +19,9 @@ pub struct Check {
     /// Write the findings as JUnit XML too
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
+    /// Report one kind of error as a warning
+    #[arg(long, value_name = "CODE", value_parser = PossibleValuesParser::new(CODES))]
+    allow: Vec<String>,
     /// First recompute the statistics that a LeRobot dataset stores. The old file is kept
     #[arg(long)]
     fix_stats: bool,
@@ -35,7 +39,13 @@ impl Check {
             terminal.note(&format!("wrote {}{}", file.display(), kept.unwrap_or_default()));
         }
         let dataset = tensormill::open(&self.dataset)?;
-        let report = host.check(&dataset)?;
+        ensure!(
+            GraphFolder::open(&self.dataset).is_err(),
+            "{}: it is a graph, which `tensormill graph batches` checks as it loads",
+            dataset.origin()
+        );
+        let mut report = host.check(&dataset)?;
+        self.allow.iter().for_each(|code| report.allow(code));
         if let Some(junit) = &self.junit {
             let xml = report.to_junit(dataset.origin());
             tensormill::write_atomically(junit, |out| out.write_all(xml.as_bytes()))?;

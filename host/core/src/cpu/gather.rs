@@ -9,10 +9,6 @@ pub const WORD: usize = 32;
 
 /// A larger field is unlikely to stay in the processor's cache.
 const CACHE_BYTES: usize = 2 << 20;
-const LINE: usize = 64;
-const PIECE: usize = 8 * LINE;
-/// In a longer run, the processor's own prefetching has time to get going.
-const LONGEST_FETCHED: usize = 16 << 10;
 
 /// A copy of a size known at compile time is a few moves, where `memcpy` would be a call.
 pub fn copy_uniform(
@@ -24,9 +20,7 @@ pub fn copy_uniform(
 ) -> Vec<u8> {
     let offsets = runs.starts().map(move |start| start as usize * frame_bytes);
     if frames.len() > CACHE_BYTES {
-        offsets.clone().for_each(|offset| {
-            [0, len / 2, len].into_iter().for_each(|at| prefetch(frames, offset + at))
-        });
+        offsets.clone().for_each(|offset| prefetch(frames, offset, len));
     }
     match len.div_ceil(WORD) {
         // A whole word would often reach into a second cache line.
@@ -35,12 +29,7 @@ pub fn copy_uniform(
         2 => copy_short::<{ 2 * WORD }>(frames, offsets, len, &mut out),
         3 => copy_short::<{ 3 * WORD }>(frames, offsets, len, &mut out),
         4 => copy_short::<{ 4 * WORD }>(frames, offsets, len, &mut out),
-        _ => {
-            let nexts = offsets.clone().skip(1).chain([0]);
-            for (offset, next) in offsets.zip(nexts) {
-                copy_long(&frames[offset..][..len], &frames[next..], &mut out);
-            }
-        }
+        _ => offsets.for_each(|offset| out.extend_from_slice(&frames[offset..][..len])),
     }
     out
 }
@@ -66,25 +55,12 @@ fn copy_short<const SIZE: usize>(
     };
 }
 
-/// Appends a run, and meanwhile has the next one fetched, which the processor cannot foresee.
-#[inline]
-fn copy_long(run: &[u8], next: &[u8], out: &mut Vec<u8>) {
-    if !(PIECE..=LONGEST_FETCHED).contains(&run.len()) {
-        return out.extend_from_slice(run);
-    }
-    for (piece, done) in run.chunks(PIECE).zip((0..).step_by(PIECE)) {
-        (0..piece.len()).step_by(LINE).for_each(|line| prefetch(next, done + line));
-        out.extend_from_slice(piece);
-    }
-}
-
 pub fn copy_padded(frames: &[u8], frame_bytes: usize, runs: Runs<'_>, mut out: Vec<u8>) -> Vec<u8> {
     let slice =
         |start: u64, count: usize| &frames[start as usize * frame_bytes..][..count * frame_bytes];
-    let nexts = runs.starts().skip(1).chain([0]).map(|next| &frames[next as usize * frame_bytes..]);
-    for (run @ Run { start, before, real, after }, next) in runs.iter().zip(nexts) {
+    for run @ Run { start, before, real, after } in runs.iter() {
         (0..before).for_each(|_| out.extend_from_slice(slice(start, 1)));
-        copy_long(slice(start, real), next, &mut out);
+        out.extend_from_slice(slice(start, real));
         (0..after).for_each(|_| out.extend_from_slice(slice(run.last(), 1)));
     }
     out

@@ -107,11 +107,13 @@ impl<D: Device> GraphData<D> {
 
     /// The same days, in an epoch's order.
     pub fn epoch(&self, epoch: u64, fold: i64, period: Option<u32>) -> Result<Vec<u32>> {
-        self.sampler.target_days(
-            self.has_target(fold)?,
-            period,
-            Some(self.key(Purpose::Order, epoch, 0)),
-        )
+        let key = self.key(Purpose::Order, epoch, 0);
+        let days = self.sampler.target_days(self.has_target(fold)?, period, Some(key))?;
+        if days.is_empty() {
+            let cause = "no day has both a full window and a target in that fold and period";
+            return Err(Error::file(&self.origin, cause));
+        }
+        Ok(days)
     }
 
     fn has_target(&self, fold: i64) -> Result<&[bool]> {

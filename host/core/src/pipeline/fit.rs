@@ -11,6 +11,7 @@ use super::load::stream_all;
 use super::{Step, statistics};
 use crate::component::Request;
 use crate::recipe::{FieldSpec, Mode, Pixels, Preset, TransformSpec};
+use crate::stored::Units;
 use crate::{DType, Device, Error, FieldSchema, Result, Role, StoredStatistics, Summary};
 
 /// The built-in that converts images.
@@ -75,7 +76,7 @@ impl<D: Device> Builder<'_, D> {
             let config: Value = serde_json::from_str(&request.config).unwrap_or_default();
             let levels = config["quantiles"].as_array().into_iter().flatten();
             let levels = Vec::from_iter(levels.filter_map(Value::as_f64));
-            return stored.summary(field, &levels, pixels(&spec) == Some(Pixels::Float32));
+            return stored.summary(field, &levels, self.units(&field.name, &spec));
         }
         let counts_steps =
             self.pipeline.recipe.preset == Some(Preset::OpenPi) && field.steps.is_some();
@@ -89,11 +90,28 @@ impl<D: Device> Builder<'_, D> {
         statistics::over_frames(frames, mask.as_ref(), &request.config, self.environment)
     }
 
+    /// Those of an image whose range is known.
+    fn units(&self, field: &str, spec: &FieldSpec) -> Option<Units> {
+        let field = self.dataset.field(field).ok().filter(|field| field.is_image())?;
+        let stored = match (spec.image.as_ref().and_then(|image| image.range), field.dtype()) {
+            (Some(range), _) => range,
+            (None, DType::UInt8) => [0.0, 255.0],
+            (None, DType::UInt16) => [0.0, 65_535.0],
+            (None, _) => return None,
+        };
+        let white = pixels(spec).map(|pixels| if pixels == Pixels::UInt8 { 255.0 } else { 1.0 });
+        Some(Units { stored, delivered: white.map_or(stored, |white| [0.0, white]) })
+    }
+
     /// The statistics that the recipe names for a field, unless they are to be fitted.
     fn stored_statistics(&self, field: &str, spec: &FieldSpec) -> Result<Option<StoredStatistics>> {
         let recipe = &self.pipeline.recipe;
         match spec.statistics.as_deref().or(recipe.statistics.as_deref()) {
             None | Some("fitted") => Ok(None),
+            Some("imagenet") if self.units(field, spec).is_none() => {
+                let cause = "ImageNet's statistics need an image whose range is known";
+                Err(Error::field(self.dataset.origin(), field, cause))
+            }
             Some("imagenet") => Ok(Some(StoredStatistics::imagenet(field))),
             Some("stored") => {
                 let none = || Error::file(self.dataset.origin(), "it has no stored statistics");

@@ -151,17 +151,26 @@ impl Frames {
     /// Reads across the gaps between `parts`, since they share chunks, and keeps only the parts.
     pub fn read(&self, parts: &[Range<u64>]) -> Result<Tensor> {
         let first = parts[0].start;
-        let mut piece = self.field.read(first..parts[parts.len() - 1].end)?;
-        if parts.len() > 1 {
-            let (mut bytes, mut kept) = (try_with_capacity(piece.bytes().len())?, 0);
-            for part in parts {
-                let rows = (part.start - first) as usize..(part.end - first) as usize;
-                kept += rows.len();
-                bytes.extend_from_slice(piece.rows(rows).bytes);
+        let piece = match self.field.read(first..parts[parts.len() - 1].end) {
+            whole if parts.len() == 1 => whole?,
+            across => {
+                let frames = parts.iter().map(|part| (part.end - part.start) as usize).sum();
+                let mut bytes = try_with_capacity(frames * self.field.frame_bytes())?;
+                for part in parts {
+                    let rows = (part.start - first) as usize..(part.end - first) as usize;
+                    match &across {
+                        Ok(across) => bytes.extend_from_slice(across.rows(rows).bytes),
+                        // The damage may lie in a gap, which was left out for that very reason.
+                        Err(_) => bytes.extend_from_slice(self.field.read(part.clone())?.bytes()),
+                    }
+                }
+                Tensor::from_bytes(
+                    self.field.dtype(),
+                    self.field.schema().frames_shape(frames),
+                    bytes,
+                )?
             }
-            let shape = self.field.schema().frames_shape(kept);
-            piece = Tensor::from_bytes(piece.dtype(), shape, bytes)?;
-        }
+        };
         self.steps
             .iter()
             .try_fold(piece, |piece, step| step.forward_frames(self.field.name(), piece))

@@ -22,6 +22,15 @@ impl Recipe {
         if recipe.fields.is_empty() {
             recipe.list_fields(dataset)?;
         }
+        if let Some(preset) = recipe.preset {
+            for field in [dataset.state(), dataset.action()].into_iter().flatten() {
+                let window = preset.window(field, dataset).unwrap_or_default();
+                recipe
+                    .fields
+                    .entry(field.name().into())
+                    .or_insert(FieldSpec { window, ..FieldSpec::default() });
+            }
+        }
         let fps = recipe.fps.or(dataset.metadata().fps);
         for (name, spec) in &mut recipe.fields {
             let in_frames = spec.window.in_frames(fps);

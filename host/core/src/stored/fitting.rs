@@ -4,7 +4,25 @@ use std::collections::BTreeMap;
 
 use super::{Measures, StatisticsFormat, StoredStatistics, quantile_name};
 use crate::dataset::{ACTION_NAMES, STATE_NAMES};
-use crate::{DType, Error, FieldSchema, Quantile, Result, Summary, text};
+use crate::{Error, FieldSchema, Quantile, Result, Summary, text};
+
+/// The values of black and of white, as an image is stored and as it reaches a step.
+#[derive(Clone, Copy)]
+pub(crate) struct Units {
+    pub stored: [f64; 2],
+    pub delivered: [f64; 2],
+}
+
+impl Units {
+    /// The factor and the offset that take a file's values to delivered ones. LeRobot has pictures
+    /// from 0 to 1, and depths as they are stored.
+    fn line(self, measures: &Measures) -> (f64, f64) {
+        let passes_one = measures.get("max").into_iter().flatten().any(|&max| max > 1.0);
+        let [black, white] = if passes_one { self.stored } else { [0.0, 1.0] };
+        let factor = (self.delivered[1] - self.delivered[0]) / (white - black);
+        (factor, self.delivered[0] - black * factor)
+    }
+}
 
 impl StoredStatistics {
     /// ImageNet's mean and deviation, over a range of 0 to 1, as one field's statistics.
@@ -28,43 +46,38 @@ impl StoredStatistics {
     }
 
     /// What a step that asks for these quantiles is given. A mean, deviation or bound that the
-    /// file lacks is NaN. `is_scaled` says that a float image is known to run from 0 to 1.
+    /// file lacks is NaN. `units` are those of an image.
     pub(crate) fn summary(
         &self,
         field: &FieldSchema,
         levels: &[f64],
-        is_scaled: bool,
+        units: Option<Units>,
     ) -> Result<Summary> {
         let refuse = |cause: String| Error::field(&self.origin, &field.name, cause);
         let measures = self.of(&field.name).ok_or_else(|| {
             let hint = text::suggest(&field.name, self.fields.keys().map(String::as_str));
             refuse(format!("it has no statistics here ({hint}); or set its normalize to \"none\""))
         })?;
-        let scale = match field.dtype {
-            _ if field.shape.len() < 3 || self.format == StatisticsFormat::OpenPi => 1.0,
-            DType::UInt8 => 255.0,
-            _ if is_scaled => 1.0,
-            _ => {
-                return Err(refuse(
-                    "its statistics are over values from 0 to 1, so give it an `image` with its \
-                     range and dtype = \"float32\""
-                        .into(),
-                ));
-            }
-        };
+        let (factor, offset) = units.map_or((1.0, 0.0), |units| units.line(measures));
         let shape = field.columns();
         let columns: usize = shape.iter().product();
         // openpi pads every robot's dimensions to its model's.
         let may_be_longer = self.format == StatisticsFormat::OpenPi && shape.len() == 1;
-        let values = |name: &str| match measures.get(name) {
-            None => Ok(None),
-            Some(all) if all.len() == columns || (may_be_longer && all.len() > columns) => {
-                Ok(Some(Vec::from_iter(all[..columns].iter().map(|value| value * scale))))
-            }
-            Some(all) => {
-                Err(refuse(format!("its {name} has {} values, and it has {columns}", all.len())))
-            }
-        };
+        let values =
+            |name: &str| match (measures.get(name), if name == "std" { 0.0 } else { offset }) {
+                (None, _) => Ok(None),
+                (Some(all), offset)
+                    if all.len() == columns || (may_be_longer && all.len() > columns) =>
+                {
+                    Ok(Some(Vec::from_iter(
+                        all[..columns].iter().map(|value| value * factor + offset),
+                    )))
+                }
+                (Some(all), _) => Err(refuse(format!(
+                    "its {name} has {} values, and it has {columns}",
+                    all.len()
+                ))),
+            };
         let or_nan = |name| Ok::<_, Error>(values(name)?.unwrap_or(vec![f64::NAN; columns]));
         let quantiles = levels.iter().map(|&level| {
             let name = quantile_name(level);

@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::recipe::named_enum;
 use crate::{Error, Result, json};
 pub use export::{export_statistics, lerobot_entry};
+pub(crate) use fitting::Units;
 
 named_enum! {
     /// A layout of a file of statistics.

@@ -41,12 +41,19 @@ fn find(group: &Group, places: &[Place]) -> Option<Value> {
 /// robomimic's `mask/<split>`, which list demos by name.
 pub(super) fn splits(root: &Group, demos: &[String]) -> BTreeMap<String, Vec<u64>> {
     let numbers: BTreeMap<&String, u64> = demos.iter().zip(0..).collect();
-    let masks = root.group("mask").and_then(|masks| masks.iter_datasets()).into_iter().flatten();
-    let splits = masks.filter_map(|(split, names)| {
-        let names = names.read_string().ok()?;
+    let splits = masks(root).map(|(split, names)| {
         let mut episodes = Vec::from_iter(names.iter().filter_map(|it| numbers.get(it).copied()));
         episodes.sort_unstable();
-        Some((split, episodes))
+        (split, episodes)
     });
     splits.collect()
+}
+
+pub(super) fn masks(root: &Group) -> impl Iterator<Item = (String, Vec<String>)> {
+    let masks = root.group("mask").and_then(|masks| masks.iter_datasets()).into_iter().flatten();
+    masks.filter_map(|(split, names)| Some((split, names.read_string().ok()?)))
+}
+
+pub(super) fn samples(demo: &Group) -> Option<f64> {
+    find(demo, &[("num_samples", "")])?.as_f64()
 }

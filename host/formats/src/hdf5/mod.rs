@@ -2,6 +2,7 @@
 
 mod array;
 mod attributes;
+mod catalog;
 mod demo;
 
 use std::collections::BTreeSet;
@@ -39,7 +40,7 @@ fn root_of(file: File, among: usize) -> Result<Group> {
         .with_chunk_cache(ChunkCacheConfig::disabled())
         .with_metadata_cache(MetadataCacheConfig::new(METADATA_BYTES / among));
     let opened = hdf5_pure::File::from_source_with_options(file, options);
-    Ok(opened.context("truncated or damaged")?.root())
+    Ok(opened.map_err(|cause| anyhow!("truncated or damaged: {cause}"))?.root())
 }
 
 /// Opens a file of demos, or one that is a single episode.
@@ -57,7 +58,11 @@ pub(crate) fn open_file(file: File) -> Result<Described> {
         let demos = groups.into_iter().map(|(name, it)| Demo::new(name.clone(), it).context(name));
         let is_robosuite = data.attrs().is_ok_and(|it| it.contains_key("env_info"));
         let format = if is_robosuite { "robosuite" } else { "robomimic" };
-        let mut described = described(demos.collect::<Result<_>>()?, &data, format)?;
+        let demos = demos.collect::<Result<Vec<_>>>()?;
+        let lengths =
+            demos.iter().map(|it| (it.name.clone(), it.group.clone(), it.length)).collect();
+        let mut described = described(demos, &data, format)?;
+        described.metadata.catalog = Some(Arc::new(catalog::Demos { root: root.clone(), lengths }));
         described.metadata.splits = attributes::splits(&root, &described.metadata.episode_names);
         Ok(described)
     })

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tensormill_core::text::grouped;
+use tensormill_core::text::{counted, grouped};
 use tensormill_core::{Catalog, DType, Discrepancy, Error, Result, StoredStatistics};
 
 use super::episodes::Episode;
 use super::info::{Feature, INFO, Info};
 use super::statistics;
+use crate::array::ends_of;
 use crate::parquet::Series;
 use crate::source::Folder;
 
@@ -18,6 +19,7 @@ pub(super) struct Files {
     pub info: Info,
     pub episodes: Vec<Episode>,
     pub series: Arc<Series>,
+    pub tasks: u64,
     /// Each readable field's type and shape, frames first.
     pub found: BTreeMap<String, (DType, Vec<u64>)>,
 }
@@ -40,7 +42,13 @@ impl Catalog for Files {
     fn discrepancies(&self) -> Vec<Discrepancy> {
         let features = self.info.features.iter().flat_map(|(name, it)| self.of_feature(name, it));
         let videos = self.info.cameras().enumerate().filter_map(|it| self.of_videos(it));
-        self.of_totals().chain(features).chain(self.of_columns()).chain(videos).collect()
+        self.of_totals()
+            .chain(self.of_ranges())
+            .chain(self.of_strays())
+            .chain(features)
+            .chain(self.of_columns())
+            .chain(videos)
+            .collect()
     }
 }
 
@@ -54,12 +62,46 @@ impl Files {
         let totals = [
             ("total_episodes", self.info.total_episodes, self.episodes.len() as u64),
             ("total_frames", self.info.total_frames, frames),
+            ("total_tasks", self.info.total_tasks, self.tasks),
         ];
         totals.into_iter().filter_map(|(key, claimed, found)| {
             let (claimed, found) = (grouped(claimed.filter(|&it| it != found)?), grouped(found));
-            let message = format!("{INFO} has {key} {claimed}, and the list of episodes {found}");
-            Some(Discrepancy { field: None, episode: None, is_harmless: false, message })
+            let message = format!("{INFO} has {key} {claimed}, and its list has {found}");
+            Some(Discrepancy {
+                field: None,
+                episode: None,
+                is_harmless: key == "total_tasks",
+                message,
+            })
         })
+    }
+
+    fn of_ranges(&self) -> Option<Discrepancy> {
+        let ends = ends_of(self.episodes.iter().map(|episode| episode.length));
+        (0..).zip(&self.episodes).zip(ends).find_map(|((episode, own), end)| {
+            let found = end - own.length..end;
+            let claimed = own.rows.as_ref().filter(|&rows| *rows != found)?;
+            let message = format!(
+                "the list of episodes gives it the rows {claimed:?}, and their lengths {found:?}"
+            );
+            Some(Discrepancy { field: None, episode: Some(episode), is_harmless: false, message })
+        })
+    }
+
+    /// Parquet files beside the listed ones, whose frames are not used.
+    fn of_strays(&self) -> Option<Discrepancy> {
+        let listed = BTreeSet::from_iter(self.series.paths());
+        let folders =
+            BTreeSet::from_iter(listed.iter().filter_map(|it| Some(it.rsplit_once('/')?.0)));
+        let all = folders.into_iter().flat_map(|folder| {
+            let entries = self.root.folder(folder).list().unwrap_or_default();
+            entries.into_iter().map(move |entry| format!("{folder}/{}", entry.name))
+        });
+        let strays =
+            Vec::from_iter(all.filter(|it| it.ends_with(".parquet") && !listed.contains(it)));
+        let (count, first) = (counted(strays.len() as u64, "Parquet file"), strays.first()?);
+        let message = format!("no episode is listed for {count}, such as {first}");
+        Some(Discrepancy { field: None, episode: None, is_harmless: true, message })
     }
 
     fn of_feature(&self, name: &str, feature: &Feature) -> Vec<Discrepancy> {

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::ops::Range;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use tensormill_core::Clip;
 
@@ -16,6 +17,8 @@ pub(super) struct Episode {
     pub index: u64,
     pub length: u64,
     pub tasks: Vec<String>,
+    /// Its `dataset_from_index` and `dataset_to_index`, in v3.0.
+    pub rows: Option<Range<u64>>,
     /// The file with its frames.
     pub file: String,
     /// One for each camera, or none.
@@ -33,6 +36,11 @@ pub(super) fn read(root: &Folder, info: &Info) -> Result<Vec<Episode>> {
         "its metadata lists episode {} twice",
         twice.map_or(0, |it| it[0].index)
     );
+    let start = |episode: &Episode| episode.rows.as_ref().map(|rows| rows.start);
+    if let Some([first, second]) = episodes.windows(2).find(|it| start(&it[0]) > start(&it[1])) {
+        let (first, second) = (first.index, second.index);
+        bail!("episode {second} is stored before episode {first}, and that is not supported");
+    }
     Ok(episodes)
 }
 
@@ -59,7 +67,7 @@ fn of_v2(root: &Folder, info: &Info) -> Result<Vec<Episode>> {
         let tasks = tasks.as_array().map_or(std::slice::from_ref(&tasks), Vec::as_slice);
         let tasks = tasks.iter().filter_map(|task| Some(task.as_str()?.into())).collect();
         let clips = clips.collect::<Result<_>>()?;
-        Ok(Episode { index, length, tasks, file: path(&info.data_path, "")?, clips })
+        Ok(Episode { index, length, tasks, rows: None, file: path(&info.data_path, "")?, clips })
     });
     episodes.collect()
 }
@@ -107,6 +115,7 @@ fn in_table(table: &Table, info: &Info) -> Result<Vec<Episode>> {
         }
     }
     let (indexes, lengths) = (counts("episode_index")?, counts("length")?);
+    let ranges = counts("dataset_from_index").ok().zip(counts("dataset_to_index").ok());
     let (files, tasks) =
         (paths("data", &info.data_path, "")?, table.texts("tasks").unwrap_or_default());
     let episodes = files.into_iter().enumerate().map(|(row, file)| {
@@ -116,7 +125,14 @@ fn in_table(table: &Table, info: &Info) -> Result<Vec<Episode>> {
         };
         let (tasks, clips) =
             (tasks.get(row).cloned().unwrap_or_default(), cameras.iter().map(clip));
-        Episode { index: indexes[row], length: lengths[row], tasks, file, clips: clips.collect() }
+        Episode {
+            index: indexes[row],
+            rows: ranges.as_ref().map(|(from, to)| from[row]..to[row]),
+            length: lengths[row],
+            tasks,
+            file,
+            clips: clips.collect(),
+        }
     });
     Ok(episodes.collect())
 }

@@ -21,6 +21,7 @@ pub(super) struct Info {
     pub video_path: Option<String>,
     pub chunks_size: Option<u64>,
     pub total_episodes: Option<u64>,
+    pub total_tasks: Option<u64>,
     pub total_frames: Option<u64>,
 }
 

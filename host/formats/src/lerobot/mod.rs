@@ -58,15 +58,17 @@ pub(crate) fn open(origin: &str, root: &Folder) -> Result<Described> {
     metadata.tasks = episodes.iter().map(|episode| episode.tasks.clone()).collect();
     if (0..).zip(&episodes).any(|(place, episode)| episode.index != place) {
         metadata.episode_names =
-            episodes.iter().map(|it| format!("episode {}", it.index)).collect();
+            episodes.iter().map(|it| format!("episode_index {}", it.index)).collect();
     }
+    metadata.episode_numbers = episodes.iter().map(|episode| episode.index).collect();
     metadata.videos = videos(&info, &episodes);
     let shapes = arrays.iter().filter_map(|(name, array)| {
         Some((name.clone(), (array.as_ref().ok()?.dtype(), array.as_ref().ok()?.shape().to_vec())))
     });
     let lengths = episodes.iter().map(|episode| episode.length).collect();
+    let tasks = metadata.task_texts.len() as u64;
     let (origin, root, found) = (origin.into(), root.clone(), shapes.collect());
-    metadata.catalog = Some(Arc::new(Files { origin, root, info, episodes, series, found }));
+    metadata.catalog = Some(Arc::new(Files { origin, root, info, episodes, series, tasks, found }));
     Ok(Described { arrays, lengths, metadata })
 }
 

@@ -1,7 +1,7 @@
 //! What the viewer's server answers: the site, one dataset, and nothing else.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -80,8 +80,12 @@ const HTML: &str = "text/html; charset=utf-8";
 impl Shown {
     pub fn new(path: &Path, follows_links: bool) -> Result<Self> {
         // Besides the early error, this keeps a slip such as `view ~` from serving a whole home.
-        tensormill::open(path)?;
         let typed = path.display().to_string();
+        let mut start = Vec::new();
+        let is_file = path.is_file() && File::open(path)?.take(8).read_to_end(&mut start).is_ok();
+        if !(is_file && tensormill::perf::is_profile(&typed, &start)) {
+            tensormill::open(path)?;
+        }
         let root = path.canonicalize().context(typed.clone())?;
         let name = path.file_name().or(root.file_name()).unwrap_or("dataset".as_ref());
         Ok(Self { name: name.to_string_lossy().into(), typed, root, follows_links })

@@ -1,0 +1,51 @@
+//! The fields in which LeRobot numbers its frames, against its lists of episodes and tasks.
+
+use tensormill_core::Metadata;
+
+use super::{Tally, Watch};
+use crate::finding::{Finding, Place};
+
+pub struct Numbering<'a> {
+    field: &'a str,
+    metadata: &'a Metadata,
+    previous: f64,
+    tally: Tally,
+}
+
+impl<'a> Numbering<'a> {
+    pub fn new(field: &'a str, metadata: &'a Metadata) -> Self {
+        Self { field, metadata, previous: -1.0, tally: Tally::default() }
+    }
+
+    fn fault(&self, place: Place, found: f64) -> Option<String> {
+        let tasks = &self.metadata.task_texts;
+        let expected = match self.field {
+            "frame_index" => place.frame,
+            "episode_index" => *self.metadata.episode_numbers.get(place.episode as usize)?,
+            "task_index" => {
+                let is_known =
+                    tasks.is_empty() || (found >= 0.0 && tasks.contains_key(&(found as u64)));
+                return (!is_known).then(|| format!("it is {found}, and there is no such task"));
+            }
+            _ => {
+                return (found <= self.previous)
+                    .then(|| format!("it is {found}, after {}", self.previous));
+            }
+        };
+        (found != expected as f64)
+            .then(|| format!("it is {found}, where the list of episodes calls for {expected}"))
+    }
+}
+
+impl Watch for Numbering<'_> {
+    fn frame(&mut self, place: Place, values: &[f64], _: &mut Vec<Finding>) {
+        if let Some(message) = self.fault(place, values[0]) {
+            self.tally.add(|| Finding::error("metadata", message).at(place));
+        }
+        self.previous = values[0];
+    }
+
+    fn end_episode(&mut self, _: Place, found: &mut Vec<Finding>) {
+        self.tally.flush(found);
+    }
+}

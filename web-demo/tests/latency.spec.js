@@ -1,0 +1,80 @@
+// Latency profiles: points, the curve with its band, and the command's answers.
+
+import fs from "node:fs";
+import path from "node:path";
+import process from "node:process";
+
+import { card, drop, expect, needsRealData, tensormill, test } from "./support.js";
+
+const GEMM = `op;dtype;m;n;k;latency_us
+gemm;<b>x;1024;4096;4096;43,1
+gemm;<b>x;2048;4096;4096;86,7
+gemm;<b>x;4096;4096;4096;166,0
+gemm;<b>x;8192;4096;4096;0
+`;
+
+async function expectAnswer(page, query, { latency_us, source }) {
+  await page.getByLabel("Query", { exact: true }).fill(query);
+  const shown = async () =>
+    parseFloat(await page.getByLabel("latency", { exact: true }).innerText());
+  await expect.poll(async () => (await shown()) / latency_us).toBeCloseTo(1, 2);
+  await expect(page.getByLabel("source", { exact: true })).toHaveText(source);
+}
+
+test("a dropped table shows its points, and a band that widens beyond them", async ({
+  page,
+  site,
+  folder,
+}) => {
+  const file = path.join(folder, "gemm.csv");
+  fs.writeFileSync(file, GEMM);
+  await page.goto(site);
+  await drop(page, file);
+  await expect(page.getByLabel("Table", { exact: true })).toHaveText("gemm dtype=<b>x (3 points)");
+  await expect(card(page, "Curve").locator("circle")).toHaveCount(3);
+  await expect(page.getByText("1 warning")).toBeVisible();
+  const band = (await page.locator("polygon").getAttribute("points"))
+    .split(" ")
+    .map((it) => it.split(",").map(Number));
+  const heights = band.slice(0, band.length / 2).map(([, top], at) => band.at(-1 - at)[1] - top);
+  expect(heights.at(-1)).toBeGreaterThan(3 * Math.min(...heights));
+
+  await expectAnswer(page, "gemm m=32768", tensormill("perf", "lookup", file, "gemm", "m=32768"));
+  await expectAnswer(page, "aten.mm 2048x4096 4096x4096", { latency_us: 86.7, source: "measured" });
+  await page.getByLabel("Query", { exact: true }).fill("conv 1x2");
+  await expect(card(page, "Lookup")).toContainText("unmapped");
+});
+
+test("a saved source of real profiles answers as the command does", async ({
+  page,
+  view,
+  folder,
+}) => {
+  needsRealData();
+  const [tables, source] = [
+    `${process.env.TENSORMILL_FIXTURES}/data/perf/tables`,
+    path.join(folder, "saved"),
+  ];
+  tensormill(
+    "perf",
+    "import",
+    `${tables}/ascend`,
+    `${tables}/../splits/h100-nccl.random.train.csv`,
+    "--out",
+    source,
+  );
+  const all = tensormill("perf", "tables", source).tables;
+  await page.goto(await view(source));
+  await expect(page.getByLabel("Table", { exact: true }).locator("option")).toHaveCount(all.length);
+  const at = all.findIndex(({ axes }) => axes.includes("devices"));
+  await page.getByLabel("Table", { exact: true }).selectOption(String(at));
+  await page.getByLabel("devices", { exact: true }).selectOption("4");
+  await expect(card(page, "Curve").locator("circle")).not.toHaveCount(0);
+  const words = [
+    all[at].operator,
+    ...Object.entries(all[at].keys).map((it) => it.join("=")),
+    "devices=4",
+    "size=3000000",
+  ];
+  await expectAnswer(page, words.join(" "), tensormill("perf", "lookup", source, ...words));
+});
