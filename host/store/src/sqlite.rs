@@ -63,13 +63,20 @@ pub struct Place {
     /// Absolute, so that SQLite takes it for no URI, and a change of folder does not matter.
     path: PathBuf,
     observer: Arc<dyn Observer>,
+    /// What follows the news that the file is no database.
+    hint: &'static str,
 }
 
 impl Place {
     pub fn new(path: &Path, observer: Arc<dyn Observer>) -> Result<Self> {
         let name = path.display().to_string();
         let path = std::path::absolute(path).map_err(|error| Error::file(&name, error))?;
-        Ok(Self { name, path, observer })
+        Ok(Self { name, path, observer, hint: "" })
+    }
+
+    /// Adds advice for someone who has given another kind of file.
+    pub fn hint(self, hint: &'static str) -> Self {
+        Self { hint, ..self }
     }
 
     /// Makes the file and its folders. If another process gets there first, its file stays.
@@ -124,7 +131,7 @@ impl Place {
                 format!("another connection has kept it locked for {PATIENCE:?}")
             }
             Some(ErrorCode::NotADatabase) => {
-                "it is damaged, or no SQLite database (the name of an npz must end in .npz)".into()
+                format!("it is damaged, or no SQLite database{}", self.hint)
             }
             Some(ErrorCode::DatabaseCorrupt) => format!("it is truncated or damaged: {error}"),
             Some(ErrorCode::DiskFull) => "the disk is full, so nothing was written".into(),
@@ -201,6 +208,44 @@ impl Database {
             }
             Ok(done)
         })
+    }
+}
+
+/// What tells one kind of store from other databases.
+pub struct Format {
+    /// Its name in messages.
+    pub kind: &'static str,
+    /// In SQLite's `application_id`.
+    pub application: i32,
+    /// In SQLite's `user_version`.
+    pub version: i32,
+    pub tables: [&'static str; 2],
+}
+
+impl Format {
+    /// Gives an empty database this format.
+    pub fn write(&self, connection: &Connection) -> Outcome<()> {
+        connection.pragma_update(None, "application_id", self.application)?;
+        connection.pragma_update(None, "user_version", self.version)?;
+        Ok(self.tables.iter().try_for_each(|table| connection.execute_batch(table))?)
+    }
+
+    /// Refuses a database of any other format.
+    pub fn check(&self, connection: &Connection, place: &Place) -> Outcome<()> {
+        let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
+        let refuse = |cause: String| Err(Error::file(&place.name, cause).into());
+        if pragma("application_id")? != self.application {
+            return refuse(format!("it is a SQLite database, but no {}", self.kind));
+        }
+        let (found, known) = (pragma("user_version")?, self.version);
+        if found != known {
+            return refuse(format!("its format is version {found}, and this host reads {known}"));
+        }
+        let matching = "SELECT count(*) FROM sqlite_schema WHERE sql IN (?, ?)";
+        match connection.query_row(matching, self.tables, |row| row.get(0))? {
+            2 => Ok(()),
+            _ => Err(Failure::Damaged("its tables are not those of its format".into())),
+        }
     }
 }
 

@@ -1,9 +1,49 @@
-//! Ragged batches in a key-value store.
+//! Cells to a jagged tensor in Python, beside PyTorch, a plain copy and redis-py.
 
 use anyhow::Result;
+use serde_json::{Value, json};
+use tensormill_testing::valkey::Valkey;
 
-use crate::race::Line;
+use crate::python::Python;
+use crate::race::{Line, Row, Target, race};
+
+const CELLS: u64 = 1024;
+const MIB: u64 = 1 << 20;
+/// The mean cell where their number grows.
+const CELL_BYTES: u64 = 2048;
 
 pub fn run() -> Result<Vec<Line>> {
-    Ok(Vec::new())
+    let folder = tempfile::tempdir()?;
+    let server = Valkey::start(folder.path(), "");
+    let (url, mut lines) = (server.url(), Vec::new());
+    // Each row has new processes, so that none works in memory that an earlier one has left.
+    let mut row = |job: String, peer, rounds, [ours, theirs]: [Value; 2], target| {
+        let start = || Python::start_with(include_str!("../kv.py"));
+        let (mut first, mut second) = (start()?, start()?);
+        let seconds = race(rounds, || first.time(&ours), || second.time(&theirs))?;
+        lines.push(Line::from(Row { job, peer, seconds, work: None, target }));
+        anyhow::Ok(())
+    };
+
+    let (pytorch, copy) = ("`frombuffer` and `as_nested_tensor`", "one plain copy");
+    for (size, rounds, peer, job, target) in [
+        (2, 201, pytorch, "merge_in_pytorch", Target::Faster(5.0)),
+        (64, 31, copy, "plain_copy", Target::CostsAtMost(1.5)),
+        (1024, 7, copy, "plain_copy", Target::CostsAtMost(1.5)),
+    ] {
+        let jobs = [json!(["get", null, CELLS, size * MIB]), json!([job, CELLS, size * MIB])];
+        row(format!("1,024 cells of {size} MiB, from memory"), peer, rounds, jobs, target)?;
+    }
+    for (size, rounds) in [(2, 101), (64, 11)] {
+        let jobs = ["get", "get_with_redis_py"].map(|job| json!([job, url, CELLS, size * MIB]));
+        let job = format!("1,024 cells of {size} MiB, from Valkey");
+        row(job, "redis-py's pipeline and PyTorch", rounds, jobs, Target::Faster(1.5))?;
+    }
+    for (place, url) in [("in memory", None), ("on Valkey", Some(&url))] {
+        let jobs =
+            [100_000, 10_000].map(|cells| json!(["put_and_get", url, cells, cells * CELL_BYTES]));
+        let job = format!("Put, get and clear 100,000 cells {place}");
+        row(job, "a tenth of the cells", 7, jobs, Target::CostsAtMost(12.0))?;
+    }
+    Ok(lines)
 }

@@ -1,8 +1,10 @@
-//! What the tests of several crates share: real data and the Python reference.
+//! What the tests of several crates share: real data, the Python reference and servers.
 //!
 //! A test that needs real data is marked `#[ignore = "needs TENSORMILL_FIXTURES"]` and has
 //! `real_data` in its path. One that needs only Python is marked `"needs TENSORMILL_PYTHON"`, and
 //! one for the GPU `"needs a wgpu adapter"`. `cargo xtask test` provides those two, and runs what it can.
+
+pub mod valkey;
 
 use std::ffi::OsStr;
 use std::path::PathBuf;

@@ -1,4 +1,0 @@
-//! Ragged batches in a key-value store.
-
-#[pyo3::pymodule(submodule, name = "kv")]
-pub mod module {}

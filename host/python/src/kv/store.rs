@@ -1,0 +1,160 @@
+//! One partition of a store.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use tensormill::Result;
+use tensormill::kv::{
+    self, Cell, Column, Fetched, FieldType, KvStore, MemoryStore, Schema, Wanted,
+};
+
+use super::convert::{self, GivenColumn, GivenPadding, borrowed};
+use super::meta::BatchMeta;
+use crate::calls;
+use crate::errors::OrRaise;
+use crate::host::Host;
+
+type Object<'py> = Bound<'py, PyAny>;
+type Fields = Option<Vec<String>>;
+
+#[pyclass(frozen, module = "tensormill._native.kv")]
+pub struct Store(KvStore);
+
+#[pymethods]
+impl Store {
+    #[new]
+    fn new(py: Python<'_>, location: Option<PathBuf>, host: &Host) -> PyResult<Self> {
+        let open = || match &location {
+            Some(location) => KvStore::open(location, &host.0),
+            None => KvStore::new(MemoryStore::default(), &host.0),
+        };
+        calls::long(py, open).map(Self)
+    }
+
+    fn in_partition(&self, name: &str) -> PyResult<Self> {
+        self.0.in_partition(name).map(Self).or_raise()
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn partitions(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        calls::long(py, || self.0.partitions())
+    }
+
+    fn schema(&self, py: Python<'_>) -> PyResult<Vec<(String, String)>> {
+        calls::long(py, || self.0.schema()).map(convert::schema)
+    }
+
+    fn put(
+        &self,
+        indexes: &Object<'_>,
+        columns: Vec<(String, GivenColumn<'_>)>,
+        declared: BTreeMap<String, String>,
+    ) -> PyResult<BatchMeta> {
+        let (py, indexes) = (indexes.py(), convert::indexes(indexes)?);
+        let declared = declared.into_iter().map(|(name, text)| Ok((name, text.parse()?)));
+        let declared = declared.collect::<Result<Schema>>().or_raise()?;
+        let fields = columns.iter().map(|(name, it)| Ok((&name[..], &indexes[..], it.view(name)?)));
+        let fields = fields.collect::<PyResult<Vec<_>>>()?;
+        let columns = calls::long(py, || self.0.put_fields(&declared, fields.clone()))?;
+        Ok(self.meta(kv::BatchMeta { partition: self.0.partition().into(), indexes, columns }))
+    }
+
+    /// A padding under no name is for every ragged field.
+    fn get<'py>(
+        &self,
+        samples: &Object<'py>,
+        fields: Fields,
+        paddings: Vec<(Option<String>, GivenPadding)>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let pad = |fetched: Fetched, (name, padding): &(Option<String>, GivenPadding)| match name {
+            Some(name) => fetched.pad(name, padding.read()?),
+            None => Ok(fetched.pad_all(padding.read()?)),
+        };
+        let columns = self.fetch(samples, fields, |it| paddings.iter().try_fold(it, pad)?.merge());
+        convert::columns(samples.py(), columns?)
+    }
+
+    /// Merges each field as the list of its cells would be, if they fit, whatever the schema says.
+    fn get_as_found<'py>(
+        &self,
+        samples: &Object<'py>,
+        fields: Fields,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let merge = |(name, _, cells): (&str, &FieldType, &[Cell])| {
+            let found = FieldType::of_list(cells);
+            let column = match cells.iter().all(|cell| found.length_of(cell).is_some()) {
+                true => self.0.merger().merge(name, &found, cells, None)?,
+                false => Column::Cells(cells.into()),
+            };
+            Ok((name.to_owned(), column))
+        };
+        let columns = self.fetch(samples, fields, |it| it.fields().map(merge).collect());
+        convert::columns(samples.py(), columns?)
+    }
+
+    fn describe(&self, samples: &Object<'_>, fields: Fields) -> PyResult<BatchMeta> {
+        Ok(self.meta(self.fetch(samples, fields, |fetched| fetched.describe())?))
+    }
+
+    fn listing(&self, py: Python<'_>) -> PyResult<BTreeMap<String, Vec<u64>>> {
+        calls::long(py, || self.0.list())
+    }
+
+    fn ready(&self, py: Python<'_>, fields: Fields) -> PyResult<Vec<u64>> {
+        calls::long(py, || self.0.ready(fields.as_deref().map(borrowed).as_deref()))
+    }
+
+    /// Returns the ready samples, and a message if time ran out.
+    fn wait(
+        &self,
+        py: Python<'_>,
+        fields: Fields,
+        indexes: Option<Object<'_>>,
+        count: usize,
+        seconds: f64,
+    ) -> PyResult<(Vec<u64>, Option<String>)> {
+        let indexes = indexes.as_ref().map(convert::indexes).transpose()?;
+        let wanted = indexes.as_deref().map_or(Wanted::Count(count), Wanted::Indexes);
+        let limit = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+        let fields = fields.as_deref().map(borrowed);
+        Ok(match calls::long(py, || self.0.wait(fields.as_deref(), wanted, limit))? {
+            Ok(ready) => (ready, None),
+            Err(late) => {
+                (late.ready.clone(), Some(tensormill::text::printable(&late.to_string()).into()))
+            }
+        })
+    }
+
+    fn clear(&self, py: Python<'_>, indexes: Option<Object<'_>>, fields: Fields) -> PyResult<u64> {
+        let indexes = indexes.as_ref().map(convert::indexes).transpose()?;
+        let fields = fields.as_deref().map(borrowed);
+        calls::long(py, || self.0.clear(indexes.as_deref(), fields.as_deref()))
+    }
+}
+
+impl Store {
+    /// `samples` are indexes or a batch's metadata.
+    fn fetch<T: Send>(
+        &self,
+        samples: &Object<'_>,
+        fields: Fields,
+        then: impl Fn(Fetched) -> Result<T> + Sync,
+    ) -> PyResult<T> {
+        if let Ok(meta) = samples.cast::<BatchMeta>() {
+            let batch = &meta.get().batch;
+            return calls::long(samples.py(), || then(self.0.fetch_batch(batch)?));
+        }
+        let (indexes, fields) = (convert::indexes(samples)?, fields.as_deref().map(borrowed));
+        calls::long(samples.py(), || then(self.0.fetch(&indexes, fields.as_deref())?))
+    }
+
+    fn meta(&self, batch: kv::BatchMeta) -> BatchMeta {
+        BatchMeta { batch, merger: self.0.merger().clone() }
+    }
+}

@@ -1,0 +1,59 @@
+"""Columns on their way out of a store, as PyTorch tensors over the same memory."""
+
+from typing import Any
+
+import torch
+
+from .._arrays import Array
+from ..errors import UsageError
+from . import _lift
+from ._lower import RawTensor
+from .columns import Padded
+
+
+def batch(columns: _lift.RawColumns) -> dict[str, Any]:
+    return _lift.batch(columns, _tensor, _jagged)
+
+
+def tensordict(columns: _lift.RawColumns, samples: int) -> Any:
+    """A padded field's mask is `<field>_mask`."""
+    from tensordict import TensorDict
+
+    entries = {}
+    for name, column in batch(columns).items():
+        if isinstance(column, Padded):
+            if f"{name}_mask" in columns:
+                raise UsageError(
+                    f"the mask of {name!r} would take the place of field '{name}_mask'"
+                )
+            entries[name], entries[f"{name}_mask"] = column
+        else:
+            entries[name] = _stack(column) if isinstance(column, list) else column
+    return TensorDict(entries, batch_size=[samples])
+
+
+def _stack(cells: list[Any]) -> Any:
+    from tensordict import NonTensorData, NonTensorStack
+
+    wrapped = [NonTensorData(data=cell, batch_size=[]) for cell in cells]
+    return NonTensorStack(*wrapped) if cells else NonTensorData(data=None, batch_size=[0])
+
+
+def _tensor(raw: RawTensor) -> torch.Tensor:
+    dtype, shape, data = raw
+    if dtype == "bfloat16":
+        return _tensor(("int16", shape, data)).view(torch.bfloat16)
+    return torch.from_numpy(_lift.array(raw))
+
+
+def _jagged(values: torch.Tensor, offsets: Array, axis: int) -> torch.Tensor:
+    # Attention kernels need these two, and would otherwise stop a GPU to find them.
+    lengths = offsets[1:] - offsets[:-1]
+    shortest, longest = (int(lengths.min()), int(lengths.max())) if len(lengths) else (0, 0)
+    return torch.nested.nested_tensor_from_jagged(
+        values,
+        torch.from_numpy(offsets),
+        jagged_dim=axis + 1,
+        min_seqlen=shortest,
+        max_seqlen=longest,
+    )

@@ -1,0 +1,195 @@
+"""One partition of a key-value store."""
+
+import builtins
+import functools
+import numbers
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from .._arguments import PathLike, instance, whole_number
+from .._native import kv as _native
+from ..errors import Error, UsageError
+from ..host import Host, native_host
+from . import _lift, _lower
+from .columns import Padding
+from .meta import BatchMeta, Fields, Indexes, names
+
+
+class WaitTimeoutError(Error, TimeoutError):
+    """The samples were not ready in time."""
+
+    ready: Sequence[int] = ()
+    """Those of them that were."""
+
+
+class Store:
+    """Puts batches in one partition of a store, and gets them back.
+
+    `location` is a file, a `redis://` or `rediss://` URL, or `None` for this process's memory.
+    Threads may share a store, and one in a file or on a server survives a fork or a pickle.
+    """
+
+    def __init__(
+        self,
+        location: PathLike | None = None,
+        partition: str = "default",
+        *,
+        host: Host | None = None,
+    ) -> None:
+        if location is not None and not isinstance(location, str):
+            instance("location", location, os.PathLike, "a path, a URL or None")
+        self._native = _native.Store(location, native_host(host))
+        # A copy may be opened from another folder.
+        is_file = location is not None and os.path.exists(location)
+        self._location = os.path.abspath(location) if location and is_file else location
+        self._host = host
+        self._enter(partition)
+
+    def in_partition(self, name: str) -> "Store":
+        """Another partition of the same store."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        other._enter(name)
+        return other
+
+    @property
+    def partition(self) -> str:
+        return self._partition
+
+    def partitions(self) -> builtins.list[str]:
+        """The store's partitions that have a field, sorted."""
+        return self._native.partitions()
+
+    def schema(self) -> dict[str, str]:
+        """The type of each of this partition's fields."""
+        return dict(self._native.schema())
+
+    def declare(self, schema: Mapping[str, str]) -> None:
+        """Gives fields their types, such as `float32[]`, `int64[*]` or `any`, before any is put."""
+        self.put([], {}, schema=schema)
+
+    def put(
+        self, indexes: Indexes, batch: Mapping[str, Any], *, schema: Mapping[str, str] | None = None
+    ) -> BatchMeta:
+        """Stores these fields of these samples, wholly or not at all, over any that were there.
+
+        A column is an array or tensor, a `Ragged` or a nested tensor, or a list of cells. A field
+        that has no type yet gets it from `schema`, or else from that form.
+        """
+        instance("batch", batch, Mapping, "a mapping of fields, or a TensorDict")
+        instance("schema", {} if schema is None else schema, Mapping, "a mapping of types")
+        declared = dict(schema or {})
+        names([*batch.keys(), *declared])
+        for field_type in declared.values():
+            instance("a field's type", field_type, str, 'text such as "int64[*]"')
+
+        @functools.cache
+        def types() -> dict[str, str]:
+            return self.schema() | {name: _native.spell(it) for name, it in declared.items()}
+
+        def lower(name: str, given: object) -> tuple[str, object]:
+            return name, _lower.column(name, given, lambda: types().get(name))
+
+        columns = [lower(*item) for item in batch.items()]
+        return BatchMeta(self._native.put(indexes, columns, declared), self._host)
+
+    def get(
+        self,
+        samples: Indexes | BatchMeta,
+        fields: Fields = None,
+        *,
+        pad: Padding | Mapping[str, Padding] | None = None,
+        to: Literal["numpy", "torch", "tensordict"] = "numpy",
+    ) -> Any:
+        """These samples as a batch: a dict of columns, or a TensorDict.
+
+        A ragged field is a `Ragged` for NumPy and a jagged tensor for PyTorch, or else `Padded`
+        if `pad` is for all such fields or names it. A field of type `any` is a list.
+        """
+        if to not in ("numpy", "torch", "tensordict"):
+            raise UsageError(f"to must be 'numpy', 'torch' or 'tensordict', not {to!r}")
+        if to == "tensordict" and not hasattr(samples, "__len__"):
+            samples = list(samples)
+        columns = self._native.get(*_request(samples, fields), _paddings(pad))
+        if to == "numpy":
+            return _lift.batch(columns)
+        from . import _torch
+
+        if to == "torch":
+            return _torch.batch(columns)
+        return _torch.tensordict(columns, len(samples))  # type: ignore[arg-type]
+
+    def describe(self, samples: Indexes | BatchMeta, fields: Fields = None) -> BatchMeta:
+        """The metadata of these samples as they are now. It reads their cells."""
+        return BatchMeta(self._native.describe(*_request(samples, fields)), self._host)
+
+    def list(self) -> dict[str, builtins.list[int]]:
+        """For each field, the samples in which it is wholly stored, ascending."""
+        return self._native.listing()
+
+    def ready(self, fields: Fields = None) -> builtins.list[int]:
+        """The samples that have all of these fields, ascending."""
+        return self._native.ready(names(fields))
+
+    def wait(
+        self,
+        fields: Fields,
+        *,
+        indexes: Indexes | None = None,
+        count: int | None = None,
+        timeout: float,
+    ) -> builtins.list[int]:
+        """Waits until these `indexes` have all of the fields, or else any `count` samples do.
+
+        Returns their indexes, or raises `WaitTimeoutError` after `timeout` seconds.
+        """
+        if (indexes is None) == (count is None):
+            raise UsageError("wait takes either indexes or a count")
+        if not isinstance(timeout, numbers.Real) or not timeout >= 0:
+            raise UsageError(f"timeout must be a number of seconds, not {timeout!r}")
+        count = 0 if count is None else whole_number("count", count)
+        ready, lateness = self._native.wait(names(fields), indexes, count, timeout)
+        if lateness is not None:
+            error = WaitTimeoutError(lateness)
+            error.ready = ready
+            raise error
+        return ready
+
+    def clear(self, indexes: Indexes | None = None, fields: Fields = None) -> int:
+        """Removes these fields of these samples, and counts the cells.
+
+        With neither, it removes the whole partition, and the types of its fields too.
+        """
+        return self._native.clear(indexes, names(fields))
+
+    def _enter(self, partition: str) -> None:
+        instance("partition", partition, str, "a name")
+        self._native, self._partition = self._native.in_partition(partition), partition
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._location is None:
+            raise UsageError("a store in memory cannot leave its process; use a file or a server")
+        return functools.partial(type(self), host=self._host), (self._location, self._partition)
+
+    def __repr__(self) -> str:
+        where = "None" if self._location is None else repr(self._native.name())
+        return f"Store({where}, partition={self._partition!r})"
+
+
+def _request(
+    samples: Indexes | BatchMeta, fields: Fields
+) -> tuple[Indexes | _native.BatchMeta, list[str] | None]:
+    if not isinstance(samples, BatchMeta):
+        return samples, names(fields)
+    return (samples if fields is None else samples.select(fields=fields))._native, None
+
+
+def _paddings(pad: Padding | Mapping[str, Padding] | None) -> list[tuple[str | None, Any]]:
+    if pad is None:
+        return []
+    by_field: list[tuple[str | None, Padding]]
+    by_field = list(pad.items()) if isinstance(pad, Mapping) else [(None, pad)]
+    for _, padding in by_field:
+        instance("pad", padding, Padding, "a Padding, or a mapping of fields to them")
+    return [(name, padding._native()) for name, padding in by_field]

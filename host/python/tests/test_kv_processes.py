@@ -1,0 +1,137 @@
+"""Producers and consumers in processes of their own, and producers that die."""
+
+import json
+import multiprocessing
+import multiprocessing.dummy
+import time
+
+import numpy as np
+import pytest
+
+from kv_support import valkey, wait_until
+from support import from_environment
+from tensormill import DataError, kv
+
+MODELS = ["6b_finetuning", "6b_verification", "175b_finetuning", "175b_verification"]
+CELLS, CELL_BYTES = 64, 100_000
+FORK = multiprocessing.get_context("fork")
+
+
+@pytest.fixture(scope="module")
+def servers(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("valkey")
+    with valkey(folder) as server, valkey(folder, nodes=3) as cluster:
+        yield {"server": server, "cluster": cluster}
+
+
+@pytest.fixture
+def store(request, tmp_path, kind):
+    if kind in ("memory", "file"):
+        return kv.Store(tmp_path / "kv" if kind == "file" else None)
+    url, clients = request.getfixturevalue("servers")[kind]
+    for client in clients:
+        client.flushall()
+    return kv.Store(url)
+
+
+def tokens(text):
+    return np.frombuffer(text.encode("utf-32-le"), np.int32)
+
+
+def generate(store, samples, order):
+    for part in np.array_split(order, 20):
+        chosen = [samples[index] for index in part]
+        batch = {name: [sample[name] for sample in chosen] for name in ("question", "about")}
+        store.put(part, batch | {"response": [tokens(sample["solution"]) for sample in chosen]})
+
+
+def score(store, samples, order):
+    for part in np.array_split(order[::-1], 7):
+        store.wait("response", indexes=part, timeout=120)
+        correct = np.array([samples[index]["is_correct"] for index in part])
+        store.put(part, {"correct": correct, "reward": correct.astype(np.float32)})
+
+
+@pytest.mark.parametrize("kind", ["memory", "file", "server", "cluster"])
+def test_gsm8k_passes_from_two_producers_to_a_consumer(store, kind):
+    path = from_environment("TENSORMILL_FIXTURES") / "data/rollouts/gsm8k.jsonl"
+    samples = [
+        {"question": line["question"], "about": {"model": model, "truth": line["ground_truth"]}}
+        | line[model]
+        for line in map(json.loads, path.read_text().splitlines())
+        for model in MODELS
+    ]
+    assert len(samples) == 1319 * 4
+    order = np.random.default_rng(0).permutation(len(samples))
+    # Memory is one process's own, so there the producers are threads.
+    start = multiprocessing.dummy.Process if kind == "memory" else FORK.Process
+    producers = [start(target=work, args=(store, samples, order)) for work in (generate, score)]
+    for producer in producers:
+        producer.start()
+
+    fields, seen = ["about", "correct", "question", "response", "reward"], []
+    while len(seen) < len(samples):
+        indexes = store.wait(fields, count=min(512, len(samples) - len(seen)), timeout=120)
+        batch = store.get(indexes, to="torch")
+        assert batch["reward"].shape == (len(indexes),) and batch["response"].is_nested
+        for at, (index, response) in enumerate(
+            zip(indexes, batch["response"].unbind(), strict=True)
+        ):
+            assert samples[index] == {
+                "question": batch["question"][at],
+                "about": batch["about"][at],
+                "solution": "".join(map(chr, response.tolist())),
+                "is_correct": batch["correct"][at].item(),
+            }
+        assert batch["reward"].tolist() == batch["correct"].tolist()
+        assert store.clear(indexes) == len(indexes) * len(fields)
+        seen += indexes
+    for producer in producers:
+        producer.join()
+    assert sorted(seen) == list(range(len(samples))) and store.ready("response") == []
+
+
+def write_for_ever(store):
+    """Each put replaces some cells and adds as many, and all hold its number."""
+    for turn in range(1, 256):
+        values = np.full((CELLS, CELL_BYTES), turn, np.uint8)
+        store.put(range(CELLS), {"latest": values, f"turn{turn}": values[:, :1]})
+
+
+@pytest.mark.parametrize("kind", ["file", "server", "cluster"])
+def test_a_killed_writer_leaves_whole_puts_and_nothing_after_a_clear(request, store, kind):
+    for delay in np.random.default_rng(0).uniform(0, 0.1, 8):
+        writer = FORK.Process(target=write_for_ever, args=(store,))
+        writer.start()
+        store.wait("latest", count=1, timeout=60)
+        time.sleep(delay)
+        writer.kill()
+        writer.join()
+
+        # A commit that was sent just before the end may yet arrive, so one read has to tell all.
+        latest = store.get(range(CELLS), "latest")["latest"]
+        assert latest.min() == latest.max() and f"turn{latest.max()}" in store.schema()
+        assert all(indexes in ([], list(range(CELLS))) for indexes in store.list().values())
+        store.clear()
+    if kind != "file":
+        assert not any(client.keys() for client in request.getfixturevalue("servers")[kind][1])
+
+
+@pytest.mark.parametrize("kind", ["cluster"])
+def test_a_put_that_a_clear_overtakes_stores_nothing(servers, store):
+    store.put([0], {"x": [0]})
+    clients = servers["cluster"][1]
+    (home,) = (client for client in clients if client.keys("*:index"))
+    # A node that clearing does not need to write to at first holds the put up.
+    held = next(it for it in clients if it is not home and not it.keys("*:partitions"))
+    held.client_pause(60_000, all=False)
+    with multiprocessing.dummy.Pool(2) as pool:
+        put = pool.apply_async(store.put, (range(8000), {"x": np.arange(8000)}))
+        wait_until(lambda: held.info("clients")["blocked_clients"])
+        clear = pool.apply_async(store.clear)
+        wait_until(lambda: not home.keys("*:index"))
+        held.client_unpause()
+        with pytest.raises(DataError, match="was cleared during a put"):
+            put.get()
+        assert clear.get() == 1
+    assert store.list() == {} and not any(client.keys("*:cells:*") for client in clients)

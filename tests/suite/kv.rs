@@ -1,1 +1,0 @@
-//! Ragged batches in a key-value store.
