@@ -1,6 +1,7 @@
 """The jobs that measure key-value merging. They are served as `peers.py` serves its own."""
 
 import functools
+import warnings
 from typing import Any
 
 import numpy as np
@@ -37,9 +38,19 @@ def jagged(stored: list[Any]) -> torch.Tensor:
     return torch.nested.as_nested_tensor(cells, layout=torch.jagged)
 
 
-def get(url: str | None, cells: int, size: int) -> Job:
-    store, indexes = kv.Store(url, f"{cells} in {size}"), shuffled(cells)
+def filled(url: str | None, cells: int, size: int) -> kv.Store:
+    store = kv.Store(url, f"{cells} in {size}")
     store.put(range(cells), {"ids": rollouts(cells, size)})
+    return store
+
+
+def merge(cells: int, size: int) -> Job:
+    fetched = filled(None, cells, size).fetch(shuffled(cells))
+    return checked(lambda: fetched.merge(to="torch")["ids"], cells, size)
+
+
+def get(url: str | None, cells: int, size: int) -> Job:
+    store, indexes = filled(url, cells, size), shuffled(cells)
     return checked(lambda: store.get(indexes, to="torch")["ids"], cells, size)
 
 
@@ -56,7 +67,6 @@ def put_and_get(url: str | None, cells: int, size: int) -> Job:
 
 
 def merge_in_pytorch(cells: int, size: int) -> Job:
-    """The cells are at hand in the batch's order, so it has no keys to make or look up."""
     stored = [bytearray(rollouts(cells, size)[index].data) for index in shuffled(cells)]
     return checked(lambda: jagged(stored), cells, size)
 
@@ -80,5 +90,17 @@ def get_with_redis_py(url: str, cells: int, size: int) -> Job:
     return checked(run, cells, size)
 
 
+def repeated(times: int, name: str, *arguments: object) -> Job:
+    """A single short run finds the caches full of the other contender's data."""
+    job = globals()[name](*arguments)
+
+    def run() -> None:
+        for _ in range(times):
+            job()
+
+    return run
+
+
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "The given buffer is not writable")
     peers.serve(globals())

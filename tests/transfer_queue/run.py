@@ -35,8 +35,9 @@ class Backend:
                 "backend": {"storage_backend": "Tensormill", "Tensormill": settings},
             }
 
+    @staticmethod
     @pytest.fixture(scope="module", autouse=True)
-    def quiet_ray(self) -> Any:
+    def quiet_ray() -> Any:
         """It comes before the suites' own fixtures, which then leave Ray as it is."""
         import ray
 

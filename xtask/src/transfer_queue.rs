@@ -15,7 +15,7 @@ const LOOPBACK_UP: &str = "PATH=$PATH:/usr/sbin:/sbin ip link set lo up";
 pub fn test() -> Result<()> {
     let can_isolate = command("unshare").args(ISOLATED).arg(LOOPBACK_UP).read().is_some();
     ensure!(can_isolate, "Ray runs only in a network namespace, which needs `unshare` and `ip`");
-    let from_pypi = ["TransferQueue==0.1.11", "pytest", "pytest-asyncio"];
+    let from_pypi = ["TransferQueue==0.1.11", "pytest"];
     let bin = conda("transfer-queue", &["python=3.12", "pytorch-cpu", "numpy", "pip"], &from_pypi)?;
     let package = python::package("dev")?;
 

@@ -112,6 +112,21 @@ def test_padding_is_pytorchs(store, side):
     assert store.get(range(3), pad=kv.Padding(side, multiple=4))["ids"].mask.shape == (3, 4)
 
 
+def test_a_jagged_tensor_works_as_one_of_pytorchs_own(store):
+    cells = [torch.randn(length, 4) for length in (2, 5, 3)]
+    store.put(range(3), {"x": cells})
+    fetched = store.fetch(range(3))
+    store.clear()
+
+    def use(tensor):
+        weight = torch.ones(2, 4, requires_grad=True)
+        out = torch.nn.functional.linear(pickle.loads(pickle.dumps(tensor)), weight)
+        out.values().sum().backward()
+        return torch.nested.to_padded_tensor(tensor, 0).tolist(), weight.grad.tolist()
+
+    assert use(fetched.merge(to="torch")["x"]) == use(jagged(cells))
+
+
 def test_a_tensordict_comes_back_with_its_mixed_columns(store):
     batch = {
         "ids": jagged([torch.tensor([1, 2]), torch.tensor([3]), torch.tensor([4])]),
@@ -149,6 +164,7 @@ def test_a_batch_shares_no_memory_with_the_store(store):
         ([0], torch.ones(1, dtype=torch.float8_e4m3fn), "float8_e4m3fn, which is not supported"),
         ([0], np.ma.masked_all(1), "would lose its mask"),
         ([0], np.float32(1), "no axis for the samples"),
+        ([0], [[]], "only empty lists; declare it"),
         ([0], "a", "a list of samples, not str"),
         ([0], {"a": [1]}, "flatten it"),
         ([0], kv.Ragged(np.ones(2), np.array([0, -2])), "cannot hold"),
@@ -168,7 +184,7 @@ def test_metadata_travels_in_the_place_of_the_values(tmp_path):
     producer = kv.Store(tmp_path / "kv", "step")
     first = producer.put([5, 3, 4], {"ids": [[5], [3, 3], []]})
     both = first.union(producer.put([5, 3, 4], {"text": ["f", "t", "o"]}))
-    assert both == producer.describe([5, 3, 4]) != first
+    assert both == producer.fetch([5, 3, 4]).describe() != first
     assert both.cells()[1::3] == [("3@ids", "int64", (2,), None), ("3@text", None, None, None)]
     parts = pickle.loads(pickle.dumps(both.chunk(2)))
     assert kv.BatchMeta.concat(parts) == both and both.select([2]) == parts[1]

@@ -3,6 +3,8 @@
 import json
 import multiprocessing
 import multiprocessing.dummy
+import os
+import signal
 import time
 
 import numpy as np
@@ -119,18 +121,21 @@ def test_a_killed_writer_leaves_whole_puts_and_nothing_after_a_clear(request, st
 
 @pytest.mark.parametrize("kind", ["cluster"])
 def test_a_put_that_a_clear_overtakes_stores_nothing(servers, store):
+    (url, clients), indexes = servers["cluster"], np.arange(8000)
     store.put([0], {"x": [0]})
-    clients = servers["cluster"][1]
     (home,) = (client for client in clients if client.keys("*:index"))
-    # A node that clearing does not need to write to at first holds the put up.
+    # A node that has only cells to take holds the put up.
     held = next(it for it in clients if it is not home and not it.keys("*:partitions"))
-    held.client_pause(60_000, all=False)
+    other, process = kv.Store(url), held.info()["process_id"]
     with multiprocessing.dummy.Pool(2) as pool:
-        put = pool.apply_async(store.put, (range(8000), {"x": np.arange(8000)}))
-        wait_until(lambda: held.info("clients")["blocked_clients"])
-        clear = pool.apply_async(store.clear)
-        wait_until(lambda: not home.keys("*:index"))
-        held.client_unpause()
+        os.kill(process, signal.SIGSTOP)
+        try:
+            put = pool.apply_async(store.put, (indexes, {"x": indexes}))
+            wait_until(lambda: b"pending" in home.hvals("tensormill:1:{partition:default}:bundles"))
+            clear = pool.apply_async(other.clear)
+            wait_until(lambda: not home.keys("*:index"))
+        finally:
+            os.kill(process, signal.SIGCONT)
         with pytest.raises(DataError, match="was cleared during a put"):
             put.get()
         assert clear.get() == 1

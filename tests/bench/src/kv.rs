@@ -31,12 +31,17 @@ pub fn run() -> Result<Vec<Line>> {
         (64, 31, copy, "plain_copy", Target::CostsAtMost(1.5)),
         (1024, 7, copy, "plain_copy", Target::CostsAtMost(1.5)),
     ] {
-        let jobs = [json!(["get", null, CELLS, size * MIB]), json!([job, CELLS, size * MIB])];
-        row(format!("1,024 cells of {size} MiB, from memory"), peer, rounds, jobs, target)?;
+        let jobs = ["merge", job].map(|job| json!([job, CELLS, size * MIB]));
+        row(format!("Merging 1,024 cells, {size} MiB in all"), peer, rounds, jobs, target)?;
     }
+    let jobs =
+        ["merge", "merge_in_pytorch"].map(|job| json!(["repeated", 20, job, CELLS, 2 * MIB]));
+    row("Merging 1,024 cells, 2 MiB, 20 times".into(), pytorch, 51, jobs, Target::Faster(5.0))?;
+    let jobs = [json!(["get", null, CELLS, 2 * MIB]), json!(["merge_in_pytorch", CELLS, 2 * MIB])];
+    row("Getting 1,024 cells, 2 MiB, from memory".into(), pytorch, 201, jobs, Target::None)?;
     for (size, rounds) in [(2, 101), (64, 11)] {
         let jobs = ["get", "get_with_redis_py"].map(|job| json!([job, url, CELLS, size * MIB]));
-        let job = format!("1,024 cells of {size} MiB, from Valkey");
+        let job = format!("Getting 1,024 cells, {size} MiB, from Valkey");
         row(job, "redis-py's pipeline and PyTorch", rounds, jobs, Target::Faster(1.5))?;
     }
     for (place, url) in [("in memory", None), ("on Valkey", Some(&url))] {

@@ -109,9 +109,11 @@ fn a_bad_file_names_its_line_and_stores_nothing() {
         let message = scratch.error("kv put s bad.jsonl --start 10");
         assert!(message.starts_with(&format!("bad.jsonl: line 3: {expected}")), "{message}");
     }
+    scratch.write("none.jsonl", "\n");
     scratch.write("gaps.jsonl", "{\"a\": 1, \"b\": 2}\n{\"a\": 3}");
     for (arguments, expected) in [
         ("put fresh bad.jsonl", "it is not a JSON object"),
+        ("put s none.jsonl --strict", "none.jsonl: it has no samples"),
         ("put s gaps.jsonl --strict", "field 'b': only 1 of the 2 samples have it"),
         ("put s in.jsonl --indexes 5,6", "it has 3 samples, but 2 are indexed"),
         ("put s in.jsonl --indexes 5,6,5", "index 5 is given twice"),
@@ -126,7 +128,7 @@ fn a_bad_file_names_its_line_and_stores_nothing() {
         let message = scratch.error(&format!("kv {arguments}"));
         assert!(message.contains(expected), "{message}");
     }
-    assert_eq!(scratch.list(""), ["bad.jsonl", "gaps.jsonl", "in.jsonl", "s"]);
+    assert_eq!(scratch.list(""), ["bad.jsonl", "gaps.jsonl", "in.jsonl", "none.jsonl", "s"]);
     assert_eq!(scratch.json("kv clear s"), json!({ "cleared": 18 }));
     scratch.text("kv put s gaps.jsonl");
     assert_eq!(scratch.json("kv list s")["ready"], json!([0]));

@@ -1,10 +1,12 @@
 //! One field of one sample, in the form that stores keep.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 
+use crate::cpu::ask_for_huge_pages;
 use crate::{DType, Error, Result, TensorView, byte_len, try_with_capacity};
 
 const VERSION: u8 = 1;
@@ -24,8 +26,11 @@ const BYTES: u8 = 0x81;
 const JSON: u8 = 0x82;
 
 /// A tensor, text, bytes or a JSON value. It is always valid, and its clones share its bytes.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Cell(Arc<Vec<u8>>);
+#[derive(Clone)]
+pub struct Cell {
+    block: Arc<Vec<u8>>,
+    range: Range<usize>,
+}
 
 /// What a [`Cell`] holds.
 #[derive(Clone, Debug)]
@@ -49,12 +54,12 @@ impl Cell {
 
     /// Copies text.
     pub fn text(text: &str) -> Self {
-        Self(encode(TEXT, text.as_bytes()).into())
+        Self::whole(encode(TEXT, text.as_bytes()))
     }
 
     /// Copies bytes.
     pub fn bytes(bytes: &[u8]) -> Self {
-        Self(encode(BYTES, bytes).into())
+        Self::whole(encode(BYTES, bytes))
     }
 
     /// Copies the text of a JSON value.
@@ -64,18 +69,20 @@ impl Cell {
 
     /// Takes what [`stored`](Self::stored) gave, or says what is wrong with it.
     pub fn from_stored(stored: Vec<u8>) -> Result<Self, String> {
-        match stored[..] {
-            [VERSION, _, axes, 0, 0, 0, 0, 0, ..] if stored.len() >= payload_start(axes.into()) => {
-            }
-            [version @ 2..=u8::MAX, _, _, 0, 0, 0, 0, 0, ..] => {
-                return Err(format!(
-                    "its format is version {version}, and this host reads {VERSION}"
-                ));
-            }
-            _ => return Err("it does not start as a cell does".into()),
-        }
-        let cell = Self(stored.into());
-        cell.check_payload().map(|()| cell)
+        Self::whole(stored).checked()
+    }
+
+    /// Like [`from_stored`](Self::from_stored) for each, but moves them into one block. That can
+    /// have huge pages, and their own memory serves the next ones, which spares most page faults.
+    pub fn from_stored_together(stored: Vec<Vec<u8>>) -> Result<Vec<Result<Self, String>>> {
+        let mut block = try_with_capacity(stored.iter().map(Vec::len).sum())?;
+        ask_for_huge_pages(&mut block);
+        let ranges = Vec::from_iter(stored.into_iter().map(|cell| {
+            block.extend_from_slice(&cell);
+            block.len() - cell.len()..block.len()
+        }));
+        let block = Arc::new(block);
+        Ok(ranges.into_iter().map(|range| Self { block: block.clone(), range }.checked()).collect())
     }
 
     /// Joins runs of bytes into a tensor.
@@ -96,22 +103,23 @@ impl Cell {
 
     /// The bytes for a store to keep: a header, and then the payload.
     pub fn stored(&self) -> &[u8] {
-        &self.0
+        &self.block[self.range.clone()]
     }
 
     /// A tensor's elements, or the bytes of anything else.
     pub fn payload(&self) -> &[u8] {
-        &self.0[payload_start(self.0[2].into())..]
+        &self.stored()[payload_start(self.stored()[2].into())..]
     }
 
     /// The element type, if it is a tensor.
     pub fn dtype(&self) -> Option<DType> {
-        DTYPES.get(usize::from(self.0[1])).copied()
+        DTYPES.get(usize::from(self.stored()[1])).copied()
     }
 
     /// The length of each of a tensor's axes.
     pub fn axes(&self) -> impl ExactSizeIterator<Item = usize> {
-        let (axes, _) = self.0[HEADER_BYTES..payload_start(self.0[2].into())].as_chunks();
+        let (axes, _) =
+            self.stored()[HEADER_BYTES..payload_start(self.stored()[2].into())].as_chunks();
         axes.iter().map(|&axis| usize::try_from(u64::from_le_bytes(axis)).unwrap_or(usize::MAX))
     }
 
@@ -119,7 +127,7 @@ impl Cell {
     pub fn content(&self) -> Content<'_> {
         let bytes = self.payload();
         let text = || str::from_utf8(bytes).unwrap_or_default();
-        match (self.dtype(), self.0[1]) {
+        match (self.dtype(), self.stored()[1]) {
             (Some(dtype), _) => {
                 Content::Tensor(TensorView { dtype, shape: self.axes().collect(), bytes })
             }
@@ -129,10 +137,28 @@ impl Cell {
         }
     }
 
+    fn whole(stored: Vec<u8>) -> Self {
+        Self { range: 0..stored.len(), block: stored.into() }
+    }
+
+    fn checked(self) -> Result<Self, String> {
+        match *self.stored() {
+            [VERSION, _, axes, 0, 0, 0, 0, 0, ..]
+                if self.range.len() >= payload_start(axes.into()) =>
+            {
+                self.check_payload().map(|()| self)
+            }
+            [version @ 2..=u8::MAX, _, _, 0, 0, 0, 0, 0, ..] => {
+                Err(format!("its format is version {version}, and this host reads {VERSION}"))
+            }
+            _ => Err("it does not start as a cell does".into()),
+        }
+    }
+
     fn check_payload(&self) -> Result<(), String> {
         let (payload, shape) = (self.payload(), Vec::from_iter(self.axes()));
         let text = || str::from_utf8(payload).map_err(|_| "its text is not UTF-8".to_owned());
-        match (self.dtype(), self.0[1]) {
+        match (self.dtype(), self.stored()[1]) {
             (Some(dtype), _) if byte_len(dtype, &shape) != Some(payload.len()) => {
                 Err(format!("{} bytes do not make {dtype} {shape:?}", payload.len()))
             }
@@ -167,6 +193,13 @@ fn encode(kind: u8, payload: &[u8]) -> Vec<u8> {
 
 fn payload_start(axes: usize) -> usize {
     HEADER_BYTES + AXIS_BYTES * axes
+}
+
+/// Cells are equal when their bits are.
+impl PartialEq for Cell {
+    fn eq(&self, other: &Self) -> bool {
+        self.stored() == other.stored()
+    }
 }
 
 /// Says what kind of cell it is, and not its values.

@@ -6,7 +6,7 @@ use crate::{Error, Result};
 /// What a store says of a cell that it took, such as where it lies. Only that store interprets it.
 pub type BackendMeta = Option<String>;
 
-/// Cells under their keys, in partitions that share nothing.
+/// Cells under keys of the form `<index>@<field>`, in partitions that share nothing.
 pub trait Store: Send + Sync {
     /// What stands for it in messages. It holds no password.
     fn name(&self) -> &str;

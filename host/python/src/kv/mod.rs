@@ -1,6 +1,7 @@
 //! Ragged batches in a key-value store.
 
 mod convert;
+mod fetched;
 mod meta;
 mod store;
 
@@ -12,7 +13,7 @@ pub mod module {
     use crate::errors::OrRaise;
 
     #[pymodule_export]
-    use super::{meta::BatchMeta, store::Store};
+    use super::{fetched::Fetched, meta::BatchMeta, store::Store};
 
     /// A field's type as a schema spells it.
     #[pyfunction]

@@ -5,13 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 use tensormill::Result;
-use tensormill::kv::{
-    self, Cell, Column, Fetched, FieldType, KvStore, MemoryStore, Schema, Wanted,
-};
+use tensormill::kv::{self, KvStore, MemoryStore, Schema, Wanted};
 
-use super::convert::{self, GivenColumn, GivenPadding, borrowed};
+use super::convert::{self, GivenColumn, borrowed};
+use super::fetched::Fetched;
 use super::meta::BatchMeta;
 use crate::calls;
 use crate::errors::OrRaise;
@@ -62,44 +60,20 @@ impl Store {
         let fields = columns.iter().map(|(name, it)| Ok((&name[..], &indexes[..], it.view(name)?)));
         let fields = fields.collect::<PyResult<Vec<_>>>()?;
         let columns = calls::long(py, || self.0.put_fields(&declared, fields.clone()))?;
-        Ok(self.meta(kv::BatchMeta { partition: self.0.partition().into(), indexes, columns }))
+        let batch = kv::BatchMeta { partition: self.0.partition().into(), indexes, columns };
+        Ok(BatchMeta { batch, merger: self.0.merger().clone() })
     }
 
-    /// A padding under no name is for every ragged field.
-    fn get<'py>(
-        &self,
-        samples: &Object<'py>,
-        fields: Fields,
-        paddings: Vec<(Option<String>, GivenPadding)>,
-    ) -> PyResult<Bound<'py, PyDict>> {
-        let pad = |fetched: Fetched, (name, padding): &(Option<String>, GivenPadding)| match name {
-            Some(name) => fetched.pad(name, padding.read()?),
-            None => Ok(fetched.pad_all(padding.read()?)),
+    /// `samples` are indexes or a batch's metadata.
+    fn fetch(&self, samples: &Object<'_>, fields: Fields) -> PyResult<Fetched> {
+        let cells = if let Ok(meta) = samples.cast::<BatchMeta>() {
+            let batch = &meta.get().batch;
+            calls::long(samples.py(), || self.0.fetch_batch(batch))?
+        } else {
+            let (indexes, fields) = (convert::indexes(samples)?, fields.as_deref().map(borrowed));
+            calls::long(samples.py(), || self.0.fetch(&indexes, fields.as_deref()))?
         };
-        let columns = self.fetch(samples, fields, |it| paddings.iter().try_fold(it, pad)?.merge());
-        convert::columns(samples.py(), columns?)
-    }
-
-    /// Merges each field as the list of its cells would be, if they fit, whatever the schema says.
-    fn get_as_found<'py>(
-        &self,
-        samples: &Object<'py>,
-        fields: Fields,
-    ) -> PyResult<Bound<'py, PyDict>> {
-        let merge = |(name, _, cells): (&str, &FieldType, &[Cell])| {
-            let found = FieldType::of_list(cells);
-            let column = match cells.iter().all(|cell| found.length_of(cell).is_some()) {
-                true => self.0.merger().merge(name, &found, cells, None)?,
-                false => Column::Cells(cells.into()),
-            };
-            Ok((name.to_owned(), column))
-        };
-        let columns = self.fetch(samples, fields, |it| it.fields().map(merge).collect());
-        convert::columns(samples.py(), columns?)
-    }
-
-    fn describe(&self, samples: &Object<'_>, fields: Fields) -> PyResult<BatchMeta> {
-        Ok(self.meta(self.fetch(samples, fields, |fetched| fetched.describe())?))
+        Ok(Fetched { cells, merger: self.0.merger().clone() })
     }
 
     fn listing(&self, py: Python<'_>) -> PyResult<BTreeMap<String, Vec<u64>>> {
@@ -135,26 +109,5 @@ impl Store {
         let indexes = indexes.as_ref().map(convert::indexes).transpose()?;
         let fields = fields.as_deref().map(borrowed);
         calls::long(py, || self.0.clear(indexes.as_deref(), fields.as_deref()))
-    }
-}
-
-impl Store {
-    /// `samples` are indexes or a batch's metadata.
-    fn fetch<T: Send>(
-        &self,
-        samples: &Object<'_>,
-        fields: Fields,
-        then: impl Fn(Fetched) -> Result<T> + Sync,
-    ) -> PyResult<T> {
-        if let Ok(meta) = samples.cast::<BatchMeta>() {
-            let batch = &meta.get().batch;
-            return calls::long(samples.py(), || then(self.0.fetch_batch(batch)?));
-        }
-        let (indexes, fields) = (convert::indexes(samples)?, fields.as_deref().map(borrowed));
-        calls::long(samples.py(), || then(self.0.fetch(&indexes, fields.as_deref())?))
-    }
-
-    fn meta(&self, batch: kv::BatchMeta) -> BatchMeta {
-        BatchMeta { batch, merger: self.0.merger().clone() }
     }
 }

@@ -31,7 +31,8 @@ def column(name: str, given: Any, field_type: Callable[[], str | None]) -> objec
 
 def is_a(value: object, module: str, kind: str) -> bool:
     """Like `isinstance`, without importing a package that the caller has no use for."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], kind))
+    # Another thread may be halfway through importing it.
+    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
 
 
 def _is_numeric(value: object) -> bool:
@@ -101,6 +102,10 @@ def _numbers_as_arrays(name: str, values: list[Any], field_type: str | None) -> 
     if field_type == "any":
         return values
     if field_type is None:
+        if all(isinstance(value, list | tuple) and not value for value in values):
+            raise UsageError(
+                f'field {name!r} has only empty lists; declare it, as "int64[*]" or "any"'
+            )
         return _as_new_field(values) or values
     dtype, _, axes = field_type.partition("[")
     # An empty list cannot show the axes inside it.

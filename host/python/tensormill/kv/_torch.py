@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch.nested._internal.nested_tensor import NestedTensor
 
 from .._arrays import Array
 from ..errors import UsageError
@@ -47,13 +48,13 @@ def _tensor(raw: RawTensor) -> torch.Tensor:
 
 
 def _jagged(values: torch.Tensor, offsets: Array, axis: int) -> torch.Tensor:
-    # Attention kernels need these two, and would otherwise stop a GPU to find them.
+    """What `nested_tensor_from_jagged` makes, without its trip through the dispatcher.
+
+    Attention and padding need the extreme lengths, which it keeps as the sizes of empty tensors.
+    """
     lengths = offsets[1:] - offsets[:-1]
-    shortest, longest = (int(lengths.min()), int(lengths.max())) if len(lengths) else (0, 0)
-    return torch.nested.nested_tensor_from_jagged(
-        values,
-        torch.from_numpy(offsets),
-        jagged_dim=axis + 1,
-        min_seqlen=shortest,
-        max_seqlen=longest,
+    shortest, longest = (lengths.min(), lengths.max()) if len(lengths) else (0, 0)
+    extremes = {"min_seqlen": torch.empty(shortest, 0), "max_seqlen": torch.empty(longest, 0)}
+    return NestedTensor(
+        values, torch.from_numpy(offsets), _ragged_idx=axis + 1, _metadata_cache=extremes
     )

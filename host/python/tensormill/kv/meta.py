@@ -24,7 +24,7 @@ class CellMeta(NamedTuple):
 
 
 class BatchMeta:
-    """Which cells make a batch. `Store.put` and `Store.describe` give one, and `get` takes it.
+    """Which cells make a batch. `Store.put` and `Fetched.describe` give one, and `get` takes it.
 
     It pickles, so a producer can send it to a consumer in the place of the values.
     """

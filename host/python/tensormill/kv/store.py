@@ -5,14 +5,14 @@ import functools
 import numbers
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from .._arguments import PathLike, instance, whole_number
 from .._native import kv as _native
 from ..errors import Error, UsageError
 from ..host import Host, native_host
-from . import _lift, _lower
-from .columns import Padding
+from . import _lower
+from .fetched import Fetched, Form, Pad
 from .meta import BatchMeta, Fields, Indexes, names
 
 
@@ -99,30 +99,18 @@ class Store:
         samples: Indexes | BatchMeta,
         fields: Fields = None,
         *,
-        pad: Padding | Mapping[str, Padding] | None = None,
-        to: Literal["numpy", "torch", "tensordict"] = "numpy",
+        pad: Pad = None,
+        to: Form = "numpy",
     ) -> Any:
-        """These samples as a batch: a dict of columns, or a TensorDict.
+        """These samples as a batch. It is `fetch` and then `Fetched.merge`."""
+        return self.fetch(samples, fields).merge(pad=pad, to=to)
 
-        A ragged field is a `Ragged` for NumPy and a jagged tensor for PyTorch, or else `Padded`
-        if `pad` is for all such fields or names it. A field of type `any` is a list.
-        """
-        if to not in ("numpy", "torch", "tensordict"):
-            raise UsageError(f"to must be 'numpy', 'torch' or 'tensordict', not {to!r}")
-        if to == "tensordict" and not hasattr(samples, "__len__"):
-            samples = list(samples)
-        columns = self._native.get(*_request(samples, fields), _paddings(pad))
-        if to == "numpy":
-            return _lift.batch(columns)
-        from . import _torch
-
-        if to == "torch":
-            return _torch.batch(columns)
-        return _torch.tensordict(columns, len(samples))  # type: ignore[arg-type]
-
-    def describe(self, samples: Indexes | BatchMeta, fields: Fields = None) -> BatchMeta:
-        """The metadata of these samples as they are now. It reads their cells."""
-        return BatchMeta(self._native.describe(*_request(samples, fields)), self._host)
+    def fetch(self, samples: Indexes | BatchMeta, fields: Fields = None) -> Fetched:
+        """Reads these samples' cells, to be merged later or in several ways."""
+        if not isinstance(samples, BatchMeta):
+            return Fetched(self._native.fetch(samples, names(fields)), self._host)
+        meta = samples if fields is None else samples.select(fields=fields)
+        return Fetched(self._native.fetch(meta._native, None), self._host)
 
     def list(self) -> dict[str, builtins.list[int]]:
         """For each field, the samples in which it is wholly stored, ascending."""
@@ -175,21 +163,3 @@ class Store:
     def __repr__(self) -> str:
         where = "None" if self._location is None else repr(self._native.name())
         return f"Store({where}, partition={self._partition!r})"
-
-
-def _request(
-    samples: Indexes | BatchMeta, fields: Fields
-) -> tuple[Indexes | _native.BatchMeta, list[str] | None]:
-    if not isinstance(samples, BatchMeta):
-        return samples, names(fields)
-    return (samples if fields is None else samples.select(fields=fields))._native, None
-
-
-def _paddings(pad: Padding | Mapping[str, Padding] | None) -> list[tuple[str | None, Any]]:
-    if pad is None:
-        return []
-    by_field: list[tuple[str | None, Padding]]
-    by_field = list(pad.items()) if isinstance(pad, Mapping) else [(None, pad)]
-    for _, padding in by_field:
-        instance("pad", padding, Padding, "a Padding, or a mapping of fields to them")
-    return [(name, padding._native()) for name, padding in by_field]

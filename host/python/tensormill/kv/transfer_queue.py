@@ -97,7 +97,7 @@ class Client(StorageKVClient):  # type: ignore[misc]
         dtypes: object = None,
         custom_backend_meta: object = None,
     ) -> list[Any]:
-        cells = {}
+        cells: dict[str, Any] = {}
         for indexes, fields in _batches(keys).items():
             for field, column in self.store.get(indexes, fields, to="torch").items():
                 cells.update(zip((f"{index}@{field}" for index in indexes), column, strict=True))
@@ -119,9 +119,11 @@ class Manager(KVStorageManager):  # type: ignore[misc]
     async def get_data(self, metadata: Any) -> TensorDict:
         if not metadata.field_names or not metadata.global_indexes:
             return TensorDict({}, batch_size=len(metadata))
-        fetch = self.storage_client.store._native.get_as_found
-        found = await asyncio.to_thread(fetch, metadata.global_indexes, metadata.field_names)
-        columns = _torch.batch(found)
+        return await asyncio.to_thread(self._get, metadata)
+
+    def _get(self, metadata: Any) -> TensorDict:
+        fetched = self.storage_client.store.fetch(metadata.global_indexes, metadata.field_names)
+        columns = _torch.batch(fetched._native.merge_as_found())
         # What makes neither scalars nor a jagged tensor is left to TransferQueue's own fallbacks.
         rest = [name for name, column in columns.items() if not isinstance(column, torch.Tensor)]
         if rest:

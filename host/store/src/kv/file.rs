@@ -10,7 +10,7 @@ use tensormill_core::{Observer, Result};
 use twox_hash::XxHash3_128;
 
 use super::pool::Pool;
-use super::{check_sizes, read_cell, read_schema, unreadable};
+use super::{check_sizes, read_schema, unreadable};
 use crate::sqlite::{Database, Format, Outcome, Place};
 
 const FORMAT: Format = Format {
@@ -110,10 +110,10 @@ impl Store for FileStore {
 
     fn get(&self, partition: &str, keys: &[&str], _: &[BackendMeta]) -> Result<Vec<Option<Cell>>> {
         let verify = |key: &str, (expected, stored): (Vec<u8>, Vec<u8>)| {
-            if expected != checksum(partition, key, &stored) {
-                return Err(unreadable(self.name(), partition, key, "it is damaged"));
-            }
-            read_cell(self.name(), partition, key, stored)
+            let is_whole = expected == checksum(partition, key, &stored);
+            let cell =
+                if is_whole { Cell::from_stored(stored) } else { Err("it is damaged".into()) };
+            cell.map_err(|cause| unreadable(self.name(), partition, key, &cause))
         };
         self.transact(Deferred, |connection| {
             let select = "SELECT checksum, cell FROM cells WHERE partition = ? AND key = ?";

@@ -1,10 +1,10 @@
 //! Cells in this process's memory.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 
-use tensormill_core::Result;
-use tensormill_core::kv::{BackendMeta, Cell, Schema, Store, check_types};
+use tensormill_core::kv::{BackendMeta, Cell, Schema, Store, check_types, parse_key};
+use tensormill_core::{Error, Result};
 
 /// A store that threads may share, and that ends with its process.
 #[derive(Default)]
@@ -13,7 +13,18 @@ pub struct MemoryStore(RwLock<HashMap<String, Partition>>);
 #[derive(Default)]
 struct Partition {
     schema: Schema,
-    cells: HashMap<Box<str>, Cell>,
+    /// By field and index. Cells are then freed in the order of their making, and keys take no room.
+    cells: BTreeMap<String, BTreeMap<u64, Cell>>,
+}
+
+impl Partition {
+    fn get(&self, key: &str) -> Option<&Cell> {
+        parse_key(key).and_then(|(index, field)| self.cells.get(field)?.get(&index))
+    }
+
+    fn remove(&mut self, key: &str) -> Option<Cell> {
+        parse_key(key).and_then(|(index, field)| self.cells.get_mut(field)?.remove(&index))
+    }
 }
 
 impl MemoryStore {
@@ -38,18 +49,26 @@ impl Store for MemoryStore {
         schema: &Schema,
         cells: &[(&str, Cell)],
     ) -> Result<Option<Vec<BackendMeta>>> {
+        let places = cells.iter().map(|(key, _)| {
+            parse_key(key).ok_or_else(|| Error::usage(format!("'{key}' is no cell's key")))
+        });
+        let places = places.collect::<Result<Vec<_>>>()?;
         let mut partitions = self.write();
         let partition = partitions.entry(partition.into()).or_default();
         check_types(&partition.schema, schema)?;
         partition.schema.extend(schema.clone());
-        partition.cells.extend(cells.iter().map(|(key, cell)| (Box::from(*key), cell.clone())));
+        let mut cells = cells.iter().map(|(_, cell)| cell.clone());
+        for run in places.chunk_by(|(_, field), (_, next)| field == next) {
+            let column = partition.cells.entry(run[0].1.into()).or_default();
+            column.extend(run.iter().map(|&(index, _)| index).zip(&mut cells));
+        }
         Ok(None)
     }
 
     fn get(&self, partition: &str, keys: &[&str], _: &[BackendMeta]) -> Result<Vec<Option<Cell>>> {
         self.read(partition, |partition| {
             // Counting a reference is a barrier, which would keep the lookups' cache misses apart.
-            let found = Vec::from_iter(keys.iter().map(|&key| partition.cells.get(key)));
+            let found = Vec::from_iter(keys.iter().map(|&key| partition.get(key)));
             found.into_iter().map(|cell| cell.cloned()).collect()
         })
     }
@@ -60,16 +79,21 @@ impl Store for MemoryStore {
 
     fn keys(&self, partition: &str) -> Result<Vec<String>> {
         self.read(partition, |partition| {
-            partition.cells.keys().map(|key| key.to_string()).collect()
+            let keys = partition.cells.iter().flat_map(|(field, column)| {
+                column.keys().map(move |index| format!("{index}@{field}"))
+            });
+            keys.collect()
         })
     }
 
     fn clear(&self, partition: &str, keys: Option<&[&str]>) -> Result<u64> {
         let mut partitions = self.write();
         let removed = match keys {
-            None => partitions.remove(partition).map(|partition| partition.cells.len()),
+            None => {
+                partitions.remove(partition).map(|it| it.cells.values().map(BTreeMap::len).sum())
+            }
             Some(keys) => partitions.get_mut(partition).map(|partition| {
-                keys.iter().filter(|&&key| partition.cells.remove(key).is_some()).count()
+                keys.iter().filter(|&&key| partition.remove(key).is_some()).count()
             }),
         };
         Ok(removed.unwrap_or(0) as u64)

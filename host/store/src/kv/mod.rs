@@ -12,10 +12,6 @@ pub use valkey::ValkeyStore;
 use tensormill_core::kv::{Cell, Schema};
 use tensormill_core::{Error, Result};
 
-fn read_cell(store: &str, partition: &str, key: &str, stored: Vec<u8>) -> Result<Cell> {
-    Cell::from_stored(stored).map_err(|cause| unreadable(store, partition, key, &cause))
-}
-
 fn unreadable(store: &str, partition: &str, key: &str, cause: &str) -> Error {
     Error::file(store, format!("cell '{key}' of partition '{partition}' cannot be read: {cause}"))
 }

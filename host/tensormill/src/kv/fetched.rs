@@ -1,6 +1,7 @@
 //! Cells on their way from a store into a batch.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use tensormill_core::kv::{BatchMeta, Cell, Column, ColumnMeta, Columns, FieldType, Padding};
 use tensormill_core::{Device, Error, Result, text};
@@ -8,7 +9,7 @@ use tensormill_core::{Device, Error, Result, text};
 use super::merger::lengths;
 use super::{KvStore, Merger};
 
-/// The cells of some samples, which are yet to be merged.
+/// The cells of some samples, which are yet to be merged. Clones share them.
 #[derive(Clone)]
 pub struct Fetched {
     merger: Merger,
@@ -20,7 +21,7 @@ pub struct Fetched {
 #[derive(Clone)]
 struct Field {
     field_type: FieldType,
-    cells: Vec<Cell>,
+    cells: Arc<[Cell]>,
     padding: Option<Padding>,
 }
 
@@ -38,6 +39,11 @@ impl Fetched {
         });
         let (merger, partition) = (store.merger.clone(), store.partition.clone());
         Self { merger, partition, indexes: indexes.into(), fields: fields.collect() }
+    }
+
+    /// The samples, in the batch's order.
+    pub fn indexes(&self) -> &[u64] {
+        &self.indexes
     }
 
     /// Each field's name, type and cells, in name order.

@@ -41,13 +41,13 @@ fn common_dtype(leaves: &[&Value]) -> Option<DType> {
     let is_float = |leaf: &Value| {
         leaf.is_f64() || leaf.as_i64().is_some_and(|whole| whole.unsigned_abs() <= LARGEST_EXACT)
     };
-    let candidates: [(DType, fn(&Value) -> bool); 4] = [
-        (DType::Bool, Value::is_boolean),
-        (DType::Int64, Value::is_i64),
-        (DType::UInt64, Value::is_u64),
-        (DType::Float64, is_float),
+    let candidates = [
+        (DType::Bool, all(Value::is_boolean)),
+        (DType::Int64, all(Value::is_i64)),
+        (DType::UInt64, all(Value::is_u64)),
+        (DType::Float64, all(is_float)),
     ];
-    candidates.into_iter().find(|&(_, test)| all(test)).map(|(dtype, _)| dtype)
+    candidates.into_iter().find_map(|(dtype, holds_all)| holds_all.then_some(dtype))
 }
 
 /// Collects what nested lists hold, and returns their shape if they have one.

@@ -101,7 +101,10 @@ impl Put {
 
     fn look_over(&self, count: usize, fields: &[Field<'_>], host: &Host) -> Result<()> {
         let (file, names) = (self.file.display(), || fields.iter().map(|field| &field.name[..]));
-        for (name, _) in self.types.iter().filter(|_| count > 0) {
+        if count == 0 {
+            return Ok(host.doubt(Error::file(file, "it has no samples"))?);
+        }
+        for (name, _) in &self.types {
             let hint = suggest(name, names());
             ensure!(names().any(|it| it == name), "{file}: it has no field '{name}'; {hint}");
         }

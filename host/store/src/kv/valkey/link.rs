@@ -68,10 +68,14 @@ impl Link {
             Self::Cluster(cluster) => {
                 let mut pipeline = cluster_pipe();
                 commands.fold(&mut pipeline, |it, command| it.add_command(command));
-                // Only single commands follow a slot that has moved.
-                pipeline.query(cluster).or_else(|_| {
-                    pipeline.cmd_iter().map(|command| command.query(&mut **cluster)).collect()
-                })?
+                match pipeline.query(cluster) {
+                    // Only single commands follow a slot that has moved.
+                    Err(error) if !error.is_io_error() => {
+                        let alone = |command: &Cmd| command.query(&mut **cluster);
+                        pipeline.cmd_iter().map(alone).collect::<RedisResult<_>>()?
+                    }
+                    replies => replies?,
+                }
             }
         };
         replies.into_iter().map(|reply| Ok(from_redis_value(reply.extract_error()?)?)).collect()

@@ -12,7 +12,7 @@ use tensormill_core::kv::{BackendMeta, Cell, Schema, Store, check_types};
 use tensormill_core::{Error, Result};
 
 use super::pool::Pool;
-use super::{check_sizes, read_cell, read_schema, unreadable};
+use super::{check_sizes, read_schema, unreadable};
 use address::Address;
 use link::Link;
 use partition::{Found, Partition, Verdict};
@@ -107,13 +107,13 @@ impl Store for ValkeyStore {
 
     /// Only the index knows whether a cell is still the current one, so metadata is of no use.
     fn get(&self, partition: &str, keys: &[&str], _: &[BackendMeta]) -> Result<Vec<Option<Cell>>> {
-        let cell = |(&key, found)| match found {
-            Found::Cell(stored) => read_cell(self.name(), partition, key, stored).map(Some),
-            Found::Nothing => Ok(None),
-            Found::Lost => {
-                let cause = "the server has lost it, by eviction or in a restart";
-                Err(unreadable(self.name(), partition, key, cause))
-            }
+        let cell = |(&key, found)| {
+            let cell = match found {
+                Found::Cell(cell) => cell.map(Some),
+                Found::Nothing => Ok(None),
+                Found::Lost => Err("the server has lost it, by eviction or in a restart".into()),
+            };
+            cell.map_err(|cause| unreadable(self.name(), partition, key, &cause))
         };
         keys.iter().zip(self.within(partition, |mut it| it.get(keys))?).map(cell).collect()
     }

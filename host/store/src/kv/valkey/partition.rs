@@ -3,7 +3,7 @@
 //! A put writes its cells to new bundles, which nothing refers to. Then one script points the
 //! partition's index at them. So a put is whole or absent, however many nodes its cells lie on.
 
-use redis::{Cmd, RedisResult, cmd};
+use redis::{Cmd, ErrorKind, RedisResult, cmd};
 use tensormill_core::kv::{Cell, Schema};
 
 use super::bundles::{Bundle, group, pack};
@@ -12,7 +12,9 @@ use super::link::Link;
 /// The 1 is the format's version.
 const PREFIX: &str = "tensormill:1";
 /// This bounds what a server holds in its buffers for one client.
-const BUNDLES_IN_FLIGHT: usize = 64;
+const BUNDLES_IN_FLIGHT: usize = 32;
+/// A read starts again if a writer replaces one of its cells meanwhile.
+const MOST_READS: usize = 1000;
 
 /// How a put ended, if the server answered.
 pub enum Verdict {
@@ -27,7 +29,8 @@ pub enum Verdict {
 /// What lies under a key.
 #[derive(Clone)]
 pub enum Found {
-    Cell(Vec<u8>),
+    /// A cell, or what is wrong with it.
+    Cell(Result<Cell, String>),
     Nothing,
     /// It is in the index, but not in its bundle.
     Lost,
@@ -113,7 +116,7 @@ impl Partition<'_> {
 
     pub fn get(&mut self, keys: &[&str]) -> RedisResult<Vec<Found>> {
         let mut homes = self.look_up(keys)?;
-        loop {
+        for _ in 0..MOST_READS {
             let found = self.read(keys, &homes)?;
             if !found.iter().any(|found| matches!(found, Found::Lost)) {
                 return Ok(found);
@@ -124,6 +127,8 @@ impl Partition<'_> {
                 return Ok(found);
             }
         }
+        Err((ErrorKind::Client, "writers keep replacing these cells faster than they are read")
+            .into())
     }
 
     pub fn remove(&mut self, keys: &[&str]) -> RedisResult<u64> {
@@ -178,11 +183,14 @@ impl Partition<'_> {
                     let empty = on("HMGET", &bundle_key(self.name, id));
                     places.iter().fold(empty, |command, &at| with(command, keys[at]))
                 }))?;
-            for ((_, places), cells) in round.iter().zip(replies) {
-                for (&at, cell) in places.iter().zip(cells) {
-                    found[at] = cell.map_or(Found::Lost, Found::Cell);
-                }
-            }
+            let places = round.iter().flat_map(|(_, places)| places);
+            places.clone().for_each(|&at| found[at] = Found::Lost);
+            let replies = places.zip(replies.into_iter().flatten());
+            let (places, stored): (Vec<usize>, _) =
+                replies.filter_map(|(&at, stored)| Some((at, stored?))).unzip();
+            let cells = Cell::from_stored_together(stored)
+                .map_err(|error| (ErrorKind::Client, "out of memory", error.to_string()))?;
+            places.into_iter().zip(cells).for_each(|(at, cell)| found[at] = Found::Cell(cell));
         }
         Ok(found)
     }
