@@ -24,6 +24,7 @@ const IN_RUST: &[&str] = &[
     "perf-lookup",
     "misbehaving",
     "misbehaving-device",
+    "misbehaving-merger",
     "misbehaving-rule",
     "misbehaving-source",
 ];

@@ -20,6 +20,6 @@ pub const OF_REPLACEMENTS: [(Interface, Check); 5] = [
     (Interface::Sampler, sampler::check),
     (Interface::Statistics, statistics::check),
     (Interface::GraphSampler, graph_sampler::check),
-    (Interface::KvMerge, |host, checks| Ok(kv_merge::check(host, checks)?)),
+    (Interface::KvMerge, kv_merge::check),
     (Interface::PerfLookup, perf_lookup::check),
 ];

@@ -29,13 +29,11 @@ function parse(line: string): Call {
     value !== "" && Number.isFinite(Number(value));
   return {
     operator,
-    inputs: words
-      .filter(isShape)
-      .map((word) => ({
-        shape: BigUint64Array.from(word.split(/[x×,]/), BigInt),
-        dtype,
-        format: "",
-      })),
+    inputs: words.filter(isShape).map((word) => ({
+      shape: BigUint64Array.from(word.split(/[x×,]/), BigInt),
+      dtype,
+      format: "",
+    })),
     outputs: [],
     axes: pairs.filter(isAxis).map(([name, value]) => [name, Number(value)]),
     keys: pairs.filter((pair) => !isAxis(pair)),
