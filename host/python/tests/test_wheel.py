@@ -55,9 +55,15 @@ def test_the_stub_is_installed_and_has_every_native_name():
 
     package = Path(tensormill.__file__).parent
     assert (package / "py.typed").exists()
-    stub = ast.parse((package / "_native.pyi").read_text()).body
-    items = {item.name: item for item in stub if isinstance(item, ast.ClassDef | ast.FunctionDef)}
-    assert {*items, "VERSION"} == public(vars(_native))
-    for name, item in items.items():
-        if isinstance(item, ast.ClassDef):
-            assert public(one.name for one in item.body) == public(vars(getattr(_native, name)))
+    parts = {"graph", "kv", "perf"}
+    for part in [*parts, "__init__"]:
+        module, others = (
+            (getattr(_native, part), ()) if part in parts else (_native, {*parts, "VERSION"})
+        )
+        stub = ast.parse((package / f"_native/{part}.pyi").read_text()).body
+        items = {it.name: it for it in stub if isinstance(it, ast.ClassDef | ast.FunctionDef)}
+        assert {*public(items), *others} == public(vars(module))
+        for name, item in items.items():
+            if isinstance(item, ast.ClassDef) and public([name]):
+                members = (one.name for one in item.body if isinstance(one, ast.FunctionDef))
+                assert public(members) == public(vars(getattr(module, name)))
