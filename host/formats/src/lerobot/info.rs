@@ -11,9 +11,7 @@ use crate::source::Folder;
 pub(crate) const INFO: &str = "meta/info.json";
 const VERSIONS: [&str; 3] = ["v2.0", "v2.1", "v3.0"];
 
-#[derive(Deserialize)]
 pub(super) struct Info {
-    #[serde(skip)]
     pub version: String,
     pub fps: Option<f64>,
     pub features: BTreeMap<String, Feature>,
@@ -34,6 +32,11 @@ pub(super) struct Feature {
     names: Value,
 }
 
+/// One at a time, so that an error can name its key.
+fn entry<'a, T: Deserialize<'a>>(json: &'a Value, key: &'static str) -> Result<T> {
+    T::deserialize(&json[key]).context(key)
+}
+
 impl Info {
     pub fn read(root: &Folder) -> Result<Self> {
         let json = root.required(INFO)?.json()?;
@@ -45,7 +48,17 @@ impl Info {
             VERSIONS.contains(&version.as_str()),
             "it is a LeRobot dataset of version {version}, and only {known} are known"
         );
-        let info = Self { version, ..Self::deserialize(&json)? };
+        let info = Self {
+            version,
+            fps: entry(&json, "fps")?,
+            features: entry(&json, "features")?,
+            data_path: entry(&json, "data_path")?,
+            video_path: entry(&json, "video_path")?,
+            chunks_size: entry(&json, "chunks_size")?,
+            total_episodes: entry(&json, "total_episodes")?,
+            total_tasks: entry(&json, "total_tasks")?,
+            total_frames: entry(&json, "total_frames")?,
+        };
         ensure!(info.fps.is_none_or(|fps| fps > 0.0), "its fps is not above 0");
         Ok(info)
     }
