@@ -193,12 +193,13 @@ fn wrong_episode_ends_are_refused() {
 fn an_unknown_format_is_told_what_is_supported() {
     for (store, cause) in [
         (single(b"a,b\n1,2\n".into()), "the format is not recognized"),
-        (single(b"\x89HDF\r\n\x1a\n".into()), "it is an HDF5 file"),
         (single(b"\x80\x04N.".into()), "it is a pickle, which is never loaded"),
         (files([("notes.txt", vec![])]), "it holds no arrays"),
     ] {
-        assert_refused(store, &format!("{cause}; the supported formats are Zarr v2 and v3"));
+        assert_refused(store, &format!("{cause}; the supported formats are LeRobot, HDF5"));
     }
+    assert_refused(single(b"\x89HDF\r\n\x1a\n".into()), "truncated or damaged");
+    assert_refused(single(b"PAR1".into()), "open the folder that has meta/info.json");
     let two = inside("a", episode_store()).into_iter().chain(inside("b", episode_store()));
     assert_refused(two.collect(), "several Zarr stores, such as a and b; open one of them");
     assert_refused(inside(&["a"; 40].join("/"), episode_store()), "more than 32 folders deep");
