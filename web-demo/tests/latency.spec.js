@@ -66,7 +66,7 @@ test("a saved source of real profiles answers as the command does", async ({
   const all = tensormill("perf", "tables", source).tables;
   await page.goto(await view(source));
   await expect(page.getByLabel("Table", { exact: true }).locator("option")).toHaveCount(all.length);
-  const at = all.findIndex(({ axes }) => axes.includes("devices"));
+  const at = all.findIndex(({ axes }) => axes.some(({ name }) => name === "devices"));
   await page.getByLabel("Table", { exact: true }).selectOption(String(at));
   await page.getByLabel("devices", { exact: true }).selectOption("4");
   await expect(card(page, "Curve").locator("circle")).not.toHaveCount(0);

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use tensormill_sdk::perf_lookup::{self as wit, Call, Measurement, Profile};
 use tensormill_sdk::{Error, Result};
 
-use crate::choice::Wanted;
+use crate::choice::{Place, Wanted};
 use crate::kernels::{Row, Signature};
-use crate::mapping::Mapping;
+use crate::mapping::{Mapping, Route};
 use crate::model::MOST_AXES;
 use crate::names::{self, value_of};
 use crate::table::Table;
@@ -21,6 +21,8 @@ pub struct Catalog {
     pub tables_of: BTreeMap<String, Vec<usize>>,
     /// The calls that were timed with their operands.
     pub rows_of: BTreeMap<String, Vec<Row>>,
+    /// How many of the tables were given as such. They come first.
+    given_tables: usize,
 }
 
 impl Catalog {
@@ -36,6 +38,7 @@ impl Catalog {
                 points.chunks(count).zip(latencies_us).for_each(|(at, took)| table.add(at, took));
             }
         }
+        catalog.given_tables = catalog.tables.len();
         for Measurement { call, latencies_us } in profile.measurements {
             if !latencies_us.is_empty() {
                 catalog.add(&call, latencies_us, mapping);
@@ -60,12 +63,51 @@ impl Catalog {
                 None => self.add_point(&operator, keys.clone(), axes, &latencies_us),
             };
         }
+        if let Some((kernel, (at, point))) = self.stand_in(call, &signature, mapping) {
+            let table = &mut self.tables[at];
+            latencies_us.iter().for_each(|&took| table.add(&point, took));
+            // A given table answers by itself, unless it cannot tell this call from others.
+            let mut names = axes.iter().map(|it| &it.0).chain(keys.iter().map(|it| &it.0));
+            let owner = match at < self.given_tables {
+                true if table.has("dtype") && names.all(|name| table.has(name)) => return,
+                true => operator,
+                false => kernel,
+            };
+            return self.rows_of.entry(owner).or_default().push(Row { signature, latencies_us });
+        }
         let mut view = View::of(mapping.kind(&operator), &operator, inputs, outputs);
         overlay(&mut view.axes, axes);
         overlay(&mut view.keys, keys);
         let name = view.operator.unwrap_or(&operator);
         self.add_point(name, names::keys(&view.keys), &view.axes, &latencies_us);
         self.rows_of.entry(operator).or_default().push(Row { signature, latencies_us });
+    }
+
+    /// The kernel whose table would have answered for a framework's operator, and the place in it.
+    /// Two kernels that do the same work stay apart, and so do two operators.
+    fn stand_in(
+        &self,
+        call: &Call,
+        asked: &Signature,
+        mapping: &Mapping,
+    ) -> Option<(String, Place)> {
+        let is_operator = |name: &str| name.contains('.');
+        let (operator, Signature { inputs, outputs, axes, keys }) =
+            (names::operator(&call.operator), asked);
+        let Route::Single(target) = mapping.route(&call.operator) else { return None };
+        let kernels =
+            target.kernels.into_iter().filter(|it| is_operator(&operator) && !is_operator(it));
+        let places = kernels.filter_map(|kernel| {
+            let view = View::of(mapping.kind(&kernel), &operator, inputs, outputs);
+            let tables = self.tables_of.get(view.operator.unwrap_or(&kernel))?;
+            let wanted = Wanted { axes, keys, view: Some(&view), may_omit_axes: false };
+            let place = wanted.choose(&self.tables, tables).ok()?;
+            (view.operator.is_none() || place.0 < self.given_tables).then_some((kernel, place))
+        });
+        places.max_by_key(|(_, (at, point))| {
+            let rows = &self.tables[*at].rows;
+            (rows.points.chunks(point.len()).any(|own| own == point), rows.latencies_us.len())
+        })
     }
 
     fn add_point(

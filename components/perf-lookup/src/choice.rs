@@ -1,6 +1,7 @@
 //! Which of an operator's tables a call belongs to, and where in it.
 
 use crate::miss::{Miss, Reason, listed};
+use crate::model::family::GEMM_AXES;
 use crate::names::{self, value_of};
 use crate::table::Table;
 use crate::view::View;
@@ -31,6 +32,7 @@ impl Wanted<'_> {
             }
         };
         prefer(&|table, _| self.key("dtype").is_none() || key(table, "dtype").is_some());
+        prefer(&|table, _| !self.is_one_product() || !table.has("batch"));
         prefer(&|table, _| table.rows.keys.iter().all(|(name, _)| self.key(name).is_some()));
         prefer(&|table, _| key(table, "window").is_none_or(|window| window == "0"));
         prefer(&|table, _| key(table, "kv_dtype").is_none_or(|it| Some(it) == key(table, "dtype")));
@@ -43,6 +45,11 @@ impl Wanted<'_> {
             1 => Ok(fits.remove(0)),
             _ => Err(ambiguity(&Vec::from_iter(fits.iter().map(|&(at, _)| &tables[at])))),
         }
+    }
+
+    /// A product of two matrices is a batch of one, for a table that has such an axis.
+    fn is_one_product(&self) -> bool {
+        self.view.is_some_and(|view| view.axes.iter().map(|(name, _)| name).eq(GEMM_AXES))
     }
 
     fn key(&self, name: &str) -> Option<&String> {
@@ -86,14 +93,14 @@ impl Wanted<'_> {
     fn point(&self, table: &Table) -> Result<Vec<f64>, Miss> {
         let (operator, axes) = (&table.rows.operator, &table.rows.axes);
         let needed = self.view.map_or(self.axes, |view| &view.axes);
-        let is_foreign = |name: &String| !axes.contains(name) && key(table, name).is_none();
-        if let Some((name, _)) = needed.iter().find(|(name, _)| is_foreign(name)) {
+        if let Some((name, _)) = needed.iter().find(|(name, _)| !table.has(name)) {
             let note = format!("{operator} has no axis '{name}'; it has {}", axes.join(", "));
             return Err(Reason::AxisMismatch.because(note));
         }
         let value = |(name, &(least, most)): (&String, &(f64, f64))| {
             let implied = || value_of(&self.view?.axes, name).map(|it| it * self.unit(table, name));
             let only = (self.may_omit_axes && least == most).then_some(least);
+            let only = only.or((name == "batch" && self.is_one_product()).then_some(1.0));
             value_of(self.axes, name).copied().or_else(implied).or(only).ok_or_else(|| {
                 let is_of_shapes = name == "batch" || name.starts_with("elements");
                 let reason = match self.view.is_some() && is_of_shapes {

@@ -66,6 +66,11 @@ impl Table {
         &self.rows.points[row * self.rows.axes.len()..][..self.rows.axes.len()]
     }
 
+    /// Whether it has an axis or a key of this name.
+    pub fn has(&self, name: &str) -> bool {
+        self.rows.axes.iter().any(|own| own == name) || value_of(&self.rows.keys, name).is_some()
+    }
+
     /// Such as `gemm dtype=bfloat16`.
     pub fn title(&self) -> String {
         let keys = self.rows.keys.iter().flat_map(|(name, value)| [" ", name, "=", value]);

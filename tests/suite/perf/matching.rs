@@ -124,3 +124,11 @@ fn a_composite_adds_its_parts_and_names_those_it_lacks() {
     let reduced = estimate(&imported(&files), &call("my.reduced", shapes).axis("devices", 8));
     assert_eq!((reduced.latency_us, reduced.source), (37.0, Origin::Measured));
 }
+
+#[test]
+fn two_matrices_are_a_batch_of_one() {
+    let rows = "op,batch,m,n,k,latency_us\ngemm,1,8,32,64,5\ngemm,4,8,32,64,17";
+    let source = imported(&[("rows.csv", rows)]);
+    let call = shaped("aten.mm", &[&[8, 64], &[64, 32]], "bf16");
+    assert_eq!(estimate(&source, &call).latency_us, 5.0);
+}

@@ -148,3 +148,27 @@ fn a_plugin_s_answers_are_checked_and_its_failure_is_contained() {
     let ragged = formula(json!({ "lists_a_ragged_table": true })).err();
     assert!(matches!(ragged, Some(Error::Plugin { fault: Fault::Contract(_), .. })));
 }
+
+#[test]
+fn a_measured_operator_joins_the_table_of_its_kernel() {
+    let mm = |m: u64| shaped("aten.mm", &[&[m, 64], &[64, 32]], "bf16");
+    let plain = "op,dtype,m,n,k,latency_us\ngemm,bf16,100,32,64,10\ngemm,bf16,400,32,64,40";
+    let kernels = "Type,Input Shapes,Input Data Types,Duration(us)\n\
+        MatMulV2,\"100,64;64,32\",DT_BF16;DT_BF16,10\nMatMulV2,\"400,64;64,32\",DT_BF16;DT_BF16,40";
+    for text in [plain, kernels] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("s.perf");
+        imported(&[("rows.csv", text)]).save(&path).unwrap();
+        let source = Source::open_writable(&path, &Host::new()).unwrap();
+        source.store(&mm(200), 30.0).unwrap();
+        source.store(&mm(400), 50.0).unwrap();
+
+        let tables = source.tables().unwrap();
+        assert_eq!((tables.len(), &tables[0].latencies_us[..]), (1, &[10.0, 30.0, 45.0][..]));
+        for (m, took) in [(200, 30.0), (400, 45.0)] {
+            let found = estimate(&source, &mm(m));
+            assert_eq!((found.latency_us, found.source), (took, Origin::Measured));
+        }
+        assert!((estimate(&source, &mm(201)).latency_us - 30.0).abs() < 1.0);
+    }
+}

@@ -18,6 +18,9 @@ const LATENCIES: [(&str, f64); 9] = [
     ("latency_s", 1e6),
 ];
 
+/// The axes that are known to count something. Any other may be negative.
+const SIZES: &str = "m n k batch seq heads kv_heads head_dim devices size elements";
+
 pub const OPERATORS: [&str; 3] = ["op", "operator", "op_name"];
 
 pub struct Sheet {
@@ -78,7 +81,7 @@ impl Sheet {
         latency.map(|latency| latency * unit).ok_or_else(|| "the latency is not a number".into())
     }
 
-    /// The columns of these names: axes where most cells are numbers, and otherwise keys.
+    /// The columns of these names: axes where cells are numbers, slips aside, and otherwise keys.
     pub fn columns(&self, is_wanted: impl Fn(&str) -> bool) -> Outcome<Vec<Column>> {
         let named = self.names.iter().enumerate().filter(|(_, name)| {
             !name.is_empty() && !name.starts_with("unnamed_") && is_wanted(name)
@@ -86,7 +89,14 @@ impl Sheet {
         let columns = Vec::from_iter(named.map(|(at, name)| {
             let cells = || self.rows.iter().map(|row| &row.cells[at]).filter(|it| !is_blank(it));
             let numbers = cells().filter(|cell| numbers::is_number(cell)).count();
-            Column { at, name: name.clone(), is_axis: 2 * numbers >= cells().count() }
+            // Files that were joined repeat their header.
+            let is_word = |cell: &&String| {
+                cell.starts_with(char::is_alphabetic) && column_name(cell) != *name
+            };
+            let (all, words) = (cells().count(), cells().filter(is_word).count());
+            // As among the GPUs 3090, 4090 and A100.
+            let has_names = words > 1 && 10 * words >= all;
+            Column { at, name: name.clone(), is_axis: 2 * numbers >= all && !has_names }
         }));
         let axes = || columns.iter().filter(|column| column.is_axis);
         for row in &self.rows {
@@ -107,7 +117,11 @@ impl Sheet {
                 cell if cell.is_empty() => {}
                 cell if *is_axis => {
                     let value = self.notation.parse(cell).filter(|&value| is_axis_value(value));
-                    call = call.axis(name, value.ok_or_else(|| format!("{name} is not a number"))?);
+                    let value = value.ok_or_else(|| format!("{name} is not a number"))?;
+                    if value < 0.0 && SIZES.split(' ').any(|size| size == name) {
+                        return Err(format!("{name} is negative"));
+                    }
+                    call = call.axis(name, value);
                 }
                 cell => call = call.key(name, cell),
             }

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::json;
-use tensormill::Host;
 use tensormill::kv::{Fetched, Padding, Scalar, Side, Wanted};
 use tensormill::text::{counted, printable};
+use tensormill::{Host, Observer};
 
 use super::{Format, Indexes, Place, chosen, jsonl, tensors};
 use crate::commands::refuse_to_overwrite;
@@ -68,6 +68,10 @@ impl Get {
         let fields = chosen(&self.field);
         let indexes = self.indexes.clone().map(|given| Ok(given.0));
         let indexes = indexes.unwrap_or_else(|| store.ready(fields.as_deref()))?;
+        if indexes.is_empty() && self.indexes.is_none() {
+            let partition = &self.place.partition;
+            terminal.warn(&format!("no sample of partition '{partition}' has all these fields"));
+        }
         if let Some(limit) = self.wait {
             store.wait(fields.as_deref(), Wanted::Indexes(&indexes), limit)??;
         }
