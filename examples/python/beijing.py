@@ -34,7 +34,7 @@ targets = { array = "pm25", normalize = "mean-std" }
 [[group]]
 name = "pollution"
 sources = [{ array = "pollution", normalize = "mean-std" }, { array = "observed" }]
-mask = "pollution"
+masked_as = "pollution"
 blackout = true
 reconstruct = 6
 flags = [6, 7, 8, 9, 10, 11]
@@ -42,7 +42,7 @@ flags = [6, 7, 8, 9, 10, 11]
 [[group]]
 name = "weather"
 sources = [{ array = "weather", normalize = "mean-std" }]
-mask = "weather"
+masked_as = "weather"
 
 [[group]]
 name = "weekday"
@@ -92,7 +92,7 @@ def build(tables: Path, out: Path) -> None:
 
 def main(tables: str, out: str) -> None:
     build(Path(tables), Path(out))
-    graph = tensormill.GraphData(out, tensors="numpy")
+    graph = tensormill.GraphData(out, to="numpy")
     std = graph.statistics("pm25").std
     for period, name in enumerate(["training", "test"]):
         steps = list(graph.steps(size=8, period=period))

@@ -41,7 +41,7 @@ def whole_steps(folder: str, steps: int) -> Job:
 
     def run() -> None:
         for step in range(steps):
-            data.step(days[step * 37 % len(days)], SIZE, epoch=step)
+            data.step(days[step * 37 % len(days)], size=SIZE, epoch=step)
 
     return run
 

@@ -1,8 +1,8 @@
 //! The `device` capability: what it is for, and each way to misuse it, on both devices.
 
 use tensormill::{
-    Cpu, DType, Dataset, Device, Error, Fault, Frozen, Gpu, Host, Limit, Limits, Loader, Mode,
-    Recipe, Result, Tensor, Tensors, TransformSpec,
+    Cpu, DType, Dataset, Device, Error, Fault, FrozenRecipe, Gpu, Host, Limit, Limits, Loader,
+    Mode, Recipe, Result, Tensor, Tensors, TransformSpec,
 };
 
 use crate::support::*;
@@ -70,11 +70,11 @@ fn random_shift_gives_the_cpus_bits_on_a_gpu_with_no_read_back() {
 #[test]
 fn a_plugin_that_imports_it_runs_only_where_it_is_granted() {
     let recipe = windows().transform(TransformSpec::new("random-shift"));
-    let frozen = Frozen::fit(&pictures(), &recipe, &granting()).unwrap().to_bytes().unwrap();
-    assert!(Frozen::from_bytes("policy.frozen", &frozen, &granting()).is_ok());
+    let frozen = FrozenRecipe::fit(&pictures(), &recipe, &granting()).unwrap().to_bytes().unwrap();
+    assert!(FrozenRecipe::from_bytes("policy.frozen", &frozen, &granting()).is_ok());
     for error in [
         Loader::new(&pictures(), &recipe).err().unwrap(),
-        Frozen::from_bytes("policy.frozen", &frozen, &Host::new()).err().unwrap(),
+        FrozenRecipe::from_bytes("policy.frozen", &frozen, &Host::new()).err().unwrap(),
     ] {
         assert_eq!(
             error.to_string(),
@@ -90,8 +90,8 @@ fn misuse<D: Device>(device: &D, name: &str, amount: u64, host: Host) -> Result<
     let host = host.threads(1).plugin_as("misbehaving", MISBEHAVING_DEVICE.clone());
     let recipe = chunks().batch_size(4).transform(fault(name, amount));
     let loader = Loader::builder(&demo(), &recipe).host(&host).build_on(device.clone())?;
-    loader.batch(0, &[0, 1, 2, 3])?;
-    Ok(loader.batch(0, &[4, 5, 6, 7])?.try_map(|tensor| device.download(tensor))?.into_map())
+    loader.take(0, &[0, 1, 2, 3])?;
+    Ok(loader.take(0, &[4, 5, 6, 7])?.try_map(|tensor| device.download(tensor))?.into_map())
 }
 
 fn is_contained_on<D: Device>(device: D) {
@@ -138,7 +138,7 @@ fn is_contained_on<D: Device>(device: D) {
     let (plain, snooped) = (run("none", 0).unwrap(), run("snoop", 0).unwrap());
     assert_eq!(
         plain,
-        Loader::new(&demo(), &chunks()).unwrap().batch(0, &[4, 5, 6, 7]).unwrap().into_map()
+        Loader::new(&demo(), &chunks()).unwrap().take(0, &[4, 5, 6, 7]).unwrap().into_map()
     );
     assert_eq!((snooped["action"].bytes(), &snooped["state"]), (&[0; 512][..], &plain["state"]));
 }

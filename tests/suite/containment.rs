@@ -85,7 +85,7 @@ fn a_result_must_be_what_was_declared() {
 
 #[test]
 fn a_plan_must_be_in_bounds() {
-    let host = Host::new().replace("sampler", MISBEHAVING.clone()).unwrap();
+    let host = Host::new().component("sampler", MISBEHAVING.clone()).unwrap();
     let recipe = tensormill::Recipe::new().window("frame", 0..3);
     let first = |seed| {
         loader(&numbered(&[4, 10]), &recipe.clone().seed(seed), &host)?.epoch(0).next().unwrap()

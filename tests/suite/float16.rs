@@ -1,7 +1,7 @@
 //! Fields that are kept as float16.
 
 use tensormill::{
-    Dataset, Frozen, Gpu, Host, Loader, Mode, Recipe, Residency, Tensor, TransformSpec,
+    Dataset, FrozenRecipe, Gpu, Host, Loader, Mode, Recipe, Residency, Tensor, TransformSpec,
 };
 use tensormill_testing::python;
 
@@ -70,20 +70,20 @@ fn other_types_stay_exact_and_cannot_be_asked_for_by_name() {
     let dataset = numbered(&[3000]);
     assert_eq!(values(&Loader::new(&dataset, &halved()).unwrap(), "frame")[2049], 2049.0);
     let by_name = Recipe::new().resident_field("frame", Residency::Float16);
-    let error = Frozen::fit(&dataset, &by_name, &Host::new()).err().unwrap().to_string();
+    let error = FrozenRecipe::fit(&dataset, &by_name, &Host::new()).err().unwrap().to_string();
     assert!(error.starts_with("field 'frame' holds int64, and only float32 can"), "{error}");
 }
 
 #[test]
 fn a_frozen_recipe_rounds_where_training_did() {
     let first =
-        |recipe| Loader::new(&demo(), recipe).unwrap().batch(0, &[5, 1234]).unwrap().into_map();
+        |recipe| Loader::new(&demo(), recipe).unwrap().take(0, &[5, 1234]).unwrap().into_map();
     let (raw, normalized) = (chunks(), chunks().normalize(Mode::MeanStd));
     let delta = normalized.clone().transform(TransformSpec::new("delta-actions"));
     let rounded = [&raw, &normalized, &delta].map(|it| it.clone().resident(Residency::Float16));
     for (exact, rounded) in [&raw, &normalized, &delta].into_iter().zip(&rounded) {
-        let bytes = Frozen::fit(&demo(), rounded, &Host::new()).unwrap().to_bytes().unwrap();
-        let frozen = Frozen::from_bytes("policy.frozen", &bytes, &Host::new()).unwrap();
+        let bytes = FrozenRecipe::fit(&demo(), rounded, &Host::new()).unwrap().to_bytes().unwrap();
+        let frozen = FrozenRecipe::from_bytes("policy.frozen", &bytes, &Host::new()).unwrap();
         assert_eq!(frozen.normalize(first(&raw)).unwrap(), first(rounded));
         assert_ne!(first(exact), first(rounded));
         let [exact, rounded] = [exact, rounded].map(|it| Loader::new(&demo(), it).unwrap());

@@ -1,6 +1,6 @@
 //! Frozen recipes.
 
-use tensormill::{Frozen, Host, Loader, Mode, Recipe, Tensor, Tensors, TransformSpec};
+use tensormill::{FrozenRecipe, Host, Loader, Mode, Recipe, Tensor, Tensors, TransformSpec};
 
 use crate::support::*;
 
@@ -15,12 +15,12 @@ fn sample(loader: &Loader) -> Tensors {
         let shape = tensor.shape()[1..].to_vec();
         (name, tensor.reshape(shape).unwrap())
     };
-    loader.batch(0, &[1234]).unwrap().into_map().into_iter().map(unbatched).collect()
+    loader.take(0, &[1234]).unwrap().into_map().into_iter().map(unbatched).collect()
 }
 
-fn thawed(recipe: &Recipe) -> Frozen {
-    let bytes = Frozen::fit(&demo(), recipe, &Host::new()).unwrap().to_bytes().unwrap();
-    Frozen::from_bytes("policy.frozen", &bytes, &Host::new()).unwrap()
+fn thawed(recipe: &Recipe) -> FrozenRecipe {
+    let bytes = FrozenRecipe::fit(&demo(), recipe, &Host::new()).unwrap().to_bytes().unwrap();
+    FrozenRecipe::from_bytes("policy.frozen", &bytes, &Host::new()).unwrap()
 }
 
 #[test]
@@ -47,8 +47,8 @@ fn it_carries_its_plugins_and_skips_random_steps() {
     let recipe = chunks()
         .transform(TransformSpec::new("noise"))
         .transform(TransformSpec::new("clip").with("limit", 2));
-    let frozen = Frozen::fit(&demo(), &recipe, &Host::new().plugin(plugin("clip"))).unwrap();
-    let frozen = Frozen::from_bytes("f", &frozen.to_bytes().unwrap(), &Host::new()).unwrap();
+    let frozen = FrozenRecipe::fit(&demo(), &recipe, &Host::new().plugin(plugin("clip"))).unwrap();
+    let frozen = FrozenRecipe::from_bytes("f", &frozen.to_bytes().unwrap(), &Host::new()).unwrap();
     let state = |values: [f32; 5]| {
         Tensors::from([("state".into(), Tensor::from_slice(&[5], &values).unwrap())])
     };
@@ -87,9 +87,9 @@ fn wrong_tensors_are_refused_by_name() {
 
 #[test]
 fn a_replacement_is_refused_and_not_ignored() {
-    let host = Host::new().replace("delta-actions", plugin("clip")).unwrap();
+    let host = Host::new().component("delta-actions", plugin("clip")).unwrap();
     let error =
-        Frozen::from_bytes("f", &thawed(&recipe()).to_bytes().unwrap(), &host).err().unwrap();
+        FrozenRecipe::from_bytes("f", &thawed(&recipe()).to_bytes().unwrap(), &host).err().unwrap();
     assert_eq!(error.to_string(), "f: its step 'delta-actions' is frozen, and cannot be replaced");
 }
 
@@ -99,9 +99,9 @@ fn damage_is_an_error_and_never_another_result() {
     for at in (0..bytes.len()).step_by(bytes.len() / 40).chain((40..1500).step_by(37)) {
         let mut flipped = bytes.clone();
         flipped[at] ^= 0x10;
-        if let Ok(frozen) = Frozen::from_bytes("f", &flipped, &Host::new()) {
+        if let Ok(frozen) = FrozenRecipe::from_bytes("f", &flipped, &Host::new()) {
             assert!(frozen.to_bytes().unwrap() == bytes, "byte {at} changed the recipe");
         }
-        assert!(Frozen::from_bytes("f", &bytes[..at], &Host::new()).is_err());
+        assert!(FrozenRecipe::from_bytes("f", &bytes[..at], &Host::new()).is_err());
     }
 }

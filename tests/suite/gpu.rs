@@ -3,9 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use tensormill::{
-    AutoLoader, ByteRange, DType, Dataset, Device, Error, Gpu, Host, Loader, Mode, Observer, Pad,
-    Recipe, Residency, Tensor, TransformSpec, wgpu,
+    AutoLoader, DType, Dataset, Device, Error, Gpu, Host, Loader, Mode, Observer, Pad, Recipe,
+    Residency, Tensor, TransformSpec, wgpu,
 };
+use tensormill_core::ByteRange;
 
 use crate::support::*;
 
@@ -14,7 +15,7 @@ fn assorted() -> Dataset {
     let mut noise = Noise(1);
     let mut field = |name, dtype: DType, frame: &[usize]| {
         let shape = [&[61], frame].concat();
-        let mut bytes = noise.bytes(tensormill::byte_len(dtype, &shape).unwrap());
+        let mut bytes = noise.bytes(tensormill_core::byte_len(dtype, &shape).unwrap());
         if dtype == DType::Bool {
             bytes.iter_mut().for_each(|byte| *byte &= 1);
         }
@@ -125,7 +126,7 @@ fn a_warm_epoch_uploads_only_plans_and_allocates_and_reads_back_nothing() {
 fn a_buffer_is_not_reused_while_its_tensor_or_a_clone_is_held() {
     let (gpu, recipe) = (Gpu::new().unwrap(), Recipe::new().window("frame", 0).batch_size(1));
     let loader = Loader::builder(&numbered(&[60]), &recipe).build_on(gpu.clone()).unwrap();
-    let frame = |index| loader.batch(0, &[index]).unwrap().into_tensors().remove(0);
+    let frame = |index| loader.take(0, &[index]).unwrap().into_tensors().remove(0);
     let (held, cloned, dropped) = (frame(1), frame(2).buffer().clone(), gpu.usage().unwrap());
     for index in 3..60 {
         let tensor = frame(index);
@@ -154,7 +155,7 @@ fn a_reused_buffer_shows_nothing_of_its_past_even_in_its_padding() {
     };
     check(gpu.zeros(7).unwrap(), [0; 8]);
     check(gpu.upload(bytes).unwrap(), [1, 1, 1, 1, 1, 0, 0, 0]);
-    check(loader.batch(0, &[0]).unwrap().into_tensors().remove(0), [1, 1, 1, 1, 1, 0, 0, 0]);
+    check(loader.take(0, &[0]).unwrap().into_tensors().remove(0), [1, 1, 1, 1, 1, 0, 0, 0]);
     assert_eq!(gpu.usage().unwrap().allocations, allocations);
 }
 

@@ -80,10 +80,10 @@ fn a_folder_of_plugins_is_known_by_their_names() {
 
 #[test]
 fn a_replacement_takes_the_built_ins_place() {
-    let host = Host::new().replace("noise", plugin("clip")).unwrap();
+    let host = Host::new().component("noise", plugin("clip")).unwrap();
     let replaced = loader(&demo(), &chunks().transform(TransformSpec::new("noise")), &host);
     assert!(values(&replaced.unwrap(), "action").iter().all(|&x| x == 5.0));
-    let host = Host::new().replace("sampler", plugin("clip")).unwrap();
+    let host = Host::new().component("sampler", plugin("clip")).unwrap();
     assert_eq!(
         loader(&demo(), &chunks(), &host).err().unwrap().to_string(),
         "plugin 'clip' cannot be loaded: it does not export the sampler interface"

@@ -73,7 +73,7 @@ fn the_bits_depend_on_neither_chunks_nor_threads() {
             let dataset = Dataset::new("", BTreeMap::from([("x".into(), field)]), ends).unwrap();
             Host::new().threads(threads).statistics(&dataset, "x", &options).unwrap()
         });
-    assert_eq!(summaries[0].count, [FRAMES - 500; 3]);
+    assert_eq!(summaries[0].used, [FRAMES - 500; 3]);
     assert!(summaries.iter().all(|summary| *summary == summaries[0]));
 }
 
@@ -84,7 +84,7 @@ fn held_out_episodes_do_not_leak_into_statistics() {
     let train = values(&Loader::new(&dataset, &recipe).unwrap(), "frame");
     let recipe = recipe.normalize(Mode::MeanStd);
     let held_out = Loader::builder(&dataset, &recipe).part(Part::Validation).build().unwrap();
-    assert_eq!(held_out.statistics("frame").unwrap().count, [30]);
+    assert_eq!(held_out.statistics("frame").unwrap().used, [30]);
     assert!(
         (held_out.statistics("frame").unwrap().mean[0] - train.iter().sum::<f64>() / 30.0).abs()
             < 1e-12

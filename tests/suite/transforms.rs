@@ -19,7 +19,7 @@ fn delta_actions_are_relative_to_the_anchor_and_statistics_come_after() {
     let normalized = Loader::new(&demo(), &recipe.normalize(Mode::MeanStd)).unwrap();
     let mean = expected.iter().step_by(2).sum::<f64>() / (expected.len() / 2) as f64;
     assert!((normalized.statistics("action").unwrap().mean[0] - mean).abs() < 1e-9);
-    assert_eq!(normalized.statistics("state").unwrap().count[0], demo().frames());
+    assert_eq!(normalized.statistics("state").unwrap().used[0], demo().frames());
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn default_limits_let_a_batch_of_images_through() {
     // The first runs in blocks. The second gets all 453 MB in one call, and reverses them.
     for (step, first_pixel) in [("none", 0.0), ("whole-batch", 16.0 * 96.0 * 96.0 * 3.0 - 1.0)] {
         let recipe = Recipe::new().window("action", 0..16).transform(fault(step, 0));
-        let batch = loader(&dataset, &recipe, &host).unwrap().batch(0, &[0; 256]).unwrap();
+        let batch = loader(&dataset, &recipe, &host).unwrap().take(0, &[0; 256]).unwrap();
         assert_eq!(
             (batch["action"].dtype(), batch["action"].bytes().len()),
             (DType::Float32, 452_984_832)
@@ -126,7 +126,7 @@ fn flush_to_zero_on_the_callers_thread_changes_nothing_and_is_kept() {
     const FLUSH_AND_TREAT_AS_ZERO: u32 = 0x8040;
     let host = Host::new().threads(1).plugin(MISBEHAVING.clone());
     let (dataset, recipe) = (demo(), chunks().transform(fault("subnormal", 0)));
-    let first = || loader(&dataset, &recipe, &host).unwrap().batch(0, &[0]).unwrap().into_map();
+    let first = || loader(&dataset, &recipe, &host).unwrap().take(0, &[0]).unwrap().into_map();
     let expected = first();
     assert!(expected["action"].as_slice::<f32>().unwrap()[0].is_subnormal());
     // SAFETY: no arithmetic of the test's own runs before the mode is put back.

@@ -226,7 +226,7 @@ fn a_rules_wrong_answers_reach_neither_the_caller_nor_the_store() {
     let path = folder.path().join("users");
     filled(&path, &states);
     let before = fs::read(&path).unwrap();
-    let host = limited("fuel", "10M").replace("user-state", plugin("misbehaving-rule")).unwrap();
+    let host = limited("fuel", "10M").component("user-state", plugin("misbehaving-rule")).unwrap();
     let attempt = |fault: &str| {
         let rule =
             UserRule::with(K, json!({ "fault": fault }).as_object().unwrap(), &host).unwrap();

@@ -34,7 +34,7 @@ fn short_episodes_give_no_windows_and_are_counted() {
 #[test]
 fn one_offset_drops_the_time_axis_and_a_range_of_one_keeps_it() {
     let shape = |recipe| {
-        Loader::new(&numbered(&[5]), &recipe).unwrap().batch(0, &[1, 0]).unwrap()["frame"]
+        Loader::new(&numbered(&[5]), &recipe).unwrap().take(0, &[1, 0]).unwrap()["frame"]
             .shape()
             .to_vec()
     };
@@ -51,7 +51,7 @@ fn frames_of_every_width_are_copied_whole() {
             &in_order(0..2),
         );
         let expected = [&bytes[7 * width..], &bytes[..2 * width]].concat();
-        assert_eq!(loader.unwrap().batch(0, &[7, 0]).unwrap()["frame"].bytes(), expected);
+        assert_eq!(loader.unwrap().take(0, &[7, 0]).unwrap()["frame"].bytes(), expected);
     }
 }
 

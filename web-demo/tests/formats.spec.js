@@ -107,7 +107,7 @@ test("Push-T has the command's digest, and the native reader's images", async ({
   }
 });
 
-test("a field too large for a browser says so, and works on fewer episodes", async ({
+test("a large field is previewed from one episode, and computed unasked over a few", async ({
   page,
   view,
 }) => {
@@ -116,10 +116,7 @@ test("a field too large for a browser says so, and works on fewer episodes", asy
   await page.getByLabel("img", { exact: true }).selectOption("history");
   await expect(page.getByText("this preview loads only episode 0")).toBeVisible();
   await expect(page.getByLabel("img at offset 0")).toHaveCount(2);
-  await button(page, "Compute over 2.84 GB").click();
-  await expect(page.getByRole("alert")).toContainText(
-    "field 'img': with it the batch's fields take 2.84 GB",
-  );
+  await expect(button(page, "Compute over 2.84 GB")).toBeVisible();
 
   await page.getByLabel("Episodes in use").fill("0:3");
   await page.keyboard.press("Enter");

@@ -28,7 +28,7 @@ test("a dropped graph shows a channel, and the subgraph and masks of a step", as
   const expected = python(
     `${WRITE}
 import json, numpy as np, tensormill
-step = tensormill.GraphData("air", tensors="numpy").step(12, size=50)
+step = tensormill.GraphData("air", to="numpy").step(12, size=50)
 values = np.load("air/groupB.npy")[12, :, 3].astype("f2")
 print(json.dumps([step["ei"].shape[1], float(step["mask/static"].mean()), float(values.min()), float(values.max())]))`,
     folder,

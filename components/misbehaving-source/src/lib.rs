@@ -42,8 +42,8 @@ impl Source for Misbehaving {
         let elements: u64 = shapes.iter().map(|shape| shape.iter().product::<u64>()).sum();
         let latency_us = elements as f64 * self.config.us_per_element.unwrap_or(1.0);
         let (low_us, high_us) = (latency_us / 2.0, latency_us * 2.0);
-        let origin = Origin::Extrapolated;
-        let mut estimate = Estimate { latency_us, low_us, high_us, confidence: 0.5, origin };
+        let source = Origin::Extrapolated;
+        let mut estimate = Estimate { latency_us, low_us, high_us, confidence: 0.5, source };
         self.calls.set(self.calls.get() + 1);
         match call.operator.as_str() {
             "panic" => panic!("as asked"),

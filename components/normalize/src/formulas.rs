@@ -59,7 +59,7 @@ impl Formulas {
     }
 
     pub fn line(self, mode: Mode, summary: &Summary, column: usize) -> Result<Line> {
-        let count = summary.count[column] as f64;
+        let count = summary.used[column] as f64;
         if count == 0.0 {
             let cause = "has no finite value to normalize by: all are NaN, infinite or masked";
             return Err(Error::new(format!("column {column} {cause}")));

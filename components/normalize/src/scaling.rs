@@ -41,7 +41,7 @@ impl Band {
 
 impl Scaling {
     pub fn new(field: &Field, formulas: Formulas, mode: Mode, summary: &Summary) -> Result<Self> {
-        let lines = (0..summary.count.len()).map(|column| formulas.line(mode, summary, column));
+        let lines = (0..summary.used.len()).map(|column| formulas.line(mode, summary, column));
         let lines = lines.collect::<Result<Vec<_>>>()?;
         let (bands, turn) = match (&summary.shape[..], &field.shape[..]) {
             (own, shape) if shape.ends_with(own) => (vec![Band::new(&lines)], usize::MAX),

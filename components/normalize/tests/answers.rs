@@ -86,7 +86,7 @@ fn each_mode_has_its_formula() -> Result<()> {
 fn non_finite_and_masked_cells_are_left_out_and_counted() -> Result<()> {
     let block = rows(2, &[1.0, f32::NAN, f32::INFINITY, 5.0, 3.0, 7.0, 100.0, f32::NAN]);
     let summary = summarize(&block, Some(&[1, 1, 1, 1, 1, 1, 0, 1]), &[0.5])?;
-    assert_eq!([summary.count, summary.non_finite, summary.masked], [[2, 2], [1, 2], [1, 0]]);
+    assert_eq!([summary.used, summary.non_finite, summary.masked], [[2, 2], [1, 2], [1, 0]]);
     assert_eq!([&summary.mean, &summary.quantiles[0].values], [&[2.0, 6.0]; 2]);
     assert_eq!(summary.max, [3.0, 7.0]);
     Ok(())
@@ -187,7 +187,7 @@ proptest! {
         for column in 0..width {
             let finite = cells[column..].iter().step_by(width).filter(|cell| cell.is_finite());
             let finite: Vec<f64> = finite.map(|&cell| cell.into()).collect();
-            prop_assert_eq!(summary.count[column], finite.len() as u64);
+            prop_assert_eq!(summary.used[column], finite.len() as u64);
             if let Some(max) = finite.iter().copied().reduce(f64::max) {
                 let mean = finite.iter().sum::<f64>() / finite.len() as f64;
                 prop_assert!((summary.mean[column] - mean).abs() < 1e-8 && summary.max[column] == max);

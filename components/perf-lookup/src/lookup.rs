@@ -31,7 +31,7 @@ pub fn answer(catalog: &Catalog, mapping: &Mapping, call: &Call) -> Answer {
     if !matches!(route, Route::Single(_)) {
         let own = Target { kernels: vec![operator.clone()], is_mapped: true, input_count: None };
         let part = lookup.part(&own, asked);
-        if part.estimate.is_some_and(|estimate| estimate.origin == Origin::Measured) {
+        if part.estimate.is_some_and(|estimate| estimate.source == Origin::Measured) {
             return part.into();
         }
     }
@@ -131,8 +131,8 @@ impl Lookup<'_> {
         let (table, (mut estimate, row)) = surest?;
         // Other shapes than the call's have led to that row, or they would have matched.
         let is_of_other_shapes = self.has_operands && rows_of.contains_key(&table.rows.operator);
-        if estimate.origin == Origin::Measured && is_of_other_shapes {
-            estimate.origin = Origin::Interpolated;
+        if estimate.source == Origin::Measured && is_of_other_shapes {
+            estimate.source = Origin::Interpolated;
         }
         Some(self.describe_estimate(table, estimate, row))
     }
@@ -140,7 +140,7 @@ impl Lookup<'_> {
     fn describe_estimate(&self, table: &Table, estimate: Estimate, row: usize) -> Part {
         let (title, axes) = (table.title(), table.rows.axes.join(", "));
         let by_model = || format!("by {} over {axes} in {title}", table.model().method());
-        let (rule, note) = match estimate.origin {
+        let (rule, note) = match estimate.source {
             Origin::Measured => ("axes", format!("a row over {axes} in {title}")),
             Origin::Extrapolated => ("extrapolation", by_model()),
             _ => ("interpolation", by_model()),
@@ -173,7 +173,7 @@ fn one(tensor: &Tensor) -> &[Tensor] {
 /// The intervals add up, since the errors of one device's kernels are far from independent.
 fn total(parts: &[Part]) -> Option<Estimate> {
     let found = Vec::from_iter(parts.iter().filter_map(|part| part.estimate));
-    let weakest = found.iter().map(|estimate| estimate.origin).max()?;
+    let weakest = found.iter().map(|estimate| estimate.source).max()?;
     let sum = |value: fn(&Estimate) -> f64| found.iter().map(value).sum::<f64>();
     let (latency_us, low_us) = (sum(|it| it.latency_us), sum(|it| it.low_us));
     Some(Estimate {
@@ -181,6 +181,6 @@ fn total(parts: &[Part]) -> Option<Estimate> {
         low_us,
         high_us: sum(|it| it.high_us),
         confidence: low_us / latency_us * found.len() as f64 / parts.len() as f64,
-        origin: if found.len() < parts.len() { Origin::Partial } else { weakest },
+        source: if found.len() < parts.len() { Origin::Partial } else { weakest },
     })
 }

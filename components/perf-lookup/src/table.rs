@@ -102,12 +102,12 @@ impl Table {
             let half_width = predicted.half_width.min(REPEATABILITY);
             return Ok((banded(self.rows.latencies_us[row], half_width, Origin::Measured), row));
         }
-        let origin = if predicted.is_outside { Origin::Extrapolated } else { Origin::Interpolated };
+        let source = if predicted.is_outside { Origin::Extrapolated } else { Origin::Interpolated };
         let (log_us, half_width) = match predicted.log_us.abs() <= LARGEST_LOG_US {
             true => (predicted.log_us, predicted.half_width.min(WIDEST)),
             false => (log(self.rows.latencies_us[predicted.nearest_row]), WIDEST),
         };
-        Ok((banded(exp(log_us), half_width, origin), predicted.nearest_row))
+        Ok((banded(exp(log_us), half_width, source), predicted.nearest_row))
     }
 
     fn find(&self, point: &[f64]) -> Option<usize> {
@@ -155,10 +155,10 @@ impl Table {
 }
 
 /// The interval spans the same factor on either side, and the confidence is that factor's inverse.
-pub fn banded(latency_us: f64, half_width: f64, origin: Origin) -> Estimate {
+pub fn banded(latency_us: f64, half_width: f64, source: Origin) -> Estimate {
     let confidence = exp(-half_width);
     let (low_us, high_us) = (latency_us * confidence, latency_us / confidence);
-    Estimate { latency_us, low_us, high_us, confidence, origin }
+    Estimate { latency_us, low_us, high_us, confidence, source }
 }
 
 pub fn median(mut values: Vec<f64>) -> f64 {

@@ -15,8 +15,8 @@ pub struct RandomShift {
     fields: Vec<String>,
     /// The furthest shift along each axis.
     pixels: u16,
-    /// Whether a frame ends in `[height, width]`, and does not start with them.
-    channels_first: bool,
+    /// Where a frame has its channels, if its shape does not show that.
+    channels: Option<Channels>,
     /// A new field for each sample's shift down and to the right.
     record: Option<String>,
     /// For each field, how many axes follow the width.
@@ -24,12 +24,19 @@ pub struct RandomShift {
     channel_axes: Vec<usize>,
 }
 
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Channels {
+    First,
+    Last,
+}
+
 export_device_transform!(RandomShift);
 
 impl Default for RandomShift {
     fn default() -> Self {
         let (fields, channel_axes) = (vec!["img".into()], Vec::new());
-        Self { fields, pixels: 4, channels_first: false, record: None, channel_axes }
+        Self { fields, pixels: 4, channels: None, record: None, channel_axes }
     }
 }
 
@@ -77,7 +84,8 @@ impl DeviceTransform for RandomShift {
 
 impl RandomShift {
     fn axes_after_width(&self, field: &Field) -> usize {
-        if self.channels_first { 0 } else { field.shape.len().saturating_sub(2) }
+        let is_first = self.channels.map_or(field.has_channels_first(), |it| it == Channels::First);
+        if is_first { 0 } else { field.shape.len().saturating_sub(2) }
     }
 
     fn check(&self, field: &Field, earlier: &[String]) -> Result<(), String> {
@@ -89,7 +97,7 @@ impl RandomShift {
             [.., height, width] if height.min(width) > pixels.into() => Ok(()),
             [.., height, width] => Err(format!(
                 "a shift of {pixels} would leave nothing of {height} × {width} pixels; \
-                 check `pixels` and `channels_first`"
+                 check `pixels` and `channels`"
             )),
             _ => Err(format!("its frames have the shape {shape:?}, and are no images")),
         }
@@ -140,7 +148,9 @@ mod tests {
         let refusal = RandomShift::default().describe(&schema).unwrap_err();
         assert!(refusal.message.contains("nothing of 3 × 96 pixels"), "{refusal:?}");
         assert!(
-            RandomShift { channels_first: true, ..Default::default() }.describe(&schema).is_ok()
+            RandomShift { channels: Some(Channels::First), ..Default::default() }
+                .describe(&schema)
+                .is_ok()
         );
     }
 }

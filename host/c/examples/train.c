@@ -22,8 +22,8 @@ int main(int argc, char **argv) {
   TensormillEpoch *epoch;
   TensormillDigest *digest;
   check(tensormill_dataset_open(argc > 1 ? argv[1] : NULL, &dataset));
-  check(tensormill_recipe_read(argc > 2 ? argv[2] : NULL, &recipe));
-  check(tensormill_loader_new(NULL, dataset, recipe, false, 0, 1, &loader));
+  check(tensormill_recipe_load(argc > 2 ? argv[2] : NULL, &recipe));
+  check(tensormill_loader_new(NULL, dataset, recipe, NULL, &loader));
   check(tensormill_epoch_start(loader, 0, &epoch));
   check(tensormill_digest_new(&digest));
 

@@ -2,23 +2,42 @@
 
 use std::ffi::c_char;
 
-use tensormill::Frozen;
+use tensormill::FrozenRecipe;
 
 use crate::host::{TensormillHost, or_default};
 use crate::loader::TensormillLoader;
+use crate::recipe::TensormillRecipe;
 use crate::status::{TensormillStatus, call, given, make, string};
 use crate::tensors::TensormillTensors;
 
 /// A recipe with its statistics and plugins. It needs no dataset.
-pub struct TensormillFrozen(Frozen);
+pub struct TensormillFrozen(pub FrozenRecipe);
 
-/// Writes a loader's recipe, statistics and plugins to a file, atomically.
+/// Gives a loader's recipe with its statistics and plugins.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensormill_loader_freeze(
     loader: Option<&TensormillLoader>,
+    out: *mut *mut TensormillFrozen,
+) -> TensormillStatus {
+    make(out, || Ok(TensormillFrozen(given(loader, "loader")?.loader.freeze())))
+}
+
+/// Writes a frozen recipe to a file, atomically.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensormill_frozen_save(
+    frozen: Option<&TensormillFrozen>,
     path: *const c_char,
 ) -> TensormillStatus {
-    call(|| given(loader, "loader")?.loader.freeze().save(string(path, "path")?))
+    call(|| given(frozen, "frozen")?.0.save(string(path, "path")?))
+}
+
+/// Gives the recipe that was frozen, for a loader whose options have the frozen one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensormill_frozen_recipe(
+    frozen: Option<&TensormillFrozen>,
+    out: *mut *mut TensormillRecipe,
+) -> TensormillStatus {
+    make(out, || Ok(TensormillRecipe(given(frozen, "frozen")?.0.recipe().clone())))
 }
 
 /// Reads a frozen recipe.
@@ -28,7 +47,7 @@ pub unsafe extern "C" fn tensormill_frozen_load(
     path: *const c_char,
     out: *mut *mut TensormillFrozen,
 ) -> TensormillStatus {
-    make(out, || Frozen::load(string(path, "path")?, &or_default(host)).map(TensormillFrozen))
+    make(out, || FrozenRecipe::load(string(path, "path")?, &or_default(host)).map(TensormillFrozen))
 }
 
 /// Takes any of the raw fields, of one sample or a batch, to what training fed the model.

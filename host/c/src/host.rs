@@ -1,9 +1,9 @@
-//! Hosts, plugins, datasets and recipes.
+//! Hosts and their plugins.
 
 use std::ffi::c_char;
 use std::path::Path;
 
-use tensormill::{Dataset, Host, Limits, Plugin, Recipe, Result};
+use tensormill::{Host, Limits, Plugin, Result};
 
 use crate::status::{TensormillStatus, bytes, call, given, make, string};
 
@@ -87,13 +87,13 @@ pub unsafe extern "C" fn tensormill_host_add_plugin_bytes(
 
 /// Puts a plugin's file in a built-in's place, or in the role "sampler" or "statistics".
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tensormill_host_replace(
+pub unsafe extern "C" fn tensormill_host_set_component(
     host: Option<&mut TensormillHost>,
     role: *const c_char,
     path: *const c_char,
 ) -> TensormillStatus {
     change(host, |host, limits| {
-        host.replace(
+        host.component(
             &string(role, "role")?,
             Plugin::from_file_within(string(path, "path")?, limits)?,
         )
@@ -103,52 +103,3 @@ pub unsafe extern "C" fn tensormill_host_replace(
 /// Frees a host.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensormill_host_free(_host: Option<Box<TensormillHost>>) {}
-
-/// Fields over the same frames, cut into episodes.
-pub struct TensormillDataset(pub Dataset);
-
-/// Opens a Zarr store, an npz file or a folder of npy files.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tensormill_dataset_open(
-    path: *const c_char,
-    out: *mut *mut TensormillDataset,
-) -> TensormillStatus {
-    make(out, || tensormill::open(string(path, "path")?).map(TensormillDataset))
-}
-
-/// Makes the small synthetic dataset of `tensormill demo`.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tensormill_dataset_demo(
-    out: *mut *mut TensormillDataset,
-) -> TensormillStatus {
-    make(out, || tensormill::demo_dataset().map(TensormillDataset))
-}
-
-/// Frees a dataset.
-#[unsafe(no_mangle)]
-pub extern "C" fn tensormill_dataset_free(_dataset: Option<Box<TensormillDataset>>) {}
-
-/// How a dataset becomes batches.
-pub struct TensormillRecipe(pub Recipe);
-
-/// Reads a recipe from a TOML file.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tensormill_recipe_read(
-    path: *const c_char,
-    out: *mut *mut TensormillRecipe,
-) -> TensormillStatus {
-    make(out, || tensormill::read_recipe(string(path, "path")?).map(TensormillRecipe))
-}
-
-/// Reads a recipe from TOML text. Its plugins' paths are relative to the current folder.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tensormill_recipe_parse(
-    text: *const c_char,
-    out: *mut *mut TensormillRecipe,
-) -> TensormillStatus {
-    make(out, || Recipe::parse("recipe", string(text, "text")?.as_bytes()).map(TensormillRecipe))
-}
-
-/// Frees a recipe.
-#[unsafe(no_mangle)]
-pub extern "C" fn tensormill_recipe_free(_recipe: Option<Box<TensormillRecipe>>) {}

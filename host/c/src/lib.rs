@@ -4,9 +4,18 @@
 //! pointers to this library's own objects, and boxes for those that change owner.
 #![allow(unsafe_code, clippy::missing_safety_doc, reason = "the one rule is stated above")]
 
+mod dataset;
 mod dlpack;
 mod frozen;
 mod host;
 mod loader;
+mod options;
+mod recipe;
 mod status;
 mod tensors;
+
+/// The library's version, such as "0.1.0".
+#[unsafe(no_mangle)]
+pub extern "C" fn tensormill_version() -> *const std::ffi::c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}

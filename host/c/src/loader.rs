@@ -2,9 +2,12 @@
 
 use std::ffi::{CString, c_char};
 
-use tensormill::{Batches, Checkpoint, Error, Loader, Part};
+use tensormill::{Batches, Checkpoint, Error, Loader};
 
-use crate::host::{TensormillDataset, TensormillHost, TensormillRecipe, or_default};
+use crate::dataset::TensormillDataset;
+use crate::host::{TensormillHost, or_default};
+use crate::options::TensormillLoaderOptions;
+use crate::recipe::TensormillRecipe;
 use crate::status::{TensormillStatus, given, make, string};
 use crate::tensors::TensormillTensors;
 
@@ -14,23 +17,19 @@ pub struct TensormillLoader {
     fingerprint: CString,
 }
 
-/// Fits a recipe and loads its fields, for the training or the validation part of its split.
-/// A single process is rank 0 of 1.
+/// Fits a recipe and loads its fields. The host and the options may be null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensormill_loader_new(
     host: Option<&TensormillHost>,
     dataset: Option<&TensormillDataset>,
     recipe: Option<&TensormillRecipe>,
-    validation: bool,
-    rank: u64,
-    world_size: u64,
+    options: Option<&TensormillLoaderOptions>,
     out: *mut *mut TensormillLoader,
 ) -> TensormillStatus {
     make(out, || {
-        let (host, part) =
-            (or_default(host), if validation { Part::Validation } else { Part::Train });
+        let (host, defaults) = (or_default(host), TensormillLoaderOptions::default());
         let builder = Loader::builder(&given(dataset, "dataset")?.0, &given(recipe, "recipe")?.0);
-        let loader = builder.host(&host).part(part).rank(rank, world_size).build()?;
+        let loader = options.unwrap_or(&defaults).apply(builder.host(&host)).build()?;
         let fingerprint = CString::new(loader.fingerprint()).unwrap_or_default();
         Ok(TensormillLoader { loader, fingerprint })
     })

@@ -5,7 +5,8 @@ use std::ffi::{CStr, CString, c_char};
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use tensormill::{Error, Result, text};
+use tensormill::{Error, Fault, Result};
+use tensormill_core::text;
 
 /// How a call went. Later versions may add codes.
 #[repr(C)]
@@ -28,6 +29,8 @@ pub enum TensormillStatus {
     TensormillErrorPlugin = 6,
     /// A defect in Tensormill.
     TensormillErrorInternal = 7,
+    /// A component went over one of its limits.
+    TensormillErrorLimit = 8,
 }
 
 thread_local! {
@@ -50,6 +53,7 @@ pub fn call(body: impl FnOnce() -> Result<()>) -> TensormillStatus {
                 Error::Data { .. } => TensormillErrorData,
                 Error::Memory(_) => TensormillErrorMemory,
                 Error::Refused { .. } => TensormillErrorRefused,
+                Error::Plugin { fault: Fault::Limit { .. }, .. } => TensormillErrorLimit,
                 Error::Plugin { .. } => TensormillErrorPlugin,
                 _ => TensormillErrorUsage,
             };

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::ffi::{CString, c_char};
 
-use tensormill::{Digest, Error, Tensors, text};
+use tensormill::{Digest, Error, Tensors};
+use tensormill_core::text;
 
 use crate::dlpack::{self, DLManagedTensorVersioned, DLTensor};
 use crate::status::{TensormillStatus, call, given, make, string};

@@ -14,7 +14,7 @@ pub struct Columns<'a> {
 
 impl Columns<'_> {
     pub fn count(&self) -> usize {
-        self.summary.count.len()
+        self.summary.used.len()
     }
 
     /// A column's name in a message.

@@ -6,6 +6,7 @@ use tensormill_core::Error;
 /// How much a finding matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Severity {
     /// Training on the data as it is would go wrong.
     Error,

@@ -18,7 +18,7 @@ pub use finding::{Finding, Severity};
 pub use report::Report;
 
 /// Every kind of finding.
-pub const CODES: [&str; 14] = [
+pub const CODES: &[&str] = &[
     "unreadable",
     "metadata",
     "absent-chunks",

@@ -67,7 +67,7 @@ impl<'a> Scan<'a> {
         'a: 'c,
     {
         let (field, fps) = (columns.field, self.dataset.metadata().fps);
-        let (name, is_scalar) = (field.name(), columns.summary.count.len() == 1);
+        let (name, is_scalar) = (field.name(), columns.summary.used.len() == 1);
         let is_action = self.dataset.action().is_some_and(|action| action.name() == name);
         let is_motion = is_motion(self.dataset, field);
         let mut watches: Vec<Box<dyn Watch>> = Vec::new();

@@ -24,7 +24,7 @@ pub struct HostOptions {
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     threads: Option<u16>,
     /// Memory for fields and waiting batches; larger fields stream [default: a third of all]
-    #[arg(long, global = true, value_name = "SIZE", value_parser = tensormill::parse_bytes)]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = tensormill_core::parse_bytes)]
     memory: Option<u64>,
     /// Replace a role or a built-in, such as sampler, statistics, normalize or kv-merge
     #[arg(long, global = true, value_name = "ROLE=FILE.wasm", value_parser = pair::<PathBuf>)]
@@ -55,7 +55,7 @@ impl HostOptions {
             host = Plugin::from_folder(folder, &limits)?.into_iter().fold(host, Host::plugin);
         }
         for (role, file) in &self.component {
-            host = host.replace(role, Plugin::from_file_within(file, &limits)?)?;
+            host = host.component(role, Plugin::from_file_within(file, &limits)?)?;
         }
         Ok(host)
     }
@@ -161,10 +161,9 @@ impl RecipeOptions {
         }
         for (field, source) in &self.statistics {
             // A path in a recipe is relative to its file, and one in a flag is not.
-            let source = match ["fitted", "stored", "imagenet"].contains(&source.as_str()) {
-                true => Some(source.clone()),
-                false if recipe.origin.is_none() => Some(source.clone()),
-                false => Some(std::path::absolute(source)?.display().to_string()),
+            let source = match source.ends_with(".json") && recipe.origin.is_some() {
+                true => Some(std::path::absolute(source)?.display().to_string()),
+                false => Some(source.clone()),
             };
             match field {
                 Some(field) => listed(&mut recipe, field, "--statistics")?.statistics = source,

@@ -48,6 +48,7 @@ impl Dataset {
     }
 
     /// The same dataset, with a description.
+    #[doc(hidden)]
     pub fn with_metadata(self, metadata: Metadata) -> Self {
         Self { metadata: Arc::new(metadata), ..self }
     }
@@ -120,11 +121,13 @@ impl Dataset {
     }
 
     /// Those of them that are a fault, as a video or a column of text is not.
+    #[doc(hidden)]
     pub fn faulty_fields(&self) -> impl Iterator<Item = (&str, &Error)> {
         self.unreadable_fields().filter(|(name, _)| !self.metadata.passed_over.contains(*name))
     }
 
     /// The error for a job on all fields, when none can be read.
+    #[doc(hidden)]
     pub fn nothing_readable(&self) -> Error {
         let first = self.unreadable_fields().next().map(|(_, error)| error.clone());
         first.unwrap_or_else(|| Error::file(&self.origin, "it has no fields"))
@@ -154,6 +157,7 @@ impl Dataset {
     }
 
     /// Refuses a field whose length is not the dataset's.
+    #[doc(hidden)]
     pub fn check_length(&self, field: &Field) -> Result<()> {
         let frames = self.frames();
         if field.frames() == frames {

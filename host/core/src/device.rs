@@ -7,7 +7,7 @@ use crate::{DType, Error, FieldSchema, Result, Tensor};
 
 /// Holds fields and executes plans on them. It only moves bytes, so every device gives the same.
 ///
-/// Clones are handles to one device.
+/// Clones are handles to one device. Only Tensormill implements it, so later versions may add to it.
 pub trait Device: Clone + Send + Sync + 'static {
     /// A field in the device's keeping.
     type Resident: Send + Sync;
@@ -21,6 +21,7 @@ pub trait Device: Clone + Send + Sync + 'static {
     fn name(&self) -> &str;
 
     /// Takes a field of `frames` frames, which arrive in order as `blocks`.
+    #[doc(hidden)]
     fn load(
         &self,
         field: &FieldSchema,
@@ -30,6 +31,7 @@ pub trait Device: Clone + Send + Sync + 'static {
 
     /// Gathers runs of a field into a tensor of shape `[samples, steps, ..]`. A field that was
     /// loaded as float16 and is asked for as float32 is widened on the way.
+    #[doc(hidden)]
     fn gather(
         &self,
         resident: &Self::Resident,
@@ -44,12 +46,15 @@ pub trait Device: Clone + Send + Sync + 'static {
     fn download(&self, tensor: Self::Tensor) -> Result<Tensor>;
 
     /// A `uint8` tensor of this many zeros.
+    #[doc(hidden)]
     fn zeros(&self, bytes: usize) -> Result<Self::Tensor>;
 
     /// Overwrites a tensor's bytes from `offset` on.
+    #[doc(hidden)]
     fn write(&self, target: &mut Self::Tensor, offset: u64, bytes: &[u8]) -> Result<()>;
 
     /// Copies ranges of bytes, which must pass [`ByteRange::check`].
+    #[doc(hidden)]
     fn copy(
         &self,
         source: &Self::Tensor,
@@ -58,6 +63,7 @@ pub trait Device: Clone + Send + Sync + 'static {
     ) -> Result<()>;
 
     /// Copies some columns of each row of a matrix.
+    #[doc(hidden)]
     fn copy_columns(
         &self,
         source: &Self::Tensor,
@@ -68,10 +74,12 @@ pub trait Device: Clone + Send + Sync + 'static {
     }
 
     /// The same bytes under another type and shape.
+    #[doc(hidden)]
     fn cast(&self, tensor: Self::Tensor, dtype: DType, shape: Vec<usize>) -> Result<Self::Tensor>;
 
     /// Makes sure of room for batches whose tensors have these sizes in bytes, while `ahead` of them
     /// wait for their consumer.
+    #[doc(hidden)]
     fn reserve(&self, _sizes: &[usize], _ahead: usize) -> Result<()> {
         Ok(())
     }

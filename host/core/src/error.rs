@@ -121,6 +121,7 @@ impl Error {
     }
 
     /// A component's misbehaviour.
+    #[doc(hidden)]
     pub fn plugin(plugin: &str, fault: Fault) -> Self {
         Self::Plugin { plugin: plugin.into(), fault }
     }

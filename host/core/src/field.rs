@@ -157,6 +157,7 @@ impl Field {
     }
 
     /// An error that names this field and its dataset.
+    #[doc(hidden)]
     pub fn error(&self, cause: impl ToString) -> Error {
         Error::field(&self.origin, &self.name, cause)
     }

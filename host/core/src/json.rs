@@ -1,5 +1,7 @@
 //! JSON as Python and NumPy write it.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::text;
@@ -20,6 +22,19 @@ pub fn nested<T: Copy + Into<Value>>(values: &[T], shape: &[usize]) -> Value {
             values.chunks(values.len() / rows).map(|row| nested(row, inner)).collect()
         }
         _ => values.iter().copied().collect(),
+    }
+}
+
+/// With keys sorted and nulls left out, so that neither their order nor a new option that is unset
+/// changes a hash.
+pub(crate) fn canonical(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(canonical).collect(),
+        Value::Object(entries) => {
+            let set = BTreeMap::from_iter(entries.into_iter().filter(|(_, it)| !it.is_null()));
+            set.into_iter().map(|(key, it)| (key, canonical(it))).collect()
+        }
+        other => other,
     }
 }
 

@@ -114,6 +114,7 @@ impl Limits {
     }
 
     /// The fault of going over one of these limits.
+    #[doc(hidden)]
     pub fn exceeded(&self, limit: Limit) -> Fault {
         let allowed = match limit {
             Limit::Time => format!("{:?}", self.time),

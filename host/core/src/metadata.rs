@@ -39,20 +39,30 @@ pub struct Metadata {
     /// For each camera that was recorded as video, each episode's clip.
     pub videos: BTreeMap<String, Vec<Clip>>,
     /// The unreadable fields that are no fault, such as videos and text.
+    #[doc(hidden)]
     #[serde(skip)]
     pub passed_over: BTreeSet<String>,
     /// What is read only when it is asked for.
+    #[doc(hidden)]
     #[serde(skip)]
     pub catalog: Option<Arc<dyn Catalog>>,
 }
 
 /// One episode's part of a video file, which need not exist.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Clip {
     /// The file's path inside the dataset.
     pub file: String,
     /// The time of the episode's first frame in it.
     pub start_seconds: f64,
+}
+
+impl Clip {
+    /// The part of a file from this time on.
+    pub fn new(file: String, start_seconds: f64) -> Self {
+        Self { file, start_seconds }
+    }
 }
 
 /// The parts of a dataset's description that cost more than opening it should.

@@ -4,13 +4,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{FieldSchema, quantile_name};
 
-/// A field's statistics. Each list has one entry per column, and NaN where `count` is 0.
+/// A field's statistics. Each list has one entry per column, and NaN where `used` is 0.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     /// The shape that the columns form: the frame's, or for an image its channels.
     pub shape: Vec<usize>,
     /// The cells that were used.
-    pub count: Vec<u64>,
+    pub used: Vec<u64>,
     /// The cells left out for being NaN or infinite.
     pub non_finite: Vec<u64>,
     /// The cells that a mask left out.
@@ -51,12 +51,13 @@ impl Summary {
     }
 
     /// Whether the shape broadcasts against the field's, and every list has that many entries.
+    #[doc(hidden)]
     pub fn fits(&self, field: &FieldSchema) -> bool {
         let mut axes = self.shape.iter().rev().zip(field.shape.iter().rev());
         if self.shape.len() > field.shape.len() || !axes.all(|(&own, &of)| own == 1 || own == of) {
             return false;
         }
-        let counts = [&self.count, &self.non_finite, &self.masked].map(Vec::len);
+        let counts = [&self.used, &self.non_finite, &self.masked].map(Vec::len);
         let values = [&self.mean, &self.std, &self.min, &self.max].map(Vec::len);
         let quantiles = self.quantiles.iter().map(|quantile| quantile.values.len());
         let columns: usize = self.shape.iter().product();

@@ -32,6 +32,7 @@ impl UserState {
     }
 
     /// Refuses a length that vectors cannot have.
+    #[doc(hidden)]
     pub fn check_k(k: usize) -> Result<()> {
         if (1..=Self::LARGEST_K).contains(&k) {
             return Ok(());
@@ -41,6 +42,7 @@ impl UserState {
     }
 
     /// Refuses an id that could not be stored and exported.
+    #[doc(hidden)]
     pub fn check_id(id: &str) -> Result<()> {
         Err(Error::usage(match id.len() {
             0 => "a user's id cannot be empty".into(),
@@ -53,12 +55,14 @@ impl UserState {
     }
 
     /// Refuses a bad id, vectors of another length than `k`, and numbers that are not finite.
+    #[doc(hidden)]
     pub fn check(&self, k: usize) -> Result<()> {
         Self::check_id(&self.user_id)?;
         self.check_numbers(k).map_err(|cause| self.refuse(&cause))
     }
 
     /// What is wrong with its numbers, if anything.
+    #[doc(hidden)]
     pub fn check_numbers(&self, k: usize) -> Result<(), String> {
         check_values("z_long", &self.z_long, k)?;
         check_values("z_short", &self.z_short, k)?;
@@ -69,6 +73,7 @@ impl UserState {
     }
 
     /// The error for bad input that concerns this user.
+    #[doc(hidden)]
     pub fn refuse(&self, cause: &str) -> Error {
         Error::usage(format!("user '{}': {cause}", self.user_id))
     }

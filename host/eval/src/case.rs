@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use tensormill::text::{self, grouped};
 use tensormill::{
     Batch, BatchWriter, Dataset, Digest, FieldSchema, Host, Interface, Loader, Plugin, Recipe,
     Residency, Tensors, TransformSpec,
 };
+use tensormill_core::text::{self, grouped};
 
 use crate::compare::{Tolerance, rows, same_batches, samples};
 use crate::report::Checks;
@@ -142,7 +142,7 @@ impl<'a> Trial<'a> {
     fn loader(&self, plugin: &Plugin, roles: &[Interface]) -> Result<Loader> {
         let (mut host, mut recipe) = (self.host.clone(), self.recipe.clone());
         for role in roles.iter().filter(|role| !role.is_step()) {
-            host = host.replace(role.name(), plugin.clone())?;
+            host = host.component(role.name(), plugin.clone())?;
         }
         if roles.iter().any(|role| role.is_step()) {
             // Under a name of its own, so that it takes no built-in's place by accident.

@@ -43,7 +43,7 @@ impl Evaluator<'_> {
         let interfaces = plugin.manifest().interfaces();
         for (role, check) in contract::OF_REPLACEMENTS {
             if interfaces.contains(&role) {
-                let host = host.clone().replace(role.name(), plugin.clone())?;
+                let host = host.clone().component(role.name(), plugin.clone())?;
                 check(&host, &mut Checks::new(&mut report.checks, role.name()))?;
             }
         }

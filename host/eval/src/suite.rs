@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
-use tensormill::{Limits, text};
+use tensormill::Limits;
 use tensormill_core::recipe::parse_toml;
+use tensormill_core::text;
 
 const VERSION: u64 = 1;
 

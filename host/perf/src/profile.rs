@@ -13,6 +13,7 @@ use crate::saved;
 /// Measurements with every repeat, and what a component needs to answer from them. The fields are
 /// the arguments of `source.create` in `wit/perf-lookup.wit`.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Profile {
     /// The component's configuration, which holds any `operator_mappings`.
     pub config: Map<String, Value>,
@@ -26,6 +27,7 @@ pub struct Profile {
 
 /// What came of one file.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Report {
     /// Its name.
     pub file: String,
@@ -103,6 +105,7 @@ impl Profile {
     }
 
     /// What is wrong with it, if anything.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<(), String> {
         self.tables.iter().try_for_each(Table::check)?;
         self.measurements.iter().try_for_each(|Measurement { call, latencies_us }| {

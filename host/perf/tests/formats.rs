@@ -174,3 +174,16 @@ fn version_1_is_read_and_written_and_any_damage_is_noticed() {
         assert!(at != 8 || error == "s: its format is version 3, and this reads 1", "{error}");
     }
 }
+
+#[test]
+fn names_that_are_partly_numbers_are_keys() {
+    let text = "op,gpu,m,latency_us\nf,3090,1,5\nf,4090,1,4\nf,3090,2,9\nf,A100,1,3\nf,A100,2,6";
+    let read = rows("t.csv", text);
+    assert_eq!((read.len(), &read[0].0), (5, &Call::new("f").key("gpu", "3090").axis("m", 1)));
+}
+
+#[test]
+fn a_negative_size_is_skipped_and_another_axis_may_be_negative() {
+    let text = "op,m,celsius,latency_us\nf,8,-5,1\nf,-8,5,1";
+    assert_eq!(skipped(text), ["1 row in which m is negative, first row 3"]);
+}

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
-use tensormill::{Result, Tensors, text};
+use tensormill::{Result, Tensors};
+use tensormill_core::text;
 
 use crate::arrays::Column;
 use crate::calls;
@@ -18,7 +19,7 @@ const BRIEF_BYTES: usize = 1 << 14;
 
 #[pyclass(frozen, module = "tensormill._native")]
 pub struct Frozen {
-    pub inner: tensormill::Frozen,
+    pub inner: tensormill::FrozenRecipe,
     inputs: Vec<Column>,
     outputs: Vec<Column>,
 }
@@ -27,17 +28,21 @@ pub struct Frozen {
 impl Frozen {
     #[staticmethod]
     fn fit(py: Python<'_>, dataset: &Dataset, recipe: &Recipe, host: &Host) -> PyResult<Self> {
-        Self::new(py, calls::long(py, || tensormill::Frozen::fit(&dataset.0, &recipe.0, &host.0))?)
+        Self::new(
+            py,
+            calls::long(py, || tensormill::FrozenRecipe::fit(&dataset.0, &recipe.0, &host.0))?,
+        )
     }
 
     #[staticmethod]
     fn load(py: Python<'_>, path: PathBuf, host: &Host) -> PyResult<Self> {
-        Self::new(py, calls::long(py, || tensormill::Frozen::load(&path, &host.0))?)
+        Self::new(py, calls::long(py, || tensormill::FrozenRecipe::load(&path, &host.0))?)
     }
 
     #[staticmethod]
     fn from_bytes(py: Python<'_>, data: &[u8], host: &Host) -> PyResult<Self> {
-        let read = || tensormill::Frozen::from_bytes("frozen recipe in memory", data, &host.0);
+        let read =
+            || tensormill::FrozenRecipe::from_bytes("frozen recipe in memory", data, &host.0);
         Self::new(py, calls::long(py, read)?)
     }
 
@@ -66,16 +71,16 @@ impl Frozen {
     }
 
     fn normalize<'py>(&self, fields: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
-        self.map(fields, &self.inputs, &self.outputs, tensormill::Frozen::normalize)
+        self.map(fields, &self.inputs, &self.outputs, tensormill::FrozenRecipe::normalize)
     }
 
     fn denormalize<'py>(&self, fields: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
-        self.map(fields, &self.outputs, &self.inputs, tensormill::Frozen::denormalize)
+        self.map(fields, &self.outputs, &self.inputs, tensormill::FrozenRecipe::denormalize)
     }
 }
 
 impl Frozen {
-    pub fn new(py: Python<'_>, inner: tensormill::Frozen) -> PyResult<Self> {
+    pub fn new(py: Python<'_>, inner: tensormill::FrozenRecipe) -> PyResult<Self> {
         let (inputs, outputs) =
             (Column::all(py, inner.inputs())?, Column::all(py, inner.outputs())?);
         Ok(Self { inner, inputs, outputs })
@@ -86,7 +91,7 @@ impl Frozen {
         fields: &Bound<'py, PyAny>,
         from: &[Column],
         to: &[Column],
-        apply: fn(&tensormill::Frozen, Tensors) -> Result<Tensors>,
+        apply: fn(&tensormill::FrozenRecipe, Tensors) -> Result<Tensors>,
     ) -> PyResult<Bound<'py, PyDict>> {
         let py = fields.py();
         let mut tensors = Tensors::new();
@@ -126,5 +131,5 @@ fn find<'a>(columns: &'a [Column], name: &str) -> PyResult<&'a Column> {
 
 #[pyfunction]
 pub fn is_frozen(path: PathBuf) -> bool {
-    tensormill::Frozen::is_frozen(path)
+    tensormill::FrozenRecipe::is_frozen(path)
 }

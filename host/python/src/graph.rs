@@ -166,7 +166,7 @@ impl Graph {
     ) -> PyResult<Bound<'py, PyDict>> {
         arrays(
             py,
-            || on_device!(self, graph => download(graph, graph.step(size, fold, epoch, day)?)),
+            || on_device!(self, graph => download(graph, graph.step(day, size, fold, epoch)?)),
         )
     }
 

@@ -88,7 +88,7 @@ impl Host {
             host = host.plugin(plugin.get().0.clone());
         }
         for (role, plugin) in components {
-            host = host.replace(&role, plugin.get().0.clone()).or_raise()?;
+            host = host.component(&role, plugin.get().0.clone()).or_raise()?;
         }
         Ok(Self(host))
     }

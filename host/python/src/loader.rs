@@ -16,9 +16,6 @@ use crate::frozen::Frozen;
 use crate::host::Host;
 use crate::recipe::{Recipe, to_json};
 
-/// Up to this size, gathering a batch takes a few microseconds.
-const BRIEF_BYTES: usize = 1 << 17;
-
 #[pyclass(frozen, module = "tensormill._native")]
 pub struct Loader {
     inner: tensormill::Loader,
@@ -33,21 +30,18 @@ impl Loader {
         py: Python<'_>,
         dataset: &Dataset,
         recipe: &Recipe,
-        fitted: Option<&Frozen>,
+        frozen: Option<&Frozen>,
         host: &Host,
         part: &str,
         share: (u64, u64),
     ) -> PyResult<Self> {
         let mut builder = tensormill::Loader::builder(&dataset.0, &recipe.0);
         builder = builder.host(&host.0).part(part.parse().or_raise()?).rank(share.0, share.1);
-        if let Some(frozen) = fitted {
-            builder = builder.fitted(&frozen.inner);
+        if let Some(frozen) = frozen {
+            builder = builder.frozen(&frozen.inner);
         }
         let inner = calls::long(py, || builder.clone().build())?;
-        let sample_bytes = inner.schema().iter().map(|field| field.sample_bytes());
-        let bytes = sample_bytes.fold(0, usize::saturating_add);
-        let is_small = bytes.saturating_mul(recipe.0.batch_size as usize) <= BRIEF_BYTES;
-        let has_brief_batches = is_small && recipe.0.transforms.is_empty();
+        let has_brief_batches = inner.is_brief();
         Ok(Self { columns: Column::all(py, inner.schema())?, inner, has_brief_batches })
     }
 
@@ -95,13 +89,13 @@ impl Loader {
         Batches { loader: this, position, stride, source: Mutex::new(Source::Unopened) }
     }
 
-    fn batch<'py>(
+    fn take<'py>(
         &self,
         py: Python<'py>,
         epoch: u64,
         indexes: Vec<u64>,
     ) -> PyResult<Bound<'py, PyDict>> {
-        self.arrays(py, calls::long(py, || self.inner.batch(epoch, &indexes))?)
+        self.arrays(py, calls::long(py, || self.inner.take(epoch, &indexes))?)
     }
 }
 

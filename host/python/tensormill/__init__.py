@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 from . import kv as kv
 from . import perf as perf
-from ._native import VERSION, Plugin
-from .checking import Finding, check, correct_statistics, export_statistics
-from .dataset import Dataset, demo_dataset
-from .dataset import open as open
+from . import _native
+from ._native import Plugin
+from ._checking import Finding, check, correct_statistics, export_statistics
+from ._dataset import Dataset, demo_dataset
+from ._dataset import open as open
 from .errors import (
     ConflictError,
     DataError,
@@ -20,17 +21,17 @@ from .errors import (
     RefusedError,
     UsageError,
 )
-from .fields import Field, Statistics
+from ._fields import Field, Statistics
 from .graph import AtmosData, GraphData, recon_masked, ssl_mask
-from .host import Host
-from .loader import Loader, digest
-from .options import Transform
-from .pusht import Normalizer, build_valid_indices, download_pusht, fetch_pusht, load_pusht_zarr
-from .recipe import FrozenRecipe, Recipe
-from .user_rule import Ranking, UserRule, UserState
-from .user_store import UserStore, UserTensorStore
+from ._host import Host
+from ._loader import Loader, digest
+from ._options import Options, Transform
+from ._pusht import Normalizer, build_valid_indices, download_pusht, fetch_pusht, load_pusht_zarr
+from ._recipe import FrozenRecipe, Recipe
+from ._user_rule import Ranking, UserRule, UserState
+from ._user_store import UserStore, UserTensorStore
 
-__version__ = VERSION
+__version__ = _native.VERSION
 
 # `from tensormill import *` must neither hide the built-in `open` nor need PyTorch.
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "LimitError",
     "Loader",
     "Normalizer",
+    "Options",
     "OutOfMemoryError",
     "Plugin",
     "PluginError",

@@ -187,7 +187,7 @@ def test_real_data_wrong_quantiles_are_found_and_corrected_only_on_request(tmp_p
     assert done.returncode == 1 and (root / "meta/stats.json").read_bytes() == old
 
     for _ in range(2):
-        findings = report("check", root, "--fix-stats")["findings"]
+        findings = report("check", root, "--correct-statistics")["findings"]
     assert "stored-statistics" not in {finding["code"] for finding in findings}
     assert (root / "meta/stats.json.bak").read_bytes() == old
     new, camera = json.loads((root / "meta/stats.json").read_text()), "observation.images.top"

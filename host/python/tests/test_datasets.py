@@ -57,7 +57,7 @@ def test_an_absent_chunk_warns_at_the_callers_line_or_is_refused(tmp_path):
 def test_statistics_match_numpy(dataset):
     values = arrays()["state"][: ENDS[2]].astype(np.float64)
     found = dataset.statistics("state", quantiles=[0.25], episodes=range(3))
-    assert_array_equal(found.count, [len(values)] * 3)
+    assert_array_equal(found.used, [len(values)] * 3)
     for name in ("mean", "std", "min", "max"):
         assert_allclose(getattr(found, name), getattr(values, name)(axis=0), rtol=1e-12)
     assert_allclose(found.quantiles[0.25], np.quantile(values, 0.25, axis=0), rtol=1e-12)

@@ -111,7 +111,7 @@ def test_reconstruction_sees_what_the_caller_has_changed(folder):
 
 def test_python_and_the_command_give_one_digest_on_both_devices(folder):
     def digest(**options):
-        graph = tensormill.GraphData(folder, tensors="numpy", **options)
+        graph = tensormill.GraphData(folder, to="numpy", **options)
         return tensormill.digest(graph.steps(size=20, epoch=2))
 
     flags = ["graph", "batches", folder, "--size=20", "--epoch=2", "--seed=5"]
@@ -122,7 +122,7 @@ def test_python_and_the_command_give_one_digest_on_both_devices(folder):
 
 def test_draws_and_masks_follow_the_seed(folder):
     def draws(seed):
-        graph = tensormill.GraphData(folder, seed=seed, tensors="numpy")
+        graph = tensormill.GraphData(folder, seed=seed, to="numpy")
         nodes = [graph.subgraph(20)[0] for _ in range(2)]
         masks = [tensormill.ssl_mask(graph.window(9, nodes[0])["groups_t"]) for _ in range(2)]
         hidden = [tensormill.recon_masked(it, graph.RECON_GROUP) for it in masks]
@@ -152,7 +152,7 @@ def test_masks_have_their_rates_and_their_three_modes():
 def test_pressure_in_pascals_stays_float32_and_says_so(arrays, tmp_path):
     arrays["groupB"][-1, -1, 0] = 101325
     with pytest.warns(tensormill.DataWarning, match="'groupB': it holds 101325.*kept as float32"):
-        graph = tensormill.GraphData(write(tmp_path, arrays), tensors="numpy")
+        graph = tensormill.GraphData(write(tmp_path, arrays), to="numpy")
     last = graph.window(DAYS - 1, range(NODES))["groups_t"][-1]
     assert_array_equal(last["meteorology"], arrays["groupB"][-1], strict=True)
     assert_array_equal(last["satellite"], arrays["groupA"][-1].astype(np.float16))
@@ -161,7 +161,7 @@ def test_pressure_in_pascals_stays_float32_and_says_so(arrays, tmp_path):
 def test_a_nan_target_is_0_with_mask_0(arrays, tmp_path):
     arrays["targets"][10, :2, 0], arrays["target_mask"][10, :2, 0] = np.nan, [False, True]
     with pytest.warns(tensormill.DataWarning, match="NaN or infinite where the mask is not 0"):
-        window = tensormill.GraphData(write(tmp_path, arrays), tensors="numpy").window(10, [0, 1])
+        window = tensormill.GraphData(write(tmp_path, arrays), to="numpy").window(10, [0, 1])
     assert_array_equal([window["y"][:, 0, 0], window["m"][:, 0, 0]], 0)
 
 
@@ -182,7 +182,7 @@ def test_any_arrays_work_with_a_recipe_and_are_normalized_by_the_first_period(tm
     np.save(tmp_path / "y.npy", np.arange(10)[:, None].repeat(6, 1))
     np.save(tmp_path / "edges.npy", [[0, 3], [3, 4]])
     (tmp_path / "graph.toml").write_text(RECIPE)
-    graph = tensormill.GraphData(tmp_path, tensors="numpy")
+    graph = tensormill.GraphData(tmp_path, to="numpy")
     assert [graph.target_days(period=it) for it in (0, 1)] == [[1, 2, 3, 4], [5, 6, 7, 8]]
     with pytest.raises(tensormill.DataError, match="no day has both a full window and a target"):
         tensormill.GraphData(tmp_path, horizon_offset=40).steps()
@@ -213,7 +213,7 @@ def test_bad_calls_are_refused_and_do_no_harm(folder, call, message):
     graph = tensormill.GraphData(folder)
     with pytest.raises(tensormill.Error, match=message):
         call(graph)
-    assert len(graph.step(9, 5)["nodes"]) == 5
+    assert len(graph.step(9, size=5)["nodes"]) == 5
 
 
 @pytest.mark.parametrize(
@@ -255,7 +255,7 @@ def test_the_printed_recipe_is_the_preset_and_the_built_in_passes_its_contract(f
 def test_tensors_land_on_the_device_that_is_asked_for(folder):
     step = tensormill.GraphData(folder, device="meta", gpu_resident=False).step(9)
     assert {tensor.device.type for tensor in step.values()} == {"meta"}
-    with pytest.raises(tensormill.UsageError, match="PyTorch cannot use the device 'cuda:99'"):
+    with pytest.raises(tensormill.UsageError, match="device 'cuda:99' cannot be used"):
         tensormill.GraphData(folder, device="cuda:99")
 
 
@@ -266,7 +266,7 @@ def test_real_data_example_draws_steps_from_beijing(tmp_path):
     assert has_target.shape == (1461, 12) and 0.9 < has_target.mean() < 1
     expected = [has_target[7:1096].any(1).sum(), has_target[1096:].any(1).sum()]
     assert [int(steps) for steps in re.findall(r"(\d+) steps", printed)] == expected
-    for step in tensormill.GraphData(tmp_path, tensors="numpy").steps():
+    for step in tensormill.GraphData(tmp_path, to="numpy").steps():
         assert all(np.isfinite(array).all() for array in step.values())
 
 
@@ -277,7 +277,7 @@ def test_real_data_chickenpox_needs_only_a_recipe(tmp_path):
     np.savez(tmp_path / "d.npz", x=data["FX"], y=data["FX"], edges=np.transpose(data["edges"]))
     (tmp_path / "r.toml").write_text(RECIPE.replace("float16", "exact"))
     step = tensormill.GraphData(
-        tmp_path / "d.npz", recipe=tmp_path / "r.toml", tensors="numpy"
+        tmp_path / "d.npz", recipe=tmp_path / "r.toml", to="numpy"
     ).step(99)
     assert step["nodes"][step["ei"]].T.tolist() == data["edges"]
     assert_array_equal(step["y"], np.float32(data["FX"])[100:103, step["nodes"]].T)

@@ -59,7 +59,7 @@ def test_a_columns_form_gives_its_type_and_its_lengths_never_do(store):
         "large": [2**53 + 1, 0.5],
         "flags": [True, 2],
     }
-    assert store.put(np.arange(2), batch).schema == {
+    assert store.put(np.arange(2), batch).schema() == {
         "array": "int32[2]",
         "flags": "any",
         "grids": "float64[*,2]",

@@ -21,7 +21,7 @@ def test_an_epoch_has_each_window_once(dataset):
     batches = list(loader)
     assert len(batches) == len(loader) == -(-len(ANCHORS) // 32)
     assert sorted(chain(*frames_of(batches))) == ANCHORS != list(chain(*frames_of(batches)))
-    assert loader.samples == loader.windows == len(ANCHORS)
+    assert loader.samples == loader.total_samples == len(ANCHORS)
     for batch in batches:
         assert_array_equal(batch["state"], stored["state"][batch["frame"]], strict=True)
         assert_array_equal(batch["action"], stored["action"][batch["frame"][:, None] + range(4)])

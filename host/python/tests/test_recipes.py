@@ -74,6 +74,8 @@ def test_a_frozen_recipe_keeps_its_statistics_on_other_data(frozen):
     assert_allclose(batch["state"], expected, atol=1e-4)
     with pytest.raises(UsageError, match="normalize cannot be changed"):
         Loader(shifted, frozen, normalize="min-max")
+    with pytest.raises(UsageError, match="resident cannot be changed"):
+        Loader(shifted, frozen, resident="float16")
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ def test_bfloat16_reaches_pytorch():
 
 
 def test_batches_land_on_the_device(dataset):
-    for device, kind in ("auto", "cpu"), ("meta", "meta"):
+    for device, kind in ("auto", "cuda" if torch.cuda.is_available() else "cpu"), ("meta", "meta"):
         batch = next(iter(tensormill.torch.Loader(dataset, device=device)))
         assert {tensor.device.type for tensor in batch.values()} == {kind}
     with pytest.raises(UsageError, match="device 'gpu' cannot be used"):

@@ -264,7 +264,7 @@ def test_a_plugin_replaces_the_rule(path):
     store = UserStore(K, path, host=misbehaving_host())
     store.learn("a", np.eye(K), store.rank("a", np.eye(K)), 2)
     assert store.peek("a").z_long.tolist() == [3] * K
-    faulty = UserStore(K, path, parameters={"fault": "nan-state"}, host=misbehaving_host())
+    faulty = UserStore(K, path, config={"fault": "nan-state"}, host=misbehaving_host())
     with pytest.raises(tensormill.PluginError, match="broke its contract"):
         faulty.learn("a", np.eye(K), faulty.rank("a", np.eye(K)), 2)
     assert store.peek("a").z_long.tolist() == [3] * K

@@ -117,8 +117,8 @@ fn pairs(keys: &[(String, String)]) -> Vec<(&str, &str)> {
 }
 
 fn lift_estimate(estimate: wit::Estimate) -> Estimate {
-    let wit::Estimate { latency_us, low_us, high_us, confidence, origin } = estimate;
-    let source = match origin {
+    let wit::Estimate { latency_us, low_us, high_us, confidence, source } = estimate;
+    let source = match source {
         wit::Origin::Measured => Origin::Measured,
         wit::Origin::Interpolated => Origin::Interpolated,
         wit::Origin::Extrapolated => Origin::Extrapolated,

@@ -99,6 +99,7 @@ impl Plugin {
     }
 
     /// A clone whose [`usage`](Self::usage) starts from nothing.
+    #[doc(hidden)]
     pub fn with_new_usage(&self) -> Self {
         Self(self.0.clone(), Arc::default())
     }

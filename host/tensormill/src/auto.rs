@@ -24,8 +24,8 @@ impl LoaderBuilder<'_> {
     /// let (dataset, recipe) = (tensormill::demo_dataset()?, Recipe::new().window("action", 0..16));
     /// let gpu = Gpu::hardware().map(|gpu| gpu.memory_budget(4_000_000_000));
     /// match Loader::builder(&dataset, &recipe).build_auto(gpu)? {
-    ///     AutoLoader::Gpu(loader) => println!("{:?}", loader.batch(0, &[0])?["action"].buffer()),
-    ///     AutoLoader::Cpu(loader) => println!("{:?}", loader.batch(0, &[0])?["action"].bytes()),
+    ///     AutoLoader::Gpu(loader) => println!("{:?}", loader.take(0, &[0])?["action"].buffer()),
+    ///     AutoLoader::Cpu(loader) => println!("{:?}", loader.take(0, &[0])?["action"].bytes()),
     /// }
     /// # Ok::<(), tensormill::Error>(())
     /// ```

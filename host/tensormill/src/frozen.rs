@@ -27,11 +27,11 @@ const MOST_TEXT_BYTES: u64 = 256_000_000;
 /// A recipe with its fitted statistics and its plugins. It needs no dataset.
 ///
 /// ```
-/// use tensormill::{Frozen, Host, Mode, Recipe, Tensor};
+/// use tensormill::{FrozenRecipe, Host, Mode, Recipe, Tensor};
 ///
 /// let recipe = Recipe::new().window("state", 0).window("action", 0..16).normalize(Mode::MinMax);
-/// let frozen = Frozen::fit(&tensormill::demo_dataset()?, &recipe, &Host::new())?;
-/// let frozen = Frozen::from_bytes("policy.frozen", &frozen.to_bytes()?, &Host::new())?;
+/// let frozen = FrozenRecipe::fit(&tensormill::demo_dataset()?, &recipe, &Host::new())?;
+/// let frozen = FrozenRecipe::from_bytes("policy.frozen", &frozen.to_bytes()?, &Host::new())?;
 ///
 /// let predicted = Tensor::from_slice(&[16, 2], &[0.0f32; 32])?;
 /// let raw = frozen.denormalize([("action".into(), predicted)].into())?;
@@ -39,7 +39,7 @@ const MOST_TEXT_BYTES: u64 = 256_000_000;
 /// # Ok::<(), tensormill::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Frozen {
+pub struct FrozenRecipe {
     pub(crate) recipe: Recipe,
     pub(crate) chain: Chain,
 }
@@ -65,7 +65,7 @@ struct StoredStep {
     statistics: BTreeMap<String, Summary>,
 }
 
-impl Frozen {
+impl FrozenRecipe {
     /// Fits a recipe on a dataset's training episodes.
     pub fn fit(dataset: &Dataset, recipe: &Recipe, host: &Host) -> Result<Self> {
         Chain::fit(dataset, recipe, Cpu, &Native(host))
@@ -84,7 +84,36 @@ impl Frozen {
         self.chain.inverse(tensors)
     }
 
+    /// Refuses a recipe whose values these steps would not give.
+    pub(crate) fn allows(&self, recipe: &Recipe) -> Result<()> {
+        let own = &self.recipe;
+        let fields =
+            || recipe.fields.iter().filter_map(|(name, it)| Some((it, own.fields.get(name)?)));
+        macro_rules! differs {
+            ($option:ident) => {
+                fields().any(|(a, b)| a.$option != b.$option)
+            };
+        }
+        let changes = [
+            ("preset", recipe.preset != own.preset),
+            ("normalize", recipe.normalize != own.normalize || differs!(normalize)),
+            ("statistics", recipe.statistics != own.statistics || differs!(statistics)),
+            ("resident", recipe.resident != own.resident || differs!(resident)),
+            ("image", differs!(image)),
+            ("mask", differs!(mask)),
+            ("transform", recipe.transforms != own.transforms),
+            ("fit_episodes", recipe.fit_episodes != own.fit_episodes),
+        ];
+        match changes.iter().find(|(_, is_changed)| *is_changed) {
+            Some((name, _)) => {
+                Err(Error::usage(format!("{name} cannot be changed in a frozen recipe")))
+            }
+            None => Ok(()),
+        }
+    }
+
     /// The last step, if there is one.
+    #[doc(hidden)]
     pub fn last_step(&self) -> Option<&Step> {
         self.chain.steps().last().map(|step| &**step)
     }

@@ -8,7 +8,7 @@
 //! folder.recipe.horizon_offset = 1;
 //! let graph = folder.load(&Host::new(), Cpu)?;
 //! for day in graph.epoch(0, 0, None)? {
-//!     let step = graph.step(512, 0, 0, day)?;
+//!     let step = graph.step(day, 512, 0, 0)?;
 //!     println!("{:?}", step["y"].shape());
 //! }
 //! # Ok::<(), tensormill::Error>(())
@@ -20,9 +20,10 @@ use std::sync::Arc;
 
 use tensormill_core::graph::GraphComponent;
 pub use tensormill_core::graph::{
-    GraphData, GraphRecipe, Group, Kind, MaskRates, Masker, Named, Place, Source, Targets,
-    Topology, Values, masks_by_channel,
+    GraphData, GraphRecipe, Group, Kind, MaskRates, Named, Place, Source, Targets, Topology, Values,
 };
+#[doc(hidden)]
+pub use tensormill_core::graph::{Masker, masks_by_channel};
 use tensormill_core::{Cpu, Dataset, Device, Error, Interface, Result};
 use tensormill_device::Gpu;
 
@@ -32,6 +33,7 @@ use crate::{Host, auto};
 
 /// A graph's arrays and its recipe. Nothing is read until it is loaded.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct GraphFolder {
     /// The arrays, each as a field.
     pub arrays: Dataset,
@@ -76,7 +78,7 @@ impl GraphFolder {
     pub fn load_auto(&self, host: &Host, gpu: Result<Gpu>, size: u32) -> Result<AutoGraph> {
         let load_and_try = |gpu| {
             let graph = self.load(host, gpu)?;
-            graph.step(size, graph.topology().folds[0], 0, graph.days() - 1)?;
+            graph.step(graph.days() - 1, size, graph.topology().folds[0], 0)?;
             Ok(graph)
         };
         match auto::try_on(gpu, host, load_and_try)? {
@@ -94,6 +96,7 @@ pub fn read_recipe(path: impl AsRef<Path>) -> Result<GraphRecipe> {
 
 impl Host {
     /// Draws masks for inputs that came from no graph of this host's.
+    #[doc(hidden)]
     pub fn masker(&self) -> Result<Masker> {
         Masker::new(self.graph_sampler()?)
     }

@@ -2,14 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use tensormill_core::component::{Accumulator, Component};
-use tensormill_core::pipeline::{self, StatisticsOptions};
-use tensormill_core::{
-    Dataset, Environment, Error, FieldSchema, Limits, Observer, Result, Role, Summary, text,
-};
+use tensormill_core::component::Component;
+use tensormill_core::{Environment, Error, Limits, Observer, Result, Role, text};
 use tensormill_sandbox::{Interface, Plugin, Policy};
 
 use crate::resolve::Native;
@@ -17,8 +14,6 @@ use crate::{builtin, memory};
 
 /// More threads than this only compete with the model for memory bandwidth.
 const MOST_DEFAULT_THREADS: usize = 8;
-/// A partial download may lack thousands, which [`Host::check`] lists.
-const MOST_ABSENT_FILES: usize = 3;
 
 /// Plugins, limits and threads. Of these, only the plugins can change a result.
 #[derive(Clone)]
@@ -118,7 +113,7 @@ impl Host {
     }
 
     /// Puts a plugin in the place of a built-in, or in the role `sampler` or `statistics`.
-    pub fn replace(mut self, role: &str, plugin: Plugin) -> Result<Self> {
+    pub fn component(mut self, role: &str, plugin: Plugin) -> Result<Self> {
         let known = || {
             Role::NAMES
                 .iter()
@@ -133,58 +128,20 @@ impl Host {
         Ok(self)
     }
 
+    /// Reads a plugin's file, within this host's limit on its size.
+    pub fn read_plugin(&self, path: impl AsRef<Path>) -> Result<Plugin> {
+        Plugin::from_file_within(path, &self.policy.limits)
+    }
+
     /// Compiles a plugin now, and not when it is first used.
     pub fn compile(&self, plugin: &Plugin) -> Result<()> {
         self.load(plugin).map(drop)
     }
 
-    /// The statistics of one field, in bounded memory.
-    ///
-    /// ```
-    /// use tensormill::{Dataset, Host, StatisticsOptions, Tensor};
-    ///
-    /// let dataset = Dataset::from_tensors([("x", Tensor::from_slice(&[2], &[0u8, 255])?)], None)?;
-    /// let summary = Host::new().statistics(&dataset, "x", &StatisticsOptions::new())?;
-    /// assert_eq!(summary.std, [127.5]);
-    /// # Ok::<(), tensormill::Error>(())
-    /// ```
-    pub fn statistics(
-        &self,
-        dataset: &Dataset,
-        field: &str,
-        options: &StatisticsOptions,
-    ) -> Result<Summary> {
-        pipeline::summarize(dataset, field, options, &Native(self))
-    }
-
-    /// Statistics of blocks that the caller streams past, or splits among workers and merges.
-    pub fn accumulator(
-        &self,
-        field: &FieldSchema,
-        quantiles: &[f64],
-    ) -> Result<Box<dyn Accumulator>> {
-        let config = serde_json::json!({ "quantiles": quantiles }).to_string();
-        Native(self).component(Role::Statistics)?.accumulator(&config, field)
-    }
-
     /// Passes on a doubt about the input as a warning, or returns it if the host is strict.
+    #[doc(hidden)]
     pub fn doubt(&self, doubt: Error) -> Result<()> {
         Native(self).doubt(doubt)
-    }
-
-    /// Reads all of a dataset in search of bad data. `docs/check.md` lists what it looks for.
-    pub fn check(&self, dataset: &Dataset) -> Result<tensormill_check::Report> {
-        tensormill_check::check(dataset, u64::MAX, &Native(self))
-    }
-
-    /// Warns of missing files and of fields of the wrong length, without reading any.
-    pub fn look_over(&self, dataset: &Dataset) -> Result<()> {
-        let absent = dataset.metadata().catalog.iter().flat_map(|catalog| catalog.absent_files());
-        absent.take(MOST_ABSENT_FILES).try_for_each(|file| self.doubt(file))?;
-        dataset.fields().try_for_each(|field| {
-            dataset.check_length(field).or_else(|doubt| self.doubt(doubt))?;
-            pipeline::check_chunks(field, &Native(self))
-        })
     }
 
     /// The plugin for a role that has a built-in of its name: the replacement, or that built-in.

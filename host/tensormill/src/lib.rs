@@ -22,14 +22,19 @@
 //! | get them as `wgpu::Buffer`s | [`Gpu`], [`GpuTensor`], [`AutoLoader`] |
 //! | get statistics | [`Host::statistics`], [`Host::export_statistics`] |
 //! | find bad data | [`Host::check`], [`Host::correct_statistics`] |
-//! | normalize and denormalize at deployment | [`Frozen`] |
+//! | normalize and denormalize at deployment | [`FrozenRecipe`] |
 //! | load plugins, set limits and threads | [`Host`], [`Plugin`], [`Limits`] |
 //! | compare or save an epoch | [`Digest`], [`BatchWriter`] |
 //! | get subgraphs, time windows and masks | [`GraphFolder`], [`GraphData`] |
 //! | keep and update a vector for each user | [`UserStore`], [`UserRule`] |
+//! | put ragged batches in a key-value store | [`kv`] |
+//! | ask what an operator costs | [`perf`] |
+//!
+//! What these pages show keeps working in later versions. The crates beneath this one are no API.
 
 mod auto;
 mod builtin;
+pub mod check;
 mod fetch;
 mod files;
 mod frozen;
@@ -46,24 +51,24 @@ mod writer;
 
 pub use auto::AutoLoader;
 pub use fetch::Download;
-pub use files::{open, read_recipe, write_atomically};
-pub use frozen::Frozen;
+#[doc(hidden)]
+pub use files::write_atomically;
+pub use files::{open, read_recipe};
+pub use frozen::FrozenRecipe;
 pub use graph::{GraphData, GraphFolder};
 pub use host::Host;
 pub use loader::{Batches, Checkpoint, Loader, LoaderBuilder};
 pub use statistics::Correction;
-pub use tensormill_check as check;
-pub use tensormill_core::component::{Accumulator, Description, Outline, Scope};
-pub use tensormill_core::pipeline::{StatisticsOptions, Step, Tensors};
+pub use tensormill_core::component::{Accumulator, Outline};
+pub use tensormill_core::pipeline::{StatisticsOptions, Tensors};
 pub use tensormill_core::recipe::{
     Channels, Episodes, FieldSpec, ImageSpec, Mode, Offsets, Pad, Part, Pixels, Preset, Recipe,
     Residency, TransformSpec,
 };
 pub use tensormill_core::{
-    Batch, ByteRange, Clip, Columns, Cpu, DType, Dataset, Device, Digest, Element, Error, Fault,
-    Field, FieldSchema, FrameReader, Limit, Limits, Metadata, Observer, Quantile, Result,
-    StatisticsFormat, StoredStatistics, Summary, Tensor, TensorView, byte_len, demo_dataset, json,
-    parse_bytes, text,
+    Batch, Clip, Cpu, DType, Dataset, Device, Digest, Element, Error, Fault, Field, FieldSchema,
+    FrameReader, Limit, Limits, Metadata, Observer, Quantile, Result, StatisticsFormat,
+    StoredStatistics, Summary, Tensor, TensorView, demo_dataset,
 };
 pub use tensormill_device::{Gpu, GpuTensor, GpuUsage, wgpu};
 pub use tensormill_sandbox::{Interface, Manifest, Plugin, Usage, WIT_VERSION};

@@ -11,11 +11,12 @@ use tensormill_core::{Batch, Cpu, Dataset, Device, Error, FieldSchema, Observer,
 use tensormill_device::{Prefetch, results_ahead};
 
 use crate::resolve::Native;
-use crate::{Frozen, Host};
+use crate::{FrozenRecipe, Host};
 
 /// Below these sizes, handing a batch to another thread costs more than making it.
 const WORTH_PREFETCHING_BYTES: usize = 1 << 20;
 const WORTH_PREFETCHING_TRANSFORMED_BYTES: usize = 1 << 17;
+const BRIEF_BYTES: usize = 1 << 17;
 
 /// A recipe fitted to a dataset, ready to give batches. Threads may share it.
 pub struct Loader<D: Device = Cpu> {
@@ -34,7 +35,7 @@ pub struct LoaderBuilder<'a> {
     dataset: &'a Dataset,
     recipe: &'a Recipe,
     pub(crate) host: Option<&'a Host>,
-    fitted: Option<&'a Frozen>,
+    frozen: Option<&'a FrozenRecipe>,
     share: Share,
 }
 
@@ -57,7 +58,7 @@ impl Loader {
     /// # Ok::<(), tensormill::Error>(())
     /// ```
     pub fn builder<'a>(dataset: &'a Dataset, recipe: &'a Recipe) -> LoaderBuilder<'a> {
-        LoaderBuilder { dataset, recipe, host: None, fitted: None, share: Share::default() }
+        LoaderBuilder { dataset, recipe, host: None, frozen: None, share: Share::default() }
     }
 }
 
@@ -77,9 +78,10 @@ impl<'a> LoaderBuilder<'a> {
         Self { share: Share { rank, world_size, ..self.share }, ..self }
     }
 
-    /// Takes the steps and statistics of a frozen recipe, and fits nothing.
-    pub fn fitted(self, frozen: &'a Frozen) -> Self {
-        Self { fitted: Some(frozen), ..self }
+    /// Takes the steps and statistics of a frozen recipe, and fits nothing. The loader's own recipe
+    /// may differ from that in how it samples, but not in what becomes of a value.
+    pub fn frozen(self, frozen: &'a FrozenRecipe) -> Self {
+        Self { frozen: Some(frozen), ..self }
     }
 
     /// Builds a loader whose batches are in host memory.
@@ -91,8 +93,9 @@ impl<'a> LoaderBuilder<'a> {
     pub fn build_on<D: Device>(self, device: D) -> Result<Loader<D>> {
         let Self { dataset, recipe, share, .. } = self;
         let host = self.host.cloned().unwrap_or_default();
-        let fitted = self.fitted.map(|frozen| &frozen.chain);
+        let fitted = self.frozen.map(|frozen| &frozen.chain);
         let pipeline = Pipeline::new(dataset, recipe, fitted, share, device, &Native(&host))?;
+        self.frozen.map_or(Ok(()), |frozen| frozen.allows(pipeline.recipe()))?;
         let batch_bytes = pipeline.field_sizes().into_iter().fold(0, usize::saturating_add);
         let (prefetch_bytes, _) = host.budgets();
         let is_worth_prefetching = match pipeline.transforms_batches() {
@@ -125,6 +128,7 @@ impl<D: Device> Loader<D> {
 
     /// Like [`resume`](Self::resume), but makes only every `stride`th batch, so that several
     /// processes can take turns at one rank's epoch.
+    #[doc(hidden)]
     pub fn resume_every(&self, checkpoint: &Checkpoint, stride: NonZeroU64) -> Result<Batches<D>> {
         let Checkpoint { epoch, batch, ref fingerprint } = *checkpoint;
         if fingerprint != self.fingerprint() {
@@ -142,7 +146,7 @@ impl<D: Device> Loader<D> {
     }
 
     /// One batch of the windows at these indexes, unshuffled. Only random steps need the epoch.
-    pub fn batch(&self, epoch: u64, indexes: &[u64]) -> Result<Batch<D::Tensor>> {
+    pub fn take(&self, epoch: u64, indexes: &[u64]) -> Result<Batch<D::Tensor>> {
         self.pipeline.execute(self.pipeline.plan_samples(epoch, indexes)?)
     }
 
@@ -171,14 +175,24 @@ impl<D: Device> Loader<D> {
         self.pipeline.fingerprint()
     }
 
+    /// Whether a batch is only a small gather from memory, which takes a few microseconds.
+    #[doc(hidden)]
+    pub fn is_brief(&self) -> bool {
+        let is_gathered = !self.pipeline.transforms_batches() && !self.pipeline.streams();
+        is_gathered && self.batch_bytes <= BRIEF_BYTES
+    }
+
     /// The device that batches land on.
     pub fn device(&self) -> &D {
         self.pipeline.device()
     }
 
     /// The recipe with its fitted steps, to save or to use without the dataset.
-    pub fn freeze(&self) -> Frozen {
-        Frozen { recipe: self.pipeline.recipe().clone(), chain: self.pipeline.chain().clone() }
+    pub fn freeze(&self) -> FrozenRecipe {
+        FrozenRecipe {
+            recipe: self.pipeline.recipe().clone(),
+            chain: self.pipeline.chain().clone(),
+        }
     }
 
     fn batches_from(&self, epoch: u64, batch: u64, stride: u64) -> Batches<D> {

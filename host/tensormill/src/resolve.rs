@@ -55,7 +55,7 @@ impl Environment for Native<'_> {
         let in_recipe = |cause| Error::file(recipe.origin.as_deref().unwrap_or("recipe"), cause);
         let is_file = name.ends_with(".wasm");
         let plugin = if is_file {
-            Plugin::from_file_within(beside(recipe, name), &self.0.policy.limits)?
+            self.0.read_plugin(beside(recipe, name))?
         } else {
             self.named(name).unwrap_or_else(|| Err(in_recipe(self.unknown(name))))?
         };

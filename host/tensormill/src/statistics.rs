@@ -1,15 +1,16 @@
-//! Statistics in other tools' files: exporting them, and correcting those of a LeRobot dataset.
+//! Statistics: computing them, exporting them, and correcting those of a LeRobot dataset.
 
 use std::fs;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use tensormill_core::pipeline::StatisticsOptions;
+use tensormill_core::component::Accumulator;
+use tensormill_core::pipeline::{self, StatisticsOptions};
 use tensormill_core::recipe::Recipe;
 use tensormill_core::{
-    Dataset, Error, Result, StatisticsFormat, StoredStatistics, export_statistics, json,
-    lerobot_entry, text,
+    Dataset, Environment, Error, FieldSchema, Result, Role, StatisticsFormat, StoredStatistics,
+    Summary, export_statistics, json, lerobot_entry, text,
 };
 
 use crate::files::At;
@@ -27,6 +28,35 @@ pub struct Correction {
 }
 
 impl Host {
+    /// The statistics of one field, in bounded memory.
+    ///
+    /// ```
+    /// use tensormill::{Dataset, Host, StatisticsOptions, Tensor};
+    ///
+    /// let dataset = Dataset::from_tensors([("x", Tensor::from_slice(&[2], &[0u8, 255])?)], None)?;
+    /// let summary = Host::new().statistics(&dataset, "x", &StatisticsOptions::new())?;
+    /// assert_eq!(summary.std, [127.5]);
+    /// # Ok::<(), tensormill::Error>(())
+    /// ```
+    pub fn statistics(
+        &self,
+        dataset: &Dataset,
+        field: &str,
+        options: &StatisticsOptions,
+    ) -> Result<Summary> {
+        pipeline::summarize(dataset, field, options, &Native(self))
+    }
+
+    /// Statistics of blocks that the caller streams past, or splits among workers and merges.
+    pub fn accumulator(
+        &self,
+        field: &FieldSchema,
+        quantiles: &[f64],
+    ) -> Result<Box<dyn Accumulator>> {
+        let config = serde_json::json!({ "quantiles": quantiles }).to_string();
+        Native(self).component(Role::Statistics)?.accumulator(&config, field)
+    }
+
     /// Writes LeRobot's `stats.json` or openpi's `norm_stats.json`, atomically.
     ///
     /// LeRobot's are of the recipe's fields and episodes, or of all, as they are stored. openpi's

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use serde_json::json;
-use tensormill::{FieldSchema, Gpu, Host, Loader, Mode, Recipe, text, wgpu};
+use tensormill::{FieldSchema, Gpu, Host, Loader, Mode, Recipe, wgpu};
+use tensormill_core::text;
 use tensormill_testing::pusht;
 
 use crate::python::Python;

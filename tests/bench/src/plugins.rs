@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use serde_json::json;
-use tensormill::{Error, FieldSchema, Host, Limits, Observer, Plugin, Tensor, Tensors, text};
+use tensormill::{Error, FieldSchema, Host, Limits, Observer, Plugin, Tensor, Tensors};
 use tensormill_core::pipeline::Step;
+use tensormill_core::text;
 use tensormill_delta_actions::DeltaActions;
 use tensormill_noise::Noise;
 use tensormill_sandbox::Policy;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use tensormill::DType;
-use tensormill::kv::{BackendMeta, BatchMeta, Schema, Store};
+use tensormill::kv::{Backend, BackendMeta, BatchMeta, Schema};
 
 use super::*;
 
@@ -16,12 +16,12 @@ struct Log {
 
 /// A store whose metadata is a function of the keys.
 struct Recording {
-    inner: MemoryStore,
+    inner: MemoryBackend,
     say: fn(&[&str]) -> Option<Vec<BackendMeta>>,
     log: Arc<Mutex<Log>>,
 }
 
-impl Store for Recording {
+impl Backend for Recording {
     fn name(&self) -> &str {
         "recording"
     }
@@ -69,10 +69,10 @@ const ROWS: [&[i64]; 6] = [&[7], &[], &[8, 9], &[1, 2, 3], &[4], &[5, 6]];
 /// Puts the cells above, with the fields out of order.
 fn put_rollouts(
     say: fn(&[&str]) -> Option<Vec<BackendMeta>>,
-) -> (KvStore, Result<BatchMeta>, Arc<Mutex<Log>>) {
+) -> (Store, Result<BatchMeta>, Arc<Mutex<Log>>) {
     let log = Arc::<Mutex<Log>>::default();
-    let backend = Recording { inner: MemoryStore::default(), say, log: log.clone() };
-    let store = KvStore::new(backend, &Host::new()).unwrap();
+    let backend = Recording { inner: MemoryBackend::default(), say, log: log.clone() };
+    let store = Store::new(backend, &Host::new()).unwrap();
     let (answers, prompts) = (rows(&ROWS[..3]), rows(&ROWS[3..]));
     let meta = store.put(&[12, 4, 9], [("prompt", prompts.view()), ("answer", answers.view())]);
     (store, meta, log)

@@ -8,13 +8,13 @@ mod stores;
 
 use std::sync::LazyLock;
 
-use tensormill::kv::{Cell, Column, KvStore, MemoryStore, Merger};
+use tensormill::kv::{Cell, Column, MemoryBackend, Merger, Store};
 use tensormill::{Element, Host, Result, Tensor};
 
 static MERGER: LazyLock<Merger> = LazyLock::new(|| Merger::new(&Host::new()).unwrap());
 
-fn memory() -> KvStore {
-    KvStore::new(MemoryStore::default(), &Host::new()).unwrap()
+fn memory() -> Store {
+    Store::new(MemoryBackend::default(), &Host::new()).unwrap()
 }
 
 fn tensor<T: Element>(shape: &[usize], values: &[T]) -> Tensor {
@@ -34,11 +34,11 @@ fn scalars<T: Element>(values: &[T]) -> Column {
     Column::Dense(tensor(&[values.len()], values))
 }
 
-fn put(store: &KvStore, indexes: &[u64], columns: &[(&str, &Column)]) -> Result<()> {
+fn put(store: &Store, indexes: &[u64], columns: &[(&str, &Column)]) -> Result<()> {
     store.put(indexes, columns.iter().map(|(name, column)| (*name, column.view()))).map(drop)
 }
 
-fn get(store: &KvStore, indexes: &[u64], field: &str) -> Column {
+fn get(store: &Store, indexes: &[u64], field: &str) -> Column {
     store.get(indexes, Some(&[field])).unwrap().remove(field).unwrap()
 }
 

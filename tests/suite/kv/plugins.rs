@@ -7,7 +7,7 @@ use super::*;
 use crate::support::plugin;
 
 fn misbehaving() -> Merger {
-    Merger::new(&Host::new().replace("kv-merge", plugin("misbehaving-merger")).unwrap()).unwrap()
+    Merger::new(&Host::new().component("kv-merge", plugin("misbehaving-merger")).unwrap()).unwrap()
 }
 
 #[track_caller]

@@ -4,8 +4,8 @@ use tensormill_testing::valkey::{Valkey, certificates};
 
 use super::*;
 
-fn open(url: &str) -> Result<KvStore> {
-    KvStore::open(url, &Host::new())
+fn open(url: &str) -> Result<Store> {
+    Store::open(url, &Host::new())
 }
 
 fn blobs(sizes: &[usize]) -> Column {
@@ -13,7 +13,7 @@ fn blobs(sizes: &[usize]) -> Column {
 }
 
 /// Puts enough cells that each node of a cluster all but surely has some.
-fn fill(store: &KvStore) -> (Vec<u64>, Column) {
+fn fill(store: &Store) -> (Vec<u64>, Column) {
     let indexes = Vec::from_iter(0..8000);
     let column = scalars(&indexes);
     put(store, &indexes, &[("x", &column)]).unwrap();

@@ -9,8 +9,8 @@ use tensormill_testing::valkey::Valkey;
 
 use super::*;
 
-fn keeps_every_promise(store: &KvStore) {
-    let promises: [fn(&KvStore); 7] = [
+fn keeps_every_promise(store: &Store) {
+    let promises: [fn(&Store); 7] = [
         every_kind_of_column_comes_back,
         fields_arrive_at_different_times,
         a_rejected_put_leaves_nothing,
@@ -36,7 +36,7 @@ fn in_memory() {
 #[test]
 fn in_a_file() {
     let folder = tempfile::tempdir().unwrap();
-    keeps_every_promise(&KvStore::open(folder.path().join("new/kv"), &Host::new()).unwrap());
+    keeps_every_promise(&Store::open(folder.path().join("new/kv"), &Host::new()).unwrap());
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn in_a_file() {
 fn on_a_server() {
     let folder = tempfile::tempdir().unwrap();
     let server = Valkey::start(folder.path(), "");
-    keeps_every_promise(&KvStore::open(server.url(), &Host::new()).unwrap());
+    keeps_every_promise(&Store::open(server.url(), &Host::new()).unwrap());
     assert_eq!(server.ask("KEYS *"), "");
 }
 
@@ -53,11 +53,11 @@ fn on_a_server() {
 fn on_a_cluster() {
     let folder = tempfile::tempdir().unwrap();
     let nodes = Valkey::cluster(folder.path(), "");
-    keeps_every_promise(&KvStore::open(nodes[1].url(), &Host::new()).unwrap());
+    keeps_every_promise(&Store::open(nodes[1].url(), &Host::new()).unwrap());
     assert_eq!(nodes.map(|node| node.ask("KEYS *")), [""; 3]);
 }
 
-fn every_kind_of_column_comes_back(store: &KvStore) {
+fn every_kind_of_column_comes_back(store: &Store) {
     let deep = [cell(&[2, 3, 1], &[1u8, 2, 3, 4, 5, 6]), cell(&[2, 3, 2], &[7u8; 12])];
     let joined = [1u8, 7, 7, 2, 7, 7, 3, 7, 7, 4, 7, 7, 5, 7, 7, 6, 7, 7];
     let joined =
@@ -88,7 +88,7 @@ fn every_kind_of_column_comes_back(store: &KvStore) {
     assert_eq!(store.get(&[], None).unwrap().len(), 6);
 }
 
-fn fields_arrive_at_different_times(store: &KvStore) {
+fn fields_arrive_at_different_times(store: &Store) {
     put(store, &[5, 3, 4], &[("ids", &rows(&[&[5], &[3, 3], &[]]))]).unwrap();
     assert_eq!(store.ready(Some(&["ids", "reward"])).unwrap(), [0; 0]);
     put(store, &[5, 3], &[("reward", &scalars(&[0.5, 0.3]))]).unwrap();
@@ -114,7 +114,7 @@ fn fields_arrive_at_different_times(store: &KvStore) {
     assert_eq!(store.list().unwrap(), [("ids".into(), vec![3]), ("reward".into(), vec![])].into());
 }
 
-fn a_rejected_put_leaves_nothing(store: &KvStore) {
+fn a_rejected_put_leaves_nothing(store: &Store) {
     put(store, &[0], &[("x", &rows(&[&[1]]))]).unwrap();
     let (fine, with) = (scalars(&[1u8, 2]), |offsets: &[u64]| Column::Ragged {
         values: tensor(&[2], &[1i64, 2]),
@@ -146,7 +146,7 @@ fn a_rejected_put_leaves_nothing(store: &KvStore) {
     assert_eq!(get(store, &[0], "x"), rows(&[&[1]]));
 }
 
-fn partitions_share_nothing(store: &KvStore) {
+fn partitions_share_nothing(store: &Store) {
     let names = ["'; --", "*", "a", "a}:index", "{a}", "}"];
     let partitions = names.map(|name| store.in_partition(name).unwrap());
     for (number, partition) in (0u8..).zip(&partitions) {
@@ -163,7 +163,7 @@ fn partitions_share_nothing(store: &KvStore) {
     }
 }
 
-fn a_waiting_consumer_sees_a_late_producer(store: &KvStore) {
+fn a_waiting_consumer_sees_a_late_producer(store: &Store) {
     let wait =
         |wanted, millis| store.wait(Some(&["x"]), wanted, Duration::from_millis(millis)).unwrap();
     put(store, &[7], &[("x", &scalars(&[7u8]))]).unwrap();
@@ -183,7 +183,7 @@ fn a_waiting_consumer_sees_a_late_producer(store: &KvStore) {
 }
 
 /// There are enough cells to lie on several nodes.
-fn a_reader_sees_a_put_whole(store: &KvStore) {
+fn a_reader_sees_a_put_whole(store: &Store) {
     let indexes = Vec::from_iter(0..400);
     let write = |round: u8| put(store, &indexes, &[("x", &scalars(&[round; 400]))]).unwrap();
     write(0);
@@ -196,7 +196,7 @@ fn a_reader_sees_a_put_whole(store: &KvStore) {
     });
 }
 
-fn rivals_agree_on_one_type(store: &KvStore) {
+fn rivals_agree_on_one_type(store: &Store) {
     let columns = [scalars(&[1u8]), scalars(&[1f32])];
     for round in 0..10 {
         let (name, columns) = (&format!("x{round}"), &columns);
@@ -214,7 +214,7 @@ fn rivals_agree_on_one_type(store: &KvStore) {
 fn a_file_outlasts_its_store_and_its_damage_is_reported() {
     let folder = tempfile::tempdir().unwrap();
     let (path, host) = (folder.path().join("kv"), Host::new());
-    let open = || KvStore::open(&path, &host);
+    let open = || Store::open(&path, &host);
     let texts = Column::Cells(vec![Cell::text("first text"), Cell::text("second text")]);
     put(&open().unwrap(), &[0, 1], &[("x", &texts)]).unwrap();
     assert_eq!(get(&open().unwrap(), &[0, 1], "x"), texts);
@@ -236,5 +236,5 @@ fn a_file_outlasts_its_store_and_its_damage_is_reported() {
 
     let users = folder.path().join("users");
     UserStore::open(2, &users).unwrap().persist().unwrap();
-    assert_fails(KvStore::open(users, &host), "it is a SQLite database, but no key-value store");
+    assert_fails(Store::open(users, &host), "it is a SQLite database, but no key-value store");
 }

@@ -28,7 +28,7 @@ fn a_saved_source_gives_the_same_bits_without_fitting_again() {
     let (path, metered) = (folder.path().join("s.perf"), || plugin("perf-lookup"));
     let [fitting, opening] = [metered(), metered()];
     let host =
-        |plugin: &tensormill::Plugin| Host::new().replace("perf-lookup", plugin.clone()).unwrap();
+        |plugin: &tensormill::Plugin| Host::new().component("perf-lookup", plugin.clone()).unwrap();
     let fitted = Source::from_profile(Profile::from_rows(noisy_rows()), &host(&fitting)).unwrap();
     fitted.save(&path).unwrap();
     let opened = Source::open_with(&path, &host(&opening)).unwrap();
@@ -48,7 +48,8 @@ fn models_of_other_rows_or_other_components_are_ignored() {
     let mut models = perf::import(&[path], &Host::new()).unwrap().0.models;
     models.extend([Vec::new(), vec![0xff; 100]]);
     let rows = [(gemm(8, 8, 8), 50.0), (gemm(64, 8, 8), 60.0)];
-    let profile = Profile { models, ..Profile::from_rows(rows.clone()) };
+    let mut profile = Profile::from_rows(rows.clone());
+    profile.models = models;
     let (mixed, call) = (Source::from_profile(profile, &Host::new()).unwrap(), gemm(20, 8, 8));
     assert_eq!(estimate(&mixed, &call), estimate(&source(rows), &call));
 }

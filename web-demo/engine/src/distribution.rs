@@ -41,10 +41,10 @@ pub fn of(
     let mut options = StatisticsOptions::new().quantiles([0.01, 0.5, 0.99]);
     options.episodes = episodes.map(str::parse).transpose()?;
     let summary = summarize(dataset, name, &options, environment)?;
-    let total = summary.count.len();
+    let total = summary.used.len();
     let mut columns = Vec::from_iter((0..total.min(most_columns)).map(|at| {
         let [q01, median, q99] = [0, 1, 2].map(|level| summary.quantiles[level].values[at]);
-        let (count, non_finite) = (summary.count[at], summary.non_finite[at]);
+        let (count, non_finite) = (summary.used[at], summary.non_finite[at]);
         let [mean, std, min, max] =
             [&summary.mean, &summary.std, &summary.min, &summary.max].map(|values| values[at]);
         Column { count, non_finite, mean, std, min, max, q01, median, q99, bins: vec![0; BINS] }

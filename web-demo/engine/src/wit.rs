@@ -130,7 +130,7 @@ struct Quantile {
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     shape: Vec<u64>,
-    count: Vec<u64>,
+    used: Vec<u64>,
     non_finite: Vec<u64>,
     masked: Vec<u64>,
     mean: Vec<f64>,
@@ -142,21 +142,21 @@ pub struct Summary {
 
 impl From<&core::Summary> for Summary {
     fn from(summary: &core::Summary) -> Self {
-        let core::Summary { shape, count, non_finite, masked, mean, std, min, max, quantiles } =
+        let core::Summary { shape, used, non_finite, masked, mean, std, min, max, quantiles } =
             summary.clone();
         let quantile = |core::Quantile { level, values }| Quantile { level, values };
         let (shape, quantiles) =
             (lower_shape(&shape), quantiles.into_iter().map(quantile).collect());
-        Self { shape, count, non_finite, masked, mean, std, min, max, quantiles }
+        Self { shape, used, non_finite, masked, mean, std, min, max, quantiles }
     }
 }
 
 impl From<Summary> for core::Summary {
     fn from(summary: Summary) -> Self {
-        let Summary { shape, count, non_finite, masked, mean, std, min, max, quantiles } = summary;
+        let Summary { shape, used, non_finite, masked, mean, std, min, max, quantiles } = summary;
         let quantile = |Quantile { level, values }| core::Quantile { level, values };
         let (shape, quantiles) = (lift_shape(shape), quantiles.into_iter().map(quantile).collect());
-        Self { shape, count, non_finite, masked, mean, std, min, max, quantiles }
+        Self { shape, used, non_finite, masked, mean, std, min, max, quantiles }
     }
 }
 

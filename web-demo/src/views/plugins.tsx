@@ -51,7 +51,7 @@ function exampleFor(dataset: Dataset, name: string): object | string {
   if (name === "delta-actions")
     return state && action ? { state, action } : "It needs a state and an action";
   return image
-    ? { fields: [image.name], channels_first: imageLayout(image)?.isChannelsFirst }
+    ? { fields: [image.name] }
     : "It needs an image field";
 }
 

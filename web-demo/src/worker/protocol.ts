@@ -148,7 +148,7 @@ export interface Estimate {
   lowUs: number;
   highUs: number;
   confidence: number;
-  origin: string;
+  source: string;
 }
 
 export interface Call {

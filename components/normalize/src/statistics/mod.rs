@@ -129,7 +129,7 @@ impl Statistics {
         let quantile = |&level| Quantile { level, values: each(&|column| column.quantile(level)) };
         Summary {
             shape: self.shape.clone(),
-            count: totals().map(|totals| totals.moments.count).collect(),
+            used: totals().map(|totals| totals.moments.count).collect(),
             non_finite: totals().map(Totals::non_finite).collect(),
             masked: totals().map(|totals| totals.masked).collect(),
             mean: each(&|column| column.totals().moments.mean()),

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde::Serialize;
-use tensormill::text::{counted, grouped};
 use tensormill::{
-    AutoLoader, BatchWriter, Checkpoint, DType, Dataset, Device, Digest, Frozen, Host, Loader,
-    Mode, Observer, Outline, Part, Recipe,
+    AutoLoader, BatchWriter, Checkpoint, DType, Dataset, Device, Digest, FrozenRecipe, Host,
+    Loader, Mode, Observer, Outline, Part, Recipe,
 };
+use tensormill_core::text::{counted, grouped};
 
 use crate::device::{Chosen, DeviceOptions};
 use crate::options::{RecipeOptions, one_of};
@@ -95,31 +95,15 @@ impl Batches {
         host: &Host,
         terminal: &Terminal,
     ) -> Result<Report> {
-        let frozen = self.recipe.recipe.as_ref().filter(|path| Frozen::is_frozen(path));
-        let frozen = frozen.map(|path| Frozen::load(path, host)).transpose()?;
+        let frozen = self.recipe.recipe.as_ref().filter(|path| FrozenRecipe::is_frozen(path));
+        let frozen = frozen.map(|path| FrozenRecipe::load(path, host)).transpose()?;
         let recipe = match &frozen {
-            Some(frozen) => {
-                let RecipeOptions {
-                    normalize,
-                    fit_episodes,
-                    resident,
-                    statistics,
-                    image,
-                    preset,
-                    ..
-                } = &self.recipe;
-                let refits = normalize.len() + statistics.len() + image.len() > 0
-                    || fit_episodes.is_some()
-                    || preset.is_some();
-                ensure!(!refits, "a frozen recipe's normalization cannot be changed");
-                ensure!(resident.is_empty(), "a frozen recipe's residency cannot be changed");
-                self.recipe.apply(frozen.recipe().clone())?
-            }
+            Some(frozen) => self.recipe.apply(frozen.recipe().clone())?,
             None => self.recipe.read(default)?,
         };
         let builder = Loader::builder(dataset, &recipe).host(host).part(self.part);
         let builder =
-            frozen.iter().fold(builder.rank(self.rank, self.world_size), |b, f| b.fitted(f));
+            frozen.iter().fold(builder.rank(self.rank, self.world_size), |b, f| b.frozen(f));
         let loader = match self.device.open()? {
             Chosen::Cpu => AutoLoader::Cpu(builder.build()?),
             Chosen::Gpu(gpu) => AutoLoader::Gpu(builder.build_on(gpu)?),

@@ -24,7 +24,7 @@ pub struct Check {
     allow: Vec<String>,
     /// First recompute the statistics that a LeRobot dataset stores. The old file is kept
     #[arg(long)]
-    fix_stats: bool,
+    correct_statistics: bool,
 }
 
 impl Check {
@@ -32,7 +32,7 @@ impl Check {
         if let Some(junit) = &self.junit {
             super::refuse_to_overwrite(junit, [&self.dataset])?;
         }
-        if self.fix_stats {
+        if self.correct_statistics {
             let Correction { file, backup, .. } = host.correct_statistics(&self.dataset)?;
             let kept =
                 backup.map(|backup| format!(", and kept the old one as {}", backup.display()));
@@ -52,8 +52,10 @@ impl Check {
         }
         terminal.report(&report, || report.to_text())?;
         let is_stale = |it: &tensormill::check::Finding| it.code == "stored-statistics";
-        if report.findings.iter().any(is_stale) && !self.fix_stats {
-            terminal.note("--fix-stats corrects the stored statistics, and keeps the old file");
+        if report.findings.iter().any(is_stale) && !self.correct_statistics {
+            terminal.note(
+                "--correct-statistics corrects the stored statistics, and keeps the old file",
+            );
         }
         Ok(if report.count(Severity::Error) == 0 { Verdict::Fine } else { Verdict::Faults })
     }

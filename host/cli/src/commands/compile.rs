@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use tensormill::{Host, Limits, Plugin, text};
+use tensormill::{Host, Limits, Plugin};
+use tensormill_core::text;
 
 pub const NAME: &str = "compile-for-eval";
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use serde_json::json;
-use tensormill::text::printable;
-use tensormill::{Frozen, Host, Recipe, TransformSpec};
+use tensormill::{FrozenRecipe, Host, Recipe, TransformSpec};
+use tensormill_core::text::printable;
 
 use crate::options::RecipeOptions;
 use crate::terminal::Terminal;
@@ -25,7 +25,7 @@ pub struct Freeze {
 impl Freeze {
     pub fn run(self, host: &Host, terminal: &Terminal) -> Result<()> {
         let file = self.recipe.recipe.as_ref();
-        if let Some(file) = file.filter(|file| Frozen::is_frozen(file)) {
+        if let Some(file) = file.filter(|file| FrozenRecipe::is_frozen(file)) {
             bail!("{}: it is frozen already", file.display());
         }
         let recipe = self.recipe.read(Recipe::new())?;
@@ -33,7 +33,7 @@ impl Freeze {
         let plugins = Vec::from_iter(recipe.transforms.iter().filter_map(beside_recipe));
         super::refuse_to_overwrite(&self.out, plugins.iter().chain(file).chain([&self.dataset]))?;
         ensure!(recipe != Recipe::new(), "there is nothing to freeze; give --recipe or its flags");
-        let frozen = Frozen::fit(&tensormill::open(&self.dataset)?, &recipe, host)?;
+        let frozen = FrozenRecipe::fit(&tensormill::open(&self.dataset)?, &recipe, host)?;
         frozen.save(&self.out)?;
 
         let (path, steps) = (self.out.display().to_string(), Vec::from_iter(frozen.steps()));

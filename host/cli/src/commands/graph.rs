@@ -7,8 +7,8 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde::Serialize;
 use tensormill::graph::{AutoGraph, GraphRecipe, read_recipe};
-use tensormill::text::{self, counted, grouped};
 use tensormill::{Cpu, DType, Device, Digest, GraphData, GraphFolder, Host, Residency};
+use tensormill_core::text::{self, counted, grouped};
 
 use crate::device::{Chosen, DeviceOptions};
 use crate::options::one_of;
@@ -128,7 +128,7 @@ impl Batches {
         days.truncate(self.steps.unwrap_or(usize::MAX));
         let (mut digest, mut fields) = (Digest::new(), BTreeMap::new());
         for (done, &day) in (1..).zip(&days) {
-            for (name, tensor) in graph.step(self.size, self.fold, self.epoch, day)? {
+            for (name, tensor) in graph.step(day, self.size, self.fold, self.epoch)? {
                 let tensor = graph.device().download(tensor)?;
                 digest.update_field(&name, &tensor);
                 fields

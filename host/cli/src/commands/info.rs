@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde::Serialize;
-use tensormill::text::{self, counted, printable};
 use tensormill::{DType, Dataset, Error, Host};
+use tensormill_core::text::{self, counted, printable};
 
 use crate::table::table;
 use crate::terminal::Terminal;

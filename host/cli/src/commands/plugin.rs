@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use include_dir::{Dir, include_dir};
 use serde_json::json;
-use tensormill::text::{self, printable};
 use tensormill::{Limits, Plugin};
+use tensormill_core::text::{self, printable};
 use tensormill_toolchain::GuestRust;
 
 use crate::table::table;
@@ -119,7 +119,7 @@ fn inspect(file: &Path, limits: &Limits, terminal: &Terminal) -> Result<()> {
         "path": path,
         "sha256": plugin.sha256(),
         "bytes": plugin.bytes().len(),
-        "version": manifest.wit_version(),
+        "wit_version": manifest.wit_version(),
         "interfaces": interfaces,
         "exports": manifest.exports,
         "imports": manifest.imports,
@@ -130,7 +130,7 @@ fn inspect(file: &Path, limits: &Limits, terminal: &Terminal) -> Result<()> {
             ("file", vec![path.clone()]),
             ("size", vec![text::bytes(plugin.bytes().len() as u64)]),
             ("sha256", vec![plugin.sha256().into()]),
-            ("version", Vec::from_iter(manifest.wit_version().map(String::from))),
+            ("WIT version", Vec::from_iter(manifest.wit_version().map(String::from))),
             ("exports", manifest.exports.clone()),
             ("imports", manifest.imports.clone()),
             ("will not load", Vec::from_iter(manifest.objection())),

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::{Map, Value, json};
-use tensormill::json::nested;
-use tensormill::text::{counted, grouped, printable};
 use tensormill::{Episodes, Host, Recipe, StatisticsFormat, StatisticsOptions, Summary};
+use tensormill_core::json::nested;
+use tensormill_core::text::{counted, grouped, printable};
 
 use crate::options::{one_of, pair};
 use crate::table::{number, table};
@@ -109,7 +109,7 @@ fn to_json(summary: &Summary, frames: u64) -> Value {
     let shape = &summary.shape;
     let mut report = json!({
         "count": frames,
-        "used": nested(&summary.count, shape),
+        "used": nested(&summary.used, shape),
         "non_finite": nested(&summary.non_finite, shape),
         "masked": nested(&summary.masked, shape),
     });
@@ -122,7 +122,7 @@ fn to_json(summary: &Summary, frames: u64) -> Value {
 fn to_table(summaries: &BTreeMap<&str, Summary>) -> String {
     let left_out =
         |summary: &Summary, at: usize| summary.non_finite[at].saturating_add(summary.masked[at]);
-    let has_gaps = summaries.values().any(|s| (0..s.count.len()).any(|at| left_out(s, at) > 0));
+    let has_gaps = summaries.values().any(|s| (0..s.used.len()).any(|at| left_out(s, at) > 0));
     let names = summaries.values().next().map(Summary::measures).unwrap_or_default();
     let mut header = vec!["field"];
     header
@@ -130,7 +130,7 @@ fn to_table(summaries: &BTreeMap<&str, Summary>) -> String {
 
     let mut rows = Vec::new();
     for (name, summary) in summaries {
-        let (columns, measures) = (summary.count.len(), summary.measures());
+        let (columns, measures) = (summary.used.len(), summary.measures());
         for at in 0..columns.min(MOST_ROWS) {
             let mut row = vec![format!("{name}{}", index(at, &summary.shape))];
             row.extend(measures.iter().map(|(_, values)| number(values[at])));

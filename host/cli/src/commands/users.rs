@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
-use tensormill::text::{counted, printable};
 use tensormill::users::ImportOptions;
 use tensormill::{Host, UserState, UserStore};
+use tensormill_core::text::{counted, printable};
 
 use crate::table::{number, table};
 use crate::terminal::Terminal;
@@ -87,7 +87,7 @@ impl UsersCommand {
             }
             Self::Show(user) => show(&user.find(host)?.1, terminal),
             Self::Import { store, file, replace, skip_invalid } => {
-                let options = ImportOptions { replace, skip_invalid };
+                let options = ImportOptions::default().replace(replace).skip_invalid(skip_invalid);
                 let count = UserStore::import_into(store, file, options, host)?;
                 report_count("Imported", count, terminal)
             }

@@ -70,7 +70,7 @@ fn the_tutorial_on_real_data() {
 
     let plugin = scratch.json("plugin inspect shift/shift.wasm");
     assert_eq!(
-        (&plugin["interfaces"][0], &plugin["version"]),
+        (&plugin["interfaces"][0], &plugin["wit_version"]),
         (&"transform".into(), &"0.1.0".into())
     );
     let steps = "[[transform]]\nuse = 'normalize'\n[[transform]]\nuse = 'shift/shift.wasm'";

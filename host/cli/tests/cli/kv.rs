@@ -31,8 +31,14 @@ fn samples_are_put_listed_fetched_and_cleared() {
     let types = json!({
         "blob": "any", "done": "bool[]", "grid": "float64[*,2]", "ids": "int64[*]", "meta": "any", "text": "any",
     });
+    let described = |(name, it): (&String, _)| (name.clone(), json!({ "type": it }));
+    let fields = Value::from_iter(types.as_object().unwrap().iter().map(described));
     let report = scratch.json("kv put s in.jsonl --partition other --start 7");
-    assert_eq!(report, json!({ "samples": 3, "cells": 18, "fields": types }));
+    assert_eq!(report, json!({ "samples": 3, "cells": 18, "fields": fields }));
+    let report = scratch.json("kv get s --partition other --out other.jsonl");
+    assert_eq!(report, json!({ "samples": 3, "fields": fields }));
+    let mistyped = scratch.error("kv get s --partition otter --strict --out other.jsonl");
+    assert_eq!(mistyped, "no sample of partition 'otter' is ready");
     scratch.text("kv get s --indexes 0:3 --out all.jsonl");
     assert_eq!(scratch.read("all.jsonl"), ROLLOUTS);
     scratch.text("kv get s --indexes 2,0,1 --field ids --out some.jsonl");

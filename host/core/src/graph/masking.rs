@@ -35,6 +35,7 @@ pub struct Masker(pub(super) Arc<Checked>);
 
 impl Masker {
     /// A masker with an instance of its own.
+    #[doc(hidden)]
     pub fn new(component: Arc<dyn GraphComponent>) -> Result<Self> {
         let config = json!({ "days": 0, "window": 1, "horizon_offset": 0, "split_days": [] });
         Ok(Self(Checked::new(component, config.to_string(), Topology::default())?.into()))

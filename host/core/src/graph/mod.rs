@@ -153,7 +153,7 @@ impl<D: Device> GraphData<D> {
     }
 
     /// A whole training step for one day: subgraph, window, masks and reconstruction.
-    pub fn step(&self, size: u32, fold: i64, epoch: u64, day: u32) -> Result<Named<D::Tensor>> {
+    pub fn step(&self, day: u32, size: u32, fold: i64, epoch: u64) -> Result<Named<D::Tensor>> {
         let nodes = self.draw(size, fold, epoch, day.into())?;
         let mut tensors = self.window(day, &nodes, self.recipe.horizons)?;
         tensors.append(&mut self.subgraph(&nodes)?);

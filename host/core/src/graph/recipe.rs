@@ -122,7 +122,7 @@ pub struct Group {
     #[serde(default)]
     pub place: Place,
     /// The name of its mask, if it is hidden at times and is to be reconstructed.
-    pub mask: Option<String>,
+    pub masked_as: Option<String>,
     /// Whether a blackout hides it.
     #[serde(default)]
     pub blackout: bool,
@@ -187,7 +187,7 @@ impl GraphRecipe {
 
     /// The groups that are hidden at times, each with the name of its mask.
     pub fn masked(&self) -> impl Iterator<Item = (&Group, &str)> {
-        self.groups.iter().filter_map(|group| Some((group, group.mask.as_deref()?)))
+        self.groups.iter().filter_map(|group| Some((group, group.masked_as.as_deref()?)))
     }
 
     pub(super) fn reconstructs(&self) -> bool {
@@ -213,7 +213,7 @@ impl GraphRecipe {
             let has_options =
                 group.blackout || group.reconstruct.is_some() || !group.flags.is_empty();
             let is_normalized = group.sources.iter().any(|source| source.normalize != Mode::None);
-            let fault = match &group.mask {
+            let fault = match &group.masked_as {
                 _ if group.sources.is_empty() => "has no sources",
                 _ if is_normalized && group.dtype == Values::Int64 => {
                     "is int64, and cannot be normalized"
@@ -221,7 +221,7 @@ impl GraphRecipe {
                 Some(_) if !is_float_input => {
                     "has a mask, so it must be float32 and among the groups"
                 }
-                None if has_options => "needs a `mask` for its blackout, reconstruct or flags",
+                None if has_options => "needs `masked_as` for its blackout, reconstruct or flags",
                 _ => return Ok(()),
             };
             Err(format!("group '{}' {fault}", group.name))

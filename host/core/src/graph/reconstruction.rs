@@ -6,7 +6,7 @@ use crate::{Columns, DType, Device, Error, Result, Tensor};
 impl<D: Device> GraphData<D> {
     /// Each group with a mask, its channels, and how many of those are reconstructed.
     pub fn reconstructed(&self) -> impl Iterator<Item = (&Group, usize, usize)> {
-        let masked = self.channels().filter(|(group, _)| group.mask.is_some());
+        let masked = self.channels().filter(|(group, _)| group.masked_as.is_some());
         masked.map(|(group, channels)| (group, channels, group.reconstruct.unwrap_or(channels)))
     }
 

@@ -35,6 +35,7 @@ pub struct Cell {
 /// What a [`Cell`] holds.
 #[derive(Clone, Debug)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Content<'a> {
     Tensor(TensorView<'a>),
     Text(&'a str),
@@ -74,6 +75,7 @@ impl Cell {
 
     /// Like [`from_stored`](Self::from_stored) for each, but moves them into one block. That can
     /// have huge pages, and their own memory serves the next ones, which spares most page faults.
+    #[doc(hidden)]
     pub fn from_stored_together(stored: Vec<Vec<u8>>) -> Result<Vec<Result<Self, String>>> {
         let mut block = try_with_capacity(stored.iter().map(Vec::len).sum())?;
         ask_for_huge_pages(&mut block);

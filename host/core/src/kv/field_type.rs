@@ -69,6 +69,7 @@ impl FieldType {
     }
 
     /// A cell's length on the ragged axis, or 1 without one. `None` if it is not of this type.
+    #[doc(hidden)]
     pub fn length_of(&self, cell: &Cell) -> Option<u64> {
         let Self::Tensor { dtype, shape, ragged } = self else { return Some(1) };
         if cell.dtype() != Some(*dtype) || cell.axes().len() != shape.len() {
@@ -84,6 +85,7 @@ impl FieldType {
     }
 
     /// The shape of a cell of this length.
+    #[doc(hidden)]
     pub fn shape_at(&self, length: u64) -> Vec<usize> {
         let Self::Tensor { shape, ragged, .. } = self else { return Vec::new() };
         let length = usize::try_from(length).unwrap_or(usize::MAX);
@@ -92,6 +94,7 @@ impl FieldType {
     }
 
     /// Refuses a type that was put together by hand, and that its text would not give back.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<()> {
         match self.to_string().parse::<Self>()? == *self {
             true => Ok(()),

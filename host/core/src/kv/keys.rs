@@ -13,6 +13,7 @@ pub struct Keys {
 
 impl Keys {
     /// Takes a component's keys, if they name just these cells. Others would mix samples up.
+    #[doc(hidden)]
     pub fn checked(
         text: Vec<u8>,
         offsets: Vec<u64>,

@@ -47,6 +47,7 @@ impl BatchMeta {
     }
 
     /// Says what is wrong unless each field has a valid type, and one entry for each sample.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<(), String> {
         let samples = self.indexes.len();
         self.columns.iter().try_for_each(|(name, ColumnMeta { field_type, lengths, backend })| {

@@ -17,4 +17,4 @@ pub use keys::{Keys, check_name, parse_key};
 pub use meta::{BatchMeta, CellMeta, ColumnMeta};
 pub use plan::{CheckedPlan, Plan};
 pub use scalar::Scalar;
-pub use store::{BackendMeta, Store, check_types};
+pub use store::{Backend, BackendMeta, check_types};

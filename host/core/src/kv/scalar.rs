@@ -16,6 +16,7 @@ pub enum Scalar {
 
 impl Scalar {
     /// Reads an element from its bytes. Panics unless they are as many as it has.
+    #[doc(hidden)]
     pub fn read(dtype: DType, bytes: &[u8]) -> Self {
         let mut wide = [0; 16];
         wide[..dtype.size()].copy_from_slice(bytes);
@@ -33,6 +34,7 @@ impl Scalar {
     }
 
     /// Appends it as an element. A float may be rounded, but not to infinity, and all else must fit.
+    #[doc(hidden)]
     pub fn write(self, dtype: DType, out: &mut Vec<u8>) -> Result<(), String> {
         let (whole, float) = match self {
             Self::Int(whole) => (Some(whole), whole as f64),

@@ -7,7 +7,7 @@ use crate::{Error, Result};
 pub type BackendMeta = Option<String>;
 
 /// Cells under keys of the form `<index>@<field>`, in partitions that share nothing.
-pub trait Store: Send + Sync {
+pub trait Backend: Send + Sync {
     /// What stands for it in messages. It holds no password.
     fn name(&self) -> &str;
 

@@ -74,6 +74,7 @@ impl Call {
     }
 
     /// What is wrong with it, if anything.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<(), String> {
         if self.operator.is_empty() {
             return Err("the operator has no name".into());
@@ -128,6 +129,7 @@ impl Table {
     }
 
     /// What is wrong with it, if anything.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<(), String> {
         let (axes, rows) = (self.axes.len(), self.latencies_us.len());
         let fault = if !(1..=MOST_AXES).contains(&axes) || self.points.len() != axes * rows {

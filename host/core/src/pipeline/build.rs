@@ -182,10 +182,13 @@ impl<'a, D: Device> Builder<'a, D> {
         let contents = load(&mut self.pipeline, &self.to_load, self.environment)?.to_string();
         let Pipeline { sampling, chain, .. } = &self.pipeline;
         let steps = chain.steps().iter().map(|step| {
-            json!([step.component().identity(), step.config(), Vec::from_iter(step.statistics())])
+            let config = serde_json::from_str(step.config()).unwrap_or(json!(step.config()));
+            json!([step.component().identity(), config, Vec::from_iter(step.statistics())])
         });
         let identity =
             json!([sampling.identity(), chain.inputs(), Vec::from_iter(steps), contents]);
-        Ok(Pipeline { fingerprint: sha256(identity.to_string().as_bytes()), ..self.pipeline })
+        // Checkpoints store it, so what goes into it is a format.
+        let fingerprint = sha256(crate::json::canonical(identity).to_string().as_bytes());
+        Ok(Pipeline { fingerprint, ..self.pipeline })
     }
 }

@@ -12,7 +12,7 @@ use super::{Step, statistics};
 use crate::component::Request;
 use crate::recipe::{FieldSpec, Mode, Pixels, Preset, TransformSpec};
 use crate::stored::Units;
-use crate::{DType, Device, Error, FieldSchema, Result, Role, StoredStatistics, Summary};
+use crate::{DType, Device, Error, FieldSchema, Result, Role, StoredStatistics, Summary, text};
 
 /// The built-in that converts images.
 const IMAGE: &str = "image";
@@ -116,6 +116,13 @@ impl<D: Device> Builder<'_, D> {
             Some("stored") => {
                 let none = || Error::file(self.dataset.origin(), "it has no stored statistics");
                 self.dataset.stored_statistics()?.ok_or_else(none).map(Some)
+            }
+            Some(word) if !word.ends_with(".json") => {
+                let hint = text::suggest(word, ["fitted", "stored", "imagenet"]);
+                let cause = format!(
+                    "unknown statistics '{word}'; {hint} (a file's name must end in .json)"
+                );
+                Err(Error::usage(cause))
             }
             Some(path) => {
                 let (origin, bytes) = self.environment.file(recipe, path)?;

@@ -14,6 +14,7 @@ mod load;
 mod loan;
 pub(crate) mod pool;
 mod sampling;
+mod selection;
 mod statistics;
 mod step;
 mod stream;

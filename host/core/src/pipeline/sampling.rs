@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::frames::Selection;
 use super::pool::Pool;
+use super::selection::Selection;
 use crate::component::{Component, Outline, Planner, Window};
 use crate::plan::{Plan, Runs};
 use crate::recipe::{Part, Recipe};

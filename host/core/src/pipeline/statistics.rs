@@ -5,7 +5,8 @@ use std::ops::Range;
 use serde_json::json;
 
 use super::Pipeline;
-use super::frames::{Frames, Selection, block_items, check_chunks};
+use super::frames::{Frames, block_items, check_chunks};
+use super::selection::Selection;
 use crate::component::{Accumulator, Component};
 use crate::recipe::Episodes;
 use crate::{
@@ -56,11 +57,13 @@ impl StatisticsOptions {
     }
 
     /// How many of a dataset's frames these options cover.
+    #[doc(hidden)]
     pub fn frames(&self, dataset: &Dataset) -> Result<u64> {
         Ok(self.selection(dataset)?.frames())
     }
 
     /// Those frames, in order.
+    #[doc(hidden)]
     pub fn ranges(&self, dataset: &Dataset) -> Result<Vec<Range<u64>>> {
         Ok(self.selection(dataset)?.ranges().into())
     }

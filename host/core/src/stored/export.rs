@@ -44,7 +44,7 @@ pub fn lerobot_entry(
     let summary = summarize(dataset, field.name(), &options, environment)?;
     let is_in_bytes = field.dtype() == DType::UInt8;
     let (shape, divisor) = match field.is_image() {
-        true => (vec![summary.count.len(), 1, 1], if is_in_bytes { 255.0 } else { 1.0 }),
+        true => (vec![summary.used.len(), 1, 1], if is_in_bytes { 255.0 } else { 1.0 }),
         false => (summary.shape.clone(), 1.0),
     };
     let mut entry = json!({ "count": [options.frames(dataset)?] });

@@ -86,7 +86,7 @@ impl StoredStatistics {
         });
         let count = measures.get("count").and_then(|count| count.first()).copied();
         Ok(Summary {
-            count: vec![count.map_or(1, |count| count.max(1.0) as u64); columns],
+            used: vec![count.map_or(1, |count| count.max(1.0) as u64); columns],
             non_finite: vec![0; columns],
             masked: vec![0; columns],
             mean: or_nan("mean")?,

@@ -57,6 +57,7 @@ impl StoredStatistics {
     }
 
     /// Like [`parse`](Self::parse), for JSON that has been read.
+    #[doc(hidden)]
     pub fn from_json(origin: &str, json: &Value) -> Result<Self> {
         let (format, fields) = match json.get("norm_stats") {
             Some(fields) => (StatisticsFormat::OpenPi, fields),

@@ -16,7 +16,7 @@ const RECIPE: &str = r#"
     window = 3
     folds = "folds"
     targets = { array = "day" }
-    group = [{ name = "day", sources = [{ array = "day" }], mask = "day" }]
+    group = [{ name = "day", sources = [{ array = "day" }], masked_as = "day" }]
 "#;
 
 fn edges() -> Vec<[i64; 2]> {
@@ -47,7 +47,7 @@ pub fn check(host: &Host, checks: &mut Checks<'_>) -> Result<()> {
         let graph = folder.load(host, Cpu)?;
         let days = graph.epoch(0, 1, None)?;
         let steps =
-            days.iter().map(|&day| graph.step(SIZE, 1, 0, day)).collect::<Result<_, _>>()?;
+            days.iter().map(|&day| graph.step(day, SIZE, 1, 0)).collect::<Result<_, _>>()?;
         Ok((days, steps))
     };
     let Some((days, steps)) = checks.needs("plans in bounds", run)? else { return Ok(()) };

@@ -58,8 +58,8 @@ pub fn check(host: &Host, checks: &mut Checks<'_>) -> Result<()> {
 }
 
 fn check_answers(summary: &Summary) -> Result<()> {
-    let Summary { count, mean, std, min, max, quantiles, .. } = summary;
-    ensure!(*count == [1001; 2], "the counts are {count:?}, expected [1001, 1001]");
+    let Summary { used, mean, std, min, max, quantiles, .. } = summary;
+    ensure!(*used == [1001; 2], "the counts are {used:?}, expected [1001, 1001]");
     let [low, high] = &quantiles[..] else { bail!("{} quantiles, expected 2", quantiles.len()) };
     // n consecutive integers have the variance (n² - 1) / 12.
     let deviation = ((1001.0f64 * 1001.0 - 1.0) / 12.0).sqrt();

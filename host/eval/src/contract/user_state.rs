@@ -1,10 +1,10 @@
 //! A user-state rule answers within bounds, repeatably, and the same in a batch as alone.
 
 use anyhow::{Result, ensure};
-use tensormill::text::{self, grouped};
 use tensormill::users::{Feedback, Population, Query, Ranking};
 use tensormill::{Host, Interface, Plugin, UserRule, UserState};
 use tensormill_core::sha256;
+use tensormill_core::text::{self, grouped};
 
 use crate::Case;
 use crate::case::Recording;
@@ -34,7 +34,7 @@ pub fn check(
         case.name
     );
     let new_rule = |plugin: &Plugin| {
-        let host = host.clone().replace(Interface::UserState.name(), plugin.clone())?;
+        let host = host.clone().component(Interface::UserState.name(), plugin.clone())?;
         UserRule::with(K, &case.config, &host)
     };
     let metered = plugin.with_new_usage();

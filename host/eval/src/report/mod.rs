@@ -4,7 +4,8 @@ mod formats;
 
 use anyhow::Result;
 use serde::Serialize;
-use tensormill::{Error, text};
+use tensormill::Error;
+use tensormill_core::text;
 
 /// Every check that was made on a plugin. Its text may come from that plugin.
 #[derive(Debug, Serialize)]

@@ -61,8 +61,7 @@ fn of_v2(root: &Folder, info: &Info) -> Result<Vec<Episode>> {
             template::fill(template, &values).context(INFO)
         };
         let clips = info.video_path.iter().flat_map(|template| {
-            info.cameras()
-                .map(|camera| Ok(Clip { file: path(template, camera)?, start_seconds: 0.0 }))
+            info.cameras().map(|camera| Ok(Clip::new(path(template, camera)?, 0.0)))
         });
         let tasks = tasks.as_array().map_or(std::slice::from_ref(&tasks), Vec::as_slice);
         let tasks = tasks.iter().filter_map(|task| Some(task.as_str()?.into())).collect();
@@ -119,10 +118,8 @@ fn in_table(table: &Table, info: &Info) -> Result<Vec<Episode>> {
     let (files, tasks) =
         (paths("data", &info.data_path, "")?, table.texts("tasks").unwrap_or_default());
     let episodes = files.into_iter().enumerate().map(|(row, file)| {
-        let clip = |(files, starts): &(Vec<String>, Vec<f64>)| Clip {
-            file: files[row].clone(),
-            start_seconds: starts[row],
-        };
+        let clip =
+            |(files, starts): &(Vec<String>, Vec<f64>)| Clip::new(files[row].clone(), starts[row]);
         let (tasks, clips) =
             (tasks.get(row).cloned().unwrap_or_default(), cameras.iter().map(clip));
         Episode {

@@ -53,6 +53,7 @@ pub struct Timed {
 
 /// Rows that were left out for one reason.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Skipped {
     /// Such as `the shapes are N/A`.
     pub reason: String,
@@ -71,6 +72,7 @@ impl fmt::Display for Skipped {
 
 /// The calls of a file, in its order and with their repeats.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Reading {
     /// What it turned out to be.
     pub format: Format,
@@ -82,6 +84,7 @@ pub struct Reading {
 
 impl Reading {
     /// Refuses a file that has no measurement.
+    #[doc(hidden)]
     pub fn measured(self, name: &str) -> Result<Self> {
         let cause = match (self.rows.first(), self.skipped.iter().max_by_key(|it| it.rows)) {
             (Some(Timed { latency_us: Some(_), .. }), _) => return Ok(self),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use tensormill::Result;
-use tensormill::kv::{self, KvStore, MemoryStore, Schema, Wanted};
+use tensormill::kv::{self, MemoryBackend, Schema, Wanted};
 
 use super::convert::{self, GivenColumn, borrowed};
 use super::fetched::Fetched;
@@ -19,15 +19,15 @@ type Object<'py> = Bound<'py, PyAny>;
 type Fields = Option<Vec<String>>;
 
 #[pyclass(frozen, module = "tensormill._native.kv")]
-pub struct Store(KvStore);
+pub struct Store(tensormill::kv::Store);
 
 #[pymethods]
 impl Store {
     #[new]
     fn new(py: Python<'_>, location: Option<PathBuf>, host: &Host) -> PyResult<Self> {
         let open = || match &location {
-            Some(location) => KvStore::open(location, &host.0),
-            None => KvStore::new(MemoryStore::default(), &host.0),
+            Some(location) => tensormill::kv::Store::open(location, &host.0),
+            None => tensormill::kv::Store::new(MemoryBackend::default(), &host.0),
         };
         calls::long(py, open).map(Self)
     }
@@ -99,9 +99,10 @@ impl Store {
         let fields = fields.as_deref().map(borrowed);
         Ok(match calls::long(py, || self.0.wait(fields.as_deref(), wanted, limit))? {
             Ok(ready) => (ready, None),
-            Err(late) => {
-                (late.ready.clone(), Some(tensormill::text::printable(&late.to_string()).into()))
-            }
+            Err(late) => (
+                late.ready.clone(),
+                Some(tensormill_core::text::printable(&late.to_string()).into()),
+            ),
         })
     }
 

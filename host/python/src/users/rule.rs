@@ -17,9 +17,9 @@ pub struct UserRule(pub tensormill::UserRule);
 #[pymethods]
 impl UserRule {
     #[new]
-    fn new(py: Python<'_>, k: usize, parameters: &str, host: &Host) -> PyResult<Self> {
-        let parameters = serde_json::from_str(parameters).map_err(Error::usage).or_raise()?;
-        calls::long(py, || tensormill::UserRule::with(k, &parameters, &host.0)).map(Self)
+    fn new(py: Python<'_>, k: usize, config: &str, host: &Host) -> PyResult<Self> {
+        let config = serde_json::from_str(config).map_err(Error::usage).or_raise()?;
+        calls::long(py, || tensormill::UserRule::with(k, &config, &host.0)).map(Self)
     }
 
     fn rank<'py>(

@@ -117,7 +117,12 @@ impl UserStore {
         replace: bool,
         skip_invalid: bool,
     ) -> PyResult<usize> {
-        self.with(py, |store| store.import_npz(&path, ImportOptions { replace, skip_invalid }))
+        self.with(py, |store| {
+            store.import_npz(
+                &path,
+                ImportOptions::default().replace(replace).skip_invalid(skip_invalid),
+            )
+        })
     }
 
     fn export_npz(&self, py: Python<'_>, path: PathBuf, salvage: bool) -> PyResult<usize> {

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from .._arguments import PathLike
 from .._arrays import Array
-from ..user_rule import UserState
+from .._user_rule import UserState
 from . import graph as graph
 
 VERSION: str
@@ -110,7 +110,7 @@ class Loader:
         cls,
         dataset: Dataset,
         recipe: Recipe,
-        fitted: Frozen | None,
+        frozen: Frozen | None,
         host: Host,
         part: str,
         share: tuple[int, int],
@@ -129,7 +129,7 @@ class Loader:
     def freeze(self) -> Frozen: ...
     def position(self, epoch: int, batch: int, fingerprint: str) -> Position: ...
     def iterate(self, position: Position, stride: int) -> Batches: ...
-    def batch(self, epoch: int, indexes: list[int]) -> dict[str, Array]: ...
+    def take(self, epoch: int, indexes: list[int]) -> dict[str, Array]: ...
 
 @final
 class Digest:
@@ -143,7 +143,7 @@ _Request: TypeAlias = tuple[Any, ...]
 
 @final
 class UserRule:
-    def __new__(cls, k: int, parameters: str, host: Host) -> Self: ...
+    def __new__(cls, k: int, config: str, host: Host) -> Self: ...
     def rank(
         self, requests: Sequence[tuple[UserState, _Request]]
     ) -> list[tuple[Array, Array, Array]]: ...

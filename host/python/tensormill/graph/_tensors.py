@@ -23,21 +23,16 @@ class Destination:
     """A `torch.device`, or `None` for NumPy."""
 
     @classmethod
-    def named(cls, device: Any, tensors: str | None) -> Self:
-        if tensors not in (None, "torch", "numpy"):
-            raise UsageError(f"tensors must be 'torch' or 'numpy', not {tensors!r}")
-        if tensors == "numpy" or importlib.util.find_spec("torch") is None:
-            if tensors == "torch" or str(device) not in ("auto", "cpu", "gpu"):
+    def named(cls, device: Any, to: str | None) -> Self:
+        if to not in (None, "torch", "numpy"):
+            raise UsageError(f"to must be 'torch' or 'numpy', not {to!r}")
+        if to == "numpy" or importlib.util.find_spec("torch") is None:
+            if to == "torch" or str(device) not in ("auto", "cpu", "gpu"):
                 raise UsageError(f"tensors on the device {device!r} need PyTorch")
             return cls(None)
-        import torch
+        from ..torch._tensors import usable_device
 
-        if device in ("auto", "gpu"):
-            device = "cuda" if torch.cuda.is_available() else "cpu"
-        try:
-            return cls(torch.empty(0, device=device).device)
-        except (AssertionError, RuntimeError, TypeError) as error:
-            raise UsageError(f"PyTorch cannot use the device {device!r}: {error}") from None
+        return cls(usable_device("auto" if device == "gpu" else device))
 
     @classmethod
     def of(cls, tensor: Tensor) -> Self:

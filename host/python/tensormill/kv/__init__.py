@@ -3,10 +3,10 @@
 Importing `tensormill.kv.transfer_queue` makes it a backend of TransferQueue.
 """
 
-from .columns import Padded, Padding, Ragged
-from .fetched import Fetched
-from .meta import BatchMeta, CellMeta
-from .store import Store, WaitTimeoutError
+from ._columns import Padded, Padding, Ragged
+from ._fetched import Fetched
+from ._meta import BatchMeta, CellMeta
+from ._store import Store, WaitTimeoutError
 
 __all__ = [
     "BatchMeta",

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from .._arrays import Array, dtype_named
 from ._lower import RawTensor
-from .columns import Padded, Ragged
+from ._columns import Padded, Ragged
 
 RawColumns: TypeAlias = Mapping[str, tuple[Any, ...]]
 """For each field, the name of its form and then its parts."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._arrays import Array, cleaned, dtype_named
 from ..errors import UsageError
-from .columns import Padded, Ragged
+from ._columns import Padded, Ragged
 
 RawTensor: TypeAlias = tuple[str, Sequence[int], Array]
 """The element type, the shape and the bytes."""

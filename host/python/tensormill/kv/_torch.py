@@ -9,7 +9,7 @@ from .._arrays import Array
 from ..errors import UsageError
 from . import _lift
 from ._lower import RawTensor
-from .columns import Padded
+from ._columns import Padded
 
 
 def batch(columns: _lift.RawColumns) -> dict[str, Any]:

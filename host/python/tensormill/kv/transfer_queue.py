@@ -24,7 +24,7 @@ from transfer_queue.storage.managers.base import KVStorageManager, StorageManage
 
 from ..errors import Error, UsageError
 from . import _torch
-from .store import Store
+from ._store import Store
 
 NAME = "Tensormill"
 

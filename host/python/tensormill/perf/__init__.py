@@ -1,11 +1,11 @@
 """What an operator costs, from profiles, with a 90% interval."""
 
-from .calls import OpInvokeInfo, TensorSpec
-from .results import Explanation, QueryResult, QuerySource, ShapeMatchInfo, SubKernelShapeInfo
-from .source import Source, validate
-from .source import open as open
-from .stack import DataSourcePerformanceModel, Stack
-from .table import Estimates, Table
+from ._calls import OpInvokeInfo, TensorSpec
+from ._results import Explanation, QueryResult, QuerySource, ShapeMatchInfo, SubKernelShapeInfo
+from ._source import Source, validate
+from ._source import open as open
+from ._stack import DataSourcePerformanceModel, Stack
+from ._table import Estimates, Table
 
 # Not `open`, which would hide the built-in.
 __all__ = [

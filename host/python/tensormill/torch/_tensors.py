@@ -9,8 +9,18 @@ from torch import Tensor
 from torch.utils.data._utils.collate import collate, default_collate_fn_map
 
 from .._arrays import Array
+from ..errors import UsageError
 
 Batch: TypeAlias = dict[str, Tensor]
+
+
+def usable_device(device: torch.device | str) -> torch.device:
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        raise UsageError(f"device {device!r} cannot be used: {error}") from None
 
 
 def as_tensors(arrays: Mapping[str, Array]) -> Batch:

@@ -48,12 +48,12 @@ fn field(field: wit::FieldResult) -> Result<FieldSchema, String> {
 }
 
 pub fn summary(summary: wit::SummaryResult) -> Summary {
-    let wit::SummaryResult { count, non_finite, masked, mean, std, min, max, .. } = summary;
+    let wit::SummaryResult { used, non_finite, masked, mean, std, min, max, .. } = summary;
     let quantile = |wit::QuantileResult { level, values }| Quantile { level, values };
     let quantiles = summary.quantiles.into_iter().map(quantile).collect();
     Summary {
         shape: shape(summary.shape),
-        count,
+        used,
         non_finite,
         masked,
         mean,

@@ -51,8 +51,8 @@ pub fn with_summaries<T>(
         .map(|summary| (shape(&summary.shape), summary.quantiles.iter().map(quantile).collect()))
         .collect();
     let summaries = summaries.iter().zip(&parts).map(|(summary, (shape, quantiles))| {
-        let Summary { count, non_finite, masked, mean, std, min, max, .. } = summary;
-        wit::SummaryParam { shape, count, non_finite, masked, mean, std, min, max, quantiles }
+        let Summary { used, non_finite, masked, mean, std, min, max, .. } = summary;
+        wit::SummaryParam { shape, used, non_finite, masked, mean, std, min, max, quantiles }
     });
     call(&summaries.collect::<Vec<_>>())
 }

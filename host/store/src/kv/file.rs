@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rusqlite::TransactionBehavior::{self, Deferred, Immediate};
 use rusqlite::{Connection, OptionalExtension, Params};
-use tensormill_core::kv::{BackendMeta, Cell, Schema, Store, check_types};
+use tensormill_core::kv::{Backend, BackendMeta, Cell, Schema, check_types};
 use tensormill_core::{Observer, Result};
 use twox_hash::XxHash3_128;
 
@@ -29,12 +29,12 @@ const FORMAT: Format = Format {
 const MOST_CELL_BYTES: usize = 999_990_000;
 
 /// A durable store, which the processes of one machine may share. Each call is a transaction.
-pub struct FileStore {
+pub struct FileBackend {
     place: Place,
     idle: Pool<Database>,
 }
 
-impl FileStore {
+impl FileBackend {
     /// Opens a file, and makes it first if there is none. `observer` may stop a wait for a lock.
     pub fn open(path: &Path, observer: Arc<dyn Observer>) -> Result<Self> {
         let place = Place::new(path, observer)?;
@@ -81,7 +81,7 @@ fn checksum(partition: &str, key: &str, cell: &[u8]) -> [u8; 16] {
     XxHash3_128::oneshot_with_seed(names as u64, cell).to_le_bytes()
 }
 
-impl Store for FileStore {
+impl Backend for FileBackend {
     fn name(&self) -> &str {
         &self.place.name
     }

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 
-use tensormill_core::kv::{BackendMeta, Cell, Schema, Store, check_types, parse_key};
+use tensormill_core::kv::{Backend, BackendMeta, Cell, Schema, check_types, parse_key};
 use tensormill_core::{Error, Result};
 
 /// A store that threads may share, and that ends with its process.
 #[derive(Default)]
-pub struct MemoryStore(RwLock<HashMap<String, Partition>>);
+pub struct MemoryBackend(RwLock<HashMap<String, Partition>>);
 
 #[derive(Default)]
 struct Partition {
@@ -27,7 +27,7 @@ impl Partition {
     }
 }
 
-impl MemoryStore {
+impl MemoryBackend {
     fn read<T>(&self, partition: &str, read: impl FnOnce(&Partition) -> T) -> Result<T> {
         let partitions = self.0.read().unwrap_or_else(PoisonError::into_inner);
         Ok(read(partitions.get(partition).unwrap_or(&Partition::default())))
@@ -38,7 +38,7 @@ impl MemoryStore {
     }
 }
 
-impl Store for MemoryStore {
+impl Backend for MemoryBackend {
     fn name(&self) -> &str {
         "the store in memory"
     }

@@ -5,9 +5,9 @@ mod memory;
 mod pool;
 mod valkey;
 
-pub use file::FileStore;
-pub use memory::MemoryStore;
-pub use valkey::ValkeyStore;
+pub use file::FileBackend;
+pub use memory::MemoryBackend;
+pub use valkey::ValkeyBackend;
 
 use tensormill_core::kv::{Cell, Schema};
 use tensormill_core::{Error, Result};

@@ -7,7 +7,7 @@ use tensormill_core::kv::{BatchMeta, Cell, Column, ColumnMeta, Columns, FieldTyp
 use tensormill_core::{Device, Error, Result, text};
 
 use super::merger::lengths;
-use super::{KvStore, Merger};
+use super::{Merger, Store};
 
 /// The cells of some samples, which are yet to be merged. Clones share them.
 #[derive(Clone)]
@@ -28,7 +28,7 @@ struct Field {
 impl Fetched {
     /// `types` is sorted, and `cells` in the order of the keys.
     pub(super) fn new<'a>(
-        store: &KvStore,
+        store: &Store,
         indexes: &[u64],
         types: impl Iterator<Item = (&'a String, &'a FieldType)>,
         mut cells: impl Iterator<Item = Cell>,

@@ -2,9 +2,9 @@
 //!
 //! ```
 //! use tensormill::Tensor;
-//! use tensormill::kv::{Column, KvStore, Padding, Side};
+//! use tensormill::kv::{Column, Store, Padding, Side};
 //!
-//! let store = KvStore::in_memory()?; // or KvStore::open("redis://…", &host)?
+//! let store = Store::in_memory()?; // or Store::open("redis://…", &host)?
 //! let tokens = Tensor::from_slice(&[3], &[1i64, 2, 3])?;
 //! let rows = Column::Ragged { values: tokens.view(), axis: 0, offsets: vec![0, 2, 3] };
 //! store.put(&[8, 9], [("tokens", rows)])?;
@@ -26,12 +26,12 @@ mod store;
 pub use fetched::Fetched;
 pub use merger::Merger;
 pub use ready::{TimedOut, Wanted};
-pub use store::KvStore;
+pub use store::Store;
 pub use tensormill_core::kv::{
-    BackendMeta, BatchMeta, Cell, CellMeta, Column, ColumnMeta, Columns, Content, FieldType, Keys,
-    Padding, Scalar, Schema, Side, Store, check_types, parse_key,
+    Backend, BackendMeta, BatchMeta, Cell, CellMeta, Column, ColumnMeta, Columns, Content,
+    FieldType, Keys, Padding, Scalar, Schema, Side, check_types, parse_key,
 };
-pub use tensormill_store::kv::{FileStore, MemoryStore, ValkeyStore};
+pub use tensormill_store::kv::{FileBackend, MemoryBackend, ValkeyBackend};
 
 /// The first few of many names, for a message.
 fn some_of(names: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
@@ -40,6 +40,10 @@ fn some_of(names: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
     let listed = Vec::from_iter(names.by_ref().take(MOST_LISTED).map(|name| format!("'{name}'")));
     match names.count() {
         0 => listed.join(", "),
-        more => format!("{} and {} more", listed.join(", "), crate::text::grouped(more as u64)),
+        more => format!(
+            "{} and {} more",
+            listed.join(", "),
+            tensormill_core::text::grouped(more as u64)
+        ),
     }
 }

@@ -7,7 +7,7 @@ use tensormill_core::kv::{
 };
 use tensormill_core::{Error, Result, TensorView, text};
 
-use super::KvStore;
+use super::Store;
 use super::merger::{lengths, own_type};
 
 /// One field of a put, checked and cut into cells.
@@ -18,7 +18,7 @@ struct Part {
     lengths: Vec<u64>,
 }
 
-impl KvStore {
+impl Store {
     /// Gives fields their types before any is put. A field keeps its type until the partition is cleared.
     pub fn declare(&self, schema: &Schema) -> Result<()> {
         self.put_fields(schema, []).map(drop)

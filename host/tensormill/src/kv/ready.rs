@@ -7,7 +7,7 @@ use std::{fmt, thread};
 use tensormill_core::kv::parse_key;
 use tensormill_core::{Error, Result, text};
 
-use super::{KvStore, some_of};
+use super::{Store, some_of};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
@@ -16,6 +16,7 @@ type Listing = BTreeMap<String, Vec<u64>>;
 
 /// What a consumer waits for.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Wanted<'a> {
     /// Any samples, once there are this many. It gets those with the lowest indexes.
     Count(usize),
@@ -39,7 +40,7 @@ impl fmt::Display for TimedOut {
 
 impl std::error::Error for TimedOut {}
 
-impl KvStore {
+impl Store {
     /// For each field, the samples in which it is wholly stored, ascending.
     pub fn list(&self) -> Result<BTreeMap<String, Vec<u64>>> {
         let mut listing =

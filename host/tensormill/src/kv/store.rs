@@ -3,43 +3,43 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use tensormill_core::kv::{BackendMeta, BatchMeta, Columns, Schema, Store, check_name};
+use tensormill_core::kv::{Backend, BackendMeta, BatchMeta, Columns, Schema, check_name};
 use tensormill_core::{Error, Result, text};
-use tensormill_store::kv::{FileStore, MemoryStore, ValkeyStore};
+use tensormill_store::kv::{FileBackend, MemoryBackend, ValkeyBackend};
 
 use super::{Fetched, Merger, some_of};
 use crate::Host;
 
-/// Puts batches in one partition of a [`Store`], and gets them back. Threads may share it.
+/// Puts batches in one partition of a [`Backend`], and gets them back. Threads may share it.
 ///
 /// Where a method takes `fields`, `None` stands for all that the partition has.
 #[derive(Clone)]
-pub struct KvStore {
-    pub(super) backend: Arc<dyn Store>,
+pub struct Store {
+    pub(super) backend: Arc<dyn Backend>,
     pub(super) merger: Merger,
     pub(super) partition: String,
 }
 
-impl KvStore {
+impl Store {
     /// The partition that a store starts in.
     pub const DEFAULT_PARTITION: &str = "default";
 
     /// A new store in this process's memory.
     pub fn in_memory() -> Result<Self> {
-        Self::new(MemoryStore::default(), &Host::new())
+        Self::new(MemoryBackend::default(), &Host::new())
     }
 
     /// Connects to a `redis://` or `rediss://` URL, or opens a file, which is made if need be.
     pub fn open(location: impl AsRef<Path>, host: &Host) -> Result<Self> {
         let location = location.as_ref();
         match location.to_string_lossy() {
-            url if ValkeyStore::is_url(&url) => Self::new(ValkeyStore::connect(&url)?, host),
-            _ => Self::new(FileStore::open(location, host.policy.observer.clone())?, host),
+            url if ValkeyBackend::is_url(&url) => Self::new(ValkeyBackend::connect(&url)?, host),
+            _ => Self::new(FileBackend::open(location, host.policy.observer.clone())?, host),
         }
     }
 
     /// Works on any backend.
-    pub fn new(backend: impl Store + 'static, host: &Host) -> Result<Self> {
+    pub fn new(backend: impl Backend + 'static, host: &Host) -> Result<Self> {
         let (backend, partition) = (Arc::new(backend), Self::DEFAULT_PARTITION.into());
         Ok(Self { backend, merger: Merger::new(host)?, partition })
     }

@@ -27,7 +27,7 @@ pub use stack::{Lookup, Stack};
 pub use tensormill_core::perf::{
     Answer, Call, Estimate, Measurement, Operand, Origin, Part, Table,
 };
-pub use tensormill_perf::{
-    Format, Profile, Reading, Report, Skipped, Timed, is_profile, parse_shapes,
-};
+pub use tensormill_perf::{Format, Profile, Reading, Report, Skipped, Timed};
+#[doc(hidden)]
+pub use tensormill_perf::{is_profile, parse_shapes};
 pub use validation::{Accuracy, validate};

@@ -11,6 +11,7 @@ use super::stack::Lookup;
 
 /// Some calls together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Total {
     /// How many there are.
     pub calls: usize,
@@ -26,6 +27,7 @@ pub struct Total {
 
 /// Calls of a kernel that have no latency, and so are in no total.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Missed {
     /// The operator that was called.
     pub operator: String,
@@ -41,6 +43,7 @@ pub struct Missed {
 
 /// The price of a trace.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Bill {
     /// All calls that have an estimate.
     pub total: Total,

@@ -105,6 +105,7 @@ impl Source {
     }
 
     /// Whether an instance is waiting, so that the next call need not fit or start one.
+    #[doc(hidden)]
     pub fn is_ready(&self) -> bool {
         self.current().is_ready()
     }

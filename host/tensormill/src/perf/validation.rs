@@ -16,6 +16,7 @@ const PARTS: usize = 5;
 
 /// Percentages. The errors and the coverage are of the rows that were answered, if any were.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Accuracy {
     /// The mean absolute error, relative to the measurement.
     pub mape: Option<f64>,

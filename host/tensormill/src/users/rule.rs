@@ -30,16 +30,16 @@ impl UserRule {
         Self::with(k, &Map::new(), &Host::new())
     }
 
-    /// The host's `user-state` component, with these parameters.
-    pub fn with(k: usize, parameters: &Map<String, Value>, host: &Host) -> Result<Self> {
+    /// The host's `user-state` component, with this configuration.
+    pub fn with(k: usize, config: &Map<String, Value>, host: &Host) -> Result<Self> {
         UserState::check_k(k)?;
         let plugin = host.playing(Interface::UserState)?;
         let is_replaced = host.replacements.contains_key(Interface::UserState.name());
-        let config = Value::from(parameters.clone()).to_string();
+        let (is_default, config) = (config.is_empty(), Value::from(config.clone()).to_string());
         let rule =
             Self(Arc::new(Inner { k, config, plugin, host: host.clone(), idle: <_>::default() }));
         // The plain built-in has nothing to refuse, so a store that never needs it never compiles it.
-        if is_replaced || !parameters.is_empty() {
+        if is_replaced || !is_default {
             rule.prepare()?;
         }
         Ok(rule)
@@ -51,6 +51,7 @@ impl UserRule {
     }
 
     /// Whether an instance is waiting, so that the next call need not compile or start one.
+    #[doc(hidden)]
     pub fn is_ready(&self) -> bool {
         !self.idle().is_empty()
     }

@@ -15,11 +15,24 @@ use crate::resolve::Native;
 
 /// What an import may do in place of failing.
 #[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct ImportOptions {
     /// Replace stored users whose state differs.
     pub replace: bool,
     /// Leave out users that cannot be read or stored, with a warning for each.
     pub skip_invalid: bool,
+}
+
+impl ImportOptions {
+    /// Sets [`replace`](field@Self::replace).
+    pub fn replace(self, replace: bool) -> Self {
+        Self { replace, ..self }
+    }
+
+    /// Sets [`skip_invalid`](field@Self::skip_invalid).
+    pub fn skip_invalid(self, skip_invalid: bool) -> Self {
+        Self { skip_invalid, ..self }
+    }
 }
 
 impl UserStore {

@@ -126,7 +126,7 @@ impl GraphSession {
 
     /// The subgraph and the masks of a day's step.
     pub fn step(&mut self, size: u32, fold: f64, epoch: u32, day: u32) -> Result<JsValue, String> {
-        reply(self.loaded()?.0.graph.step(size, fold as i64, epoch.into(), day).map(|step| {
+        reply(self.loaded()?.0.graph.step(day, size, fold as i64, epoch.into()).map(|step| {
             let masks = step
                 .iter()
                 .filter_map(|(name, it)| Some((name.strip_prefix("mask/")?.into(), floats(it))));
@@ -144,7 +144,7 @@ impl GraphSession {
         let run = || {
             let (days, mut digest) = (graph.epoch(epoch.into(), fold as i64, None)?, Digest::new());
             for (done, &day) in (1..).zip(&days) {
-                let step = graph.step(size, fold as i64, epoch.into(), day)?;
+                let step = graph.step(day, size, fold as i64, epoch.into())?;
                 step.iter().for_each(|(name, tensor)| digest.update_field(name, tensor));
                 browser.progress("steps", done, days.len() as u64)?;
             }

@@ -52,7 +52,7 @@ export function Query({ reader, example }: { reader: Client; example: string }):
     latency: `${rounded(estimate.latencyUs)} µs`,
     "90% interval": `${rounded(estimate.lowUs)} to ${rounded(estimate.highUs)} µs`,
     confidence: estimate.confidence.toFixed(2),
-    source: estimate.origin,
+    source: estimate.source,
   };
   return (
     <section class="card stack" aria-label="Lookup" aria-busy={isPending}>

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use serde_json::json;
+use serde_json::{Map, json};
 use tensormill::kv::{Fetched, Padding, Scalar, Side, Wanted};
-use tensormill::text::{counted, printable};
-use tensormill::{Host, Observer};
+use tensormill::{Error, Host};
+use tensormill_core::text::{counted, printable};
 
 use super::{Format, Indexes, Place, chosen, jsonl, tensors};
 use crate::commands::refuse_to_overwrite;
@@ -70,7 +70,7 @@ impl Get {
         let indexes = indexes.unwrap_or_else(|| store.ready(fields.as_deref()))?;
         if indexes.is_empty() && self.indexes.is_none() {
             let partition = &self.place.partition;
-            terminal.warn(&format!("no sample of partition '{partition}' has all these fields"));
+            host.doubt(Error::usage(format!("no sample of partition '{partition}' is ready")))?;
         }
         if let Some(limit) = self.wait {
             store.wait(fields.as_deref(), Wanted::Indexes(&indexes), limit)??;
@@ -80,11 +80,12 @@ impl Get {
             Format::Jsonl => jsonl::write(&self.out, &fetched, indexes.len())?,
             Format::Safetensors => tensors::write(&self.out, fetched.merge()?)?,
         }
-        let names = Vec::from_iter(fetched.fields().map(|(name, ..)| name));
-        terminal.report(&json!({ "samples": indexes.len(), "fields": names }), || {
+        let describe = |(name, field_type, _)| (String::from(name), json!({ "type": field_type }));
+        let types = Map::from_iter(fetched.fields().map(describe));
+        terminal.report(&json!({ "samples": indexes.len(), "fields": types }), || {
             let (samples, out) =
                 (counted(indexes.len() as u64, "sample"), self.out.to_string_lossy());
-            let fields = counted(names.len() as u64, "field");
+            let fields = counted(types.len() as u64, "field");
             format!("Wrote {samples} with {fields} to {}", printable(&out))
         })
     }

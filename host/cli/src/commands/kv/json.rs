@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use tensormill::kv::{Cell, Content, FieldType, Scalar};
-use tensormill::text::hex;
 use tensormill::{DType, TensorView};
+use tensormill_core::text::hex;
 
 /// JSON has no bytes, so they are an object with only this key, and their hexadecimal digits.
 const BYTES_KEY: &str = "$bytes";
@@ -96,7 +96,7 @@ fn to_scalar(leaf: &Value) -> Result<Scalar> {
     match (whole, leaf.as_f64().or(named)) {
         (Some(whole), _) => Ok(Scalar::Int(whole)),
         (_, Some(float)) => Ok(Scalar::Float(float)),
-        _ => bail!("{} is not a number", tensormill::text::shortened(&leaf.to_string())),
+        _ => bail!("{} is not a number", tensormill_core::text::shortened(&leaf.to_string())),
     }
 }
 

@@ -7,7 +7,8 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Map, Value};
 use tensormill::kv::{Column, Fetched, Schema};
-use tensormill::{text, write_atomically};
+use tensormill::write_atomically;
+use tensormill_core::text;
 
 use super::json;
 use super::put::{Field, Samples};

@@ -13,8 +13,8 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Map, json};
 use tensormill::Host;
-use tensormill::kv::{KvStore, ValkeyStore};
-use tensormill::text::{counted, grouped, printable};
+use tensormill::kv::{Store, ValkeyBackend};
+use tensormill_core::text::{counted, grouped, printable};
 
 use crate::table::table;
 use crate::terminal::Terminal;
@@ -51,7 +51,7 @@ pub struct Place {
     /// A file, or a redis:// or rediss:// URL. TENSORMILL_KV_PASSWORD may hold the password
     store: PathBuf,
     /// The part of the store to work in
-    #[arg(long, value_name = "NAME", default_value = KvStore::DEFAULT_PARTITION)]
+    #[arg(long, value_name = "NAME", default_value = Store::DEFAULT_PARTITION)]
     partition: String,
 }
 
@@ -81,18 +81,18 @@ impl KvCommand {
 }
 
 impl Place {
-    fn open(&self, host: &Host) -> Result<KvStore> {
-        Ok(KvStore::open(&self.store, host)?.in_partition(&self.partition)?)
+    fn open(&self, host: &Host) -> Result<Store> {
+        Ok(Store::open(&self.store, host)?.in_partition(&self.partition)?)
     }
 
     /// A mistyped name must not make a new store.
-    fn open_existing(&self, host: &Host) -> Result<KvStore> {
+    fn open_existing(&self, host: &Host) -> Result<Store> {
         ensure!(!self.is_absent(), "{}: there is no such store", self.store.display());
         self.open(host)
     }
 
     fn is_absent(&self) -> bool {
-        !ValkeyStore::is_url(&self.store.to_string_lossy()) && !self.store.exists()
+        !ValkeyBackend::is_url(&self.store.to_string_lossy()) && !self.store.exists()
     }
 }
 
@@ -122,7 +122,7 @@ impl FromStr for Indexes {
 impl Format {
     fn of(path: &Path) -> Result<Self> {
         let name = path.to_string_lossy();
-        ensure!(!ValkeyStore::is_url(&name), "the store comes first, and the file second");
+        ensure!(!ValkeyBackend::is_url(&name), "the store comes first, and the file second");
         let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         match ending.as_str() {
             "jsonl" | "ndjson" => Ok(Self::Jsonl),
@@ -137,7 +137,7 @@ fn chosen(fields: &[String]) -> Option<Vec<&str>> {
     (!fields.is_empty()).then(|| fields.iter().map(String::as_str).collect())
 }
 
-fn list(store: &KvStore, needed: &[String], terminal: &Terminal) -> Result<()> {
+fn list(store: &Store, needed: &[String], terminal: &Terminal) -> Result<()> {
     let (listing, schema, partitions) = (store.list()?, store.schema()?, store.partitions()?);
     let ready = store.ready(chosen(needed).as_deref())?;
     let fields = || schema.iter().filter_map(|(name, it)| Some((name, it, listing.get(name)?)));

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::{Map, json};
 use tensormill::kv::{Column, FieldType, Schema};
-use tensormill::text::{counted, suggest};
 use tensormill::{Error, Host, TensorView};
+use tensormill_core::text::{counted, suggest};
 
 use super::{Format, Indexes, Place, jsonl, tensors};
 use crate::terminal::Terminal;
@@ -79,8 +79,9 @@ impl Put {
         let columns = store.put_fields(&declared, parts)?;
 
         let cells = places.iter().map(Vec::len).sum::<usize>();
-        let types =
-            Map::from_iter(columns.into_iter().map(|(name, it)| (name, json!(it.field_type))));
+        let types = Map::from_iter(
+            columns.into_iter().map(|(name, it)| (name, json!({ "type": it.field_type }))),
+        );
         terminal.report(&json!({ "samples": count, "cells": cells, "fields": types }), || {
             let [count, fields] = [count, types.len()].map(|count| count as u64);
             format!("Put {} with {}", counted(count, "sample"), counted(fields, "field"))

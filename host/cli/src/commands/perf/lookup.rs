@@ -75,7 +75,7 @@ impl Lookup {
 
 fn open(path: &Path, host: &Host) -> tensormill::Result<Source> {
     match path.extension().is_some_and(|ending| ending == "wasm") {
-        true => Source::from_plugin(Plugin::from_file(path)?, Map::new(), host),
+        true => Source::from_plugin(host.read_plugin(path)?, Map::new(), host),
         false => Source::open_with(path, host),
     }
 }

@@ -10,7 +10,7 @@ use clap::Subcommand;
 use serde_json::{Map, Value, json};
 use tensormill::Host;
 use tensormill::perf::{self, Format, Source, Table};
-use tensormill::text::{counted, grouped, printable};
+use tensormill_core::text::{counted, grouped, printable};
 
 use crate::table::{number, table};
 use crate::terminal::Terminal;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use tensormill::perf::{Bill, Total};
-use tensormill::text::{counted, grouped};
+use tensormill_core::text::{counted, grouped};
 
 use super::microseconds;
 use crate::table::table;

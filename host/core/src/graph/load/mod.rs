@@ -30,6 +30,7 @@ struct Loader<'a, D> {
 
 impl<D: Device> GraphData<D> {
     /// Checks the arrays that a recipe names, and loads them.
+    #[doc(hidden)]
     pub fn load(
         dataset: &Dataset,
         recipe: &GraphRecipe,

@@ -8,7 +8,7 @@ mod partition;
 use std::collections::HashMap;
 
 use redis::{ErrorKind, RedisError, RedisResult, cmd};
-use tensormill_core::kv::{BackendMeta, Cell, Schema, Store, check_types};
+use tensormill_core::kv::{Backend, BackendMeta, Cell, Schema, check_types};
 use tensormill_core::{Error, Result};
 
 use super::pool::Pool;
@@ -25,13 +25,14 @@ const DEFAULT_SIZE_LIMIT: usize = 512 << 20;
 /// A store on a server or a cluster, which any number of machines may share.
 ///
 /// Its metadata for a cell is the key of the hash that holds it.
-pub struct ValkeyStore {
+pub struct ValkeyBackend {
     address: Address,
     idle: Pool<Link>,
 }
 
-impl ValkeyStore {
+impl ValkeyBackend {
     /// Whether a store's location is meant as a URL, and not as a file.
+    #[doc(hidden)]
     pub fn is_url(location: &str) -> bool {
         address::is_url(location)
     }
@@ -80,7 +81,7 @@ fn explain(Address { name, timeout, .. }: &Address, error: &RedisError) -> Error
     Error::file(name, cause)
 }
 
-impl Store for ValkeyStore {
+impl Backend for ValkeyBackend {
     fn name(&self) -> &str {
         &self.address.name
     }

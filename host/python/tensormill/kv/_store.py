@@ -10,10 +10,10 @@ from typing import Any
 from .._arguments import PathLike, instance, whole_number
 from .._native import kv as _native
 from ..errors import Error, UsageError
-from ..host import Host, native_host
+from .._host import Host, native_host
 from . import _lower
-from .fetched import Fetched, Form, Pad
-from .meta import BatchMeta, Fields, Indexes, names
+from ._fetched import Fetched, Form, Pad
+from ._meta import BatchMeta, Fields, Indexes, names
 
 
 class WaitTimeoutError(Error, TimeoutError):
@@ -96,20 +96,20 @@ class Store:
 
     def get(
         self,
-        samples: Indexes | BatchMeta,
+        indexes: Indexes | BatchMeta,
         fields: Fields = None,
         *,
         pad: Pad = None,
         to: Form = "numpy",
     ) -> Any:
         """These samples as a batch. It is `fetch` and then `Fetched.merge`."""
-        return self.fetch(samples, fields).merge(pad=pad, to=to)
+        return self.fetch(indexes, fields).merge(pad=pad, to=to)
 
-    def fetch(self, samples: Indexes | BatchMeta, fields: Fields = None) -> Fetched:
+    def fetch(self, indexes: Indexes | BatchMeta, fields: Fields = None) -> Fetched:
         """Reads these samples' cells, to be merged later or in several ways."""
-        if not isinstance(samples, BatchMeta):
-            return Fetched(self._native.fetch(samples, names(fields)), self._host)
-        meta = samples if fields is None else samples.select(fields=fields)
+        if not isinstance(indexes, BatchMeta):
+            return Fetched(self._native.fetch(indexes, names(fields)), self._host)
+        meta = indexes if fields is None else indexes.select(fields=fields)
         return Fetched(self._native.fetch(meta._native, None), self._host)
 
     def list(self) -> dict[str, builtins.list[int]]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 from .._arguments import instance, whole_number
 from .._native import kv as _native
 from ..errors import UsageError
-from ..host import Host, native_host
+from .._host import Host, native_host
 
 Indexes: TypeAlias = Iterable[SupportsIndex]
 Fields: TypeAlias = str | Iterable[str] | None
@@ -40,7 +40,6 @@ class BatchMeta:
     def indexes(self) -> list[int]:
         return self._native.indexes()
 
-    @property
     def schema(self) -> dict[str, str]:
         """Each field's type, in name order."""
         return dict(self._native.schema())
@@ -56,7 +55,7 @@ class BatchMeta:
         """The samples at these positions in the batch, with these of its fields."""
         positions = range(len(self)) if positions is None else positions
         chosen = names(fields)
-        selected = self._native.select(positions, list(self.schema) if chosen is None else chosen)
+        selected = self._native.select(positions, list(self.schema()) if chosen is None else chosen)
         return BatchMeta(selected, self._host)
 
     @staticmethod
@@ -87,7 +86,7 @@ class BatchMeta:
         return _from_json, (self._native.json(), self._host)
 
     def __repr__(self) -> str:
-        return f"BatchMeta(partition={self.partition!r}, samples={len(self)}, schema={self.schema})"
+        return f"BatchMeta(partition={self.partition!r}, samples={len(self)}, schema={self.schema()})"
 
 
 def names(fields: Fields) -> list[str] | None:

@@ -6,10 +6,10 @@ from typing import Any, Literal, TypeAlias, get_args
 from .._arguments import instance
 from .._native import kv as _native
 from ..errors import UsageError
-from ..host import Host
+from .._host import Host
 from . import _lift
-from .columns import Padding
-from .meta import BatchMeta
+from ._columns import Padding
+from ._meta import BatchMeta
 
 Pad: TypeAlias = Padding | Mapping[str, Padding] | None
 Form: TypeAlias = Literal["numpy", "torch", "tensordict"]

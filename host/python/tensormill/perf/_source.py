@@ -11,11 +11,11 @@ from .._arguments import PathLike, to_json
 from .._native import Plugin
 from .._native import perf as native
 from ..errors import UsageError
-from ..host import Host, native_host
-from .calls import DTypes, OpInvokeInfo, Shapes, invocation, lower
-from .results import Explanation, QueryResult, lift_explanation, lift_result
-from .stack import DataSourcePerformanceModel
-from .table import Table
+from .._host import Host, native_host
+from ._calls import DTypes, OpInvokeInfo, Shapes, invocation, lower
+from ._results import Explanation, QueryResult, lift_explanation, lift_result
+from ._stack import DataSourcePerformanceModel
+from ._table import Table
 
 
 class Source(DataSourcePerformanceModel):

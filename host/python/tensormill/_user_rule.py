@@ -10,7 +10,7 @@ from . import _native
 from ._arguments import instance, to_json, whole_number
 from ._arrays import Array
 from .errors import UsageError
-from .host import Host, native_host
+from ._host import Host, native_host
 
 Column: TypeAlias = Iterable[Any]
 """One item for each user of a batch: a list, or an array with that as its first axis."""
@@ -47,12 +47,12 @@ class UserRule:
     """
 
     def __init__(
-        self, k: int, parameters: Mapping[str, object] | None = None, *, host: Host | None = None
+        self, k: int, config: Mapping[str, object] | None = None, *, host: Host | None = None
     ) -> None:
-        parameters = {} if parameters is None else parameters
-        instance("parameters", parameters, Mapping, 'a mapping such as {"tau": 0.5}')
+        config = {} if config is None else config
+        instance("config", config, Mapping, 'a mapping such as {"tau": 0.5}')
         self.k = whole_number("k", k, least=1)
-        self._native = _native.UserRule(self.k, to_json(dict(parameters)), native_host(host))
+        self._native = _native.UserRule(self.k, to_json(dict(config)), native_host(host))
 
     def rank(
         self,

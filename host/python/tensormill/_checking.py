@@ -7,12 +7,12 @@ from typing import Literal
 
 from . import _native
 from ._arguments import PathLike, instance
-from .dataset import Dataset
-from .host import Host, native_host
-from .recipe import Recipe
+from ._dataset import Dataset
+from ._host import Host, native_host
+from ._recipe import Recipe
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Finding:
     """One thing that is wrong with a dataset. `docs/check.md` lists the codes."""
 

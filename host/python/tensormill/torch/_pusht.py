@@ -7,9 +7,9 @@ import torch.utils.data
 from torch import Tensor
 
 from .._arrays import Array, as_numbers
-from ..dataset import Dataset, checked_ends
-from ..loader import Loader
-from ..pusht import Normalizer, build_valid_indices
+from .._dataset import Dataset, checked_ends
+from .._loader import Loader
+from .._pusht import Normalizer, build_valid_indices
 from ._tensors import Samples, as_tensors
 
 

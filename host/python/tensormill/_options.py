@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from difflib import get_close_matches
 from typing import Any, Literal, TypeAlias, TypedDict
 
@@ -27,6 +27,7 @@ class Transform:
 
     plugin: Plugin | PathLike
     config: Mapping[str, Any] = field(default_factory=dict)
+    _: KW_ONLY
     sha256: str | None = None
     """What the plugin must hash to. A `Plugin` is pinned to its own by default."""
 
@@ -76,13 +77,13 @@ def applied(recipe: _native.Recipe, options: Options) -> _native.Recipe:
         hint = "".join(f"; did you mean {near!r}?" for near in get_close_matches(name, known, 1))
         raise UsageError(f"there is no option {name!r}{hint}")
     # A file's steps have paths relative to that file, and steps given here do not.
-    origin = None if "transforms" in options else recipe.origin
+    recipe = _without_origin(recipe) if "transforms" in options else recipe
     # One at a time, so that an error can name its option. Windows come before all that needs them.
     for name, value in sorted(options.items(), key=lambda item: known.index(item[0])):
         table = json.loads(recipe.to_json())
         try:
             _set(table, name, value)
-            recipe = _native.Recipe(to_json(table), origin)
+            recipe = _native.Recipe(to_json(table), recipe.origin)
         except UsageError as error:
             raise UsageError(f"{name}: {error}") from None
     return recipe
@@ -159,8 +160,20 @@ def _written_seconds(offsets: Sequence[float]) -> str:
 def _written_source(source: PathLike) -> str:
     if not isinstance(source, str | os.PathLike):
         raise UsageError(f"it must be 'fitted', 'stored', 'imagenet' or a path, not {source!r}")
-    is_name = source in ("fitted", "stored", "imagenet")
-    return os.fspath(source) if is_name else os.path.abspath(source)
+    return _from_folder(os.curdir, os.fspath(source))
+
+
+def _from_folder(folder: str, source: str) -> str:
+    return os.path.abspath(os.path.join(folder, source)) if source.endswith(".json") else source
+
+
+def _without_origin(recipe: _native.Recipe) -> _native.Recipe:
+    """The same recipe, whose files of statistics are still found."""
+    table, folder = json.loads(recipe.to_json()), os.path.dirname(recipe.origin or "")
+    for part in table, *table["fields"].values():
+        if part["statistics"]:
+            part["statistics"] = _from_folder(folder, part["statistics"])
+    return _native.Recipe(to_json(table), None)
 
 
 def _as_transform(step: Transform | Plugin | PathLike) -> Transform:

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Self, Unpack
 
 from numpy.typing import ArrayLike
@@ -11,11 +12,11 @@ from . import _native
 from ._arguments import PathLike, instance
 from ._arrays import Array
 from ._native import Plugin
-from .dataset import Dataset
+from ._dataset import Dataset
 from .errors import UsageError
-from .fields import Field, Statistics, parse_schema
-from .host import Host, native_host
-from .options import Options, applied, plugins_in
+from ._fields import Field, Statistics, parse_schema
+from ._host import Host, native_host
+from ._options import Options, applied, plugins_in
 
 
 class Recipe:
@@ -78,7 +79,7 @@ class FrozenRecipe(Recipe):
         return FrozenRecipe(_native.Frozen.load(path, native_host(host)), host)
 
     @classmethod
-    def from_bytes(cls, data: bytes, host: Host | None = None) -> Self:
+    def from_bytes(cls, data: bytes, *, host: Host | None = None) -> Self:
         return cls(_native.Frozen.from_bytes(data, native_host(host)), host)
 
     def save(self, path: PathLike) -> None:
@@ -118,4 +119,4 @@ class FrozenRecipe(Recipe):
         return parse_schema(self._frozen.outputs())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FrozenRecipe.from_bytes, (self.to_bytes(), self._host)
+        return partial(FrozenRecipe.from_bytes, host=self._host), (self.to_bytes(),)

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arguments import PathLike
 from ._arrays import Array, as_float32
-from .host import Host
-from .user_rule import Column, Ranking, UserRule, UserState, feedback
+from ._host import Host
+from ._user_rule import Column, Ranking, UserRule, UserState, feedback
 
 
 class UserStore:
@@ -30,10 +30,10 @@ class UserStore:
         k: int,
         path: PathLike,
         *,
-        parameters: Mapping[str, object] | None = None,
+        config: Mapping[str, object] | None = None,
         host: Host | None = None,
     ) -> None:
-        self.rule = UserRule(k, parameters, host=host)
+        self.rule = UserRule(k, config, host=host)
         self.k, self.path = self.rule.k, path
         self._native = _native.UserStore(path, self.rule._native)
         self._held: dict[str, UserState] = {}

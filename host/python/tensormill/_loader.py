@@ -11,24 +11,14 @@ from . import _native
 from ._arguments import PathLike, instance, whole_number
 from ._arrays import Array
 from ._native import Position
-from .dataset import Dataset
+from ._dataset import Dataset
 from .errors import UsageError
-from .fields import Field, Statistics, parse_schema
-from .host import Host, native_host
-from .options import Options
-from .recipe import FrozenRecipe, Recipe
+from ._fields import Field, Statistics, parse_schema
+from ._host import Host, native_host
+from ._options import Options
+from ._recipe import FrozenRecipe, Recipe
 
 Part: TypeAlias = Literal["train", "validation"]
-
-_DECIDED_BY_FITTING = (
-    "normalize",
-    "masks",
-    "transforms",
-    "fit_episodes",
-    "statistics",
-    "images",
-    "preset",
-)
 
 
 class Fitted:
@@ -51,8 +41,6 @@ class Fitted:
         frozen = recipe if isinstance(recipe, FrozenRecipe) else None
         if frozen:
             host = host or frozen._host
-            if fixed := [name for name in _DECIDED_BY_FITTING if name in options]:
-                raise UsageError(f"{fixed[0]} cannot be changed in a frozen recipe")
         self.dataset, self.recipe, self.part = dataset, recipe.replace(**options), part
         self._share = whole_number("rank", share[0]), whole_number("world_size", share[1], least=1)
         self._host, self._position = host, Position(0, 0)
@@ -79,7 +67,7 @@ class Fitted:
         return np.array(self._native.episodes, np.int64)
 
     @property
-    def windows(self) -> int:
+    def total_samples(self) -> int:
         """How many windows those episodes have, over all ranks."""
         return self._native.windows
 
@@ -105,10 +93,10 @@ class Fitted:
     def _take(self, indexes: Iterable[SupportsIndex]) -> dict[str, Array]:
         try:
             # A range checks bounds and counts back from its end, as any sequence should.
-            places = list(map(range(self.windows).__getitem__, indexes))
+            places = list(map(range(self.total_samples).__getitem__, indexes))
         except IndexError:
-            raise IndexError(f"an index lies outside the {self.windows} windows") from None
-        return self._native.batch(self.epoch, places)
+            raise IndexError(f"an index lies outside the {self.total_samples} windows") from None
+        return self._native.take(self.epoch, places)
 
     def __getstate__(self) -> tuple[Any, ...]:
         """Holds the statistics, so that a worker need not fit them again, but no field."""

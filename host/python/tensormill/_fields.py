@@ -24,11 +24,11 @@ def parse_schema(text: str) -> dict[str, Field]:
     return {field["name"]: Field(field["dtype"], shape(field)) for field in json.loads(text)}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Statistics:
     """A field's statistics, by column. Those of a column with no usable cell are NaN."""
 
-    count: NDArray[np.int64]
+    used: NDArray[np.int64]
     """The cells that were used."""
     non_finite: NDArray[np.int64]
     """The cells left out for being NaN or infinite."""
@@ -50,7 +50,7 @@ class Statistics:
             return np.array([kind(value) for value in values], kind).reshape(summary["shape"])
 
         return cls(
-            **{name: columns(summary[name], int) for name in ("count", "non_finite", "masked")},
+            **{name: columns(summary[name], int) for name in ("used", "non_finite", "masked")},
             **{name: columns(summary[name], float) for name in ("mean", "std", "min", "max")},
             quantiles={one["level"]: columns(one["values"], float) for one in summary["quantiles"]},
         )

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from . import _native
 from ._arguments import PathLike, whole_number
 from ._arrays import Array, as_numbers
-from .dataset import Dataset, checked_ends, open
+from ._dataset import Dataset, checked_ends, open
 from .errors import UsageError
-from .host import native_host
-from .loader import Loader
+from ._host import native_host
+from ._loader import Loader
 
 _SMALLEST_STD = 1e-6
 """What the `mean-std` mode divides a constant column by."""
@@ -49,7 +49,7 @@ def _mean_and_std(name: str, values: Array) -> tuple[Array, Array]:
         raise UsageError(f"{name} has no frames to take statistics of")
     # Flat, since frames that look like images would get statistics by channel.
     statistics = Dataset({name: values.reshape(len(values), -1)}).statistics(name)
-    if not statistics.count.all():
+    if not statistics.used.all():
         raise UsageError(f"a column of {name} has no finite value")
     dtype, shape = np.result_type(values.dtype, np.float32), values.shape[1:]
     mean, std = statistics.mean, statistics.std.clip(min=_SMALLEST_STD)

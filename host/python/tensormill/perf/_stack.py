@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..errors import UsageError
-from .calls import DTypes, OpInvokeInfo, Shapes, invocation
-from .results import Explanation, QueryResult
+from ._calls import DTypes, OpInvokeInfo, Shapes, invocation
+from ._results import Explanation, QueryResult
 
 
 class DataSourcePerformanceModel(ABC):

@@ -5,13 +5,13 @@ from typing import Unpack
 
 import torch.utils.data
 
-from .. import dataset as stored
+from .. import _dataset as stored
 from .._arguments import PathLike
 from ..errors import UsageError
-from ..host import Host
-from ..loader import Fitted, Part
-from ..options import Options
-from ..recipe import Recipe
+from .._host import Host
+from .._loader import Fitted, Part
+from .._options import Options
+from .._recipe import Recipe
 from ._tensors import Batch, Samples, as_tensors
 
 
@@ -35,7 +35,7 @@ class Dataset(Fitted, torch.utils.data.Dataset[Batch]):
         super().__init__(dataset, recipe, options, part, (0, 1), host)
 
     def __len__(self) -> int:
-        return self.windows
+        return self.total_samples
 
     def __getitem__(self, index: int) -> Batch:
         return {name: tensor[0] for name, tensor in as_tensors(self._take([index])).items()}

@@ -11,11 +11,11 @@ import numpy as np
 from .. import _native
 from .._arguments import PathLike, to_json, whole_number
 from ..errors import UsageError
-from ..fields import Statistics
-from ..host import Host, native_host
-from ..options import Residency
+from .._fields import Statistics
+from .._host import Host, native_host
+from .._options import Residency
 from ._tensors import Days, Destination, Tensor, on_host, stacked
-from .masking import Groups, Masking
+from ._masking import Groups, Masking
 
 
 def _count(name: str, value: int) -> int:
@@ -47,7 +47,7 @@ class GraphData:
         split_days: Sequence[int] | None = None,
         seed: int | None = None,
         resident: Residency | None = None,
-        tensors: Literal["torch", "numpy"] | None = None,
+        to: Literal["torch", "numpy"] | None = None,
         host: Host | None = None,
     ) -> None:
         """Loads a folder by `recipe`, its own graph.toml or the preset. Other options override that.
@@ -56,7 +56,7 @@ class GraphData:
         "auto". `gpu_resident` keeps the arrays on a wgpu GPU if `device` is not the CPU and there
         is one with room, and the device "gpu" insists on that.
         """
-        self._destination = Destination.named(device, tensors)
+        self._destination = Destination.named(device, to)
         if gpu_resident is False or device != "gpu":
             store = "auto" if gpu_resident and not self._destination.is_host else "cpu"
         else:
@@ -76,16 +76,16 @@ class GraphData:
         self.store: str = facts["store"]
         """Where the arrays are: "cpu" or "gpu"."""
         self.resident_bytes: int = facts["resident_bytes"]
-        self._masked = [group for group in self._recipe["group"] if group["mask"] is not None]
+        self._masked = [group for group in self._recipe["group"] if group["masked_as"] is not None]
         widths = zip(self._masked, facts["reconstructed"], strict=True)
-        self.RECON_GROUP: list[str] = [it["mask"] for it, width in widths for _ in range(width)]
+        self.RECON_GROUP: list[str] = [it["masked_as"] for it, width in widths for _ in range(width)]
         """The mask of each reconstructed channel, for `recon_masked`."""
-        blackouts = {group["mask"]: group["blackout"] for group in self._masked}
+        blackouts = {group["masked_as"]: group["blackout"] for group in self._masked}
         masker = _native.graph.Masker.of(self._native)
         self._masking = Masking(masker, blackouts, self._recipe["masking"], self._recipe["seed"])
         self._draws = itertools.count()
 
-    def target_days(self, fold: int = 0, period: int | None = None) -> list[int]:
+    def target_days(self, fold: int = 0, *, period: int | None = None) -> list[int]:
         """The days with a full window on which a node of the fold has a target."""
         return self._days(fold, period, None)
 
@@ -130,7 +130,7 @@ class GraphData:
         made = Destination.of(groups_t[0][names[0]]).deliver_all(arrays)
         return made["recon_target"], made["recon_observed"]
 
-    def step(self, day: int, size: int = 512, fold: int = 0, epoch: int = 0) -> dict[str, Tensor]:
+    def step(self, day: int, *, size: int = 512, fold: int = 0, epoch: int = 0) -> dict[str, Tensor]:
         """Subgraph, window, masks and reconstruction at once, decided by the seed, epoch and day."""
         arrays = self._native.step(
             _count("size", size), _fold(fold), whole_number("epoch", epoch), _count("the day", day)
@@ -138,11 +138,11 @@ class GraphData:
         return self._destination.deliver_all(arrays)
 
     def steps(
-        self, size: int = 512, fold: int = 0, epoch: int = 0, period: int | None = None
+        self, *, size: int = 512, fold: int = 0, epoch: int = 0, period: int | None = None
     ) -> Iterator[dict[str, Tensor]]:
         """One epoch: a `step` for each target day, shuffled."""
         days = self._days(fold, period, whole_number("epoch", epoch))
-        return (self.step(day, size, fold, epoch) for day in days)
+        return (self.step(day, size=size, fold=fold, epoch=epoch) for day in days)
 
     def statistics(self, array: str) -> Statistics:
         """The statistics that an array is normalized with."""

@@ -10,7 +10,7 @@ import numpy as np
 from .. import _native
 from .._arguments import whole_number
 from ..errors import UsageError
-from ..host import native_host
+from .._host import native_host
 from ._tensors import ByDay, Days, Destination, Tensor, stacked
 
 

@@ -13,9 +13,9 @@ from . import _native
 from ._arguments import PathLike, instance, to_json
 from ._arrays import Array, cleaned
 from .errors import UsageError
-from .fields import Field, Statistics, parse_schema
-from .host import Host, native_host
-from .options import Episodes, written_episodes
+from ._fields import Field, Statistics, parse_schema
+from ._host import Host, native_host
+from ._options import Episodes, written_episodes
 
 
 class Dataset:

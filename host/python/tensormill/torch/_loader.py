@@ -10,13 +10,13 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from .._arguments import PathLike, whole_number
 from .._native import Position
-from ..dataset import Dataset
+from .._dataset import Dataset
 from ..errors import UsageError
-from ..host import Host
-from ..loader import Part, Resumable
-from ..options import Options
-from ..recipe import Recipe
-from ._tensors import Batch, as_tensors
+from .._host import Host
+from .._loader import Part, Resumable
+from .._options import Options
+from .._recipe import Recipe
+from ._tensors import Batch, as_tensors, usable_device
 
 
 class Loader(Resumable, IterableDataset[Batch]):
@@ -33,14 +33,14 @@ class Loader(Resumable, IterableDataset[Batch]):
         part: Part = "train",
         rank: int | None = None,
         world_size: int | None = None,
-        device: torch.device | str = "auto",
+        device: torch.device | str = "cpu",
         num_workers: int = 0,
         multiprocessing_context: str | None = None,
         host: Host | None = None,
         **options: Unpack[Options],
     ) -> None:
         """`rank` and `world_size` default to those of `torch.distributed`, if it has started."""
-        self.device = _usable_device(device)
+        self.device = usable_device(device)
         self.num_workers = whole_number("num_workers", num_workers)
         self.multiprocessing_context = multiprocessing_context
         super().__init__(dataset, recipe, options, part, _share(rank, world_size), host)
@@ -79,13 +79,6 @@ def _share(rank: int | None, world_size: int | None) -> tuple[int, int]:
     if rank is None:
         rank = torch.distributed.get_rank() if is_started and world_size != 1 else 0
     return rank, world_size
-
-
-def _usable_device(device: torch.device | str) -> torch.device:
-    try:
-        return torch.empty(0, device="cpu" if device == "auto" else device).device
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        raise UsageError(f"device {device!r} cannot be used: {error}") from None
 
 
 def _counted(batches: Iterator[Batch], position: Position) -> Iterator[Batch]:

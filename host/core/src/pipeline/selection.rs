@@ -1,0 +1,55 @@
+//! Which of a dataset's frames are in use.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+/// The frames of some episodes, as ranges that neither touch nor are empty.
+#[derive(Clone)]
+pub struct Selection(Arc<[Range<u64>]>);
+
+impl Selection {
+    /// `episodes` are ascending, and all exist.
+    pub fn new(ends: &[u64], episodes: &[u64]) -> Self {
+        let start =
+            |episode: u64| episode.checked_sub(1).map_or(0, |earlier| ends[earlier as usize]);
+        let neighbours =
+            episodes.chunk_by(|&earlier, &later| ends[earlier as usize] == start(later));
+        let ranges = neighbours.map(|run| start(run[0])..ends[run[run.len() - 1] as usize]);
+        Self(ranges.filter(|range| !range.is_empty()).collect())
+    }
+
+    pub fn ranges(&self) -> &[Range<u64>] {
+        &self.0
+    }
+
+    pub fn frames(&self) -> u64 {
+        self.0.iter().map(|range| range.end - range.start).sum()
+    }
+
+    /// Where the `index`th of its frames lies in the dataset.
+    pub fn stored_frame(&self, mut index: u64) -> Option<u64> {
+        self.0.iter().find_map(|range| match index.checked_sub(range.end - range.start) {
+            Some(beyond) => {
+                index = beyond;
+                None
+            }
+            None => Some(range.start + index),
+        })
+    }
+
+    /// The ranges, cut at each multiple of `span` and grouped by the span that they lie in.
+    pub fn reads(&self, span: u64) -> Vec<Vec<Range<u64>>> {
+        let mut reads: Vec<Vec<Range<u64>>> = Vec::new();
+        for &Range { mut start, end } in self.0.iter() {
+            while start < end {
+                let part = start..end.min((start / span + 1).saturating_mul(span));
+                start = part.end;
+                match reads.last_mut() {
+                    Some(read) if read[0].start / span == part.start / span => read.push(part),
+                    _ => reads.push(vec![part]),
+                }
+            }
+        }
+        reads
+    }
+}
