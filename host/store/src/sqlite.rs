@@ -162,9 +162,15 @@ impl Place {
     }
 }
 
-/// Makes the names in a folder outlast a power cut. Only Unix can open one.
+/// Makes the names in a folder outlast a power cut, where it can be opened and its file system can.
 fn sync_folder(folder: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+    use ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+    match File::open(folder).and_then(|folder| folder.sync_all()) {
+        Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => {
+            Ok(())
+        }
+        outcome => outcome,
+    }
 }
 
 /// An open file. It holds no lock between transactions.

@@ -36,7 +36,19 @@ pub fn write_atomically(
     let file = temporary_beside(path)?;
     let mut out = BufWriter::new(file.as_file());
     write(&mut out).and_then(|()| out.into_inner()?.sync_all()).at(path)?;
-    file.persist(path).map(drop).map_err(io::Error::from).at(path)
+    file.persist(path).map_err(io::Error::from).at(path)?;
+    sync_folder(folder_of(path)).at(path)
+}
+
+/// Makes a rename outlast a power cut, where the folder can be opened and its file system can.
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    use ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+    match File::open(folder).and_then(|folder| folder.sync_all()) {
+        Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => {
+            Ok(())
+        }
+        outcome => outcome,
+    }
 }
 
 /// A file that can be renamed to `path`, and is removed if it never is.
