@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, ffi};
 use tensormill_core::{Error, Observer, Result};
 
 /// With the usual 4 kB, a page would hold a single user of k = 256.
@@ -26,6 +26,10 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(1);
 /// old record for a damaged pointer to lead to.
 const SETTINGS: &str = "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; \
     PRAGMA secure_delete = ON; PRAGMA cell_size_check = ON; PRAGMA trusted_schema = OFF";
+
+/// What SQLite reports on a file system without locks, such as Lustre mounted without `flock`.
+const LOCK_FAILURES: [i32; 3] =
+    [ffi::SQLITE_IOERR_LOCK, ffi::SQLITE_IOERR_RDLOCK, ffi::SQLITE_IOERR_CHECKRESERVEDLOCK];
 
 /// Why work on a file failed. The file's name is added on the way out.
 pub enum Failure {
@@ -124,6 +128,16 @@ impl Place {
 
     fn explain(&self, error: &rusqlite::Error) -> Error {
         let cause = match error.sqlite_error_code() {
+            _ if error
+                .sqlite_extended_error_code()
+                .is_some_and(|it| LOCK_FAILURES.contains(&it)) =>
+            {
+                "its file system cannot lock it; keep it on a local disk".into()
+            }
+            Some(ErrorCode::OutOfMemory) => {
+                return Error::Memory(format!("{}: SQLite is out of memory", self.name));
+            }
+            Some(ErrorCode::PermissionDenied) => "the system does not permit locking it".into(),
             Some(ErrorCode::DatabaseBusy) if self.observer.is_cancelled() => {
                 return Error::Cancelled;
             }
@@ -265,4 +279,27 @@ fn check_length(transaction: &Connection, place: &Place) -> Outcome<()> {
         _ => return Ok(()),
     };
     Err(Error::file(&place.name, cause).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Silent;
+
+    impl Observer for Silent {}
+
+    #[test]
+    fn a_failure_of_the_system_is_not_blamed_on_the_file_or_the_disk() {
+        let place = Place::new(Path::new("store"), Arc::new(Silent)).unwrap();
+        for (code, expected) in [
+            (ffi::SQLITE_NOMEM, "store: SQLite is out of memory"),
+            (ffi::SQLITE_PERM, "store: the system does not permit locking it"),
+            (ffi::SQLITE_IOERR_LOCK, "store: its file system cannot lock it"),
+        ] {
+            let error = rusqlite::Error::SqliteFailure(ffi::Error::new(code), None);
+            let message = place.explain(&error).to_string();
+            assert!(message.starts_with(expected), "{message}");
+        }
+    }
 }
