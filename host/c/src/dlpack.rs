@@ -5,6 +5,8 @@ use std::ffi::c_void;
 use tensormill::{DType, Error, Result, Tensor};
 
 const CPU: i32 = 1;
+/// With the memory that CUDA and ROCm have pinned, which is the host's too.
+const HOST_DEVICES: [i32; 3] = [CPU, 3, 11];
 /// Each type with DLPack's code for its kind.
 const CODES: [(DType, u8); 13] = [
     (DType::Int8, 0),
@@ -86,8 +88,10 @@ pub fn export(tensor: Tensor) -> DLManagedTensorVersioned {
     }
     let shape: Vec<i64> = tensor.shape().iter().map(|&axis| axis as i64).collect();
     let mut owned = Box::new(Owned { tensor, strides: c_order_strides(&shape), shape });
+    // DLPack gives a tensor with no elements no address.
+    let is_empty = owned.shape.contains(&0);
     let dl_tensor = DLTensor {
-        data: owned.tensor.as_mut_ptr().cast(),
+        data: if is_empty { std::ptr::null_mut() } else { owned.tensor.as_mut_ptr().cast() },
         device: DLDevice { device_type: CPU, device_id: 0 },
         ndim: owned.shape.len() as i32,
         dtype: data_type(owned.tensor.dtype()),
@@ -103,7 +107,7 @@ pub fn export(tensor: Tensor) -> DLManagedTensorVersioned {
 /// Copies a tensor into C order.
 pub fn import(tensor: &DLTensor) -> Result<Tensor> {
     let refuse = |cause: &str| Error::usage(format!("the DLTensor {cause}"));
-    if tensor.device.device_type != CPU {
+    if !HOST_DEVICES.contains(&tensor.device.device_type) {
         return Err(refuse("is not in host memory"));
     }
     let dtype = CODES.iter().map(|entry| entry.0).find(|&dtype| data_type(dtype) == tensor.dtype);
@@ -156,6 +160,19 @@ mod tests {
         assert_eq!(import(view).unwrap().as_slice::<i16>().unwrap(), [2, 5, 1, 4, 0, 3]);
         view.dtype.lanes = 4;
         assert!(import(view).is_err());
+        // SAFETY: it was boxed, and is deleted once.
+        unsafe { (managed.deleter)(managed) };
+    }
+
+    #[test]
+    fn an_empty_tensor_has_no_data_and_pinned_memory_is_the_hosts() {
+        let tensor = Tensor::from_slice::<f32>(&[2, 0], &[]).unwrap();
+        let managed = Box::leak(Box::new(export(tensor.clone())));
+        assert!(managed.dl_tensor.data.is_null());
+        for (device_type, expected) in [(2, None), (3, Some(&tensor)), (11, Some(&tensor))] {
+            managed.dl_tensor.device.device_type = device_type;
+            assert_eq!(import(&managed.dl_tensor).ok().as_ref(), expected);
+        }
         // SAFETY: it was boxed, and is deleted once.
         unsafe { (managed.deleter)(managed) };
     }
