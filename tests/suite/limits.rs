@@ -31,6 +31,18 @@ fn memories_are_summed() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn memory_that_the_system_refuses_is_no_fault_of_the_plugin() {
+    let name = "limits::memory_that_the_system_refuses_is_no_fault_of_the_plugin";
+    alone(name, "ulimit -v 1800000", || {
+        let grow = "(memory 0) (func $start (drop (memory.grow (i32.const 30000))))";
+        let error = as_step(starting_with(grow), Host::new().threads(1));
+        assert!(matches!(error, tensormill::Error::Memory(_)), "{error}");
+        assert!(error.to_string().contains("cannot allocate 1.97 GB for misbehaving"), "{error}");
+    });
+}
+
+#[test]
 fn tables_count_as_memory() {
     let grow =
         "(table 0 funcref) (func $start (drop (table.grow (ref.null func) (i32.const 1000000))))";

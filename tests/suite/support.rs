@@ -138,3 +138,16 @@ pub fn limit_of(error: &Error) -> Option<Limit> {
         _ => None,
     }
 }
+
+/// Runs the body of the test of this name in a process of its own, after a command of the shell.
+pub fn alone(name: &str, prelude: &str, body: impl FnOnce()) {
+    const MARK: &str = "TENSORMILL_TEST_IS_ALONE";
+    if std::env::var_os(MARK).is_some() {
+        return body();
+    }
+    let script = format!("{prelude} && exec \"$0\" --exact --include-ignored {name}");
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", &script]).arg(std::env::current_exe().unwrap()).env(MARK, "1");
+    let printed = String::from_utf8(shell.output().unwrap().stdout).unwrap();
+    assert!(printed.contains("ok. 1 passed"), "{printed}");
+}

@@ -84,7 +84,7 @@ impl Instance {
     }
 
     fn explain(&self, error: &wasmtime::Error) -> Error {
-        // What the `device` capability has to say is in these terms already.
+        // What the meter and the `device` capability have to say is in these terms already.
         if let Some(error) = error.downcast_ref::<Error>() {
             return error.clone();
         }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use tensormill_core::Limit;
+use tensormill_core::{Error, Limit, text};
 use wasmtime::{ResourceLimiter, format_err};
 
 use crate::bindings::log;
@@ -90,6 +90,12 @@ impl ResourceLimiter for Meter {
         most: Option<usize>,
     ) -> wasmtime::Result<bool> {
         if most.is_some_and(|most| to > most) { Ok(false) } else { self.grow((to - from) as u64) }
+    }
+
+    /// The growth was within the limit, so it is the system that has refused, as under `ulimit -v`.
+    fn memory_grow_failed(&mut self, _: wasmtime::Error) -> wasmtime::Result<()> {
+        let (name, bytes) = (self.plugin.name(), text::bytes(self.memory));
+        Err(Error::Memory(format!("cannot allocate {bytes} for {name}")).into())
     }
 
     fn table_growing(
