@@ -1,5 +1,11 @@
 //! Valkey's own concerns: logins, TLS, limits, crashes and moving slots.
 
+use std::io::{self, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::process::{self, Command};
+use std::thread;
+use std::time::{Duration, Instant};
+
 use tensormill_testing::valkey::{Valkey, certificates};
 
 use super::*;
@@ -149,6 +155,65 @@ fn a_silent_server_is_given_up_on() {
     let store = open(&format!("{}?socket_timeout=1", server.url())).unwrap();
     server.ask("CLIENT PAUSE 60000");
     assert_fails(store.schema(), "it has not answered for 1s");
+}
+
+#[test]
+#[ignore = "needs TENSORMILL_VALKEY"]
+fn a_server_that_falls_silent_within_a_get_is_waited_for_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let server = Valkey::start(folder.path(), "");
+    let (indexes, _) = fill(&open(&server.url()).unwrap());
+
+    // A relay that passes commands on until one asks for cells.
+    let relay = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("redis://{}?socket_timeout=1", relay.local_addr().unwrap());
+    let far = TcpStream::connect(("127.0.0.1", server.port)).unwrap();
+    thread::spawn(move || {
+        let (near, mut buffer) = (relay.accept().unwrap().0, [0; 4096]);
+        let (mut from, mut to) = (far.try_clone().unwrap(), near.try_clone().unwrap());
+        thread::spawn(move || io::copy(&mut from, &mut to));
+        while let Ok(len @ 1..) = (&near).read(&mut buffer)
+            && !buffer[..len].windows(7).any(|bytes| bytes == b":cells:")
+        {
+            (&far).write_all(&buffer[..len]).unwrap();
+        }
+        io::copy(&mut &near, &mut io::sink())
+    });
+    let (store, start) = (open(&url).unwrap(), Instant::now());
+    assert_fails(store.get(&indexes, None), "it has not answered for 1s");
+    // There are 32 commands under way.
+    assert!(start.elapsed() < Duration::from_secs(25));
+}
+
+#[test]
+#[ignore = "needs TENSORMILL_VALKEY"]
+fn a_call_outlasts_a_signal() {
+    crate::support::alone("kv::servers::a_call_outlasts_a_signal", "true", || {
+        let folder = tempfile::tempdir().unwrap();
+        let server = Valkey::start(folder.path(), "");
+        let store = open(&server.url()).unwrap();
+        let (indexes, column) = fill(&store);
+        server.ask("CLIENT PAUSE 2000");
+        // As by Ctrl-Z and `fg`, which need no handler to end a wait.
+        let script = format!("sleep 0.5; kill -STOP {0}; sleep 0.2; kill -CONT {0}", process::id());
+        let mut signaller = Command::new("sh").args(["-c", &script]).spawn().unwrap();
+        assert_eq!(get(&store, &indexes, "x"), column);
+        assert!(signaller.wait().unwrap().success());
+    });
+}
+
+#[test]
+#[ignore = "needs TENSORMILL_VALKEY"]
+fn a_slow_node_gets_the_whole_timeout() {
+    let folder = tempfile::tempdir().unwrap();
+    let nodes = Valkey::cluster(folder.path(), "");
+    let store = open(&format!("{}?socket_timeout=8", nodes[0].url())).unwrap();
+    let (indexes, column) = fill(&store);
+    let without_index = nodes.iter().find(|node| node.ask("KEYS *:index").is_empty());
+    without_index.unwrap().ask("CLIENT PAUSE 2000");
+    for _ in 0..2 {
+        assert_eq!(get(&store, &indexes, "x"), column);
+    }
 }
 
 #[test]
