@@ -107,6 +107,22 @@ fn a_servers_limits_refuse_a_whole_put() {
 
 #[test]
 #[ignore = "needs TENSORMILL_VALKEY"]
+fn a_put_that_fills_the_server_as_it_commits_frees_its_cells() {
+    let folder = tempfile::tempdir().unwrap();
+    let server = Valkey::start(folder.path(), "--maxmemory 4mb");
+    let store = open(&server.url()).unwrap();
+    // The first that is refused has room for its cells, but not for the script's list of them.
+    let refusal = (1..100).find_map(|step| {
+        store.clear(None, None).unwrap();
+        let indexes = Vec::from_iter(0..step * 8000);
+        put(&store, &indexes, &[("x", &scalars(&indexes))]).err()
+    });
+    assert_fails(refusal.map_or(Ok(()), Err), "it has reached its maxmemory");
+    assert_eq!(server.ask("KEYS tensormill:1:cells:*"), "");
+}
+
+#[test]
+#[ignore = "needs TENSORMILL_VALKEY"]
 fn replaced_cells_are_freed_and_foreign_bytes_are_refused() {
     let folder = tempfile::tempdir().unwrap();
     let server = Valkey::start(folder.path(), "");

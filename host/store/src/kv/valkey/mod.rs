@@ -68,7 +68,9 @@ impl ValkeyStore {
 fn explain(Address { name, timeout, .. }: &Address, error: &RedisError) -> Error {
     let cause = match error.code() {
         Some("NOAUTH") => "it needs a password, in the URL or in TENSORMILL_KV_PASSWORD".into(),
-        Some("OOM") => "it has reached its maxmemory, so nothing was stored".into(),
+        _ if partition::is_full(error) => {
+            "it has reached its maxmemory, so nothing was stored".into()
+        }
         // A server's own words about a login may quote the password.
         _ if error.kind() == ErrorKind::AuthenticationFailed => {
             "it does not accept this user and password".into()

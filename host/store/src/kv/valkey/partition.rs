@@ -3,7 +3,7 @@
 //! A put writes its cells to new bundles, which nothing refers to. Then one script points the
 //! partition's index at them. So a put is whole or absent, however many nodes its cells lie on.
 
-use redis::{Cmd, ErrorKind, RedisResult, cmd};
+use redis::{Cmd, ErrorKind, RedisError, RedisResult, cmd};
 use tensormill_core::kv::{Cell, Schema};
 
 use super::bundles::{Bundle, group, pack};
@@ -65,6 +65,11 @@ fn bundle_key(partition: &str, id: &str) -> String {
     format!("{PREFIX}:cells:{{{id}}}:{partition}")
 }
 
+/// Whether a server has reached its `maxmemory`. Redis 6 wraps a script's error in another.
+pub fn is_full(error: &RedisError) -> bool {
+    error.code() == Some("OOM") || error.detail().is_some_and(|detail| detail.contains("-OOM "))
+}
+
 pub fn names(link: &mut Link) -> RedisResult<Vec<String>> {
     let names: Vec<String> = link.ask(&on("SMEMBERS", &partitions_key()))?;
     let in_use: Vec<bool> =
@@ -98,7 +103,12 @@ impl Partition<'_> {
         for Bundle { id, cells } in &bundles {
             cells.iter().fold(commit.arg(id).arg(cells.len()), |commit, (key, _)| commit.arg(key));
         }
-        let reply: Vec<String> = self.link.ask(&commit)?;
+        // A full server stops a script at its first write. After other errors it may have run.
+        let reply: Vec<String> = self.link.ask(&commit).inspect_err(|error| {
+            if is_full(error) {
+                let _ = self.delete(&ids);
+            }
+        })?;
         let verdict = match reply.split_first() {
             Some((verdict, replaced)) if verdict == "stored" => {
                 let _ = self.release(replaced);
