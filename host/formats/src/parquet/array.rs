@@ -93,8 +93,8 @@ pub(crate) fn open_column(
             return Ok(None);
         }
         let group = table.group_rows().position(|rows| rows > 0).unwrap_or(0);
-        let Cells { values, lengths } = Cursor::new(&table, leaf, group)?.read(0..1)?;
-        let length = lengths[0] as u64;
+        let Cells { values, lengths, nulls } = Cursor::new(&table, leaf, group)?.read(0..1)?;
+        let length = (lengths[0] + nulls.len()) as u64;
         Ok(Some(match values {
             Values::Bytes(cells) => {
                 let layout = Layout::of(cells.first().context(NO_PICTURE)?.data())?;
@@ -140,14 +140,17 @@ impl Column {
 
     fn append(
         &self,
-        Cells { values, lengths }: Cells,
+        Cells { values, lengths, nulls }: Cells,
         first_row: u64,
         out: &mut Vec<u8>,
     ) -> Result<()> {
+        if let (Some(&at), None) = (nulls.first(), self.picture) {
+            bail!("row {} has a null", first_row + at as u64);
+        }
         let wanted = if self.picture.is_some() { 1 } else { self.shape[1..].iter().product() };
         if let Some((row, length)) = (first_row..).zip(lengths).find(|it| it.1 as u64 != wanted) {
             ensure!(self.picture.is_none(), "row {row}: {NO_PICTURE}");
-            bail!("row {row} has {length} values that are not null, and the first has {wanted}");
+            bail!("row {row} has {length} values, and the first has {wanted}");
         }
         match (values, self.picture) {
             (Values::Numbers(dtype, bytes), None) if dtype == self.dtype => out.extend(bytes),

@@ -20,6 +20,8 @@ pub(super) struct Cells {
     pub values: Values,
     /// How many values each row has. A null counts for nothing.
     pub lengths: Vec<usize>,
+    /// For each null in the place of a value, which of these rows has it.
+    pub nulls: Vec<usize>,
 }
 
 pub(super) enum Values {
@@ -76,6 +78,7 @@ impl Cursor {
             skipped: (rows.start - self.row) as usize,
             rows: (rows.end - rows.start) as usize,
             lengths: Vec::new(),
+            nulls: Vec::new(),
         };
         let values = guarded(|| {
             let dtype = || dtype_of(&self.column);
@@ -93,7 +96,7 @@ impl Cursor {
             })
         })?;
         self.row = rows.end;
-        Ok(Cells { values, lengths: request.lengths })
+        Ok(Cells { values, lengths: request.lengths, nulls: request.nulls })
     }
 }
 
@@ -102,6 +105,7 @@ struct Request<'a> {
     skipped: usize,
     rows: usize,
     lengths: Vec<usize>,
+    nulls: Vec<usize>,
 }
 
 impl Request<'_> {
@@ -116,12 +120,17 @@ impl Request<'_> {
         )?;
         ensure!((skipped, rows) == (self.skipped, self.rows), "it has fewer rows than it claims");
         let full = self.column.max_def_level();
+        // A lower level stands for a list that is empty or null, and so has no place for a value.
+        let null = self.column.repeated_ancestor_def_level()..full;
         for level in 0..levels {
             if repetitions.get(level).is_none_or(|&repetition| repetition == 0) {
                 self.lengths.push(0);
             }
             let length = self.lengths.last_mut().context("a list starts in its middle")?;
             *length += usize::from(definitions.get(level).is_none_or(|&it| it == full));
+            if definitions.get(level).is_some_and(|it| null.contains(it)) {
+                self.nulls.push(self.lengths.len() - 1);
+            }
         }
         ensure!(self.lengths.len() == rows, "its lists are damaged");
         Ok(values)

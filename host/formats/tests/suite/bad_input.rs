@@ -204,3 +204,30 @@ fn an_unknown_format_is_told_what_is_supported() {
     assert_refused(two.collect(), "several Zarr stores, such as a and b; open one of them");
     assert_refused(inside(&["a"; 40].join("/"), episode_store()), "more than 32 folders deep");
 }
+
+#[test]
+#[ignore = "needs TENSORMILL_PYTHON"]
+fn a_null_in_a_parquet_list_does_not_move_the_values_after_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let columns = json!({
+        "each": [[1, null, 3], [null, 5, 6]],
+        "extra": [[1, 2, 3], [4, null, 5, 6]],
+        "first": [[1, null, 3], [4, 5, 6]],
+        "lone": [1, null],
+        "short": [[1, 2, 3], []],
+    });
+    let script = include_str!("python/write_lerobot.py");
+    tensormill_testing::python(script, [folder.path().to_str().unwrap(), &columns.to_string()]);
+    let dataset = open_path(folder.path()).unwrap();
+    for (name, cause) in [
+        ("each", "row 0 has a null"),
+        ("extra", "row 1 has a null"),
+        ("first", "row 0 has a null"),
+        ("lone", "row 1 has a null"),
+        ("short", "row 1 has 0 values, and the first has 3"),
+    ] {
+        let message = dataset.field(name).unwrap().read_all().unwrap_err().to_string();
+        assert!(message.ends_with(cause), "{message}");
+    }
+    assert_eq!(dataset.field("first").unwrap().read(1..2).unwrap().to_f64(), [4.0, 5.0, 6.0]);
+}
