@@ -5,6 +5,7 @@ mod inflate;
 mod memory;
 mod walk;
 mod zip;
+mod zip_headers;
 
 use std::io;
 

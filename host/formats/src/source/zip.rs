@@ -10,6 +10,7 @@ use zip::{CompressionMethod, ZipArchive};
 
 use super::inflate::Inflater;
 use super::memory::list_keys;
+use super::zip_headers::{Listing, LocalHeader, check_count};
 use super::{ByteSource, Entry, File};
 use crate::recent::Recent;
 
@@ -17,6 +18,9 @@ use crate::recent::Recent;
 const MAX_BOOKMARKS: usize = 256;
 /// The most that deflate can expand a byte to.
 const MAX_DEFLATE_RATIO: u64 = 1032;
+/// Each name that is checked on opening costs a read, which may be a request to a server.
+const MAX_NAMES_CHECKED: usize = 256;
+const DAMAGED: &str = "the zip archive is truncated or damaged";
 
 pub(crate) struct ZipSource {
     archive: File,
@@ -27,6 +31,7 @@ pub(crate) struct ZipSource {
 
 struct Member {
     header_start: u64,
+    listing_start: u64,
     data_start: OnceLock<u64>,
     stored_size: u64,
     size: u64,
@@ -39,17 +44,18 @@ struct Member {
 
 impl ZipSource {
     pub fn open(archive: File) -> Result<Self> {
-        let directory = ZipArchive::new(BufReader::new(archive.cursor()))
-            .context("the zip archive is truncated or damaged")?
-            .metadata();
-        let mut members = BTreeMap::new();
+        let directory =
+            ZipArchive::new(BufReader::new(archive.cursor())).context(DAMAGED)?.metadata();
+        let (mut members, mut last_listing) = (BTreeMap::new(), None);
         for index in 0..directory.len() {
             let entry = directory.entry(index)?;
+            last_listing = last_listing.max(Some(entry.central_header_start()));
             if entry.is_dir() {
                 continue;
             }
             let member = Member {
                 header_start: entry.header_start(),
+                listing_start: entry.central_header_start(),
                 data_start: OnceLock::new(),
                 stored_size: entry.compressed_size(),
                 size: entry.size(),
@@ -60,12 +66,30 @@ impl ZipSource {
             };
             members.insert(key_for(&entry.name()?), member);
         }
-        Ok(Self { archive, members, bookmarks: Recent::new(MAX_BOOKMARKS) })
+        last_listing.map_or(Ok(()), |last| check_count(&archive, last)).context(DAMAGED)?;
+        let zip = Self { archive, members, bookmarks: Recent::new(MAX_BOOKMARKS) };
+        zip.check_names().context(DAMAGED)?;
+        Ok(zip)
     }
 
-    fn read(&self, member: &Member, offset: u64, into: &mut [u8]) -> Result<()> {
+    /// A renamed member may never be read. Zarr's chunks are left out, since absent ones are counted.
+    fn check_names(&self) -> Result<()> {
+        let is_chunk =
+            |key: &str| key.rsplit(['/', '.']).take(1).all(|it| it.parse::<u64>().is_ok());
+        let others = || self.members.iter().filter(|(key, _)| !is_chunk(key));
+        if others().count() > MAX_NAMES_CHECKED {
+            return Ok(());
+        }
+        others().try_for_each(|(key, member)| {
+            // A header that is lost hinders only its own member.
+            let header = LocalHeader::read(&self.archive, member.header_start);
+            header.map_or(Ok(()), |header| member.check_name(&self.archive, key, &header))
+        })
+    }
+
+    fn read(&self, key: &str, member: &Member, offset: u64, into: &mut [u8]) -> Result<()> {
         ensure!(offset.saturating_add(into.len() as u64) <= member.size, "read past the end");
-        let data_start = member.locate(&self.archive)?;
+        let data_start = member.locate(&self.archive, key)?;
         if member.method == CompressionMethod::Stored {
             self.archive.read_at(data_start + offset, into)?;
             return member.verify(offset, into);
@@ -117,20 +141,22 @@ impl Member {
     }
 
     /// Where the data starts. Only the member's own header tells, so that is read on first use.
-    fn locate(&self, archive: &File) -> Result<u64> {
+    fn locate(&self, archive: &File, key: &str) -> Result<u64> {
         if let Some(&start) = self.data_start.get() {
             return Ok(start);
         }
-        let mut header = [0; 30];
-        archive.read_at(self.header_start, &mut header)?;
-        ensure!(header.starts_with(b"PK\x03\x04"), "the zip member's header is damaged");
-        let [.., name_low, name_high, extra_low, extra_high] = header;
-        let start = self.header_start
-            + header.len() as u64
-            + u64::from(u16::from_le_bytes([name_low, name_high]))
-            + u64::from(u16::from_le_bytes([extra_low, extra_high]));
-        archive.check_range(start, self.stored_size)?;
-        Ok(*self.data_start.get_or_init(|| start))
+        let header = LocalHeader::read(archive, self.header_start)?;
+        self.check_name(archive, key, &header)?;
+        archive.check_range(header.data_start, self.stored_size)?;
+        Ok(*self.data_start.get_or_init(|| header.data_start))
+    }
+
+    fn check_name(&self, archive: &File, key: &str, header: &LocalHeader) -> Result<()> {
+        let own = key_for(&String::from_utf8_lossy(&header.name));
+        // A key may have been decoded from another character set than UTF-8.
+        let is_same = own == key || Listing::read(archive, self.listing_start)?.name == header.name;
+        ensure!(is_same, "the zip member {key:?} has another name in its own header");
+        Ok(())
     }
 
     /// Extends the checksum over bytes just read, and fails once it is complete and wrong.
@@ -153,7 +179,7 @@ impl ByteSource for ZipSource {
 
     fn read_at(&self, key: &str, offset: u64, into: &mut [u8]) -> io::Result<()> {
         let member = self.members.get(key).ok_or(io::ErrorKind::NotFound)?;
-        self.read(member, offset, into).map_err(io::Error::other)
+        self.read(key, member, offset, into).map_err(io::Error::other)
     }
 
     fn list(&self, folder: &str) -> io::Result<Vec<Entry>> {

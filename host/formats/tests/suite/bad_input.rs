@@ -119,6 +119,33 @@ fn a_damaged_zip_member_is_noticed() {
 }
 
 #[test]
+fn damage_to_a_zips_directory_neither_renames_nor_hides_a_member() {
+    let changed = |store: &Files, pattern: &[u8], offset: usize, byte: u8| {
+        let mut zip = zipped(store, Stored);
+        let at = zip.windows(pattern.len()).rposition(|bytes| bytes == pattern).unwrap();
+        zip[at + offset] = byte;
+        single(zip)
+    };
+    let npz = files([
+        ("episode_ends.npy", npy("|u1", "(2,)", &[1, 2])),
+        ("state.npy", npy("|u1", "(2,)", &[7, 8])),
+    ]);
+    let renamed = "has another name in its own header";
+    assert_refused(changed(&npz, b"ends.npy", 7, b'x'), renamed);
+    assert_refused(changed(&episode_store(), b"state/1.0", 6, b'0'), renamed);
+    assert_refused(changed(&npz, b"PK\x05\x06", 8, 1), "lists more members than it counts");
+}
+
+#[test]
+fn a_zip_member_may_be_named_in_another_character_set() {
+    let mut zip = zipped(&files([("caf_.npy", npy("|u1", "(1,)", &[7]))]), Stored);
+    while let Some(at) = zip.windows(4).position(|bytes| bytes == b"caf_") {
+        zip[at + 3] = 0x82;
+    }
+    assert_eq!(open_files(single(zip)).unwrap().field("café").unwrap().frames(), 1);
+}
+
+#[test]
 fn impossible_shapes_are_refused() {
     for (changes, cause) in [
         (json!({"shape": [u64::MAX, 2]}), "shape [18446744073709551615, 2] overflows"),
