@@ -119,6 +119,33 @@ fn a_damaged_zip_member_is_noticed() {
 }
 
 #[test]
+fn damage_to_a_zips_directory_neither_renames_nor_hides_a_member() {
+    let changed = |store: &Files, pattern: &[u8], offset: usize, byte: u8| {
+        let mut zip = zipped(store, Stored);
+        let at = zip.windows(pattern.len()).rposition(|bytes| bytes == pattern).unwrap();
+        zip[at + offset] = byte;
+        single(zip)
+    };
+    let npz = files([
+        ("episode_ends.npy", npy("|u1", "(2,)", &[1, 2])),
+        ("state.npy", npy("|u1", "(2,)", &[7, 8])),
+    ]);
+    let renamed = "has another name in its own header";
+    assert_refused(changed(&npz, b"ends.npy", 7, b'x'), renamed);
+    assert_refused(changed(&episode_store(), b"state/1.0", 6, b'0'), renamed);
+    assert_refused(changed(&npz, b"PK\x05\x06", 8, 1), "lists more members than it counts");
+}
+
+#[test]
+fn a_zip_member_may_be_named_in_another_character_set() {
+    let mut zip = zipped(&files([("caf_.npy", npy("|u1", "(1,)", &[7]))]), Stored);
+    while let Some(at) = zip.windows(4).position(|bytes| bytes == b"caf_") {
+        zip[at + 3] = 0x82;
+    }
+    assert_eq!(open_files(single(zip)).unwrap().field("café").unwrap().frames(), 1);
+}
+
+#[test]
 fn impossible_shapes_are_refused() {
     for (changes, cause) in [
         (json!({"shape": [u64::MAX, 2]}), "shape [18446744073709551615, 2] overflows"),
@@ -203,4 +230,31 @@ fn an_unknown_format_is_told_what_is_supported() {
     let two = inside("a", episode_store()).into_iter().chain(inside("b", episode_store()));
     assert_refused(two.collect(), "several Zarr stores, such as a and b; open one of them");
     assert_refused(inside(&["a"; 40].join("/"), episode_store()), "more than 32 folders deep");
+}
+
+#[test]
+#[ignore = "needs TENSORMILL_PYTHON"]
+fn a_null_in_a_parquet_list_does_not_move_the_values_after_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let columns = json!({
+        "each": [[1, null, 3], [null, 5, 6]],
+        "extra": [[1, 2, 3], [4, null, 5, 6]],
+        "first": [[1, null, 3], [4, 5, 6]],
+        "lone": [1, null],
+        "short": [[1, 2, 3], []],
+    });
+    let script = include_str!("python/write_lerobot.py");
+    tensormill_testing::python(script, [folder.path().to_str().unwrap(), &columns.to_string()]);
+    let dataset = open_path(folder.path()).unwrap();
+    for (name, cause) in [
+        ("each", "row 0 has a null"),
+        ("extra", "row 1 has a null"),
+        ("first", "row 0 has a null"),
+        ("lone", "row 1 has a null"),
+        ("short", "row 1 has 0 values, and the first has 3"),
+    ] {
+        let message = dataset.field(name).unwrap().read_all().unwrap_err().to_string();
+        assert!(message.ends_with(cause), "{message}");
+    }
+    assert_eq!(dataset.field("first").unwrap().read(1..2).unwrap().to_f64(), [4.0, 5.0, 6.0]);
 }
