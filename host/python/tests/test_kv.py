@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import re
 import signal
 import sys
 import threading
@@ -13,7 +12,7 @@ import pytest
 import torch
 from tensordict import NonTensorData, NonTensorStack, TensorDict
 
-from support import ROOT, run
+from support import run
 from tensormill import DataError, UsageError, kv
 
 DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 float64"
@@ -212,9 +211,3 @@ def test_numpy_alone_will_do():
         "print(store.get([0])['x'][0], 'torch' in sys.modules)"
     )
     assert run(sys.executable, "-c", script).strip() == "[1] False"
-
-
-def test_the_manuals_example_prints_what_it_says(tmp_path):
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/kv.md").read_text(), re.DOTALL)[1]
-    expected = re.findall(r"print\(.*\)  # (.*)", example)
-    assert expected and run(sys.executable, "-c", example, cwd=tmp_path).splitlines() == expected

@@ -2,13 +2,11 @@
 
 import copy
 import re
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from support import ROOT, run
 from tensormill import RefusedError, UsageError, UserRule, UserState, UserStore
 from users_support import K, bits, contents, random_states
 
@@ -131,10 +129,3 @@ def test_bad_input_is_named_and_changes_nothing():
     for parameters, message in ({"tau": 0}, "above 0"), ({"tua": 1}, "unknown field `tua`"):
         with pytest.raises(RefusedError, match=message):
             UserRule(K, parameters)
-
-
-def test_the_manuals_loop_learns_its_users_preference(tmp_path):
-    loop = re.search(r"```python\n(.*?)```", (ROOT / "docs/users.md").read_text(), re.DOTALL)[1]
-    first, last, similarity = map(float, run(sys.executable, "-c", loop, cwd=tmp_path).split())
-    assert first < 0.4 and last > 1 and similarity > 0.8
-    assert UserStore(16, tmp_path / "users.sqlite").list() == ["ana"]

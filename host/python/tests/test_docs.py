@@ -1,0 +1,117 @@
+"""Every fenced block of the README and the manual, run as a reader would run it."""
+
+import hashlib
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import zarr
+
+import graph_folder
+import tensormill
+from docs_support import Reader, examples
+from robots_support import episodes, write_lerobot
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+CLIP = ROOT / "components/built/clip.wasm"
+CLIP_HASH = hashlib.sha256(CLIP.read_bytes()).hexdigest()
+
+# What is not run: how it starts, why not, and where it is tested instead.
+EXEMPT = [
+    ("cargo xtask test", "it runs these tests", ".ci"),
+    (r"cargo xtask c\b|cc |./train ", "it builds the library", "host/cli/tests/cli/hosts.rs"),
+    ("cargo xtask (site|view)", "it builds the viewer", "xtask/src/viewer.rs"),
+    ("tensormill view", "it serves until it is stopped", "web-demo/tests/http.spec.js"),
+    ("wit-bindgen |clang |wasm-tools ", "xtask uses their libraries", "xtask/src/components.rs"),
+    ("python examples/python/beijing.py", "it needs real data", "host/python/tests/test_graph.py"),
+    ("import transfer_queue", "Ray needs a network of its own", "tests/transfer_queue"),
+    (r"files ─|info +\{|pusht.zarr[/:]|score +=", "it is a diagram, a format or a formula", None),
+]
+
+# What is run with something else in its place.
+STAND_INS = {
+    "cargo run --release --": "tensormill",
+    # It finds the dataset there, and downloads nothing. host/cli/tests/cli/fetch.rs has a server.
+    "tensormill fetch pusht": 'tensormill fetch pusht --dir "$DATA"',
+    'device="cuda"': 'device="cuda"' if torch.cuda.is_available() else 'device="meta"',
+    "4f0c…": CLIP_HASH,
+    # Building takes minutes, and host/cli/tests/cli/hosts.rs does it. Here `shift` is `clip`.
+    "tensormill plugin build": f"cp '{CLIP}' shift.wasm && sed -i.old s/factor/limit/ suite.toml",
+    "the hash that plugin build printed": CLIP_HASH,
+    "{ factor = ": "{ limit = ",
+}
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """What `fetch` leaves, but of a few synthetic episodes with tiny images."""
+    folder, demo = tmp_path_factory.mktemp("data"), tensormill.demo_dataset()
+    ends = demo.episode_ends[:24]
+    arrays = {f"data/{name}": demo[name][: ends[-1]] for name in demo}
+    arrays["data/img"] = np.random.default_rng(0).random((ends[-1], 8, 8, 3), np.float32) * 255
+    store = zarr.open_group(folder / "pusht/pusht_cchi_v7_replay.zarr", mode="w", zarr_format=2)
+    for name, array in (arrays | {"meta/episode_ends": ends}).items():
+        store.create_array(name, data=array)
+    return folder
+
+
+def prepare(page, data):
+    """Makes the files that a page takes for granted, and returns the names that it does."""
+    for name in "examples", "components":
+        Path(name).symlink_to(ROOT / name)
+    Path("data").symlink_to(data)
+    match page.name:
+        case "README.md":
+            Path("pusht_cchi_v7_replay.zarr").symlink_to(*data.glob("pusht/*.zarr"))
+        case "check.md":
+            write_lerobot(Path("my-robot"), episodes())
+        case "eval.md":
+            Path("recipe.toml").write_text('normalize = "mean-std"\n[fields.action]\n')
+        case "graphs.md":
+            graph_folder.write(Path("air"), graph_folder.generated(24, 90, 900))
+            rng = np.random.default_rng(0)
+            Path("stations").mkdir()
+            for name, shape in ("pm25", (1200, 3)), ("weather", (1200, 3, 2)), ("height", (3,)):
+                np.save(f"stations/{name}.npy", rng.random(shape))
+            np.save("stations/edges.npy", [[0, 1], [1, 2]])
+        case "python.md":
+            return {"observation": [222, 97, 223, 382, 3.0], "model": lambda _: np.zeros((16, 2))}
+        case "recipes.md":
+            Path("plugins").symlink_to(CLIP.parent)
+    return {}
+
+
+def is_exempt(example):
+    return any(re.match(start, example.text) for start, _, _ in EXEMPT)
+
+
+def to_run(page):
+    return [example for example in examples(page) if not is_exempt(example)]
+
+
+@pytest.mark.parametrize("page", list(filter(to_run, PAGES)), ids=lambda page: page.name)
+def test_a_pages_examples_run(page, data, tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DATA", str(data))
+    reader = Reader(tmp_path_factory.mktemp("reader"), prepare(page, data))
+    for example in to_run(page):
+        text = example.text
+        for written, stand_in in STAND_INS.items():
+            text = text.replace(written, stand_in)
+        try:
+            reader.follow(example._replace(text=text))
+        except Exception as error:
+            error.add_note(f"{page.relative_to(ROOT)}:{example.line}:\n{text}")
+            raise
+
+
+def test_no_exemption_or_stand_in_is_stale():
+    texts = [example.text for page in PAGES for example in examples(page)]
+    for start, _, tested_in in EXEMPT:
+        assert any(re.match(start, text) for text in texts), start
+        assert tested_in is None or (ROOT / tested_in).exists()
+    for written in STAND_INS:
+        assert any(written in text for text in texts), written
