@@ -12,10 +12,10 @@ fn a_graph_falls_back_to_the_cpu_only_if_the_gpu_has_no_room() {
         ("edges", Tensor::from_slice::<i64>(&[2, 0], &[]).unwrap()),
     ];
     let recipe = b"window = 1\ngroup = [{ name = 'x', sources = [{ array = 'x' }] }]";
-    let folder = GraphFolder {
-        arrays: Dataset::from_tensors(arrays, None).unwrap(),
-        recipe: GraphRecipe::parse("graph.toml", recipe).unwrap(),
-    };
+    let folder = GraphFolder::new(
+        Dataset::from_tensors(arrays, None).unwrap(),
+        GraphRecipe::parse("graph.toml", recipe).unwrap(),
+    );
     let load = |budget| {
         let gpu = Gpu::new().map(|gpu| gpu.memory_budget(budget));
         folder.load_auto(&Host::new(), gpu, 16).unwrap()

@@ -120,7 +120,10 @@ export const test = base.extend({
   },
 
   /** The built folder, on a plain static host and below its root. */
-  site: async ({ serve }, use) => use(`${await serve(staticFiles("."))}/dist/index.html`),
+  site: async ({ serve }, use) => {
+    const { dir, base } = path.parse(path.resolve(process.env.TENSORMILL_SITE ?? "dist"));
+    await use(`${await serve(staticFiles(dir))}/${base}/index.html`);
+  },
 });
 
 export const button = (page, name) => page.getByRole("button", { name, exact: true });

@@ -2,6 +2,10 @@
 
 mod c;
 mod components;
+mod dist;
+mod fuzz;
+mod installs;
+mod notices;
 mod python;
 mod shell;
 mod test;
@@ -55,6 +59,18 @@ enum Task {
     },
     /// Run TransferQueue's own end-to-end tests against the wheel
     TransferQueue,
+    /// Fuzz the parsers and validators
+    Fuzz {
+        /// The targets to run [default: all]
+        targets: Vec<String>,
+        /// How long to run each
+        #[arg(long, default_value_t = 600)]
+        seconds: u32,
+    },
+    /// Build all that a release ships into target/dist
+    Dist,
+    /// Install each of those files, and the last commit through Cargo and pip, and try them
+    Installs,
     /// Run the tests, then the slow checks that CI leaves out
     ReleaseCheck,
 }
@@ -65,7 +81,7 @@ fn run(task: Task) -> Result<()> {
         Task::Lint => test::lint(),
         Task::Python => python::test().map(drop),
         Task::Components { names, check } => components::build(&names, check),
-        Task::C => c::build(),
+        Task::C => c::build().map(drop),
         Task::Site => viewer::build_site(),
         Task::View { arguments } => viewer::view(&arguments),
         Task::Browser { arguments } => {
@@ -74,6 +90,9 @@ fn run(task: Task) -> Result<()> {
         }
         Task::Bench { arguments } => test::bench(&arguments),
         Task::TransferQueue => transfer_queue::test(),
+        Task::Fuzz { targets, seconds } => fuzz::run(&targets, seconds),
+        Task::Dist => dist::build().map(drop),
+        Task::Installs => installs::check(),
         Task::ReleaseCheck => test::release_check(),
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 
@@ -15,7 +16,7 @@ const PIP_INSTALL: [&str; 6] =
 
 /// A wheel, and a folder with its contents for `PYTHONPATH`.
 pub struct Package {
-    wheel: PathBuf,
+    pub wheel: PathBuf,
     pub folder: PathBuf,
 }
 
@@ -43,7 +44,7 @@ pub fn test() -> Result<Package> {
     warn_of_second_builds();
     let (python, package) = (tools::python_for_packaging()?.join("python"), package("dev")?);
     let clean = tempfile::tempdir()?;
-    install_alone(&python, &package.wheel, clean.path())?;
+    installer(&python, clean.path())?.arg(&package.wheel).run()?;
 
     announce("Testing the wheel");
     let mut pytest = equip(command(python))?;
@@ -62,14 +63,16 @@ fn warn_of_second_builds() {
     for other in crates("--package tensormill-python").difference(&crates("--workspace")) {
         eprintln!(
             "warning: the wheel recompiles `{other}` and all that depends on it; turn on the \
-             workspace's features of it in host/python/Cargo.toml"
+             workspace's features of it in host/cli/Cargo.toml"
         );
     }
 }
 
-/// Makes a virtual environment with the wheel and what it requires, and nothing else.
-fn install_alone(python: &Path, wheel: &Path, environment: &Path) -> Result<()> {
-    announce("Installing the wheel in a clean environment");
+/// Makes an empty virtual environment, and returns its `pip install`.
+pub fn installer(python: &Path, environment: &Path) -> Result<Command> {
+    announce("Installing the package in a clean environment");
     command(python).args(["-m", "venv"]).arg(environment).run()?;
-    command(environment.join("bin/python")).args(PIP_INSTALL).arg(wheel).run()
+    let mut pip = command(environment.join("bin/python"));
+    pip.args(PIP_INSTALL);
+    Ok(pip)
 }

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use crate::shell::{Run, announce, cargo, command, root, target_folder};
-use crate::{components, python, tools, transfer_queue, viewer};
+use crate::{components, dist, installs, python, tools, transfer_queue, viewer};
 
 pub fn all() -> Result<()> {
     lint()?;
@@ -22,6 +22,7 @@ pub fn lint() -> Result<()> {
     announce("Linting");
     cargo("fmt --all --check").run()?;
     cargo("clippy --locked --workspace --all-targets -- -D warnings").run()?;
+    command(tools::cargo_deny()?).args(["--locked", "check", "licenses"]).run()?;
     command(tools::actionlint()?).arg("examples/github/evaluate-plugin.yml").run()?;
     command(python.join("ruff")).arg("check").run()?;
     command(python.join("ruff")).args(["format", "--check"]).run()?;
@@ -51,30 +52,31 @@ pub fn equip(mut command: Command) -> Result<Command> {
 }
 
 fn tests() -> Result<()> {
-    let mut test = equip(cargo("test --locked --workspace --no-fail-fast -- --include-ignored"))?;
+    let test =
+        |options| equip(cargo(&format!("test --locked --workspace --no-fail-fast {options}")));
     announce("Testing");
-    if fixtures().is_none() {
-        eprintln!("TENSORMILL_FIXTURES is not set, so the tests on real data are skipped.");
-        test.args(["--skip", "real_data"]);
+    if fixtures().is_some() {
+        return test("-- --include-ignored")?.run();
     }
-    test.run()
+    test("-- --include-ignored --skip real_data")?.run()?;
+    announce("Skipping the tests on real data");
+    test("--tests real_data")?.run()
 }
 
 pub fn bench(arguments: &[String]) -> Result<()> {
     ensure!(fixtures().is_some(), "the benchmark needs real data; set TENSORMILL_FIXTURES");
     viewer::build_site()?;
     announce("Building the benchmark");
-    // With the wheel's crate among them, the wheel is built from the same compiled crates.
-    let packages = "-p tensormill-cli -p tensormill-bench -p tensormill-python";
-    viewer::embed(&mut cargo(&format!("build --locked --release --bins {packages}"))).run()?;
-    let mut bench = equip(command(target_folder().join("release/tensormill-bench")))?;
+    let built = dist::optimized("tensormill-bench")?;
+    let mut bench = equip(command(built.join("tensormill-bench")))?;
     bench.env("TENSORMILL_PACKAGE", python::package("release")?.folder);
-    bench.env("TENSORMILL_COMMAND", target_folder().join("release/tensormill"));
+    bench.env("TENSORMILL_COMMAND", built.join("tensormill"));
     viewer::with_browser(&mut bench)?.args(arguments).run()
 }
 
 pub fn release_check() -> Result<()> {
     all()?;
     transfer_queue::test()?;
+    installs::check()?;
     bench(&["--check".into()])
 }

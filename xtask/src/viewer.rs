@@ -1,6 +1,6 @@
 //! Building, embedding and testing the viewer.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
@@ -16,7 +16,7 @@ fn folder() -> PathBuf {
     root().join("web-demo")
 }
 
-fn npm(arguments: &str) -> Command {
+pub fn npm(arguments: &str) -> Command {
     let mut npm = command("npm");
     npm.current_dir(folder()).args(arguments.split_whitespace());
     npm
@@ -101,4 +101,11 @@ pub fn test(package: &Package, arguments: &[String]) -> Result<()> {
     with_browser(&mut playwright)?.env("TENSORMILL_COMMAND", build_command()?);
     announce("Testing the viewer");
     playwright.env("PYTHONPATH", &package.folder).args(arguments).run()
+}
+
+/// Runs the tests of every format against a site that lies elsewhere.
+pub fn test_site(site: &Path, program: &Path) -> Result<()> {
+    let mut playwright = equip(npm("run --silent test -- formats"))?;
+    with_browser(&mut playwright)?.env("TENSORMILL_COMMAND", program);
+    playwright.env("TENSORMILL_SITE", site).run()
 }

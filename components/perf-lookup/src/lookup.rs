@@ -108,7 +108,7 @@ impl Lookup<'_> {
         if misses.iter().any(|miss| miss.reason == Reason::Ambiguous) {
             return None;
         }
-        let Catalog { tables, tables_of, rows_of } = self.catalog;
+        let Catalog { tables, tables_of, rows_of, .. } = self.catalog;
         let estimates = target.kernels.iter().filter_map(|kernel| {
             let kind = self.mapping.kind(kernel);
             // Only attention's shapes can lead to tables of another name.

@@ -38,7 +38,7 @@ pub enum Starts {
 
 impl Plan {
     /// Says why this is not a plan of `samples` samples inside `frames` frames, if it is not.
-    pub(crate) fn check(
+    pub fn check(
         &self,
         samples: usize,
         windows: &[Window],
@@ -97,7 +97,7 @@ impl FieldPlan {
     }
 
     /// The runs of some samples of a plan that has been checked.
-    pub(crate) fn runs<'a>(&'a self, ids: &'a [u64], samples: Range<usize>) -> Runs<'a> {
+    pub fn runs<'a>(&'a self, ids: &'a [u64], samples: Range<usize>) -> Runs<'a> {
         let all = self.all(ids);
         let runs = samples.start * self.lengths.len()..samples.end * self.lengths.len();
         let [before, after] =

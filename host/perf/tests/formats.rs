@@ -162,8 +162,8 @@ fn version_1_is_read_and_written_and_any_damage_is_noticed() {
         (Call::new("f").key("a", "b").axis("x", 4), 2.5),
         (Call::new("g").input([3], "int8"), 1.5),
     ];
-    let (profile, bytes) =
-        (Profile { models: vec![b"hi".into()], ..Profile::from_rows(rows) }, version_1());
+    let (mut profile, bytes) = (Profile::from_rows(rows), version_1());
+    profile.models = vec![b"hi".into()];
     assert_eq!(Profile::from_saved("s", &bytes).unwrap(), profile);
     assert_eq!(profile.to_saved().unwrap(), bytes);
     for at in 0..bytes.len() {

@@ -51,8 +51,8 @@ impl Source {
     /// The host's component, with no measurements.
     #[staticmethod]
     fn configured(py: Python<'_>, config: &str, host: &Host) -> PyResult<Self> {
-        let config = serde_json::from_str(config).map_err(Error::usage).or_raise()?;
-        let profile = Profile { config, ..Profile::default() };
+        let mut profile = Profile::default();
+        profile.config = serde_json::from_str(config).map_err(Error::usage).or_raise()?;
         calls::long(py, || perf::Source::from_profile(profile.clone(), &host.0)).map(Self)
     }
 

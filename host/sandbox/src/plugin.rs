@@ -119,9 +119,9 @@ impl fmt::Debug for Plugin {
     }
 }
 
-/// A plugin that ships with the host. It has no privileges, but fingerprints know it by its name,
+/// A plugin that ships or shipped with the host. It has no privileges, but fingerprints know it by its name,
 /// so that a checkpoint outlives an upgrade.
-pub fn builtin(name: &str, bytes: &'static [u8]) -> Result<Plugin> {
+pub fn builtin(name: &str, bytes: impl Into<Cow<'static, [u8]>>) -> Result<Plugin> {
     Plugin::new(name, bytes.into(), true)
 }
 

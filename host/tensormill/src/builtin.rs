@@ -9,7 +9,7 @@ macro_rules! embed {
     ($($name:literal),+) => {
         [$(($name, LazyLock::new(|| {
             let bytes = include_bytes!(concat!("../../../components/built/", $name, ".wasm"));
-            tensormill_sandbox::builtin($name, bytes)
+            tensormill_sandbox::builtin($name, &bytes[..])
         }))),+]
     };
 }

@@ -60,6 +60,8 @@ struct StoredChain {
 struct StoredStep {
     name: String,
     sha256: String,
+    /// Whether fingerprints know it by its name, as they must after a newer one has replaced it.
+    builtin: bool,
     /// As text, so that the plugin is given the very bytes that it was fitted with.
     config: String,
     statistics: BTreeMap<String, Summary>,
@@ -172,6 +174,7 @@ impl FrozenRecipe {
             let statistics = step.statistics().map(|(name, s)| (name.into(), s.clone())).collect();
             StoredStep {
                 name: plugin.name().into(),
+                builtin: plugin.identity() != sha256,
                 sha256,
                 config: step.config().into(),
                 statistics,
@@ -223,7 +226,7 @@ impl FrozenRecipe {
         }
 
         let mut chain = Chain::new(stored.inputs, &recipe);
-        for StoredStep { name, sha256, config, mut statistics } in stored.steps {
+        for StoredStep { name, sha256, builtin, config, mut statistics } in stored.steps {
             if host.replacements.contains_key(&name) {
                 return Err(Error::file(
                     origin,
@@ -231,9 +234,12 @@ impl FrozenRecipe {
                 ));
             }
             let bytes = member(&plugin_member(&sha256), host.policy.limits.file)?;
-            // An unchanged built-in may have been compiled already.
-            let same = builtin::find(&name).transpose()?.filter(|plugin| plugin.bytes() == bytes);
-            let plugin = same.map_or_else(|| Plugin::from_bytes(&name, bytes), Ok)?;
+            let plugin = match builtin::find(&name).transpose()? {
+                _ if !builtin => Plugin::from_bytes(&name, bytes)?,
+                // It may have been compiled already.
+                Some(unchanged) if unchanged.bytes() == bytes => unchanged,
+                _ => tensormill_sandbox::builtin(&name, bytes)?,
+            };
             let component = host.load(&plugin)?;
             if plugin.sha256() != sha256 {
                 return Err(damaged(&format!("plugin '{name}' does not have its SHA-256")));

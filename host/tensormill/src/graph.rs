@@ -50,6 +50,11 @@ pub enum AutoGraph {
 }
 
 impl GraphFolder {
+    /// Takes arrays from anywhere, such as [`Dataset::from_tensors`].
+    pub fn new(arrays: Dataset, recipe: GraphRecipe) -> Self {
+        Self { arrays, recipe }
+    }
+
     /// Opens a folder that has a `graph.toml`, or the layout of the preset `atmos`.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let (path, origin) = (path.as_ref(), path.as_ref().display().to_string());

@@ -1,6 +1,7 @@
 //! Host applications in Rust and C, and the plugin tutorial from start to end.
 
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use tensormill_testing::{artifacts, pusht};
@@ -9,19 +10,53 @@ use crate::support::*;
 
 const RECIPE: &str = "normalize = 'mean-std'\n[fields.state]\n[fields.action]\nwindow = '0:16'\n";
 
-/// Compiles one of the C examples against the generated header and the shared library.
-fn c_example(scratch: &Scratch, name: &str) -> Command {
-    let api = Path::new(&std::env::var("CARGO_MANIFEST_DIR").unwrap()).with_file_name("c");
-    let config = cbindgen::Config::from_file(api.join("cbindgen.toml")).unwrap();
-    let header = cbindgen::Builder::new().with_config(config).with_src(api.join("src/lib.rs"));
-    header.generate().unwrap().write_to_file(scratch.path("tensormill.h"));
+fn c_api() -> PathBuf {
+    Path::new(&std::env::var("CARGO_MANIFEST_DIR").unwrap()).with_file_name("c")
+}
 
-    let mut cc =
-        scratch.command("cc", &format!("-std=c99 -Wall -Wextra -Werror -pedantic -I. -o {name}"));
+/// Generates `tensormill.h`.
+pub fn c_header(scratch: &Scratch) {
+    let config = cbindgen::Config::from_file(c_api().join("cbindgen.toml")).unwrap();
+    let header = cbindgen::Builder::new().with_config(config).with_src(c_api().join("src/lib.rs"));
+    header.generate().unwrap().write_to_file(scratch.path("tensormill.h"));
+}
+
+/// Compiles a file of `host/c` against the folder's header and the shared library.
+pub fn c_program(scratch: &Scratch, file: &str) -> Command {
+    let mut cc = scratch.command("cc", "-std=c99 -Wall -Wextra -Werror -pedantic -I. -o program");
     let library = artifacts().join("deps");
-    cc.arg(api.join(format!("examples/{name}.c"))).arg("-L").arg(&library);
+    cc.arg(c_api().join(file)).arg("-L").arg(&library);
     succeeds(cc.arg("-ltensormill_c").arg(format!("-Wl,-rpath,{}", library.display())));
-    scratch.command(scratch.path(name), "")
+    scratch.command(scratch.path("program"), "")
+}
+
+#[test]
+fn c_freezes_a_recipe_and_takes_one_ranks_share_of_it() {
+    let scratch = Scratch::new();
+    scratch.text("demo --window action=0 --normalize none --no-shuffle --out d.npz");
+    scratch.write(
+        "r.toml",
+        format!(
+            "validation = 0.5
+{RECIPE}"
+        ),
+    );
+    c_header(&scratch);
+    let said = succeeds(&mut c_program(&scratch, "tests/options.c"));
+    let share = "--part validation --rank 1 --world-size 3";
+    let report = scratch.json(&format!("batches d.npz --recipe r.toml {share}"));
+    let version = env!("CARGO_PKG_VERSION");
+    assert_eq!(
+        said,
+        format!(
+            "{version} {}
+",
+            report["digest"].as_str().unwrap()
+        )
+    );
+    scratch.text("freeze d.npz --recipe r.toml --out r.frozen");
+    let [by_c, by_command] = ["c.frozen", "r.frozen"].map(|it| fs::read(scratch.path(it)).unwrap());
+    assert!(by_c == by_command);
 }
 
 #[test]
@@ -35,13 +70,15 @@ fn hosts_in_rust_and_c_print_the_commands_digest() {
         succeeds(&mut scratch.command(artifacts().join("examples/train"), "d.npz r.toml")),
         expected
     );
-    assert_eq!(succeeds(c_example(&scratch, "train").args(["d.npz", "r.toml"])), expected);
+    c_header(&scratch);
+    let mut train = c_program(&scratch, "examples/train.c");
+    assert_eq!(succeeds(train.args(["d.npz", "r.toml"])), expected);
 
     for (arguments, said) in [
         ("d.npz", "error 3: the argument `path` is null\n"),
         ("absent r.toml", "error 2: absent: "),
     ] {
-        let stderr = scratch.command(scratch.path("train"), arguments).output().unwrap().stderr;
+        let stderr = scratch.command(scratch.path("program"), arguments).output().unwrap().stderr;
         assert!(String::from_utf8(stderr).unwrap().starts_with(said));
     }
 }
@@ -83,11 +120,12 @@ fn the_tutorial_on_real_data() {
     assert_eq!(report["samples"], 22_560);
 
     scratch.text(&format!("freeze {pusht} --recipe r.toml --out policy.frozen"));
-    std::fs::remove_dir_all(scratch.path("shift")).unwrap();
+    fs::remove_dir_all(scratch.path("shift")).unwrap();
     let first_state =
         |path| tensormill::open(path).unwrap().field("state").unwrap().read(0..1).unwrap().to_f64();
     let raw = first_state(pusht.into()).into_iter().map(|value| value.to_string());
-    let printed = succeeds(c_example(&scratch, "deploy").arg("policy.frozen").args(raw));
+    c_header(&scratch);
+    let printed = succeeds(c_program(&scratch, "examples/deploy.c").arg("policy.frozen").args(raw));
     let printed =
         Vec::from_iter(printed.split_whitespace().map(|it| f64::from(it.parse::<f32>().unwrap())));
     assert_eq!(printed[..5], first_state(scratch.path("e.npz")));

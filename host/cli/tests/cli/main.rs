@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod bad_input;
+mod compatibility;
 mod devices;
 mod eval;
 mod fetch;

@@ -38,7 +38,7 @@ fn folder() -> Result<GraphFolder> {
         ),
     ];
     let recipe = GraphRecipe::parse("the contract", RECIPE.as_bytes())?;
-    Ok(GraphFolder { arrays: Dataset::from_tensors(arrays, None)?, recipe })
+    Ok(GraphFolder::new(Dataset::from_tensors(arrays, None)?, recipe))
 }
 
 pub fn check(host: &Host, checks: &mut Checks<'_>) -> Result<()> {

@@ -133,8 +133,8 @@ fn objects<'py>(py: Python<'py>, cells: &[Cell]) -> PyResult<Vec<Object<'py>>> {
     let object = |cell: &Cell| match cell.content() {
         Content::Tensor(view) => tensor(py, view.to_tensor().or_raise()?),
         Content::Text(text) => text.into_bound_py_any(py),
-        Content::Bytes(bytes) => PyBytes::new(py, bytes).into_bound_py_any(py),
         Content::Json(json) => parse.call1((json,)),
+        _ => PyBytes::new(py, cell.payload()).into_bound_py_any(py),
     };
     cells.iter().map(object).collect()
 }

@@ -51,7 +51,9 @@ impl Source {
 
     /// A plugin that needs no measurements, such as a model of a device.
     pub fn from_plugin(plugin: Plugin, config: Map<String, Value>, host: &Host) -> Result<Self> {
-        Self::new(Profile { config, ..Profile::default() }, plugin, host)
+        let mut profile = Profile::default();
+        profile.config = config;
+        Self::new(profile, plugin, host)
     }
 
     fn new(profile: Profile, plugin: Plugin, host: &Host) -> Result<Self> {
@@ -64,16 +66,14 @@ impl Source {
     /// Writes its measurements and models to one file. It replaces no other kind of file.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let fitted = self.current();
-        let mut profile =
-            Profile { models: fitted.outcome()?.models.clone(), ..fitted.profile.clone() };
+        let (mut profile, models) = (fitted.profile.clone(), fitted.outcome()?.models.clone());
         let writer = Writer::lock(path.as_ref())?;
         let own = self.path.as_ref().and_then(|own| own.canonicalize().ok());
         if own.is_some() && own == path.as_ref().canonicalize().ok() {
             // Other writers may have stored more meanwhile.
-            if let Some(stored) = writer.read()? {
-                profile = Profile { models: profile.models, ..stored };
-            }
+            profile = writer.read()?.unwrap_or(profile);
         }
+        profile.models = models;
         writer.write(&profile)
     }
 
@@ -87,7 +87,8 @@ impl Source {
         let path = self.path.as_ref().ok_or_else(|| {
             Error::usage("this source is read-only; open it for writing to store in it")
         })?;
-        let added = Profile { measurements: measurements.into(), ..Profile::default() };
+        let mut added = Profile::default();
+        added.measurements = measurements.into();
         added.check().map_err(Error::usage)?;
         let (writer, current) = (Writer::lock(path)?, self.current());
         let mut profile = writer.read()?.unwrap_or_else(|| current.profile.clone());

@@ -113,8 +113,8 @@ pub fn write(cell: &Cell, out: &mut impl Write) -> io::Result<()> {
     match cell.content() {
         Content::Tensor(view) => write_tensor(view.dtype, &view.shape, view.bytes, out),
         Content::Text(text) => Ok(serde_json::to_writer(out, text)?),
-        Content::Bytes(bytes) => write!(out, r#"{{"{BYTES_KEY}":"{}"}}"#, hex(bytes)),
         Content::Json(json) => out.write_all(json.replace(['\n', '\r'], " ").as_bytes()),
+        _ => write!(out, r#"{{"{BYTES_KEY}":"{}"}}"#, hex(cell.payload())),
     }
 }
 

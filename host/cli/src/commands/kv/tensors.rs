@@ -88,7 +88,7 @@ fn join(cells: &[Cell]) -> Result<(Joined, Tensor, Vec<u64>)> {
         Content::Text(_) => Joined::Text,
         Content::Bytes(_) => Joined::Bytes,
         Content::Json(_) => Joined::Json,
-        Content::Tensor(_) => Joined::Cells,
+        _ => Joined::Cells,
     });
     let joined =
         kinds.reduce(|a, b| if a == b { a } else { Joined::Cells }).unwrap_or(Joined::Cells);

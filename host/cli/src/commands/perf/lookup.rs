@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::{Map, json};
+use tensormill::Host;
 use tensormill::perf::{self, Answer, Call, Lookup as _, Operand, Source, Stack};
-use tensormill::{Host, Plugin};
 
 use super::{microseconds, pricing};
 use crate::table::table;

@@ -14,7 +14,7 @@ const MOST_MISSES_SHOWN: usize = 12;
 pub fn report(bill: &Bill, terminal: &Terminal) -> Result<()> {
     terminal.report(bill, || {
         let line = |label: &str, total: &Total| {
-            let Total { calls, latency_us, low_us, high_us, recorded_us } = *total;
+            let Total { calls, latency_us, low_us, high_us, recorded_us, .. } = *total;
             let latencies = [Some(latency_us), Some(low_us), Some(high_us), recorded_us];
             let latencies = latencies.map(|it| it.map(microseconds).unwrap_or_default());
             [label.into(), grouped(calls as u64)].into_iter().chain(latencies).collect()

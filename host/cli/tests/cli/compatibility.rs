@@ -1,0 +1,87 @@
+//! What each release stored and reported. `tests/compatibility/record.py` makes a release's folder.
+
+use std::path::Path;
+
+use serde_json::Value;
+use tensormill_testing::valkey::Valkey;
+
+use crate::hosts::{c_header, c_program};
+use crate::support::*;
+
+/// A copy of each release's folder.
+fn releases() -> Vec<Scratch> {
+    let package = std::env::var("CARGO_MANIFEST_DIR").unwrap();
+    let copy = |release| {
+        let (scratch, folder) = (Scratch::new(), format!("../../tests/compatibility/{release}/."));
+        succeeds(scratch.command("cp", "-R").arg(Path::new(&package).join(folder)).arg("."));
+        scratch
+    };
+    ["0.1"].map(copy).into()
+}
+
+fn reports(release: &Scratch) -> Vec<Value> {
+    serde_json::from_str(&release.read("reports.json")).unwrap()
+}
+
+/// An object may have gained keys, and nothing else may differ.
+fn keeps(old: &Value, new: &Value) -> bool {
+    match (old, new) {
+        (Value::Object(old), Value::Object(new)) => {
+            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| keeps(old, new)))
+        }
+        (Value::Array(old), Value::Array(new)) => {
+            old.len() == new.len() && old.iter().zip(new).all(|(old, new)| keeps(old, new))
+        }
+        _ => old == new,
+    }
+}
+
+/// The cells that a store gives must be those that were put.
+fn assert_holds_the_rollouts(release: &Scratch, store: &str) {
+    release.text(&format!("kv get {store} --out got.jsonl"));
+    let lines = |name| -> Vec<Value> {
+        release.read(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    };
+    assert_eq!(lines("got.jsonl"), lines("rollouts.jsonl"));
+}
+
+#[test]
+fn stored_files_and_built_plugins_give_the_same_reports() {
+    for release in releases() {
+        for recorded in reports(&release) {
+            let report = release.json(recorded["command"].as_str().unwrap());
+            assert!(keeps(&recorded["report"], &report), "{recorded}\nis now\n{report}");
+        }
+        assert_eq!(release.json("eval plugins/clip.wasm --suite suite.toml")["passed"], true);
+        assert_holds_the_rollouts(&release, "cells.kv");
+        assert_holds_the_rollouts(&release, "cells.kv --component kv-merge=plugins/kv-merge.wasm");
+    }
+}
+
+#[test]
+#[ignore = "needs TENSORMILL_VALKEY"]
+fn a_servers_dump_holds_the_same_cells() {
+    for release in releases() {
+        let server = Valkey::start(&release.path("server"), "--dir ../.. --dbfilename cells.rdb");
+        assert_holds_the_rollouts(&release, &server.url());
+    }
+}
+
+#[test]
+fn a_c_program_for_an_old_header_runs_on_this_library() {
+    for release in releases() {
+        let job = "batches episodes.npz --recipe recipe.toml";
+        let recorded = reports(&release).into_iter().find(|it| it["command"] == job).unwrap();
+        let mut train = c_program(&release, "examples/train.c");
+        let said = succeeds(train.args(["episodes.npz", "recipe.toml"]));
+        assert!(said.contains(recorded["report"]["digest"].as_str().unwrap()), "{said}");
+
+        let old = release.read("tensormill.h");
+        c_header(&release);
+        let new = release.read("tensormill.h");
+        let is_comment = |line: &&str| ["/*", "*", "//"].iter().any(|it| line.starts_with(it));
+        for line in old.lines().map(str::trim).filter(|line| !is_comment(line)) {
+            assert!(new.contains(line), "the header has lost `{line}`");
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! Runs [`tensormill_fuzz::recipe`] under libFuzzer.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = tensormill_fuzz::recipe(input));
