@@ -19,9 +19,16 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 # At least one of each world.
-PLUGINS = (
-    "clip normalize chunk-sampler random-shift user-state graph-sampler kv-merge perf-lookup"
-).split()
+PLUGINS = [
+    "clip",
+    "normalize",
+    "chunk-sampler",
+    "random-shift",
+    "user-state",
+    "graph-sampler",
+    "kv-merge",
+    "perf-lookup",
+]
 
 RECIPE = """version = 1
 batch_size = 16
@@ -78,6 +85,7 @@ STORE = [
     "freeze episodes.npz --recipe recipe.toml --out policy.frozen",
     "users import users.sqlite users.npz",
     "kv put cells.kv rollouts.jsonl",
+    "kv get cells.kv --out cells.safetensors",
     "perf import gemm.csv --out gemm.perf",
     "eval plugins/clip.wasm --suite suite.toml --update",
 ]

@@ -120,8 +120,14 @@ impl Lookup<'_> {
             let name = view.as_ref().and_then(|view| view.operator).unwrap_or(kernel);
             let may_omit_axes = !self.has_operands || target.input_count.is_some();
             let (axes, keys, view) = (&asked.axes, &asked.keys, view.as_ref());
+            let misfit = view.and_then(|view| view.misfit);
+            let explain =
+                |it| Reason::ShapeMismatch.because(format!("{:?} {it}", self.query_shapes));
+            let own = tables_of.get(name);
             let place =
-                Wanted { axes, keys, view, may_omit_axes }.choose(tables, tables_of.get(name)?);
+                own.map(|own| Wanted { axes, keys, view, may_omit_axes }.choose(tables, own));
+            let place = place.or_else(|| misfit.map(|it| Err(explain(it))))?;
+            let place = place.map_err(|miss| misfit.map_or(miss, explain));
             let found =
                 place.and_then(|(at, point)| Ok((&tables[at], tables[at].estimate(&point)?)));
             found.map_err(|miss| misses.push(miss)).ok()

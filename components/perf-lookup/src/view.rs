@@ -13,24 +13,34 @@ pub struct View {
     pub operator: Option<&'static str>,
     pub axes: Vec<(String, f64)>,
     pub keys: Vec<(String, String)>,
+    /// Why the shapes are not of the kernel's kind, so that each input has an axis of its own.
+    pub misfit: Option<&'static str>,
 }
 
 impl View {
     pub fn of(kind: Kind, operator: &str, inputs: &[Tensor], outputs: &[Tensor]) -> Self {
         let special = match kind {
-            Kind::Matmul => matmul(operator, inputs, outputs),
-            Kind::Attention => attention(inputs),
-            Kind::Collective => inputs.first().map(|it| Self::new([("size", it.elements())], [it])),
-            Kind::Elementwise => elementwise(inputs),
-            Kind::Other => None,
+            Kind::Matmul => matmul(operator, inputs, outputs).ok_or("make no matrix product"),
+            Kind::Attention => attention(inputs).ok_or(
+                "are not queries and keys of [batch, heads, length, head_dim], with one query or \
+                 one for each key",
+            ),
+            Kind::Collective => inputs
+                .first()
+                .map(|it| Self::new([("size", it.elements())], [it]))
+                .ok_or("are empty"),
+            Kind::Elementwise => elementwise(inputs).ok_or("do not broadcast"),
+            Kind::Other => return Self::by_sizes(inputs),
         };
-        special.unwrap_or_else(|| {
-            let sizes = inputs.iter().map(Tensor::elements);
-            if inputs.len() == 1 || inputs.len() > MOST_SEPARATE_INPUTS {
-                return Self::new([("elements", sizes.sum())], inputs);
-            }
-            Self::new(sizes.enumerate().map(|(at, size)| (format!("elements_{at}"), size)), inputs)
-        })
+        special.unwrap_or_else(|misfit| Self { misfit: Some(misfit), ..Self::by_sizes(inputs) })
+    }
+
+    fn by_sizes(inputs: &[Tensor]) -> Self {
+        let sizes = inputs.iter().map(Tensor::elements);
+        if inputs.len() == 1 || inputs.len() > MOST_SEPARATE_INPUTS {
+            return Self::new([("elements", sizes.sum())], inputs);
+        }
+        Self::new(sizes.enumerate().map(|(at, size)| (format!("elements_{at}"), size)), inputs)
     }
 
     fn new<'a>(
@@ -40,6 +50,7 @@ impl View {
         let dtype = Some(dtypes(typed_by)).filter(|dtype| !dtype.is_empty());
         Self {
             operator: None,
+            misfit: None,
             axes: axes.into_iter().map(|(name, value)| (name.into(), value)).collect(),
             keys: dtype.into_iter().map(|dtype| ("dtype".into(), dtype)).collect(),
         }
@@ -96,7 +107,9 @@ fn elementwise(inputs: &[Tensor]) -> Option<View> {
     let length = |from_end: usize| {
         inputs.iter().filter_map(|input| input.shape.iter().nth_back(from_end).copied()).max()
     };
-    let output = elements(&Vec::from_iter((0..).map_while(length)));
+    let reversed = Vec::from_iter((0..).map_while(length));
+    let mut pairs = inputs.iter().flat_map(|input| input.shape.iter().rev().zip(&reversed));
+    let output = pairs.all(|(own, full)| *own <= 1 || own == full).then(|| elements(&reversed))?;
     let largest = inputs.iter().map(Tensor::elements).reduce(f64::max)?;
     let streamed = Vec::from_iter(inputs.iter().filter(|input| input.elements() == largest));
     let operands = ("operands".into(), streamed.len().to_string());

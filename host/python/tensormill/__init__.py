@@ -3,13 +3,21 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from . import _native
 from . import kv as kv
 from . import perf as perf
-from . import _native
-from ._native import Plugin
 from ._checking import Finding, check, correct_statistics, export_statistics
 from ._dataset import Dataset, demo_dataset
 from ._dataset import open as open
+from ._fields import Field, Statistics
+from ._host import Host
+from ._loader import Loader, digest
+from ._native import Plugin
+from ._options import Options, Transform
+from ._pusht import Normalizer, build_valid_indices, download_pusht, fetch_pusht, load_pusht_zarr
+from ._recipe import FrozenRecipe, Recipe
+from ._user_rule import Ranking, UserRule, UserState
+from ._user_store import UserStore, UserTensorStore
 from .errors import (
     ConflictError,
     DataError,
@@ -21,15 +29,7 @@ from .errors import (
     RefusedError,
     UsageError,
 )
-from ._fields import Field, Statistics
 from .graph import AtmosData, GraphData, recon_masked, ssl_mask
-from ._host import Host
-from ._loader import Loader, digest
-from ._options import Options, Transform
-from ._pusht import Normalizer, build_valid_indices, download_pusht, fetch_pusht, load_pusht_zarr
-from ._recipe import FrozenRecipe, Recipe
-from ._user_rule import Ranking, UserRule, UserState
-from ._user_store import UserStore, UserTensorStore
 
 __version__ = _native.VERSION
 

@@ -31,12 +31,14 @@ def as_numbers(field: str, value: ArrayLike) -> Array:
 
 
 def cleaned(field: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
-    """The values in C order and of this type. Floats may be rounded, but integers must fit."""
+    """The values in C order and of this type. Floats may be rounded, but not to infinity."""
     array = as_numbers(field, value)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         clean = array.astype(dtype, order="C", copy=False)
-    is_exact = dtype.kind not in "biu" or np.can_cast(array.dtype, dtype)
-    if not is_exact and not np.array_equal(array, clean):
+    if np.can_cast(array.dtype, dtype):
+        return clean
+    kept = (array, clean) if dtype.kind in "biu" else (np.isinf(array), np.isinf(clean))
+    if not np.array_equal(*kept):
         raise UsageError(
             f"field {field!r} is {dtype}, which cannot hold these {array.dtype} values"
         )

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native
 from ._arguments import PathLike, instance, to_json
 from ._arrays import Array, cleaned
-from .errors import UsageError
 from ._fields import Field, Statistics, parse_schema
 from ._host import Host, native_host
 from ._options import Episodes, written_episodes
+from .errors import UsageError
 
 
 class Dataset:

@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native
 from ._arguments import PathLike, instance, whole_number
 from ._arrays import Array
-from ._native import Position
 from ._dataset import Dataset
-from .errors import UsageError
 from ._fields import Field, Statistics, parse_schema
 from ._host import Host, native_host
+from ._native import Position
 from ._options import Options
 from ._recipe import FrozenRecipe, Recipe
+from .errors import UsageError
 
 Part: TypeAlias = Literal["train", "validation"]
 

@@ -11,9 +11,9 @@ from . import _native
 from ._arguments import PathLike, whole_number
 from ._arrays import Array, as_numbers
 from ._dataset import Dataset, checked_ends, open
-from .errors import UsageError
 from ._host import native_host
 from ._loader import Loader
+from .errors import UsageError
 
 _SMALLEST_STD = 1e-6
 """What the `mean-std` mode divides a constant column by."""

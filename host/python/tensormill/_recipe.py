@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arguments import PathLike, instance
 from ._arrays import Array
-from ._native import Plugin
 from ._dataset import Dataset
-from .errors import UsageError
 from ._fields import Field, Statistics, parse_schema
 from ._host import Host, native_host
+from ._native import Plugin
 from ._options import Options, applied, plugins_in
+from .errors import UsageError
 
 
 class Recipe:

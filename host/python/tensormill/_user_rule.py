@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arguments import instance, to_json, whole_number
 from ._arrays import Array
-from .errors import UsageError
 from ._host import Host, native_host
+from .errors import UsageError
 
 Column: TypeAlias = Iterable[Any]
 """One item for each user of a batch: a list, or an array with that as its first axis."""

@@ -64,8 +64,6 @@ def prepare(page, data):
         Path(name).symlink_to(ROOT / name)
     Path("data").symlink_to(data)
     match page.name:
-        case "README.md":
-            Path("pusht_cchi_v7_replay.zarr").symlink_to(*data.glob("pusht/*.zarr"))
         case "check.md":
             write_lerobot(Path("my-robot"), episodes())
         case "eval.md":

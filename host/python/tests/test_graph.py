@@ -276,8 +276,6 @@ def test_real_data_chickenpox_needs_only_a_recipe(tmp_path):
     )
     np.savez(tmp_path / "d.npz", x=data["FX"], y=data["FX"], edges=np.transpose(data["edges"]))
     (tmp_path / "r.toml").write_text(RECIPE.replace("float16", "exact"))
-    step = tensormill.GraphData(
-        tmp_path / "d.npz", recipe=tmp_path / "r.toml", to="numpy"
-    ).step(99)
+    step = tensormill.GraphData(tmp_path / "d.npz", recipe=tmp_path / "r.toml", to="numpy").step(99)
     assert step["nodes"][step["ei"]].T.tolist() == data["edges"]
     assert_array_equal(step["y"], np.float32(data["FX"])[100:103, step["nodes"]].T)

@@ -85,6 +85,8 @@ def test_pythons_numbers_take_the_declared_type(store):
     assert got["raw"] == [[1], [2]]
     with pytest.raises(UsageError, match="int16, which cannot hold"):
         store.put([0], {"ids": [[40_000]]})
+    with pytest.raises(UsageError, match="float16, which cannot hold"):
+        store.put([0], {"pressure": [101_325.0]}, schema={"pressure": "float16"})
 
 
 def test_jagged_tensors_keep_their_axis_and_lose_their_gaps(store):

@@ -132,3 +132,18 @@ fn two_matrices_are_a_batch_of_one() {
     let call = shaped("aten.mm", &[&[8, 64], &[64, 32]], "bf16");
     assert_eq!(estimate(&source, &call).latency_us, 5.0);
 }
+
+#[test]
+fn shapes_that_the_operator_cannot_take_are_a_miss_that_says_so() {
+    let rows = "op,m,n,k,elements,latency_us\ngemm,8,32,64,,5\nadd,,,,20,3";
+    let source = imported(&[("rows.csv", rows)]);
+    assert_eq!(estimate(&source, &call("aten.add", &[&[4, 1], &[5]])).latency_us, 3.0);
+    for (call, note) in [
+        (call("aten.add", &[&[4, 5], &[3]]), "[[4, 5], [3]] do not broadcast"),
+        (call("aten.mm", &[&[8, 64], &[65, 32]]), "make no matrix product"),
+        (call("aten.scaled_dot_product_attention", &[&[8, 64], &[8, 64]]), "queries and keys"),
+    ] {
+        let part = source.lookup(&call).unwrap().parts.remove(0);
+        assert!(part.rule == "shape_mismatch" && part.note.contains(note), "{part:?}");
+    }
+}

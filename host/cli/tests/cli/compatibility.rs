@@ -54,6 +54,8 @@ fn stored_files_and_built_plugins_give_the_same_reports() {
         }
         assert_eq!(release.json("eval plugins/clip.wasm --suite suite.toml")["passed"], true);
         assert_holds_the_rollouts(&release, "cells.kv");
+        release.text("kv put again.kv cells.safetensors");
+        assert_holds_the_rollouts(&release, "again.kv");
         assert_holds_the_rollouts(&release, "cells.kv --component kv-merge=plugins/kv-merge.wasm");
     }
 }

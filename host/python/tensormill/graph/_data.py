@@ -10,12 +10,12 @@ import numpy as np
 
 from .. import _native
 from .._arguments import PathLike, to_json, whole_number
-from ..errors import UsageError
 from .._fields import Statistics
 from .._host import Host, native_host
 from .._options import Residency
-from ._tensors import Days, Destination, Tensor, on_host, stacked
+from ..errors import UsageError
 from ._masking import Groups, Masking
+from ._tensors import Days, Destination, Tensor, on_host, stacked
 
 
 def _count(name: str, value: int) -> int:
@@ -78,7 +78,9 @@ class GraphData:
         self.resident_bytes: int = facts["resident_bytes"]
         self._masked = [group for group in self._recipe["group"] if group["masked_as"] is not None]
         widths = zip(self._masked, facts["reconstructed"], strict=True)
-        self.RECON_GROUP: list[str] = [it["masked_as"] for it, width in widths for _ in range(width)]
+        self.RECON_GROUP: list[str] = [
+            it["masked_as"] for it, width in widths for _ in range(width)
+        ]
         """The mask of each reconstructed channel, for `recon_masked`."""
         blackouts = {group["masked_as"]: group["blackout"] for group in self._masked}
         masker = _native.graph.Masker.of(self._native)
@@ -130,7 +132,9 @@ class GraphData:
         made = Destination.of(groups_t[0][names[0]]).deliver_all(arrays)
         return made["recon_target"], made["recon_observed"]
 
-    def step(self, day: int, *, size: int = 512, fold: int = 0, epoch: int = 0) -> dict[str, Tensor]:
+    def step(
+        self, day: int, *, size: int = 512, fold: int = 0, epoch: int = 0
+    ) -> dict[str, Tensor]:
         """Subgraph, window, masks and reconstruction at once, decided by the seed, epoch and day."""
         arrays = self._native.step(
             _count("size", size), _fold(fold), whole_number("epoch", epoch), _count("the day", day)

@@ -9,8 +9,8 @@ import numpy as np
 
 from .. import _native
 from .._arguments import whole_number
-from ..errors import UsageError
 from .._host import native_host
+from ..errors import UsageError
 from ._tensors import ByDay, Days, Destination, Tensor, stacked
 
 

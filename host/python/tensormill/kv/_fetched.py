@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias, get_args
 
 from .._arguments import instance
+from .._host import Host
 from .._native import kv as _native
 from ..errors import UsageError
-from .._host import Host
 from . import _lift
 from ._columns import Padding
 from ._meta import BatchMeta

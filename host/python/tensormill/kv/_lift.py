@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from .._arrays import Array, dtype_named
-from ._lower import RawTensor
 from ._columns import Padded, Ragged
+from ._lower import RawTensor
 
 RawColumns: TypeAlias = Mapping[str, tuple[Any, ...]]
 """For each field, the name of its form and then its parts."""

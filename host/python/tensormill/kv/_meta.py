@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 from .._arguments import instance, whole_number
+from .._host import Host, native_host
 from .._native import kv as _native
 from ..errors import UsageError
-from .._host import Host, native_host
 
 Indexes: TypeAlias = Iterable[SupportsIndex]
 Fields: TypeAlias = str | Iterable[str] | None
@@ -86,7 +86,9 @@ class BatchMeta:
         return _from_json, (self._native.json(), self._host)
 
     def __repr__(self) -> str:
-        return f"BatchMeta(partition={self.partition!r}, samples={len(self)}, schema={self.schema()})"
+        return (
+            f"BatchMeta(partition={self.partition!r}, samples={len(self)}, schema={self.schema()})"
+        )
 
 
 def names(fields: Fields) -> list[str] | None:

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._arguments import PathLike, instance, whole_number
+from .._host import Host, native_host
 from .._native import kv as _native
 from ..errors import Error, UsageError
-from .._host import Host, native_host
 from . import _lower
 from ._fetched import Fetched, Form, Pad
 from ._meta import BatchMeta, Fields, Indexes, names

@@ -8,8 +8,8 @@ from torch.nested._internal.nested_tensor import NestedTensor
 from .._arrays import Array
 from ..errors import UsageError
 from . import _lift
-from ._lower import RawTensor
 from ._columns import Padded
+from ._lower import RawTensor
 
 
 def batch(columns: _lift.RawColumns) -> dict[str, Any]:

@@ -8,10 +8,10 @@ from numbers import Real
 from typing import Any
 
 from .._arguments import PathLike, to_json
+from .._host import Host, native_host
 from .._native import Plugin
 from .._native import perf as native
 from ..errors import UsageError
-from .._host import Host, native_host
 from ._calls import DTypes, OpInvokeInfo, Shapes, invocation, lower
 from ._results import Explanation, QueryResult, lift_explanation, lift_result
 from ._stack import DataSourcePerformanceModel

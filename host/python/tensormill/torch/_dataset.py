@@ -7,11 +7,11 @@ import torch.utils.data
 
 from .. import _dataset as stored
 from .._arguments import PathLike
-from ..errors import UsageError
 from .._host import Host
 from .._loader import Fitted, Part
 from .._options import Options
 from .._recipe import Recipe
+from ..errors import UsageError
 from ._tensors import Batch, Samples, as_tensors
 
 

@@ -9,11 +9,10 @@ import torch.distributed
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from .._arguments import PathLike, whole_number
-from .._native import Position
 from .._dataset import Dataset
-from ..errors import UsageError
 from .._host import Host
 from .._loader import Part, Resumable
+from .._native import Position
 from .._options import Options
 from .._recipe import Recipe
 from ._tensors import Batch, as_tensors, usable_device

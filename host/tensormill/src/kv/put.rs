@@ -84,7 +84,13 @@ impl Store {
             let (given, wanted) = (text::counted(cells.len() as u64, "sample"), indexes.len());
             return Err(Error::usage(format!("field '{name}' has {given}, not {wanted}")));
         }
-        let lengths = lengths(name, &field_type, &cells, |at| format!("sample {}", indexes[at]))?;
+        let lengths = lengths(name, &field_type, &cells, |at| format!("sample {}", indexes[at]));
+        let lengths = lengths.map_err(|error| match known {
+            None => {
+                Error::usage(format!("{error}; declare its type, as in 'float32[4,*]' or 'any'"))
+            }
+            Some(_) => error,
+        })?;
         Ok(Part { field_type, keys, cells, lengths })
     }
 
