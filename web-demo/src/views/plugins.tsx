@@ -50,9 +50,7 @@ function exampleFor(dataset: Dataset, name: string): object | string {
   if (name === "noise") return { fields: [action ?? state], std: 0.1 };
   if (name === "delta-actions")
     return state && action ? { state, action } : "It needs a state and an action";
-  return image
-    ? { fields: [image.name] }
-    : "It needs an image field";
+  return image ? { fields: [image.name] } : "It needs an image field";
 }
 
 function Builtin({ dataset, name }: { dataset: Dataset; name: string }): JSX.Element {
