@@ -118,8 +118,8 @@ REPORT = [
     "perf lookup gemm.perf gemm m=300 n=700 k=512 --component perf-lookup=plugins/perf-lookup.wasm",
     *(f"plugin inspect plugins/{name}.wasm" for name in PLUGINS),
 ]
-# Prose may improve.
-NOT_PROMISED = {"method", "note"}
+# Prose and the use of memory may improve.
+NOT_PROMISED = {"note", "resident_bytes"}
 
 
 def write_inputs() -> None:

@@ -145,12 +145,9 @@ mod tests {
     #[test]
     fn channels_that_are_taken_for_rows_are_noticed() {
         let schema = Schema::new([Field::new("img", Dtype::Uint8, &[3, 96, 96])]);
-        let refusal = RandomShift::default().describe(&schema).unwrap_err();
+        let last = RandomShift { channels: Some(Channels::Last), ..Default::default() };
+        let refusal = last.describe(&schema).unwrap_err();
         assert!(refusal.message.contains("nothing of 3 × 96 pixels"), "{refusal:?}");
-        assert!(
-            RandomShift { channels: Some(Channels::First), ..Default::default() }
-                .describe(&schema)
-                .is_ok()
-        );
+        assert!(RandomShift::default().describe(&schema).is_ok());
     }
 }

@@ -243,6 +243,12 @@ def test_shapes_and_indexes_are_checked_at_load(arrays, tmp_path, name, change, 
     assert done.returncode == 2 and message in done.stderr, done.stderr
 
 
+def test_a_group_needs_a_name(folder, tmp_path):
+    (tmp_path / "graph.toml").write_text('group = [{ name = "", sources = [{ array = "grap" }] }]')
+    done = command("graph", "batches", folder, "--recipe", tmp_path / "graph.toml")
+    assert done.returncode == 2 and "group '' has no name" in done.stderr, done.stderr
+
+
 def test_the_printed_recipe_is_the_preset_and_the_built_in_passes_its_contract(folder, tmp_path):
     (tmp_path / "graph.toml").write_text(command("graph", "recipe").stdout)
     assert report("graph", "batches", folder, "--recipe", tmp_path / "graph.toml") == report(

@@ -33,7 +33,8 @@ pub fn c_program(scratch: &Scratch, file: &str) -> Command {
 #[test]
 fn c_freezes_a_recipe_and_takes_one_ranks_share_of_it() {
     let scratch = Scratch::new();
-    scratch.text("demo --window action=0 --normalize none --no-shuffle --out d.npz");
+    let episodes = c_api().join("../../tests/compatibility/0.1/episodes.npz");
+    fs::copy(episodes, scratch.path("d.npz")).unwrap();
     scratch.write(
         "r.toml",
         format!(

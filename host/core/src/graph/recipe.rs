@@ -214,6 +214,7 @@ impl GraphRecipe {
                 group.blackout || group.reconstruct.is_some() || !group.flags.is_empty();
             let is_normalized = group.sources.iter().any(|source| source.normalize != Mode::None);
             let fault = match &group.masked_as {
+                _ if group.name.is_empty() => "has no name",
                 _ if group.sources.is_empty() => "has no sources",
                 _ if is_normalized && group.dtype == Values::Int64 => {
                     "is int64, and cannot be normalized"

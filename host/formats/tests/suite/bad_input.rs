@@ -120,10 +120,10 @@ fn a_damaged_zip_member_is_noticed() {
 
 #[test]
 fn damage_to_a_zips_directory_neither_renames_nor_hides_a_member() {
-    let changed = |store: &Files, pattern: &[u8], offset: usize, byte: u8| {
+    let changed = |store: &Files, pattern: &[u8], offset: usize, bytes: &[u8]| {
         let mut zip = zipped(store, Stored);
         let at = zip.windows(pattern.len()).rposition(|bytes| bytes == pattern).unwrap();
-        zip[at + offset] = byte;
+        zip[at + offset..][..bytes.len()].copy_from_slice(bytes);
         single(zip)
     };
     let npz = files([
@@ -131,9 +131,12 @@ fn damage_to_a_zips_directory_neither_renames_nor_hides_a_member() {
         ("state.npy", npy("|u1", "(2,)", &[7, 8])),
     ]);
     let renamed = "has another name in its own header";
-    assert_refused(changed(&npz, b"ends.npy", 7, b'x'), renamed);
-    assert_refused(changed(&episode_store(), b"state/1.0", 6, b'0'), renamed);
-    assert_refused(changed(&npz, b"PK\x05\x06", 8, 1), "lists more members than it counts");
+    assert_refused(changed(&npz, b"ends.npy", 7, b"x"), renamed);
+    assert_refused(changed(&episode_store(), b"state/1.0", 6, b"0"), renamed);
+    assert_refused(
+        changed(&npz, b"PK\x05\x06", 8, &[1, 0, 1]),
+        "lists more members than it counts",
+    );
 }
 
 #[test]
