@@ -78,7 +78,7 @@ def build(tables: Path, out: Path) -> None:
         "pollution": filled[..., : len(POLLUTANTS)],
         "observed": np.isfinite(raw[..., : len(POLLUTANTS)]),
         "weather": filled[..., len(POLLUTANTS) :],
-        "weekday": stations[0].index.dayofweek.to_numpy(),
+        "weekday": stations[0].index.day_of_week.to_numpy(),
         "pm25": raw[..., 0],
         "edges": np.stack([sources, targets]),
         "distance_km": distances[sources, targets],

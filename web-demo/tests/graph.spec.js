@@ -40,6 +40,7 @@ print(json.dumps([step["ei"].shape[1], float(step["mask/static"].mean()), float(
   await page.getByLabel("Channel").selectOption("3");
   await page.getByLabel("Day", { exact: true }).fill("12");
   await page.getByLabel("Nodes drawn").fill("50");
+  await expect(card(page, "Nodes")).toBeInViewport({ ratio: 0.8 });
   await expect(card(page, "Nodes")).toContainText(`50 nodes, ringed, and ${edges} edges`);
   await expect(page.getByRole("group", { name: "static" })).toContainText(
     `${(hidden * 100).toFixed(1)}% hidden`,
