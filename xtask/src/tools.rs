@@ -103,7 +103,7 @@ pub fn cargo_deny() -> Result<PathBuf> {
 fn from_crate(name: &str, program: &str, version: &str) -> Result<PathBuf> {
     let folder = tools_folder()?.join(format!("{program}-{version}"));
     if !folder.join("bin").exists() {
-        let mut install = cargo(&format!("install {name} --debug --bin {program}"));
+        let mut install = cargo(&format!("install {name} --locked --debug --bin {program}"));
         install.env_remove("CARGO_TARGET_DIR").env("CARGO_PROFILE_DEV_DEBUG", "false");
         install.args(["--version", version, "--root"]).arg(&folder).run()?;
     }

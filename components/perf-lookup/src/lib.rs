@@ -64,12 +64,10 @@ impl Source for Profiles {
         if !points.len().is_multiple_of(axes) {
             return Err(Error::new(format!("each point must have {axes} values")));
         }
-        let mut estimates = Vec::with_capacity(points.len() / axes);
         for (at, point) in points.chunks(axes).enumerate() {
-            let found = table.estimate(point);
-            estimates.push(found.map_err(|it| Error::new(format!("point {at}: {}", it.note)))?.0);
+            table.check(point).map_err(|it| Error::new(format!("point {at}: {}", it.note)))?;
         }
-        Ok(estimates)
+        Ok(table.estimate(points).map(|(estimate, _)| estimate).collect())
     }
 }
 

@@ -128,9 +128,10 @@ impl Lookup<'_> {
                 own.map(|own| Wanted { axes, keys, view, may_omit_axes }.choose(tables, own));
             let place = place.or_else(|| misfit.map(|it| Err(explain(it))))?;
             let place = place.map_err(|miss| misfit.map_or(miss, explain));
-            let found =
-                place.and_then(|(at, point)| Ok((&tables[at], tables[at].estimate(&point)?)));
-            found.map_err(|miss| misses.push(miss)).ok()
+            let place =
+                place.and_then(|(at, point)| tables[at].check(&point).map(|()| (at, point)));
+            let (at, point) = place.map_err(|miss| misses.push(miss)).ok()?;
+            tables[at].estimate(&point).next().map(|found| (&tables[at], found))
         });
         let surest =
             estimates.reduce(|a, b| if b.1.0.confidence > a.1.0.confidence { b } else { a });

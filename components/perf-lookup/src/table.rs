@@ -9,7 +9,7 @@ use tensormill_sdk::{Error, Result};
 
 use crate::miss::{Miss, Reason};
 use crate::model::family::Family;
-use crate::model::{Fitting, Model, REPEATABILITY, Rows, scramble};
+use crate::model::{Fitting, Model, Prediction, REPEATABILITY, Rows, scramble};
 use crate::names::value_of;
 
 /// Raise it with any change to a model's layout or its fitting. Saved ones are then fitted anew.
@@ -17,6 +17,8 @@ const MODEL_VERSION: u64 = 1;
 /// These keep an estimate finite, however absurd the point.
 const LARGEST_LOG_US: f64 = 200.0;
 const WIDEST: f64 = 50.0;
+/// Their bins and sums stay in the first-level cache, beside a grove.
+const POINTS_AT_ONCE: usize = 512;
 
 pub struct Table {
     pub rows: wit::Table,
@@ -90,24 +92,31 @@ impl Table {
         }
     }
 
-    /// The estimate at a point, and the nearest row.
-    pub fn estimate(&self, point: &[f64]) -> Result<(Estimate, usize), Miss> {
-        let model = self.model();
-        if let Some(at) = model.impossible_axis(point) {
-            let (axis, value) = (&self.rows.axes[at], point[at]);
-            return Err(Reason::InvalidAxis.because(format!("{axis} cannot be {value}")));
-        }
-        let predicted = model.predict(point);
+    /// Refuses a point that is not made of sizes.
+    pub fn check(&self, point: &[f64]) -> Result<(), Miss> {
+        let Some(at) = self.model().impossible_axis(point) else { return Ok(()) };
+        let (axis, value) = (&self.rows.axes[at], point[at]);
+        Err(Reason::InvalidAxis.because(format!("{axis} cannot be {value}")))
+    }
+
+    /// The estimate at each of these checked points, and its nearest row.
+    pub fn estimate(&self, points: &[f64]) -> impl Iterator<Item = (Estimate, usize)> {
+        let (model, axes) = (self.model(), self.rows.axes.len());
+        let predicted = points.chunks(POINTS_AT_ONCE * axes).flat_map(|some| model.predict(some));
+        points.chunks(axes).zip(predicted).map(|(point, predicted)| self.judge(point, predicted))
+    }
+
+    fn judge(&self, point: &[f64], predicted: Prediction) -> (Estimate, usize) {
         if let Some(row) = predicted.touches_row.then(|| self.find(point)).flatten() {
             let half_width = predicted.half_width.min(REPEATABILITY);
-            return Ok((banded(self.rows.latencies_us[row], half_width, Origin::Measured), row));
+            return (banded(self.rows.latencies_us[row], half_width, Origin::Measured), row);
         }
         let source = if predicted.is_outside { Origin::Extrapolated } else { Origin::Interpolated };
         let (log_us, half_width) = match predicted.log_us.abs() <= LARGEST_LOG_US {
             true => (predicted.log_us, predicted.half_width.min(WIDEST)),
             false => (log(self.rows.latencies_us[predicted.nearest_row]), WIDEST),
         };
-        Ok((banded(exp(log_us), half_width, source), predicted.nearest_row))
+        (banded(exp(log_us), half_width, source), predicted.nearest_row)
     }
 
     fn find(&self, point: &[f64]) -> Option<usize> {

@@ -101,7 +101,7 @@ fn try_beyond(
 fn trials(model: &Model, held: &Rows) -> Vec<Trial> {
     let possible = held.iter().filter(|(point, _)| model.impossible_axis(point).is_none());
     Vec::from_iter(possible.map(|(point, measured)| {
-        let (log_us, doubt, _) = model.reckon(point);
+        let (log_us, doubt, _) = model.reckon(point, model.trend.terms_within(point)[0]);
         Trial { error: log_us - measured, doubt }
     }))
 }

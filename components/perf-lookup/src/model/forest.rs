@@ -76,9 +76,12 @@ impl Forest {
         self.groves.is_empty()
     }
 
-    pub fn predict(&self, features: &Features) -> f64 {
-        let bins = cast(self.borders.bins(features));
-        self.groves.iter().map(|grove| grove.predict(bins)).sum::<f32>().into()
+    /// Each grove takes all points in turn, while its questions and leaves are at hand.
+    pub fn predict(&self, points: impl Iterator<Item = Features>) -> Vec<f32> {
+        let bins = Vec::from_iter(points.map(|features| cast(self.borders.bins(&features))));
+        let mut sums = vec![0.0; bins.len()];
+        self.groves.iter().for_each(|grove| grove.add(&bins, &mut sums));
+        sums
     }
 }
 
@@ -99,16 +102,18 @@ impl Grove {
         Self { levels: std::array::from_fn(level), leaves: (0..LEAVES).map(leaf).collect(), unit }
     }
 
-    fn predict(&self, bins: i8x16) -> f32 {
-        let Some(leaves) = self.leaves.first_chunk::<LEAVES>() else { return 0.0 };
-        let mut reached = i8x16::ZERO;
-        for &[features, limits] in &self.levels {
-            // A lane that says yes is -1.
-            let answers = bins.shuffle_zeroing(cast(features)).simd_gt(cast::<_, i8x16>(limits));
-            reached = reached + reached - answers;
+    fn add(&self, bins: &[i8x16], sums: &mut [f32]) {
+        let Some(leaves) = self.leaves.first_chunk::<LEAVES>() else { return };
+        let (levels, unit) = (self.levels.map(cast::<_, [i8x16; 2]>), self.unit);
+        for (bins, sum) in bins.iter().zip(sums) {
+            let mut reached = i8x16::ZERO;
+            for [features, limits] in levels {
+                // A lane that says yes is -1.
+                reached = reached + reached - bins.shuffle_zeroing(cast(features)).simd_gt(limits);
+            }
+            let reached: [u8; LANES] = cast(reached);
+            let leaf = |tree: usize| i32::from(leaves[usize::from(reached[tree])][tree]);
+            *sum += (0..LANES).map(leaf).sum::<i32>() as f32 * unit;
         }
-        let reached: [u8; LANES] = cast(reached);
-        let leaf = |tree: usize| i32::from(leaves[usize::from(reached[tree])][tree]);
-        (0..LANES).map(leaf).sum::<i32>() as f32 * self.unit
     }
 }

@@ -44,7 +44,7 @@ impl Model {
     fn grow_by(&self, growth: Growth, point: &[f64], edge: &[f64], local: &Local) -> f64 {
         let (trend, space) = (&self.trend, &self.trend.space);
         if growth == Growth::Trend {
-            let terms = trend.terms(point, &space.coordinates(point));
+            let terms = trend.terms(point);
             return terms.sum(self.settings.trust_in_trees) - local.trend;
         }
         let at_edge = trend.roofline_us(edge);
@@ -56,7 +56,8 @@ impl Model {
         let inner = space.clamp(&Vec::from_iter(point.iter().zip(edge).map(halved)));
         let inner = &inner[..point.len()];
         let expected = 1.0 - trend.roofline_us(inner) / at_edge;
-        let found = 1.0 - exp(self.local(inner, &space.coordinates(inner)).smooth - local.smooth);
+        let within = self.local(inner, &space.coordinates(inner), trend.terms(inner));
+        let found = 1.0 - exp(within.smooth - local.smooth);
         // Where the roofline is still flat, the rows' slope is mostly noise.
         let slope = if expected > 0.1 { (found / expected).clamp(0.5, 1.5) } else { 1.0 };
         log(1.0 + slope * (ratio - 1.0))

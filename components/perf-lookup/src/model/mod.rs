@@ -25,7 +25,7 @@ use nearest::Index;
 use rows::mean;
 pub use rows::{MOST_AXES, Rows, scramble};
 use space::Coordinates;
-use trend::Trend;
+use trend::{Terms, Trend};
 use tuning::Settings;
 
 /// Within this distance of a row, in logarithms, an estimate bends to meet its value.
@@ -72,7 +72,7 @@ impl Model {
         let (positions, residuals): (Vec<_>, Vec<_>) = (rows.iter())
             .map(|(point, log_us)| {
                 let coordinates = trend.space.coordinates(point);
-                let explained = trend.terms(point, &coordinates).sum(settings.trust_in_trees);
+                let explained = trend.terms(point).sum(settings.trust_in_trees);
                 (settings.metric.position(point, &coordinates), log_us - explained)
             })
             .unzip();
@@ -104,23 +104,34 @@ impl Model {
         self.trend.space.impossible_axis(point)
     }
 
-    pub fn predict(&self, point: &[f64]) -> Prediction {
-        let (log_us, doubt, nearest_row) = self.reckon(point);
-        let (half_width, is_outside) = (self.band.half_width(&doubt), doubt.excess.outside > 0.0);
-        Prediction { log_us, half_width, is_outside, touches_row: doubt.gap == 0.0, nearest_row }
+    pub fn predict(&self, points: &[f64]) -> impl Iterator<Item = Prediction> {
+        let terms = self.trend.terms_within(points);
+        points.chunks(self.growths.len()).zip(terms).map(|(point, terms)| {
+            let (log_us, doubt, nearest_row) = self.reckon(point, terms);
+            let (half_width, is_outside) =
+                (self.band.half_width(&doubt), doubt.excess.outside > 0.0);
+            Prediction {
+                log_us,
+                half_width,
+                is_outside,
+                touches_row: doubt.gap == 0.0,
+                nearest_row,
+            }
+        })
     }
 
-    fn reckon(&self, point: &[f64]) -> (f64, Doubt, usize) {
+    /// `terms` are those that [`Trend::terms_within`] gives for the point.
+    fn reckon(&self, point: &[f64], terms: Terms) -> (f64, Doubt, usize) {
         let space = &self.trend.space;
         let (coordinates, edge) = (space.coordinates(point), space.clamp(point));
         let edge = &edge[..point.len()];
         let mut beyond = [0.0; MOST_AXES];
         let (local, growth, past_edge) = if edge == point {
-            (self.local(point, &coordinates), 0.0, 0.0)
+            (self.local(point, &coordinates, terms), 0.0, 0.0)
         } else {
             let at_edge = space.coordinates(edge);
             beyond = std::array::from_fn(|axis| (coordinates[axis] - at_edge[axis]).abs());
-            let local = self.local(edge, &at_edge);
+            let local = self.local(edge, &at_edge, terms);
             let growth = self.grow(point, edge, &beyond, &local);
             (local, growth, beyond.iter().sum())
         };
@@ -138,7 +149,7 @@ impl Model {
         )
     }
 
-    fn local(&self, point: &[f64], coordinates: &Coordinates) -> Local {
+    fn local(&self, point: &[f64], coordinates: &Coordinates, terms: Terms) -> Local {
         let Settings { metric, covariance, trust_in_trees } = &self.settings;
         let nearest = self.index.nearest(&metric.position(point, coordinates));
         let weights = covariance.weights(&self.index, &nearest);
@@ -153,7 +164,7 @@ impl Model {
             let weight = (1.0 - square / farthest).max(0.0);
             (spread, say) = (spread + weight * residual.abs(), say + weight);
         }
-        let trend = self.trend.terms(point, coordinates).sum(*trust_in_trees);
+        let trend = terms.sum(*trust_in_trees);
         let [first, second] = [0, 1].map(|at| nearest.squares[at].clamp(1e-30, 1e30).sqrt());
         let uncertainty = weights.variance.max(1e-6).sqrt().sqrt();
         Local {

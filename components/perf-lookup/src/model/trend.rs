@@ -8,7 +8,7 @@ use super::family::{Family, fill};
 use super::forest::{Features, Forest, LANES};
 use super::roofline::Roofline;
 use super::rows::{Rows, mean};
-use super::space::{Coordinates, Space};
+use super::space::Space;
 
 /// More rows than this are not worth the trees' time.
 const MOST_ROWS: usize = 50_000;
@@ -62,13 +62,27 @@ impl Trend {
         self.roofline.latency_us(point, &self.space.coordinates(point))
     }
 
-    pub fn terms(&self, point: &[f64], coordinates: &Coordinates) -> Terms {
-        let roofline_us = self.roofline.latency_us(point, coordinates);
-        let trees = match self.has_trees() {
-            true => self.forest.predict(&self.features(point, roofline_us)),
-            false => 0.0,
-        };
-        Terms { roofline: log(roofline_us), trees }
+    /// The terms at the nearest place, within the range of every axis, to each of these points.
+    pub fn terms_within(&self, points: &[f64]) -> Vec<Terms> {
+        let points = points.chunks(self.space.axes.len());
+        self.terms_by(points.map(|point| self.space.clamp(point)))
+    }
+
+    pub fn terms(&self, point: &[f64]) -> Terms {
+        self.terms_by([point].into_iter())[0]
+    }
+
+    fn terms_by(&self, points: impl Iterator<Item = impl AsRef<[f64]>>) -> Vec<Terms> {
+        let mut terms = Vec::with_capacity(points.size_hint().0);
+        let features = points.map(|point| {
+            let point = &point.as_ref()[..self.space.axes.len()];
+            let roofline_us = self.roofline_us(point);
+            terms.push(Terms { roofline: log(roofline_us), trees: 0.0 });
+            self.features(point, roofline_us)
+        });
+        let trees = self.forest.predict(features);
+        terms.iter_mut().zip(trees).for_each(|(terms, trees)| terms.trees = trees.into());
+        terms
     }
 
     fn features(&self, point: &[f64], roofline_us: f64) -> Features {

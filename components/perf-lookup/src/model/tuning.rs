@@ -40,7 +40,7 @@ impl Fold {
         let held = held.split(|row| trend.space.impossible_axis(held.point(row)).is_some()).0;
         let placed = Vec::from_iter(kept.iter().chain(held.iter()).map(|(point, _)| {
             let coordinates = trend.space.coordinates(point);
-            (coordinates, trend.terms(point, &coordinates))
+            (coordinates, trend.terms(point))
         }));
         Self { trend, kept, held, placed }
     }
