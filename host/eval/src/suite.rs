@@ -111,7 +111,7 @@ impl Suite {
     /// Reads a suite from a TOML file.
     pub fn read(path: &Path) -> Result<Self> {
         let origin = path.display().to_string();
-        let suite: Self = parse_toml(&origin, &fs::read(path).context(origin.clone())?, VERSION)?;
+        let suite: Self = parse_toml(&origin, &tensormill::read_settings(path)?, VERSION)?;
         ensure!(!suite.cases.is_empty(), "{origin}: it has no [[case]]");
         for (at, case) in suite.cases.iter().enumerate() {
             case.check(&suite.cases[..at])

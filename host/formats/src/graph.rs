@@ -11,7 +11,7 @@ use crate::array;
 use crate::recognize::{Arrays, Store, recognize, recognize_file};
 use crate::source::{ByteSource, Folder};
 
-const MOST_RECIPE_BYTES: u64 = 1_000_000;
+const MOST_RECIPE_BYTES: u64 = 16_000_000;
 /// The file by which the preset's layout is known.
 const OF_ATMOS: &str = "groupA.npy";
 

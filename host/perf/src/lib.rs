@@ -14,7 +14,7 @@ mod profile;
 mod recognize;
 mod saved;
 
-pub use import::{Format, Reading, Skipped, Timed, parse_shapes, read};
+pub use import::{Format, MOST_BYTES, Reading, Skipped, Timed, parse_shapes, read};
 pub use profile::{Profile, Report};
 pub use recognize::is_profile;
 pub use saved::is_saved;

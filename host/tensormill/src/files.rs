@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tensormill_core::recipe::Recipe;
-use tensormill_core::{Dataset, Error, Result};
+use tensormill_core::{Dataset, Error, Result, text, try_with_capacity};
 use tensormill_formats::{ByteSource, Entry};
+
+const MOST_SETTINGS_BYTES: u64 = 16_000_000;
 
 /// Opens a LeRobot, HDF5, Zarr or NumPy dataset, whichever it is. No field is read yet.
 pub fn open(path: impl AsRef<Path>) -> Result<Dataset> {
@@ -24,7 +26,31 @@ pub(crate) fn source(path: &Path) -> Result<Arc<dyn ByteSource>> {
 /// Reads a recipe from a TOML file.
 pub fn read_recipe(path: impl AsRef<Path>) -> Result<Recipe> {
     let path = path.as_ref();
-    Recipe::parse(&path.display().to_string(), &fs::read(path).at(path)?)
+    Recipe::parse(&path.display().to_string(), &read_settings(path)?)
+}
+
+/// Reads a file of the kind that people type, such as a recipe.
+pub fn read_settings(path: &Path) -> Result<Vec<u8>> {
+    read_within(path, MOST_SETTINGS_BYTES)
+}
+
+/// A dataset that is given in another file's place must not fill the memory.
+pub(crate) fn read_within(path: &Path, most: u64) -> Result<Vec<u8>> {
+    let too_large = || {
+        Error::file(
+            path.display(),
+            format!("it is too large; at most {} are read", text::bytes(most)),
+        )
+    };
+    let file = File::open(path).at(path)?;
+    let size = file.metadata().at(path)?.len();
+    if size > most {
+        return Err(too_large());
+    }
+    let mut bytes = try_with_capacity(size as usize)?;
+    // A pipe has no size.
+    let read = file.take(most + 1).read_to_end(&mut bytes).at(path)?;
+    if read as u64 <= most { Ok(bytes) } else { Err(too_large()) }
 }
 
 /// Writes a file so that it appears whole or not at all. An earlier file stays until then.

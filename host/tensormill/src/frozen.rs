@@ -14,13 +14,14 @@ use tensormill_sandbox::Plugin;
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
-use crate::files::{At, write_atomically};
+use crate::files::{read_within, write_atomically};
 use crate::resolve::Native;
 use crate::{Host, builtin};
 
 const VERSION: u64 = 1;
 const STEPS: &str = "frozen.json";
 const RECIPE: &str = "recipe.toml";
+const MOST_FILE_BYTES: u64 = 1_000_000_000;
 /// What a member other than a plugin may inflate to.
 const MOST_TEXT_BYTES: u64 = 256_000_000;
 
@@ -154,7 +155,7 @@ impl FrozenRecipe {
     /// Reads a file. Its plugins run under the host's limits, like any others.
     pub fn load(path: impl AsRef<Path>, host: &Host) -> Result<Self> {
         let path = path.as_ref();
-        Self::from_bytes(&path.display().to_string(), &fs::read(path).at(path)?, host)
+        Self::from_bytes(&path.display().to_string(), &read_within(path, MOST_FILE_BYTES)?, host)
     }
 
     /// Whether a file starts as a frozen recipe does, and not as a TOML one.

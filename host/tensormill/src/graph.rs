@@ -14,7 +14,6 @@
 //! # Ok::<(), tensormill::Error>(())
 //! ```
 
-use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -27,7 +26,7 @@ pub use tensormill_core::graph::{Masker, masks_by_channel};
 use tensormill_core::{Cpu, Dataset, Device, Error, Interface, Result};
 use tensormill_device::Gpu;
 
-use crate::files::{At, source};
+use crate::files::{read_settings, source};
 use crate::resolve::Native;
 use crate::{Host, auto};
 
@@ -96,7 +95,7 @@ impl GraphFolder {
 /// Reads a graph's recipe from a TOML file.
 pub fn read_recipe(path: impl AsRef<Path>) -> Result<GraphRecipe> {
     let path = path.as_ref();
-    GraphRecipe::parse(&path.display().to_string(), &fs::read(path).at(path)?)
+    GraphRecipe::parse(&path.display().to_string(), &read_settings(path)?)
 }
 
 impl Host {

@@ -51,9 +51,9 @@ mod writer;
 
 pub use auto::AutoLoader;
 pub use fetch::Download;
-#[doc(hidden)]
-pub use files::write_atomically;
 pub use files::{open, read_recipe};
+#[doc(hidden)]
+pub use files::{read_settings, write_atomically};
 pub use frozen::FrozenRecipe;
 pub use graph::{GraphData, GraphFolder};
 pub use host::Host;

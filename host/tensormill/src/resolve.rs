@@ -1,6 +1,5 @@
 //! Finding the components that a recipe needs.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,7 +9,7 @@ use tensormill_core::{Environment, Error, Observer, Result, Role, Tensor, Work, 
 use tensormill_device::Prefetch;
 use tensormill_sandbox::{Interface, Plugin};
 
-use crate::files::At;
+use crate::files::read_settings;
 use crate::{Host, builtin};
 
 /// A host, as the pipeline sees it.
@@ -85,7 +84,7 @@ impl Environment for Native<'_> {
 
     fn file(&self, recipe: &Recipe, path: &str) -> Result<(String, Vec<u8>)> {
         let path = beside(recipe, path);
-        Ok((path.display().to_string(), fs::read(&path).at(&path)?))
+        Ok((path.display().to_string(), read_settings(&path)?))
     }
 
     fn memory_budget(&self) -> u64 {

@@ -119,3 +119,23 @@ fn an_output_never_replaces_an_input() {
         "./d.npz: it is an input, and would be replaced"
     );
 }
+
+#[test]
+fn a_huge_file_in_a_small_ones_place_is_refused_unread() {
+    let scratch = Scratch::with_store();
+    scratch.add_plugin("clip");
+    std::fs::File::create(scratch.path("huge")).unwrap().set_len(4_000_000_001).unwrap();
+    for (arguments, most) in [
+        ("batches d.zarr --recipe huge", "16.0 MB"),
+        ("graph batches d.zarr --recipe huge", "16.0 MB"),
+        ("eval clip.wasm --suite huge", "16.0 MB"),
+        ("perf tables huge", "4.00 GB"),
+    ] {
+        assert_eq!(
+            scratch.error(arguments),
+            format!("huge: it is too large; at most {most} are read")
+        );
+    }
+    scratch.write("r.toml", format!("seed = 1 #{}", " ".repeat(16_000_000 - 10)));
+    assert_eq!(scratch.json("batches d.zarr --recipe r.toml")["samples"], 6);
+}

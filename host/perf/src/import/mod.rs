@@ -22,8 +22,8 @@ pub use mapping::{is_mapping, mappings};
 pub use reading::{Format, Reading, Skipped, Timed};
 use sheet::Sheet;
 
-/// A small file must not unpack to more than a machine can hold.
-const MOST_UNPACKED_BYTES: u64 = 4_000_000_000;
+/// The size of a profile, unpacked. A small file must not become more than a machine can hold.
+pub const MOST_BYTES: u64 = 4_000_000_000;
 
 /// What is wrong with a file, which the caller names.
 type Outcome<T> = Result<T, String>;
@@ -41,11 +41,9 @@ pub fn read(name: &str, bytes: &[u8]) -> Result<Reading> {
 
 fn unpack(bytes: &[u8]) -> Outcome<Vec<u8>> {
     let mut unpacked = Vec::new();
-    let read = MultiGzDecoder::new(bytes).take(MOST_UNPACKED_BYTES).read_to_end(&mut unpacked);
+    let read = MultiGzDecoder::new(bytes).take(MOST_BYTES).read_to_end(&mut unpacked);
     match read.map_err(|error| format!("its gzip stream is damaged: {error}"))? as u64 {
-        MOST_UNPACKED_BYTES => {
-            Err(format!("it unpacks to over {}", text::bytes(MOST_UNPACKED_BYTES)))
-        }
+        MOST_BYTES => Err(format!("it unpacks to over {}", text::bytes(MOST_BYTES))),
         _ => Ok(unpacked),
     }
 }

@@ -5,9 +5,9 @@ use std::io::{ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use tensormill_core::{Error, Result};
-use tensormill_perf::{Profile, Reading, Report, Skipped};
+use tensormill_perf::{MOST_BYTES, Profile, Reading, Report, Skipped};
 
-use crate::files::{At, folder_of};
+use crate::files::{At, folder_of, read_within};
 use crate::{Host, write_atomically};
 
 /// What is taken from a folder.
@@ -20,7 +20,7 @@ pub fn import(paths: &[impl AsRef<Path>], host: &Host) -> Result<(Profile, Vec<R
     for path in paths {
         for file in files_at(path.as_ref())? {
             let report =
-                profile.import(&file.display().to_string(), &fs::read(&file).at(&file)?)?;
+                profile.import(&file.display().to_string(), &read_within(&file, MOST_BYTES)?)?;
             doubt_skipped(&file, &report.skipped, host)?;
             reports.push(report);
         }
@@ -31,7 +31,8 @@ pub fn import(paths: &[impl AsRef<Path>], host: &Host) -> Result<(Profile, Vec<R
 /// The calls of one profile, in order, to price or to test against.
 pub fn read(path: impl AsRef<Path>, host: &Host) -> Result<Reading> {
     let path = path.as_ref();
-    let reading = tensormill_perf::read(&path.display().to_string(), &fs::read(path).at(path)?)?;
+    let reading =
+        tensormill_perf::read(&path.display().to_string(), &read_within(path, MOST_BYTES)?)?;
     doubt_skipped(path, &reading.skipped, host).map(|()| reading)
 }
 
