@@ -21,7 +21,8 @@ pub fn lint() -> Result<()> {
     let python = tools::python()?;
     announce("Linting");
     cargo("fmt --all --check").run()?;
-    cargo("clippy --locked --workspace --all-targets -- -D warnings").run()?;
+    let all_code = "--workspace --all-targets --features tensormill-fuzz/libfuzzer-sys";
+    cargo(&format!("clippy --locked {all_code} -- -D warnings")).run()?;
     command(tools::cargo_deny()?).args(["--locked", "check", "licenses"]).run()?;
     command(tools::actionlint()?).arg("examples/github/evaluate-plugin.yml").run()?;
     command(python.join("ruff")).arg("check").run()?;

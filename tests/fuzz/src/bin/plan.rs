@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = tensormill_fuzz::plan(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    tensormill_fuzz::plan(input);
+});

@@ -5,5 +5,5 @@
 libfuzzer_sys::fuzz_target!(
     // libFuzzer's hook would abort even at a panic of the Parquet library that the importer catches.
     init: drop(std::panic::take_hook()),
-    |input: &[u8]| _ = tensormill_fuzz::profile(input)
+    |input: &[u8]| { tensormill_fuzz::profile(input); }
 );
