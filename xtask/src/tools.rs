@@ -86,12 +86,13 @@ pub fn wasm_bindgen() -> Result<PathBuf> {
     let lock = fs::read_to_string(root().join("Cargo.lock"))?;
     let entry = lock.split_once("name = \"wasm-bindgen\"\nversion = \"");
     let version = entry.and_then(|(_, rest)| rest.split('"').next()).context("it is not locked")?;
+    // Not `--locked`: its lock file names releases so new that a mirror may hold them back.
     from_crate("wasm-bindgen-cli", "wasm-bindgen", version)
 }
 
 /// The `bin` folder of cargo-fuzz.
 pub fn cargo_fuzz() -> Result<PathBuf> {
-    from_crate("cargo-fuzz", "cargo-fuzz", "0.13.2")
+    from_crate("cargo-fuzz --locked", "cargo-fuzz", "0.13.2")
 }
 
 /// The checker of dependencies' licences.
@@ -100,10 +101,10 @@ pub fn cargo_deny() -> Result<PathBuf> {
 }
 
 /// Builds a crate's program, unless that was done before, and returns its folder.
-fn from_crate(name: &str, program: &str, version: &str) -> Result<PathBuf> {
+fn from_crate(request: &str, program: &str, version: &str) -> Result<PathBuf> {
     let folder = tools_folder()?.join(format!("{program}-{version}"));
     if !folder.join("bin").exists() {
-        let mut install = cargo(&format!("install {name} --locked --debug --bin {program}"));
+        let mut install = cargo(&format!("install {request} --debug --bin {program}"));
         install.env_remove("CARGO_TARGET_DIR").env("CARGO_PROFILE_DEV_DEBUG", "false");
         install.args(["--version", version, "--root"]).arg(&folder).run()?;
     }
