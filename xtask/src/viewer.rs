@@ -53,7 +53,7 @@ pub fn build_site() -> Result<()> {
     pack.args(["--profile", "viewer", "--out-name", "engine", "web-demo/engine", "--"]);
     components::in_this_workspace(with_clang(&mut pack)?).run()?;
 
-    let receipt = folder().join("node_modules/installed-lock.json");
+    let receipt = folder().join("node_modules/.installed-lock.json");
     let lock = fs::read(folder().join("package-lock.json"))?;
     if fs::read(&receipt).ok().as_ref() != Some(&lock) {
         npm("ci --ignore-scripts --no-audit --no-fund").run()?;
