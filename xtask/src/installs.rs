@@ -76,7 +76,7 @@ impl Elsewhere {
         self.folder.path().join(name)
     }
 
-    /// Only compiled dependencies are shared with the checkout.
+    /// The target folder is shared, so Cargo may reuse crates that it compiled for the checkout.
     fn inside<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         command.current_dir(self.folder.path()).env("CARGO_TARGET_DIR", target_folder());
         command.env_remove("PYTHONPATH").env_remove("PYO3_BUILD_EXTENSION_MODULE")
