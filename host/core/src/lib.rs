@@ -31,6 +31,7 @@ mod summary;
 mod tensor;
 pub mod text;
 mod units;
+mod unwind;
 pub mod users;
 
 pub use batch::Batch;
@@ -53,3 +54,4 @@ pub use stored::{
 pub use summary::{Quantile, Summary};
 pub use tensor::{Tensor, TensorView, byte_len, try_with_capacity, try_zeros};
 pub use units::parse_bytes;
+pub use unwind::unless_it_panics;

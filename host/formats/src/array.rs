@@ -1,11 +1,10 @@
 //! A stored array in any format, and how it becomes a field.
 
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use tensormill_core::{AbsentChunks, DType, Error, Field, FrameReader, text};
+use tensormill_core::{AbsentChunks, DType, Error, Field, FrameReader, text, unless_it_panics};
 
 use crate::recent::Recent;
 
@@ -90,7 +89,7 @@ pub(crate) fn ends_of(lengths: impl IntoIterator<Item = u64>) -> Vec<u64> {
 
 /// Runs a library's decoder, which a damaged file may make panic.
 pub(crate) fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err(anyhow!("it is damaged")))
+    unless_it_panics(decode).unwrap_or_else(|| Err(anyhow!("it is damaged")))
 }
 
 /// Makes a field of an array, or of the reason that it did not open.

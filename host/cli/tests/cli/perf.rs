@@ -87,6 +87,18 @@ fn bad_input_is_named_and_nothing_is_lost() {
 }
 
 #[test]
+fn damage_that_makes_the_parquet_library_panic_is_one_plain_error() {
+    let scratch = Scratch::new();
+    for at in [9, 30] {
+        let mut table = *include_bytes!("../../../../tests/fuzz/seeds/profile/table.parquet");
+        table[at] = 0;
+        scratch.write("t.parquet", table);
+        let error = scratch.error("perf import t.parquet --out t.perf");
+        assert!(error.ends_with("damaged: its pages do not fit its schema"), "{error}");
+    }
+}
+
+#[test]
 fn a_plugin_is_a_source_and_eval_checks_it() {
     let scratch = with_source();
     scratch.add_plugin("misbehaving-source");

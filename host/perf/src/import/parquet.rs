@@ -1,20 +1,18 @@
 //! A Parquet file's rows.
 
-use std::panic;
-
 use bytes::Bytes;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
+use tensormill_core::unless_it_panics;
 
 use super::Outcome;
 use super::numbers::Notation;
 use super::sheet::{Row, Sheet, column_name};
 
 pub fn read(bytes: &[u8]) -> Outcome<Sheet> {
-    // The library may panic on damage.
-    let read = panic::catch_unwind(|| sheet(bytes).map_err(|error| error.to_string()));
-    let read = read.unwrap_or_else(|_| Err("its pages do not fit its schema".into()));
+    let read = unless_it_panics(|| sheet(bytes).map_err(|error| error.to_string()));
+    let read = read.unwrap_or_else(|| Err("its pages do not fit its schema".into()));
     read.map_err(|cause| format!("it is Parquet, but cut short or damaged: {cause}"))
 }
 
