@@ -12,7 +12,7 @@ use crate::shell::{Run, cargo, command, root};
 
 /// The `bin` folder of a Python with the reference implementations and the linters.
 pub fn python() -> Result<PathBuf> {
-    let from_pypi = "h5py ml_dtypes mypy pandas pillow pyarrow pyyaml redis ruff safetensors \
+    let from_pypi = "av h5py ml_dtypes mypy pandas pillow pyarrow pyyaml redis ruff safetensors \
         scikit-learn scipy tensordict zarr";
     let from_pypi = Vec::from_iter(from_pypi.split(' '));
     conda("peers", &["python=3.12", "pytorch-cpu", "numpy", "pip"], &from_pypi)
@@ -24,7 +24,14 @@ pub fn lerobot() -> Result<PathBuf> {
     const LEROBOT: &str = "lerobot==0.7.1";
     let from_pypi = "av<16 datasets<6 draccus<0.12 einops<0.9 gymnasium huggingface-hub<3 jsonlines \
         opencv-python-headless<4.15 pandas<3.2 pillow safetensors termcolor";
-    let from_conda = ["python=3.12", "pytorch-cpu", "torchvision=*=cpu*", "pip"];
+    // PyPI's torchcodec wants CUDA.
+    let from_conda = [
+        "python=3.12",
+        "pytorch=2.10.*=cpu*",
+        "torchvision=*=cpu*",
+        "torchcodec=0.10.0=cpu*",
+        "pip",
+    ];
     let bin = conda("lerobot", &from_conda, &Vec::from_iter(from_pypi.split(' ')))?;
     add_from_pypi(&bin, &["--no-deps", LEROBOT]).map(|()| bin.join("python"))
 }

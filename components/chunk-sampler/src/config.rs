@@ -14,6 +14,8 @@ pub struct Config {
     pub shuffle_block: Option<u64>,
     /// How many. If unset, 8.
     pub shuffle_pool: Option<u64>,
+    /// If set, the blocks themselves: pairs of a count and a length, through the chosen frames.
+    pub shuffle_blocks: Option<Vec<(u64, u64)>>,
     /// The samples in a full batch.
     pub batch_size: u64,
     /// Whether to leave out a last batch that is not full.
@@ -67,6 +69,8 @@ impl Config {
             "the batch size must be at least 1"
         } else if [self.shuffle_block, self.shuffle_pool].contains(&Some(0)) {
             "the shuffle's block and pool must each be at least 1"
+        } else if self.shuffle_blocks.iter().flatten().any(|&(_, frames)| frames == 0) {
+            "a block of the shuffle is empty"
         } else if self.shuffle_pool.is_some() && self.shuffle_block.is_none() {
             "shuffle_pool needs a shuffle_block"
         } else if !(0.0..1.0).contains(&self.validation) {

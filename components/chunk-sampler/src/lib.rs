@@ -77,7 +77,7 @@ impl Sampler for ChunkSampler {
             let rng = shuffle.then(|| Rng::new(seed).fork(epoch));
             let order = match (rng, shuffle_block) {
                 (Some(rng), Some(frames)) => {
-                    let blocks = self.windows.blocks(frames);
+                    let blocks = self.windows.blocks(frames, self.config.shuffle_blocks.as_deref());
                     Order::Pooled(Pools::new(blocks, shuffle_pool.unwrap_or(8), rng))
                 }
                 (rng, _) => Order::new(&self.windows, rng),

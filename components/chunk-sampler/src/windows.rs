@@ -117,16 +117,30 @@ impl Windows {
         self.episodes.iter().map(|episode| episode.ids.clone())
     }
 
-    /// The indexes of the windows whose anchors lie in each block of this many frames.
-    pub fn blocks(&self, frames: u64) -> Vec<Range<u64>> {
-        let frames = frames.min(FARTHEST_OFFSET) as i64;
+    /// The indexes of the windows whose anchors lie in each block. Blocks have `frames` frames,
+    /// unless they are `listed` as pairs of a count and a length.
+    pub fn blocks(&self, frames: u64, listed: Option<&[(u64, u64)]>) -> Vec<Range<u64>> {
+        let length = |frames: u64| frames.min(FARTHEST_OFFSET) as i64;
+        // The first frame of each run of blocks, and their length.
+        let mut runs = Vec::new();
+        listed.unwrap_or_default().iter().fold(0, |start, &(count, frames)| {
+            runs.push((start, length(frames)));
+            start + length(count.saturating_mul(frames))
+        });
+        let block_of = |anchor: i64| {
+            let run = runs.partition_point(|&(start, _)| start <= anchor).saturating_sub(1);
+            let (first, frames) = runs.get(run).copied().unwrap_or((0, length(frames)));
+            let start = anchor - (anchor - first).rem_euclid(frames);
+            start..start + frames
+        };
         let (mut blocks, mut last) = (Vec::<Range<u64>>::new(), None);
         for Episode { ids, first_index, first_anchor, .. } in &self.episodes {
             let (mut index, end) = (*first_index, first_index + ids.end - ids.start);
             while index < end {
                 let anchor = first_anchor + (index - first_index) as i64;
-                let next = end.min(index + (frames - anchor.rem_euclid(frames)) as u64);
-                let block = Some(anchor.div_euclid(frames));
+                let frames = block_of(anchor);
+                let next = end.min(index + (frames.end - anchor) as u64);
+                let block = Some(frames.start);
                 match blocks.last_mut() {
                     Some(earlier) if last == block => earlier.end = next,
                     _ => blocks.push(index..next),

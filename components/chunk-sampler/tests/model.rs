@@ -16,6 +16,7 @@ fn plain() -> Config {
         shuffle: false,
         shuffle_block: None,
         shuffle_pool: None,
+        shuffle_blocks: None,
         batch_size: 4,
         drop_last: false,
         pad: Pad::None,

@@ -57,6 +57,18 @@ pub extern "C" fn tensormill_host_set_threads(
     change(host, |host, _| Ok(host.threads(threads)))
 }
 
+/// Keeps up to `most_bytes` of videos' decoded frames in a folder, for later epochs and runs.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensormill_host_set_frame_cache(
+    host: Option<&mut TensormillHost>,
+    folder: *const c_char,
+    most_bytes: u64,
+) -> TensormillStatus {
+    change(host, |host, _| {
+        Ok(host.frame_cache(string(folder, "folder")?).frame_cache_bytes(most_bytes))
+    })
+}
+
 /// Lets recipes use a plugin's file, or each one in a folder, by its name without ".wasm".
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensormill_host_add_plugins(

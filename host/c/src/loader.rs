@@ -92,8 +92,7 @@ pub unsafe extern "C" fn tensormill_epoch_next(
     let status = make(out, || {
         let batch = given(epoch, "epoch")?.0.next();
         has_ended = batch.is_none();
-        let batch = batch.unwrap_or_else(|| Err(Error::usage("the epoch has ended")))?;
-        Ok(batch.into_map().into())
+        batch.unwrap_or_else(|| Err(Error::usage("the epoch has ended"))).map(Into::into)
     });
     if has_ended { TensormillStatus::TensormillEnd } else { status }
 }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{CString, c_char};
+use std::sync::Arc;
 
-use tensormill::{Digest, Error, Tensors};
+use tensormill::{Batch, Digest, Error, Tensors};
 use tensormill_core::text;
 
 use crate::dlpack::{self, DLManagedTensorVersioned, DLTensor};
@@ -14,11 +15,28 @@ pub struct TensormillTensors {
     pub tensors: Tensors,
     /// Every name that it has had, so that those handed out stay valid.
     names: BTreeSet<CString>,
+    tasks: Option<Tasks>,
+}
+
+/// Each sample's task, whole for the digest and as C takes it.
+struct Tasks {
+    texts: Vec<Arc<str>>,
+    for_c: Vec<CString>,
+}
+
+impl From<Batch> for TensormillTensors {
+    fn from(batch: Batch) -> Self {
+        let tasks = batch.tasks().map(|texts| Tasks {
+            texts: texts.into(),
+            for_c: texts.iter().map(|text| c_name(text)).collect(),
+        });
+        Self { tasks, ..batch.into_map().into() }
+    }
 }
 
 impl From<Tensors> for TensormillTensors {
     fn from(tensors: Tensors) -> Self {
-        Self { names: tensors.keys().map(|name| c_name(name)).collect(), tensors }
+        Self { names: tensors.keys().map(|name| c_name(name)).collect(), tensors, tasks: None }
     }
 }
 
@@ -58,6 +76,17 @@ pub extern "C" fn tensormill_tensors_name(
 ) -> *const c_char {
     let name = tensors.and_then(|set| set.names.get(&c_name(set.tensors.keys().nth(index)?)));
     name.map_or(std::ptr::null(), |name| name.as_ptr())
+}
+
+/// A sample's task as UTF-8, or null past the last sample or if the batch has no tasks. It lasts
+/// as long as the set.
+#[unsafe(no_mangle)]
+pub extern "C" fn tensormill_tensors_task(
+    tensors: Option<&TensormillTensors>,
+    sample: usize,
+) -> *const c_char {
+    let task = tensors.and_then(|set| set.tasks.as_ref()?.for_c.get(sample));
+    task.map_or(std::ptr::null(), |task| task.as_ptr())
 }
 
 /// Moves a tensor out of the set, without a copy. The caller frees it through its `deleter`.
@@ -102,7 +131,8 @@ pub extern "C" fn tensormill_digest_update(
 ) -> TensormillStatus {
     call(|| {
         let (digest, batch) = (&mut given(digest, "digest")?.digest, given(batch, "batch")?);
-        batch.tensors.iter().for_each(|(name, tensor)| digest.update_field(name, tensor));
+        let tensors = batch.tensors.iter().map(|(name, tensor)| (name.as_str(), tensor));
+        digest.update_fields(tensors, batch.tasks.as_ref().map(|tasks| &tasks.texts[..]));
         Ok(())
     })
 }

@@ -10,6 +10,7 @@ mod finding;
 mod report;
 mod scan;
 mod stored;
+mod videos;
 mod watch;
 
 use tensormill_core::{Dataset, Environment, Error, Result};
@@ -46,6 +47,8 @@ pub fn check(dataset: &Dataset, most_bytes: u64, environment: &dyn Environment) 
     for field in dataset.fields() {
         if let Err(error) = dataset.check_length(field) {
             findings.push(Finding::of("metadata", &error));
+        } else if field.is_on_request() {
+            findings.extend(videos::check(dataset, field, environment)?);
         } else if field.total_bytes() > most_bytes {
             skipped.push(field.name().into());
         } else {

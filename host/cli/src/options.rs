@@ -26,6 +26,12 @@ pub struct HostOptions {
     /// Memory for fields and waiting batches; larger fields stream [default: a third of all]
     #[arg(long, global = true, value_name = "SIZE", value_parser = tensormill_core::parse_bytes)]
     memory: Option<u64>,
+    /// Keep videos' decoded frames in this folder, for later epochs, other ranks and later runs
+    #[arg(long, global = true, value_name = "DIR")]
+    frame_cache: Option<PathBuf>,
+    /// The most that it may hold [default: 100GB]
+    #[arg(long, global = true, value_name = "SIZE", requires = "frame_cache", value_parser = tensormill_core::parse_bytes)]
+    frame_cache_size: Option<u64>,
     /// Replace a role or a built-in, such as sampler, statistics, normalize or kv-merge
     #[arg(long, global = true, value_name = "ROLE=FILE.wasm", value_parser = pair::<PathBuf>)]
     component: Vec<(String, PathBuf)>,
@@ -51,6 +57,8 @@ impl HostOptions {
             host = host.threads(threads.into());
         }
         host = self.memory.into_iter().fold(host, Host::memory_bytes);
+        host = self.frame_cache.iter().fold(host, Host::frame_cache);
+        host = self.frame_cache_size.into_iter().fold(host, Host::frame_cache_bytes);
         for folder in &self.plugins {
             host = Plugin::from_folder(folder, &limits)?.into_iter().fold(host, Host::plugin);
         }
@@ -71,15 +79,18 @@ pub struct RecipeOptions {
     /// Take another tool's formulas, and its windows, padding and normalization as defaults
     #[arg(long, value_parser = one_of::<Preset>(Preset::NAMES))]
     pub preset: Option<Preset>,
-    /// A field and its frames: state=0, action=0:16, state=-8:1:2, state=-5,0 or action=0:0.5s [default: all, at 0]
+    /// A field and its frames: state=0, action=0:16, state=-8:1:2, state=-5,0 or action=0:0.5s [default: all but videos, at 0]
     #[arg(long, value_name = "FIELD=OFFSETS", value_parser = window)]
     window: Vec<(String, Offsets)>,
     /// Frames in a second, for windows in seconds [default: the dataset's]
     #[arg(long, value_name = "N")]
     fps: Option<f64>,
-    /// A field's images as uint8 or float32, channels first or last, from a range: img=float32,first,0:255
-    #[arg(long, value_name = "FIELD=FORM", value_parser = pair::<ImageSpec>)]
-    pub image: Vec<(String, ImageSpec)>,
+    /// The cameras to take, with commas between them, or none [default: all under a preset]
+    #[arg(long, visible_alias = "camera", value_name = "NAMES", value_delimiter = ',')]
+    cameras: Option<Vec<String>>,
+    /// The form of every camera's images, or of one's: a height and width, a fit, a type, a place for channels and a range, as in 168x224,pad,float32,first,0:255
+    #[arg(long, value_name = "[FIELD=]FORM", value_parser = for_all_or_one::<ImageSpec>)]
+    pub image: Vec<(Option<String>, ImageSpec)>,
     /// fitted, stored, imagenet, or a stats.json or norm_stats.json, for all fields or for one [default: fitted]
     #[arg(long, value_name = "[FIELD=]SOURCE", value_parser = for_all_or_one::<String>)]
     pub statistics: Vec<(Option<String>, String)>,
@@ -157,7 +168,18 @@ impl RecipeOptions {
             }
         }
         for (field, image) in &self.image {
-            listed(&mut recipe, field, "--image")?.image = Some(image.clone());
+            match field {
+                Some(field) if recipe.fields.contains_key(field) => {
+                    recipe.images.remove(field);
+                    recipe = recipe.image(field, image.clone());
+                }
+                Some(field) => _ = recipe.images.insert(field.clone(), image.clone()),
+                None => recipe.image = Some(image.clone()),
+            }
+        }
+        if let Some(names) = &self.cameras {
+            let names = names.iter().map(|name| name.trim());
+            recipe = recipe.cameras(names.filter(|name| !["", "none"].contains(name)));
         }
         for (field, source) in &self.statistics {
             // A path in a recipe is relative to its file, and one in a flag is not.

@@ -13,6 +13,7 @@ use crate::{FieldSchema, Result, Tensor};
 pub struct Batch<T = Tensor> {
     pub(crate) schema: Arc<[FieldSchema]>,
     pub(crate) tensors: Vec<T>,
+    pub(crate) tasks: Option<Vec<Arc<str>>>,
     pub(crate) ticket: Ticket,
 }
 
@@ -26,6 +27,11 @@ impl<T> Batch<T> {
     /// shifted only if `pad_before` or `pad_after` let anchors lie outside their episodes.
     pub fn ids(&self) -> &[u64] {
         self.ticket.ids()
+    }
+
+    /// Each sample's task as text, if the recipe has `task`. It stays in host memory.
+    pub fn tasks(&self) -> Option<&[Arc<str>]> {
+        self.tasks.as_deref()
     }
 
     /// One field by name.
@@ -51,7 +57,7 @@ impl<T> Batch<T> {
     /// The batch with each tensor converted, for instance to another device's.
     pub fn try_map<U>(self, convert: impl FnMut(T) -> Result<U>) -> Result<Batch<U>> {
         let tensors = self.tensors.into_iter().map(convert).collect::<Result<_>>()?;
-        Ok(Batch { schema: self.schema, tensors, ticket: self.ticket })
+        Ok(Batch { schema: self.schema, tensors, tasks: self.tasks, ticket: self.ticket })
     }
 }
 

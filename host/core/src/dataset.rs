@@ -1,9 +1,11 @@
 //! A dataset: fields that share a time axis, cut into episodes.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{Error, Field, Metadata, Result, StoredStatistics, Tensor, text};
+use crate::task::{TaskRuns, Tasks};
+use crate::{Error, Field, Metadata, Result, StoredStatistics, TASK, Tensor, text};
 
 /// What the formats call the robot's state and its action.
 pub(crate) const STATE_NAMES: [&str; 3] = ["observation.state", "state", "observations/qpos"];
@@ -17,6 +19,7 @@ pub struct Dataset {
     fields: BTreeMap<String, Result<Field>>,
     episode_ends: Option<Vec<u64>>,
     metadata: Arc<Metadata>,
+    tasks: Option<Tasks>,
 }
 
 impl Dataset {
@@ -27,8 +30,8 @@ impl Dataset {
         fields: BTreeMap<String, Result<Field>>,
         episode_ends: Option<Vec<u64>>,
     ) -> Result<Self> {
-        let dataset =
-            Self { origin: origin.into(), fields, episode_ends, metadata: Arc::default() };
+        let (metadata, tasks) = Default::default();
+        let dataset = Self { origin: origin.into(), fields, episode_ends, metadata, tasks };
         dataset.check_episode_ends()?;
         Ok(dataset)
     }
@@ -50,7 +53,25 @@ impl Dataset {
     /// The same dataset, with a description.
     #[doc(hidden)]
     pub fn with_metadata(self, metadata: Metadata) -> Self {
-        Self { metadata: Arc::new(metadata), ..self }
+        let tasks = Tasks::of(self.field("task_index").ok(), &metadata);
+        let tasks = tasks.filter(|_| self.field(TASK).is_err());
+        Self { metadata: Arc::new(metadata), tasks, ..self }
+    }
+
+    /// Whether a recipe's `task` stands for each sample's text.
+    pub fn has_tasks(&self) -> bool {
+        self.tasks.is_some()
+    }
+
+    /// Whether this name stands for that text, and so for no field.
+    pub(crate) fn is_task(&self, name: &str) -> bool {
+        name == TASK && self.has_tasks()
+    }
+
+    /// The task of each frame of some whole episodes, if it has tasks.
+    pub(crate) fn read_tasks(&self, frames: &[Range<u64>]) -> Result<Option<TaskRuns>> {
+        let read = |tasks: &Tasks| tasks.read(frames, &self.episode_ends(), &self.metadata);
+        self.tasks.as_ref().map(read).transpose()
     }
 
     /// Its frame rate, names of dimensions, tasks and videos, where the format has them.
@@ -120,7 +141,7 @@ impl Dataset {
         self.fields.iter().filter_map(|(name, field)| Some((name.as_str(), field.as_ref().err()?)))
     }
 
-    /// Those of them that are a fault, as a video or a column of text is not.
+    /// Those of them that are a fault, as a column of text or an absent video is not.
     #[doc(hidden)]
     pub fn faulty_fields(&self) -> impl Iterator<Item = (&str, &Error)> {
         self.unreadable_fields().filter(|(name, _)| !self.metadata.passed_over.contains(*name))
@@ -136,9 +157,13 @@ impl Dataset {
     /// One field by name.
     pub fn field(&self, name: &str) -> Result<&Field> {
         match self.fields.get(name) {
+            _ if self.is_task(name) => {
+                Err(Error::field(&self.origin, name, "it is text, which only batches can hold"))
+            }
             Some(field) => field.as_ref().map_err(Error::clone),
             None => {
-                let hint = text::suggest(name, self.fields.keys().map(String::as_str));
+                let names = self.fields.keys().map(String::as_str);
+                let hint = text::suggest(name, names.chain(self.has_tasks().then_some(TASK)));
                 Err(Error::field(&self.origin, name, format!("no such field; {hint}")))
             }
         }
@@ -151,7 +176,8 @@ impl Dataset {
             fields.insert(name.to_owned(), Ok(self.field(name)?.clone()));
         }
         let (episode_ends, metadata) = (self.episode_ends.clone(), self.metadata.clone());
-        let selected = Self { origin: self.origin.clone(), fields, episode_ends, metadata };
+        let (origin, tasks) = (self.origin.clone(), self.tasks.clone());
+        let selected = Self { origin, fields, episode_ends, metadata, tasks };
         selected.fields().try_for_each(|field| selected.check_length(field))?;
         Ok(selected)
     }

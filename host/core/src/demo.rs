@@ -4,9 +4,11 @@
 
 use std::collections::BTreeMap;
 use std::f64::consts::{FRAC_PI_4, TAU};
+use std::ops::Range;
+use std::sync::Arc;
 
 use crate::pipeline::mix;
-use crate::{Dataset, Field, Result, Tensor};
+use crate::{DType, Dataset, Field, FrameReader, Result, Tensor};
 
 const ORIGIN: &str = "synthetic demo";
 const EPISODES: u64 = 200;
@@ -15,12 +17,15 @@ const GOAL: Point = [256.0, 256.0];
 /// How near the agent's centre comes to the block's.
 const CONTACT: f64 = 45.0;
 
+/// The height and width of a picture, which shows the whole table of 512 by 512.
+const SIDE: u64 = 64;
+
 type Point = [f64; 2];
 
 /// A small, synthetic dataset in which a round agent pushes a block to the middle of a table.
 ///
 /// As in Push-T, `state` is the agent's position and the block's position and angle, and `action`
-/// is where the agent is told to go.
+/// is where the agent is told to go. The camera `img` is drawn when it is asked for.
 pub fn demo_dataset() -> Result<Dataset> {
     let (mut states, mut actions, mut ends) = (Vec::new(), Vec::new(), Vec::new());
     for episode in 0..EPISODES {
@@ -33,7 +38,36 @@ pub fn demo_dataset() -> Result<Dataset> {
     ];
     let fields =
         tensors.map(|(name, tensor)| (name.into(), Field::from_tensor(ORIGIN, name, tensor)));
-    Dataset::new(ORIGIN, BTreeMap::from(fields), Some(ends))
+    let shape = [states.len() as u64, SIDE, SIDE, 3];
+    let camera = Field::new(ORIGIN, "img", DType::UInt8, &shape, Arc::new(Camera(states)));
+    let mut fields = BTreeMap::from(fields);
+    fields.insert("img".into(), camera.map(Field::on_request));
+    Dataset::new(ORIGIN, fields, Some(ends))
+}
+
+/// Draws each state from above: the agent in blue, the block in grey and its goal in green.
+struct Camera(Vec<[f32; 5]>);
+
+impl FrameReader for Camera {
+    fn read(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
+        let place = |pixel: u64| (pixel as f64 + 0.5) * 512.0 / SIDE as f64;
+        for state in &self.0[frames.start as usize..frames.end as usize] {
+            let [agent_x, agent_y, block_x, block_y, _] = state.map(f64::from);
+            let discs = [
+                ([agent_x, agent_y], 15.0, [65, 105, 225]),
+                ([block_x, block_y], CONTACT - 15.0, [119, 136, 153]),
+                (GOAL, CONTACT - 10.0, [144, 238, 144]),
+            ];
+            for pixel in 0..SIDE * SIDE {
+                let (x, y) = (place(pixel % SIDE), place(pixel / SIDE));
+                let covers = |([cx, cy], radius, _): &&(Point, f64, [u8; 3])| {
+                    (x - cx) * (x - cx) + (y - cy) * (y - cy) <= radius * radius
+                };
+                out.extend(discs.iter().find(covers).map_or([255; 3], |disc| disc.2));
+            }
+        }
+        Ok(())
+    }
 }
 
 fn simulate(episode: u64, states: &mut Vec<[f32; 5]>, actions: &mut Vec<[f32; 2]>) {

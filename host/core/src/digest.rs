@@ -2,7 +2,7 @@
 
 use sha2::{Digest as _, Sha256};
 
-use crate::{Batch, DType, Tensor, text};
+use crate::{Batch, DType, TASK, Tensor, text};
 
 /// The SHA-256 of some bytes, in hexadecimal.
 pub fn sha256(bytes: &[u8]) -> String {
@@ -21,15 +21,33 @@ impl Digest {
 
     /// Adds a batch.
     pub fn update(&mut self, batch: &Batch) {
-        batch.iter().for_each(|(name, tensor)| self.update_field(name, tensor));
+        self.update_fields(batch.iter(), batch.tasks());
+    }
+
+    /// Adds a batch by its tensors, which come in name order, and its tasks.
+    #[doc(hidden)]
+    pub fn update_fields<'a>(
+        &mut self,
+        tensors: impl Iterator<Item = (&'a str, &'a Tensor)>,
+        mut tasks: Option<&[impl AsRef<str>]>,
+    ) {
+        for (name, tensor) in tensors {
+            tasks.take_if(|_| name > TASK).iter().for_each(|tasks| self.update_texts(TASK, tasks));
+            self.update_field(name, tensor);
+        }
+        tasks.iter().for_each(|tasks| self.update_texts(TASK, tasks));
+    }
+
+    /// Adds one text for each sample, at that name's place among the batch's fields.
+    pub fn update_texts(&mut self, name: &str, texts: &[impl AsRef<str>]) {
+        [name, "str"].into_iter().for_each(|text| self.text(text));
+        [1, texts.len()].into_iter().for_each(|number| self.number(number));
+        texts.iter().for_each(|text| self.text(text.as_ref()));
     }
 
     /// Adds one field of a batch. A batch's fields go in name order.
     pub fn update_field(&mut self, name: &str, tensor: &Tensor) {
-        for text in [name, tensor.dtype().name()] {
-            self.number(text.len());
-            self.0.update(text);
-        }
+        [name, tensor.dtype().name()].into_iter().for_each(|text| self.text(text));
         self.number(tensor.shape().len());
         tensor.shape().iter().for_each(|&axis| self.number(axis));
 
@@ -54,6 +72,11 @@ impl Digest {
             DType::Float64 => floats!(u64, infinity = 0x7ff0 << 48, nan = 0x7ff8 << 48),
             _ => self.0.update(tensor.bytes()),
         }
+    }
+
+    fn text(&mut self, text: &str) {
+        self.number(text.len());
+        self.0.update(text);
     }
 
     fn number(&mut self, number: usize) {

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use crate::component::Component;
 use crate::recipe::{Recipe, TransformSpec, named_enum};
-use crate::{Error, Result, Tensor};
+use crate::video::FrameStore;
+use crate::workers::Alone;
+use crate::{Error, Result, Tensor, Workers};
 
 named_enum! {
     /// A job that one component does for every recipe, and that another can take over.
@@ -57,8 +59,9 @@ pub trait Environment {
         Err(Error::file(path, "there are no files here"))
     }
 
-    /// The bytes that a pipeline's fields may take. Larger ones are read as they are needed.
-    fn memory_budget(&self) -> u64;
+    /// The bytes that a pipeline's fields may take beside its batches, which have `batch_bytes`.
+    /// Larger fields are read as they are needed.
+    fn memory_budget(&self, batch_bytes: usize) -> u64;
 
     /// Yields `work` of each index below `count`, in order. It may work ahead on other threads.
     /// No piece is larger than `piece_bytes`.
@@ -69,6 +72,22 @@ pub trait Environment {
         work: Work,
     ) -> Box<dyn Iterator<Item = Result<Tensor>>> {
         Box::new((0..count).map(move |index| work(index)))
+    }
+
+    /// Who shares the work inside one batch.
+    fn workers(&self) -> Arc<dyn Workers> {
+        Arc::new(Alone)
+    }
+
+    /// Where the decoded frames of some video files are kept, if the user has named a place.
+    /// `form` tells one way of keeping them from another, and each has up to `frame_bytes`.
+    fn frame_store(
+        &self,
+        _form: &str,
+        _frame_bytes: usize,
+        _files: &[u128],
+    ) -> Result<Option<Arc<dyn FrameStore>>> {
+        Ok(None)
     }
 
     /// Passes on a doubt about the input as a warning, or refuses it if strict.

@@ -4,6 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::recipe::Channels;
+use crate::video::{Encoding, Video};
 use crate::{DType, Error, FieldSchema, Result, Tensor, byte_len, text, try_with_capacity};
 
 /// Reads a field's frames from wherever they are stored.
@@ -46,11 +48,16 @@ pub struct Field {
     frames: u64,
     shape: Vec<usize>,
     reader: Arc<dyn FrameReader>,
+    channels: Option<Channels>,
+    is_on_request: bool,
+    video: Option<Arc<dyn Video>>,
 }
 
 impl Field {
     /// The most that one field may claim to hold. A larger shape is taken for a damaged header.
     pub const MAX_BYTES: u64 = 1_000_000_000_000;
+    /// The same for a field of images, which files hold at a small part of their decoded size.
+    pub const MAX_IMAGE_BYTES: u64 = 100_000 * Self::MAX_BYTES;
     /// The most that one frame may hold, since a component must be able to see a whole one.
     pub const MAX_FRAME_BYTES: u64 = 1 << 28;
 
@@ -69,8 +76,9 @@ impl Field {
             (axes.iter().try_fold(dtype.size() as u64, |len, &axis| len.checked_mul(axis.max(1))))
                 .ok_or_else(|| refuse("overflows".into()))
         };
+        let most = if frame_shape.len() >= 3 { Self::MAX_IMAGE_BYTES } else { Self::MAX_BYTES };
         for (axes, what, most) in
-            [(shape, "a field", Self::MAX_BYTES), (frame_shape, "a frame", Self::MAX_FRAME_BYTES)]
+            [(shape, "a field", most), (frame_shape, "a frame", Self::MAX_FRAME_BYTES)]
         {
             let claimed = size(axes)?;
             if claimed > most {
@@ -81,7 +89,35 @@ impl Field {
             }
         }
         let shape = frame_shape.iter().map(|&axis| axis as usize).collect();
-        Ok(Self { origin: origin.into(), name: name.into(), dtype, frames, shape, reader })
+        let (origin, name, channels, video) = (origin.into(), name.into(), None, None);
+        Ok(Self {
+            origin,
+            name,
+            dtype,
+            frames,
+            shape,
+            reader,
+            channels,
+            is_on_request: false,
+            video,
+        })
+    }
+
+    /// The same field of images, whose format says where their channels are.
+    #[doc(hidden)]
+    pub fn with_channels(self, channels: Channels) -> Self {
+        Self { channels: Some(channels), ..self }
+    }
+
+    /// The same field, as a camera that batches hold only [on request](Self::is_on_request).
+    pub(crate) fn on_request(self) -> Self {
+        Self { is_on_request: true, ..self.with_channels(Channels::Last) }
+    }
+
+    /// The same field, as a camera whose frames come from this video.
+    #[doc(hidden)]
+    pub fn with_video(self, video: Arc<dyn Video>) -> Self {
+        Self { video: Some(video), ..self.on_request() }
     }
 
     /// A field over a tensor in memory.
@@ -113,6 +149,28 @@ impl Field {
     /// Whether a frame has three or more axes, and so is taken for an image.
     pub fn is_image(&self) -> bool {
         self.shape.len() >= 3
+    }
+
+    /// Where an image has its channels: as its format says, or else as its shape suggests.
+    pub fn channels(&self) -> Channels {
+        self.channels.unwrap_or_else(|| self.schema().channels())
+    }
+
+    /// Whether it is a camera whose frames are made as batches need them. A recipe takes such a
+    /// field only by name or through a preset.
+    pub fn is_on_request(&self) -> bool {
+        self.is_on_request
+    }
+
+    /// How it is encoded, if it is a video.
+    pub fn encoding(&self) -> Option<&Encoding> {
+        self.video.as_ref().map(|video| video.encoding())
+    }
+
+    /// Its files, if it is a video.
+    #[doc(hidden)]
+    pub fn video(&self) -> Option<&dyn Video> {
+        self.video.as_deref()
     }
 
     /// The field as a component is told of it.

@@ -4,6 +4,7 @@
 //! through an [`Environment`], and may supply another [`Device`] than the [`Cpu`].
 
 mod batch;
+pub mod cache;
 pub mod component;
 mod cpu;
 mod dataset;
@@ -22,17 +23,22 @@ mod limits;
 mod manifest;
 mod metadata;
 pub mod perf;
+mod picture;
 pub mod pipeline;
 pub mod plan;
 pub mod recipe;
 mod schema;
+mod spares;
 mod stored;
 mod summary;
+mod task;
 mod tensor;
 pub mod text;
 mod units;
 mod unwind;
 pub mod users;
+pub mod video;
+mod workers;
 
 pub use batch::Batch;
 pub use cpu::Cpu;
@@ -47,11 +53,14 @@ pub use field::{AbsentChunks, Field, FrameReader};
 pub use limits::{Limit, Limits};
 pub use manifest::{Interface, Manifest, WIT_VERSION};
 pub use metadata::{Catalog, Clip, Discrepancy, Metadata, is_bookkeeping};
+pub use picture::Framing;
 pub use schema::FieldSchema;
 pub use stored::{
     Measures, StatisticsFormat, StoredStatistics, export_statistics, lerobot_entry, quantile_name,
 };
 pub use summary::{Quantile, Summary};
+pub use task::TASK;
 pub use tensor::{Tensor, TensorView, byte_len, try_with_capacity, try_zeros};
 pub use units::parse_bytes;
 pub use unwind::unless_it_panics;
+pub use workers::{Job, Workers};

@@ -38,7 +38,11 @@ pub struct Metadata {
     pub splits: BTreeMap<String, Vec<u64>>,
     /// For each camera that was recorded as video, each episode's clip.
     pub videos: BTreeMap<String, Vec<Clip>>,
-    /// The unreadable fields that are no fault, such as videos and text.
+    /// The features that are described as cameras, whether or not they can be read.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub cameras: BTreeSet<String>,
+    /// The unreadable fields that are no fault, such as text and videos that were not downloaded.
     #[doc(hidden)]
     #[serde(skip)]
     pub passed_over: BTreeSet<String>,
@@ -56,12 +60,14 @@ pub struct Clip {
     pub file: String,
     /// The time of the episode's first frame in it.
     pub start_seconds: f64,
+    /// The time at which its last frame ends, where a file holds several episodes.
+    pub end_seconds: Option<f64>,
 }
 
 impl Clip {
     /// The part of a file from this time on.
     pub fn new(file: String, start_seconds: f64) -> Self {
-        Self { file, start_seconds }
+        Self { file, start_seconds, end_seconds: None }
     }
 }
 

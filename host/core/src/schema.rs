@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::picture::MOST_CHANNELS;
+use crate::recipe::Channels;
 use crate::{DType, byte_len};
 
 /// A field's type and shape. In a batch it is a tensor of shape `[samples, steps, ..shape]`.
@@ -36,11 +38,19 @@ impl FieldSchema {
         [&[frames], &self.shape[..]].concat()
     }
 
-    /// The shape of its statistics: a frame's, or for an image that of its channels, which come
-    /// first if there are at most 4 of them and the last axis is longer than that.
+    /// Where an image has its channels, going by its shape as components must: first if there are
+    /// at most 4 of them and the last axis is longer than that.
+    pub(crate) fn channels(&self) -> Channels {
+        match self.shape[..] {
+            [.., 0..=MOST_CHANNELS, _, width] if width > MOST_CHANNELS => Channels::First,
+            _ => Channels::Last,
+        }
+    }
+
+    /// The shape of its statistics: a frame's, or for an image that of its channels.
     pub fn columns(&self) -> Vec<usize> {
         match self.shape[..] {
-            [.., channels @ 0..=4, _, width] if width > 4 => vec![channels, 1, 1],
+            [.., channels, _, _] if self.channels() == Channels::First => vec![channels, 1, 1],
             [.., _, _, channels] => vec![channels],
             _ => self.shape.clone(),
         }

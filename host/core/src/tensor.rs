@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
+use crate::spares::Storage;
 use crate::{DType, Element, Error, Result, text};
 
 /// The bytes that a tensor of this type and shape takes, unless that overflows.
@@ -32,7 +33,7 @@ pub fn try_zeros(len: usize) -> Result<Vec<u8>> {
 pub struct Tensor {
     dtype: DType,
     shape: Vec<usize>,
-    storage: Vec<u8>,
+    storage: Storage,
     /// Where the elements start: 0, unless the allocator gave a misaligned block.
     start: usize,
 }
@@ -40,6 +41,12 @@ pub struct Tensor {
 impl Tensor {
     /// Takes little-endian bytes as a tensor, without a copy.
     pub fn from_bytes(dtype: DType, shape: Vec<usize>, bytes: Vec<u8>) -> Result<Self> {
+        Self::from_storage(dtype, shape, bytes.into())
+    }
+
+    #[inline]
+    pub(crate) fn from_storage(dtype: DType, shape: Vec<usize>, storage: Storage) -> Result<Self> {
+        let bytes = &storage.bytes;
         if byte_len(dtype, &shape) != Some(bytes.len()) {
             let len = bytes.len();
             return Err(Error::usage(format!("{len} bytes do not make {dtype} {shape:?}")));
@@ -47,7 +54,7 @@ impl Tensor {
         if dtype == DType::Bool && bytes.iter().fold(0, |seen, byte| seen | byte) > 1 {
             return Err(Error::usage("a bool is neither 0 nor 1"));
         }
-        Ok(Self::aligned(dtype, shape, bytes))
+        Ok(Self::aligned(dtype, shape, storage))
     }
 
     /// Copies elements into a tensor of the given shape.
@@ -55,12 +62,12 @@ impl Tensor {
         Self::from_bytes(T::DTYPE, shape.to_vec(), bytemuck::cast_slice(values).to_vec())
     }
 
-    fn aligned(dtype: DType, shape: Vec<usize>, mut storage: Vec<u8>) -> Self {
-        let mut start = 0;
-        if !storage.as_ptr().addr().is_multiple_of(dtype.size()) {
-            storage.reserve_exact(dtype.size());
-            start = storage.as_ptr().addr().wrapping_neg() % dtype.size();
-            storage.splice(..0, std::iter::repeat_n(0, start));
+    fn aligned(dtype: DType, shape: Vec<usize>, mut storage: Storage) -> Self {
+        let (bytes, mut start) = (&mut storage.bytes, 0);
+        if !bytes.as_ptr().addr().is_multiple_of(dtype.size()) {
+            bytes.reserve_exact(dtype.size());
+            start = bytes.as_ptr().addr().wrapping_neg() % dtype.size();
+            bytes.splice(..0, std::iter::repeat_n(0, start));
         }
         Self { dtype, shape, storage, start }
     }
@@ -77,22 +84,29 @@ impl Tensor {
 
     /// The elements' little-endian bytes.
     pub fn bytes(&self) -> &[u8] {
-        &self.storage[self.start..]
+        &self.storage.bytes[self.start..]
     }
 
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut self.storage[self.start..]
+        &mut self.storage.bytes[self.start..]
     }
 
     /// Where the elements start, for handing them to foreign code that may write to them.
     pub fn as_mut_ptr(&mut self) -> *mut u8 {
-        self.storage.as_mut_ptr().wrapping_add(self.start)
+        self.storage.bytes.as_mut_ptr().wrapping_add(self.start)
+    }
+
+    /// Whether its memory returns to a loader when it is dropped, for a later batch.
+    #[doc(hidden)]
+    pub fn is_reused(&self) -> bool {
+        self.storage.is_reused()
     }
 
     /// Gives up the elements' bytes, without a copy.
-    pub fn into_bytes(mut self) -> Vec<u8> {
-        self.storage.drain(..self.start);
-        self.storage
+    pub fn into_bytes(self) -> Vec<u8> {
+        let mut bytes = self.storage.into_bytes();
+        bytes.drain(..self.start);
+        bytes
     }
 
     /// The elements, if they are of type `T`.
@@ -176,7 +190,7 @@ impl<'a> TensorView<'a> {
 
 impl Clone for Tensor {
     fn clone(&self) -> Self {
-        Self::aligned(self.dtype, self.shape.clone(), self.bytes().to_vec())
+        Self::aligned(self.dtype, self.shape.clone(), self.bytes().to_vec().into())
     }
 }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use tensormill_core::recipe::Channels;
 use tensormill_core::{AbsentChunks, DType, Error, Field, FrameReader, text, unless_it_panics};
 
 use crate::recent::Recent;
@@ -33,6 +34,11 @@ pub(crate) trait Array: Send + Sync {
 
     fn first_absent_frame(&self) -> Result<Option<u64>> {
         Ok(None)
+    }
+
+    /// Whether its frames are decoded pictures, which have their channels last.
+    fn holds_pictures(&self) -> bool {
+        false
     }
 
     fn frame_bytes(&self) -> u64 {
@@ -102,8 +108,10 @@ pub(crate) fn field(
     let (dtype, shape) = (array.dtype(), array.shape().to_vec());
     let band_bytes = array.band_frames().saturating_mul(array.frame_bytes()).max(1);
     let bands = Recent::new((CACHE_BYTES / band_bytes).clamp(1, CACHED_BANDS) as usize);
+    let holds_pictures = array.holds_pictures();
     let reader = Reader { origin: origin.into(), name: name.into(), array, bands };
-    Field::new(origin, name, dtype, &shape, Arc::new(reader))
+    let field = Field::new(origin, name, dtype, &shape, Arc::new(reader))?;
+    Ok(if holds_pictures { field.with_channels(Channels::Last) } else { field })
 }
 
 fn field_error(origin: &str, name: &str, cause: &anyhow::Error) -> Error {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use tensormill_core::{DType, Dataset, Error, Field, Result};
 
-use crate::array;
 use crate::element::Element;
 use crate::recognize::{Arrays, Described, Store, recognize};
 use crate::source::ByteSource;
+use crate::{OpenCamera, Recording, array};
 
 /// Where a store may keep its episode ends, in order of preference.
 pub(crate) const ENDS_PATHS: [&str; 2] = ["meta/episode_ends", "episode_ends"];
@@ -18,15 +18,35 @@ const MAX_EPISODES: u64 = 1 << 26;
 ///
 /// The format is recognized by content, and only metadata and episode ends are read. `origin`
 /// names the dataset in messages, and its last part names the field of a lone array.
+///
+/// Its videos cannot be read.
 pub fn open(origin: &str, source: Arc<dyn ByteSource>) -> Result<Dataset> {
+    open_with_cameras(origin, source, |Recording { origin, name, .. }| {
+        Err(Error::field(origin, &name, "it is a video, and there is no decoder here"))
+    })
+}
+
+/// The same, with a field for each video that `open_camera` can read.
+pub fn open_with_cameras(
+    origin: &str,
+    source: Arc<dyn ByteSource>,
+    open_camera: OpenCamera,
+) -> Result<Dataset> {
     match recognize(origin, source).map_err(|cause| Error::file(origin, format!("{cause:#}")))? {
         Store::Group(arrays) => assemble(origin, arrays),
         Store::Described(described) => {
-            let Described { arrays, lengths, metadata } = *described;
+            let Described { arrays, lengths, metadata, recordings } = *described;
             let fields = arrays
                 .into_iter()
                 .map(|(name, it)| (name.clone(), array::field(origin, &name, it)));
-            let dataset = Dataset::new(origin, fields.collect(), Some(array::ends_of(lengths)));
+            let mut fields = BTreeMap::from_iter(fields);
+            let times = fields.get("timestamp").and_then(|times| times.clone().ok());
+            let times = times.filter(|times| times.frame_bytes() == times.dtype().size());
+            for recording in recordings {
+                let name = recording.name.clone();
+                fields.insert(name, open_camera(Recording { times: times.clone(), ..recording }));
+            }
+            let dataset = Dataset::new(origin, fields, Some(array::ends_of(lengths)));
             dataset.map(|dataset| dataset.with_metadata(metadata))
         }
         Store::Single(array) => {

@@ -29,13 +29,15 @@ mod parquet;
 mod picture;
 mod recent;
 mod recognize;
+mod recording;
 mod source;
 mod strided;
 mod write;
 mod zarr;
 
-pub use episodes::open;
+pub use episodes::{open, open_with_cameras};
 pub use graph::{graph_recipe, is_graph, open_arrays};
 pub use npy::Npz;
-pub use source::{ByteSource, Entry, MemorySource};
+pub use recording::{Depth, OpenCamera, Quantizer, Recording};
+pub use source::{ByteSource, Entry, MemorySource, Version, refuse_lfs_pointer};
 pub use write::{ArrayFormat, ArrayHeader, write_arrays};

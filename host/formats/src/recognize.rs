@@ -9,7 +9,7 @@ use tensormill_core::Metadata;
 use crate::array::Array;
 use crate::episodes::ENDS_PATHS;
 use crate::source::{ByteSource, File, Folder, Walk, ZipSource};
-use crate::{hdf5, lerobot, npy, zarr};
+use crate::{Recording, hdf5, lerobot, npy, zarr};
 
 const SUPPORTED: &str = "the supported formats are LeRobot, HDF5 (robomimic, robosuite or a \
                          folder of ALOHA episodes), Zarr, npz, npy and a folder of npy files";
@@ -30,6 +30,8 @@ pub(crate) struct Described {
     /// The frames of each episode.
     pub lengths: Vec<u64>,
     pub metadata: Metadata,
+    /// The cameras that are videos. They lack their times.
+    pub recordings: Vec<Recording>,
 }
 
 pub(crate) fn recognize(origin: &str, source: Arc<dyn ByteSource>) -> Result<Store> {

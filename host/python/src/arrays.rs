@@ -54,7 +54,11 @@ impl Column {
             return Err(UsageError::new_err(cause));
         }
         shape.iter_mut().zip(tensor.shape()).for_each(|(to, &len)| *to = len as npy_intp);
-        let (elements, memory) = hand_over(py, tensor.into_bytes())?;
+        let (elements, memory) = if tensor.is_reused() {
+            lend(py, tensor)?
+        } else {
+            hand_over(py, tensor.into_bytes())?
+        };
         // SAFETY: `elements` holds a C-order array of this shape and type, and lives as long as
         // `memory`, which never touches it. Both calls steal the reference that they are given.
         unsafe {
@@ -107,6 +111,15 @@ impl Column {
         }
         Some(Tensor::from_bytes(self.dtype, array.shape().into(), bytes).or_raise())
     }
+}
+
+/// Owns an array's memory, which returns to its loader once the last view of it is gone.
+#[pyclass(frozen, module = "tensormill._native")]
+struct Memory(#[allow(dead_code, reason = "the array reads it")] Tensor);
+
+fn lend(py: Python<'_>, mut tensor: Tensor) -> PyResult<(*mut u8, Bound<'_, PyAny>)> {
+    let address = tensor.as_mut_ptr();
+    Ok((address, Bound::new(py, Memory(tensor))?.into_any()))
 }
 
 /// The address of some bytes, and an object that frees them when the last view of them is gone.

@@ -20,6 +20,10 @@ impl Digest {
         Ok(())
     }
 
+    fn update_texts(&mut self, name: &str, texts: Vec<String>) {
+        self.0.update_texts(name, &texts);
+    }
+
     fn hex(&self) -> String {
         self.0.hex()
     }

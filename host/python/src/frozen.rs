@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
-use tensormill::{Result, Tensors};
+use tensormill::{Result, TASK, Tensors};
 use tensormill_core::text;
 
 use crate::arrays::Column;
@@ -94,16 +94,20 @@ impl Frozen {
         apply: fn(&tensormill::FrozenRecipe, Tensors) -> Result<Tensors>,
     ) -> PyResult<Bound<'py, PyDict>> {
         let py = fields.py();
-        let mut tensors = Tensors::new();
-        for (name, value) in as_dict(fields)? {
-            let column = find(from, name.cast::<PyString>()?.to_str()?)?;
+        let (mut tensors, arrays) = (Tensors::new(), PyDict::new(py));
+        for (key, value) in as_dict(fields)? {
+            let name = key.cast::<PyString>()?.to_str()?;
+            if name == TASK && self.inner.has_tasks() {
+                arrays.set_item(&key, value)?;
+                continue;
+            }
+            let column = find(from, name)?;
             tensors.insert(column.name.clone(), column.tensor(&value)?);
         }
         let bytes: usize = tensors.values().map(|tensor| tensor.bytes().len()).sum();
         // No prefetching thread takes part, so the work is never run a second time.
         let work = || apply(&self.inner, std::mem::take(&mut tensors));
         let mapped = if bytes <= BRIEF_BYTES { calls::brief(work) } else { calls::long(py, work) };
-        let arrays = PyDict::new(py);
         for (name, tensor) in mapped? {
             let column = find(to, &name)?;
             arrays.set_item(&column.key, column.array(py, tensor)?)?;

@@ -64,13 +64,15 @@ impl Host {
     #[new]
     fn new(
         threads: Option<usize>,
-        prefetch_bytes: Option<usize>,
-        memory_bytes: Option<u64>,
+        budgets: (Option<usize>, Option<u64>),
+        frame_cache: (Option<PathBuf>, Option<u64>),
         strict: bool,
         limits: BTreeMap<String, String>,
         plugins: Vec<Py<Plugin>>,
         components: BTreeMap<String, Py<Plugin>>,
     ) -> PyResult<Self> {
+        let ((prefetch_bytes, memory_bytes), (frame_cache, frame_cache_bytes)) =
+            (budgets, frame_cache);
         let mut all_limits = Limits::default();
         limits.iter().try_for_each(|(name, value)| all_limits.set(name, value)).or_raise()?;
         let mut host = tensormill::Host::new()
@@ -84,6 +86,8 @@ impl Host {
             host = host.prefetch_bytes(prefetch_bytes);
         }
         host = memory_bytes.into_iter().fold(host, tensormill::Host::memory_bytes);
+        host = frame_cache.into_iter().fold(host, tensormill::Host::frame_cache);
+        host = frame_cache_bytes.into_iter().fold(host, tensormill::Host::frame_cache_bytes);
         for plugin in plugins {
             host = host.plugin(plugin.get().0.clone());
         }

@@ -22,6 +22,7 @@ use pyo3::prelude::*;
 #[pymodule(gil_used = true)]
 mod _native {
     use std::ffi::OsString;
+    use std::path::PathBuf;
 
     use pyo3::prelude::*;
 
@@ -47,6 +48,12 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Has these folders searched first for a libavcodec.
+    #[pyfunction]
+    fn search_for_libavcodec_in(folders: Vec<PathBuf>) {
+        tensormill::search_for_libavcodec_in(folders);
+    }
 
     /// Runs the `tensormill` command, and returns its exit status.
     #[pyfunction]

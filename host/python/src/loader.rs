@@ -5,8 +5,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
-use tensormill::{Batch, Checkpoint, Result};
+use pyo3::types::{PyDict, PyList};
+use tensormill::{Batch, Checkpoint, Result, TASK};
 
 use crate::arrays::Column;
 use crate::calls;
@@ -70,6 +70,15 @@ impl Loader {
         self.inner.fingerprint()
     }
 
+    #[getter]
+    fn has_tasks(&self) -> bool {
+        self.inner.has_tasks()
+    }
+
+    fn decoding(&self) -> PyResult<String> {
+        to_json(&self.inner.decoding())
+    }
+
     fn schema(&self) -> PyResult<String> {
         to_json(&self.inner.schema())
     }
@@ -102,9 +111,11 @@ impl Loader {
 impl Loader {
     fn arrays<'py>(&self, py: Python<'py>, batch: Batch) -> PyResult<Bound<'py, PyDict>> {
         let arrays = PyDict::new(py);
+        let tasks = batch.tasks().map(|it| PyList::new(py, it.iter().map(|task| &**task)));
         for (column, tensor) in self.columns.iter().zip(batch.into_tensors()) {
             arrays.set_item(&column.key, column.array(py, tensor)?)?;
         }
+        tasks.map(|tasks| arrays.set_item(TASK, tasks?)).transpose()?;
         Ok(arrays)
     }
 }

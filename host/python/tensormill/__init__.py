@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from . import _native
+from . import _decoders, _native
 from . import kv as kv
 from . import perf as perf
 from ._checking import Finding, check, correct_statistics, export_statistics
@@ -11,7 +11,7 @@ from ._dataset import Dataset, demo_dataset
 from ._dataset import open as open
 from ._fields import Field, Statistics
 from ._host import Host
-from ._loader import Loader, digest
+from ._loader import Decoding, Loader, digest
 from ._native import Plugin
 from ._options import Options, Transform
 from ._pusht import Normalizer, build_valid_indices, download_pusht, fetch_pusht, load_pusht_zarr
@@ -32,6 +32,7 @@ from .errors import (
 from .graph import AtmosData, GraphData, recon_masked, ssl_mask
 
 __version__ = _native.VERSION
+_decoders.announce_folders()
 
 # `from tensormill import *` must neither hide the built-in `open` nor need PyTorch.
 __all__ = [
@@ -40,6 +41,7 @@ __all__ = [
     "DataError",
     "DataWarning",
     "Dataset",
+    "Decoding",
     "Error",
     "Field",
     "Finding",

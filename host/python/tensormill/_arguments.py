@@ -3,6 +3,7 @@
 import json
 import operator
 import os
+from types import UnionType
 from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
@@ -21,7 +22,7 @@ def whole_number(name: str, value: SupportsIndex, least: int = 0) -> int:
     raise UsageError(f"{name} must be a whole number from {least} up, not {value!r}")
 
 
-def instance(name: str, value: object, kind: type, example: str) -> None:
+def instance(name: str, value: object, kind: type | UnionType, example: str) -> None:
     if not isinstance(value, kind):
         raise UsageError(f"{name} must be {example}, not {type(value).__name__}")
 

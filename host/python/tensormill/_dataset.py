@@ -2,9 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,6 +17,8 @@ from ._host import Host, native_host
 from ._options import Episodes, written_episodes
 from .errors import UsageError
 
+_Call: TypeAlias = tuple[Callable[..., "Dataset"], tuple[str, ...]]
+
 
 class Dataset:
     """Named fields over the same frames, cut into episodes. Threads may share it."""
@@ -28,12 +30,12 @@ class Dataset:
         instance("arrays", arrays, Mapping, "a mapping of names to arrays (`open` takes a path)")
         ends = None if episode_ends is None else checked_ends(episode_ends).tolist()
         self._native = _native.Dataset.from_arrays(dict(arrays), ends)
-        self._path: str | None = None
+        self._reopen: _Call | None = None
 
     @classmethod
-    def _wrap(cls, native: _native.Dataset, path: str | None) -> Self:
+    def _wrap(cls, native: _native.Dataset, reopen: _Call) -> Self:
         dataset = cls.__new__(cls)
-        dataset._native, dataset._path = native, path
+        dataset._native, dataset._reopen = native, reopen
         return dataset
 
     @property
@@ -109,8 +111,8 @@ class Dataset:
         return Statistics._parse(summary)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self._path is not None:
-            return open, (self._path,)
+        if self._reopen is not None:
+            return self._reopen
         return Dataset, ({name: self[name] for name in self}, self.episode_ends)
 
     def __repr__(self) -> str:
@@ -120,12 +122,12 @@ class Dataset:
 
 def open(path: PathLike) -> Dataset:
     """Opens a LeRobot, HDF5, Zarr or NumPy dataset, whichever it is. No field is read yet."""
-    return Dataset._wrap(_native.Dataset.open(path), os.path.abspath(path))
+    return Dataset._wrap(_native.Dataset.open(path), (open, (os.path.abspath(path),)))
 
 
 def demo_dataset() -> Dataset:
-    """A small synthetic dataset with the fields `state` and `action`."""
-    return Dataset._wrap(_native.Dataset.demo(), None)
+    """A small synthetic dataset with the fields `state` and `action`, and the camera `img`."""
+    return Dataset._wrap(_native.Dataset.demo(), (demo_dataset, ()))
 
 
 def checked_ends(episode_ends: ArrayLike) -> NDArray[np.int64]:

@@ -1,10 +1,11 @@
 """The settings that components run under."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from . import _native
-from ._arguments import instance, whole_number
+from ._arguments import PathLike, instance, whole_number
 from ._native import Plugin
 
 
@@ -18,6 +19,10 @@ class Host:
     """How much those threads may have ready before they wait."""
     memory_bytes: int | None = None
     """For a loader's fields and waiting batches: by default a third of all. Larger fields stream."""
+    frame_cache: PathLike | None = None
+    """A folder that keeps decoded frames for later epochs, other ranks and later runs."""
+    frame_cache_bytes: int | None = None
+    """The most that it may hold: by default 100 GB."""
     strict: bool = False
     """Whether to raise a `DataError` in place of each `DataWarning`."""
     limits: Mapping[str, float | str] = field(default_factory=dict)
@@ -32,17 +37,25 @@ class Host:
         instance("components", self.components, Mapping, 'a mapping such as {"sampler": plugin}')
         for plugin in (*self.plugins, *self.components.values()):
             instance("a plugin", plugin, Plugin, "a tensormill.Plugin")
+        if self.frame_cache is not None:
+            instance("frame_cache", self.frame_cache, str | os.PathLike, "a folder's path")
+            # Absolute, so that a worker that starts elsewhere finds the same.
+            folder = os.path.abspath(os.path.expanduser(self.frame_cache))
+            object.__setattr__(self, "frame_cache", folder)
         native_host(self)
 
 
 def native_host(host: Host | None, more_plugins: Iterable[Plugin] = ()) -> _native.Host:
     host = Host() if host is None else host
     instance("host", host, Host, "a tensormill.Host")
-    threads, prefetch_bytes = host.threads, host.prefetch_bytes
+
+    def size(name: str, value: int | None) -> int | None:
+        return None if value is None else whole_number(name, value)
+
     return _native.Host(
-        None if threads is None else whole_number("threads", threads, least=1),
-        None if prefetch_bytes is None else whole_number("prefetch_bytes", prefetch_bytes),
-        None if host.memory_bytes is None else whole_number("memory_bytes", host.memory_bytes),
+        None if host.threads is None else whole_number("threads", host.threads, least=1),
+        (size("prefetch_bytes", host.prefetch_bytes), size("memory_bytes", host.memory_bytes)),
+        (host.frame_cache, size("frame_cache_bytes", host.frame_cache_bytes)),
         bool(host.strict),
         {name: str(value) for name, value in host.limits.items()},
         [*host.plugins, *more_plugins],

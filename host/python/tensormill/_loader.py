@@ -1,15 +1,16 @@
 """Batches, epoch by epoch."""
 
+import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, Literal, SupportsIndex, TypeAlias, Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from . import _native
 from ._arguments import PathLike, instance, whole_number
-from ._arrays import Array
 from ._dataset import Dataset
 from ._fields import Field, Statistics, parse_schema
 from ._host import Host, native_host
@@ -19,6 +20,19 @@ from ._recipe import FrozenRecipe, Recipe
 from .errors import UsageError
 
 Part: TypeAlias = Literal["train", "validation"]
+Batch: TypeAlias = dict[str, Any]
+"""An array for each field, and for `task` a list of str."""
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """The work that a camera's video has cost a loader so far, in this process."""
+
+    decoder: str
+    frames: int
+    """The frames that were decoded, whether a batch wanted them or not."""
+    seeks: int
+    """How often a decoder started over at a keyframe."""
 
 
 class Fitted:
@@ -59,7 +73,13 @@ class Fitted:
     @property
     def fields(self) -> dict[str, Field]:
         """The fields of a batch, each with the shape of one sample."""
-        return parse_schema(self._native.schema())
+        fields = parse_schema(self._native.schema())
+        return fields | {"task": Field("str", ())} if self._native.has_tasks else fields
+
+    @property
+    def decoding(self) -> dict[str, Decoding]:
+        """For each camera that is a video, its decoder and what that has done."""
+        return {name: Decoding(**it) for name, it in json.loads(self._native.decoding()).items()}
 
     @property
     def episodes(self) -> NDArray[np.int64]:
@@ -90,7 +110,7 @@ class Fitted:
         """The recipe with its statistics and plugins, to save or to use without the dataset."""
         return FrozenRecipe(self._native.freeze(), self._host)
 
-    def _take(self, indexes: Iterable[SupportsIndex]) -> dict[str, Array]:
+    def _take(self, indexes: Iterable[SupportsIndex]) -> Batch:
         try:
             # A range checks bounds and counts back from its end, as any sequence should.
             places = list(map(range(self.total_samples).__getitem__, indexes))
@@ -175,19 +195,23 @@ class Loader(Resumable):
             raise UsageError(f"arrays cannot be on device {device!r}; see tensormill.torch.Loader")
         super().__init__(dataset, recipe, options, part, (rank, world_size), host)
 
-    def __iter__(self) -> Iterator[dict[str, Array]]:
+    def __iter__(self) -> Iterator[Batch]:
         return self._native.iterate(self._begin_pass(), 1)
 
-    def take(self, indexes: Iterable[SupportsIndex]) -> dict[str, Array]:
+    def take(self, indexes: Iterable[SupportsIndex]) -> Batch:
         """One batch of the windows at these places in the unshuffled order."""
         return self._take(indexes)
 
 
-def digest(batches: Iterable[Mapping[str, ArrayLike]]) -> str:
+def digest(batches: Iterable[Mapping[str, Any]]) -> str:
     """The SHA-256 of some batches, which `tensormill batches` prints for an epoch."""
     hashed = _native.Digest()
     for batch in batches:
         instance("a batch", batch, Mapping, "a mapping of names to arrays")
         for name in sorted(batch):
-            hashed.update(name, batch[name])
+            values = batch[name]
+            if isinstance(values, list | tuple) and values and isinstance(values[0], str):
+                hashed.update_texts(name, values)
+            else:
+                hashed.update(name, values)
     return hashed.hex()

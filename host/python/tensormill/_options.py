@@ -35,6 +35,10 @@ class Transform:
 class Image(TypedDict, total=False):
     """The form in which a field's images are wanted. What is left out stays as it is stored."""
 
+    size: Sequence[int]
+    """The height and the width."""
+    fit: Literal["stretch", "crop", "pad"]
+    """What is done where that size has other proportions."""
     dtype: Literal["uint8", "float32"]
     """From 0 to 255, or from 0 to 1."""
     channels: Literal["first", "last"]
@@ -49,6 +53,8 @@ class Options(TypedDict, total=False):
     windows: Mapping[str, Window]
     delta_timestamps: Mapping[str, Sequence[float]]
     fps: float | None
+    cameras: Sequence[str] | None
+    image: Image | None
     images: Mapping[str, Image]
     statistics: PathLike | Mapping[str, PathLike] | None
     normalize: Mode | Mapping[str, Mode] | None
@@ -113,7 +119,14 @@ def _set(table: dict[str, Any], name: str, value: Any) -> None:
             _set(table, "windows", {key: _written_seconds(it) for key, it in value.items()})
         case "images":
             instance("it", value, Mapping, 'a mapping such as {"img": {"channels": "first"}}')
-            _set_by_field(table, "image", value)
+            for key, image in value.items():
+                if key in table["fields"]:
+                    table["fields"][key]["image"] = image
+                    table.get("images", {}).pop(key, None)
+                else:  # A preset or `cameras` may yet add the field, with a window of its own.
+                    table.setdefault("images", {})[key] = image
+        case "cameras" if isinstance(value, str):
+            raise UsageError(f"it must be a list of names, such as [{value!r}]")
         case "statistics" if isinstance(value, Mapping):
             _set_by_field(table, name, {key: _written_source(it) for key, it in value.items()})
         case "statistics":

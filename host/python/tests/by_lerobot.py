@@ -1,12 +1,14 @@
-"""Runs in LeRobot's own Python: `write ROOT`, or `read ROOT OUT.npz`."""
+"""Runs in LeRobot's own Python: `write ROOT`, `read ROOT OUT.npz`, or another job of this file."""
 
 import sys
+from fractions import Fraction
 
 import numpy as np
 import torch
 from lerobot.configs.types import FeatureType, NormalizationMode, PolicyFeature
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 from lerobot.processor.normalize_processor import NormalizerProcessorStep
+from torchvision.transforms.v2 import functional
 
 MODES = {
     "mean-std": NormalizationMode.MEAN_STD,
@@ -45,4 +47,46 @@ def read(root, out):
     np.savez(out, **arrays)
 
 
-{"write": write, "read": read}[sys.argv[1]](*sys.argv[2:])
+def videos(root, out):
+    """Writes a camera and a depth map as video, and reads them back on torchcodec."""
+    top, depth, names = "observation.images.top", "observation.images.depth", ["h", "w", "c"]
+    features = {
+        "action": {"dtype": "float32", "shape": (2,), "names": None},
+        top: {"dtype": "video", "shape": (64, 96, 3), "names": names},
+        depth: {"dtype": "video", "shape": (64, 96, 1), "names": names},
+    }
+    features[depth]["info"] = {"is_depth_map": True}
+    dataset = LeRobotDataset.create("local/made", 30, features, root=root)
+    dataset.meta.update_chunk_settings(video_files_size_in_mb=0.12)
+    rng = np.random.default_rng(0)
+    for episode in range(5):
+        for _ in range(11 + episode):
+            image = rng.integers(0, 256, (16, 24, 3), np.uint8).repeat(4, 0).repeat(4, 1)
+            metres = rng.uniform(0, 11, (64, 96, 1)).astype(np.float32)
+            frame = {"action": np.zeros(2, np.float32), top: image, depth: metres}
+            dataset.add_frame(frame | {"task": f"task {episode % 2}"})
+        dataset.save_episode(parallel_encoding=False)
+    dataset.finalize()
+    options = {"video_backend": "torchcodec", "return_uint8": True}
+    dataset = LeRobotDataset("local/made", root=root, delta_timestamps={top: [-0.1, 0]}, **options)
+    batch = torch.utils.data.default_collate([dataset[at] for at in range(len(dataset))])
+    np.savez(out, **{name: np.asarray(values) for name, values in batch.items()})
+
+
+def resize(pictures, out):
+    """What torchvision makes of each array of an npz, whose names end in a fit and a size."""
+    resized = {}
+    for name, array in np.load(pictures).items():
+        *_, fit, height, width = name.split()
+        size, picture = [int(height), int(width)], torch.from_numpy(array).movedim(-1, -3)
+        if fit == "crop":
+            scale = max(Fraction(a, b) for a, b in zip(size, picture.shape[-2:], strict=True))
+            picture = functional.resize(picture, [int(it * scale) for it in picture.shape[-2:]])
+            picture = functional.center_crop(picture, size)
+        else:
+            picture = functional.resize(picture, size, antialias=True)
+        resized[name] = picture.movedim(-3, -1).numpy()
+    np.savez(out, **resized)
+
+
+{"write": write, "read": read, "videos": videos, "resize": resize}[sys.argv[1]](*sys.argv[2:])

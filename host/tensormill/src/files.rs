@@ -7,14 +7,15 @@ use std::sync::Arc;
 
 use tensormill_core::recipe::Recipe;
 use tensormill_core::{Dataset, Error, Result, text, try_with_capacity};
-use tensormill_formats::{ByteSource, Entry};
+use tensormill_formats::{ByteSource, Entry, Version};
 
 const MOST_SETTINGS_BYTES: u64 = 16_000_000;
 
 /// Opens a LeRobot, HDF5, Zarr or NumPy dataset, whichever it is. No field is read yet.
 pub fn open(path: impl AsRef<Path>) -> Result<Dataset> {
     let path = path.as_ref();
-    tensormill_formats::open(&path.display().to_string(), source(path)?)
+    let origin = path.display().to_string();
+    tensormill_formats::open_with_cameras(&origin, source(path)?, tensormill_video::open_camera)
 }
 
 pub(crate) fn source(path: &Path) -> Result<Arc<dyn ByteSource>> {
@@ -118,10 +119,34 @@ fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
+#[cfg(unix)]
+fn version_of(file: &fs::Metadata) -> Version {
+    use std::os::unix::fs::MetadataExt;
+    let time =
+        |seconds: i64, nanos: i64| seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos) as u64;
+    let written = u128::from(file.ino()) << 64 | u128::from(time(file.mtime(), file.mtime_nsec()));
+    Version { size: file.len(), written, touched: time(file.ctime(), file.ctime_nsec()).into() }
+}
+
+#[cfg(not(unix))]
+fn version_of(file: &fs::Metadata) -> Version {
+    let [written, touched] = [file.modified(), file.created()].map(|time| {
+        time.ok()
+            .and_then(|it| it.duration_since(std::time::UNIX_EPOCH).ok())
+            .map_or(0, |it| it.as_nanos())
+    });
+    Version { size: file.len(), written, touched }
+}
+
 impl ByteSource for Files {
     fn size(&self, key: &str) -> io::Result<Option<u64>> {
         let metadata = unless_absent(fs::metadata(self.path(key)))?;
         Ok(metadata.filter(fs::Metadata::is_file).map(|file| file.len()))
+    }
+
+    fn version(&self, key: &str) -> io::Result<Option<Version>> {
+        let metadata = unless_absent(fs::metadata(self.path(key)))?;
+        Ok(metadata.filter(fs::Metadata::is_file).as_ref().map(version_of))
     }
 
     fn read_at(&self, key: &str, offset: u64, into: &mut [u8]) -> io::Result<()> {

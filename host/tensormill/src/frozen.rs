@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tensormill_core::pipeline::{Chain, Step, Tensors};
 use tensormill_core::recipe::Recipe;
-use tensormill_core::{Cpu, Dataset, Error, FieldSchema, Result, Summary, sha256};
+use tensormill_core::{Cpu, Dataset, Error, FieldSchema, Framing, Result, Summary, sha256};
 use tensormill_sandbox::Plugin;
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
@@ -18,7 +18,8 @@ use crate::files::{read_within, write_atomically};
 use crate::resolve::Native;
 use crate::{Host, builtin};
 
-const VERSION: u64 = 1;
+/// Version 2 adds framings. A file without any is written as version 1.
+const VERSION: u64 = 2;
 const STEPS: &str = "frozen.json";
 const RECIPE: &str = "recipe.toml";
 const MOST_FILE_BYTES: u64 = 1_000_000_000;
@@ -54,6 +55,8 @@ struct Versioned {
 struct StoredChain {
     version: u64,
     inputs: Vec<FieldSchema>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    framings: BTreeMap<String, Framing>,
     steps: Vec<StoredStep>,
 }
 
@@ -102,7 +105,8 @@ impl FrozenRecipe {
             ("normalize", recipe.normalize != own.normalize || differs!(normalize)),
             ("statistics", recipe.statistics != own.statistics || differs!(statistics)),
             ("resident", recipe.resident != own.resident || differs!(resident)),
-            ("image", differs!(image)),
+            ("image", recipe.image != own.image || differs!(image)),
+            ("cameras", recipe.cameras != own.cameras),
             ("mask", differs!(mask)),
             ("transform", recipe.transforms != own.transforms),
             ("fit_episodes", recipe.fit_episodes != own.fit_episodes),
@@ -124,6 +128,11 @@ impl FrozenRecipe {
     /// The recipe.
     pub fn recipe(&self) -> &Recipe {
         &self.recipe
+    }
+
+    /// Whether its batches have each sample's task, which passes through no step.
+    pub fn has_tasks(&self) -> bool {
+        self.chain.has_task()
     }
 
     /// The fields as they are stored.
@@ -181,8 +190,9 @@ impl FrozenRecipe {
                 statistics,
             }
         });
-        let stored =
-            StoredChain { version: VERSION, inputs: self.inputs().into(), steps: steps.collect() };
+        let (inputs, framings) = (self.inputs().into(), self.chain.framings().clone());
+        let version = if framings.is_empty() { 1 } else { VERSION };
+        let stored = StoredChain { version, inputs, framings, steps: steps.collect() };
         members.insert(STEPS.into(), serde_json::to_vec_pretty(&stored).map_err(Error::usage)?);
         members.insert(RECIPE.into(), self.recipe.to_toml()?.into());
 
@@ -227,6 +237,9 @@ impl FrozenRecipe {
         }
 
         let mut chain = Chain::new(stored.inputs, &recipe);
+        for (name, framing) in stored.framings {
+            chain.frame(&name, framing).map_err(|cause| damaged(&format!("'{name}': {cause}")))?;
+        }
         for StoredStep { name, sha256, builtin, config, mut statistics } in stored.steps {
             if host.replacements.contains_key(&name) {
                 return Err(Error::file(

@@ -9,19 +9,24 @@ use tensormill_core::component::Component;
 use tensormill_core::{Environment, Error, Limits, Observer, Result, Role, text};
 use tensormill_sandbox::{Interface, Plugin, Policy};
 
+use crate::frame_cache::Room;
 use crate::resolve::Native;
 use crate::{builtin, memory};
 
 /// More threads than this only compete with the model for memory bandwidth.
 const MOST_DEFAULT_THREADS: usize = 8;
+const DEFAULT_PREFETCH_BYTES: usize = 256_000_000;
+const DEFAULT_FRAME_CACHE_BYTES: u64 = 100_000_000_000;
 
 /// Plugins, limits and threads. Of these, only the plugins can change a result.
 #[derive(Clone)]
 pub struct Host {
     pub(crate) policy: Policy,
     pub(crate) threads: usize,
-    prefetch_bytes: usize,
+    prefetch_bytes: Option<usize>,
     memory_bytes: Option<u64>,
+    pub(crate) frame_cache: Option<Arc<Room>>,
+    frame_cache_bytes: u64,
     pub(crate) strict: bool,
     /// By the role or the built-in that they replace.
     pub(crate) replacements: BTreeMap<String, Plugin>,
@@ -39,8 +44,10 @@ impl Default for Host {
         Self {
             policy: Policy { limits, cache, observer },
             threads: cores.min(MOST_DEFAULT_THREADS),
-            prefetch_bytes: 256_000_000,
+            prefetch_bytes: None,
             memory_bytes: None,
+            frame_cache: None,
+            frame_cache_bytes: DEFAULT_FRAME_CACHE_BYTES,
             strict: false,
             replacements: BTreeMap::new(),
             plugins: BTreeMap::new(),
@@ -65,9 +72,10 @@ impl Host {
         Self { threads: threads.clamp(1, 256), ..self }
     }
 
-    /// Sets how many bytes those threads may have ready before they wait.
+    /// Sets how many bytes those threads may have ready before they wait. By default it is 256 MB,
+    /// or two batches if that is more.
     pub fn prefetch_bytes(self, prefetch_bytes: usize) -> Self {
-        Self { prefetch_bytes, ..self }
+        Self { prefetch_bytes: Some(prefetch_bytes), ..self }
     }
 
     /// Sets the memory for a loader's fields and the batches that wait. Fields beyond it are read
@@ -76,11 +84,24 @@ impl Host {
         Self { memory_bytes: Some(memory_bytes), ..self }
     }
 
-    /// The bytes for work that is done ahead, and those for fields.
-    pub(crate) fn budgets(&self) -> (usize, u64) {
+    /// Keeps the decoded frames of videos in a folder, for later epochs, other ranks and later runs.
+    pub fn frame_cache(self, folder: impl AsRef<Path>) -> Self {
+        let room = Room::new(folder.as_ref(), self.frame_cache_bytes);
+        Self { frame_cache: Some(Arc::new(room)), ..self }
+    }
+
+    /// Sets the most that the [frame cache](Self::frame_cache) may hold. By default it is 100 GB.
+    pub fn frame_cache_bytes(self, frame_cache_bytes: u64) -> Self {
+        let resized = |room: Arc<Room>| Arc::new(Room::new(room.folder(), frame_cache_bytes));
+        Self { frame_cache: self.frame_cache.map(resized), frame_cache_bytes, ..self }
+    }
+
+    /// The bytes for work that is done ahead in results of `result_bytes`, and those for fields.
+    pub(crate) fn budgets(&self, result_bytes: usize) -> (usize, u64) {
         static DEFAULT: LazyLock<u64> = LazyLock::new(|| memory::available_bytes() / 3);
         let all = self.memory_bytes.unwrap_or_else(|| *DEFAULT);
-        let ahead = (self.prefetch_bytes as u64).min(all / 4);
+        let usual = DEFAULT_PREFETCH_BYTES.max(result_bytes.saturating_mul(2));
+        let ahead = (self.prefetch_bytes.unwrap_or(usual) as u64).min(all / 4);
         (ahead as usize, all - ahead)
     }
 

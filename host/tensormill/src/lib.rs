@@ -37,6 +37,7 @@ mod builtin;
 pub mod check;
 mod fetch;
 mod files;
+mod frame_cache;
 mod frozen;
 pub mod graph;
 mod host;
@@ -62,15 +63,18 @@ pub use statistics::Correction;
 pub use tensormill_core::component::{Accumulator, Outline};
 pub use tensormill_core::pipeline::{StatisticsOptions, Tensors};
 pub use tensormill_core::recipe::{
-    Channels, Episodes, FieldSpec, ImageSpec, Mode, Offsets, Pad, Part, Pixels, Preset, Recipe,
-    Residency, TransformSpec,
+    Channels, Episodes, FieldSpec, Fit, ImageSpec, Mode, Offsets, Pad, Part, Pixels, Preset,
+    Recipe, Residency, TransformSpec,
 };
+pub use tensormill_core::video::{Decoding, Encoding};
 pub use tensormill_core::{
     Batch, Clip, Cpu, DType, Dataset, Device, Digest, Element, Error, Fault, Field, FieldSchema,
     FrameReader, Limit, Limits, Metadata, Observer, Quantile, Result, StatisticsFormat,
-    StoredStatistics, Summary, Tensor, TensorView, demo_dataset,
+    StoredStatistics, Summary, TASK, Tensor, TensorView, demo_dataset,
 };
 pub use tensormill_device::{Gpu, GpuTensor, GpuUsage, wgpu};
 pub use tensormill_sandbox::{Interface, Manifest, Plugin, Usage, WIT_VERSION};
+#[doc(hidden)]
+pub use tensormill_video::search_for_libavcodec_in;
 pub use users::{UserRule, UserState, UserStore};
 pub use writer::BatchWriter;

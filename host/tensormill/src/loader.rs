@@ -1,5 +1,6 @@
 //! Batches, epoch by epoch.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use tensormill_core::component::Outline;
 use tensormill_core::pipeline::{Pipeline, Share, Ticket, Tickets};
 use tensormill_core::recipe::{Part, Recipe};
+use tensormill_core::video::Decoding;
 use tensormill_core::{Batch, Cpu, Dataset, Device, Error, FieldSchema, Observer, Result, Summary};
 use tensormill_device::{Prefetch, results_ahead};
 
@@ -96,8 +98,8 @@ impl<'a> LoaderBuilder<'a> {
         let fitted = self.frozen.map(|frozen| &frozen.chain);
         let pipeline = Pipeline::new(dataset, recipe, fitted, share, device, &Native(&host))?;
         self.frozen.map_or(Ok(()), |frozen| frozen.allows(pipeline.recipe()))?;
-        let batch_bytes = pipeline.field_sizes().into_iter().fold(0, usize::saturating_add);
-        let (prefetch_bytes, _) = host.budgets();
+        let batch_bytes = pipeline.batch_bytes();
+        let (prefetch_bytes, _) = host.budgets(batch_bytes);
         let is_worth_prefetching = match pipeline.transforms_batches() {
             _ if pipeline.streams() => true,
             true => batch_bytes >= WORTH_PREFETCHING_TRANSFORMED_BYTES,
@@ -163,6 +165,16 @@ impl<D: Device> Loader<D> {
     /// The fields of a batch, in name order.
     pub fn schema(&self) -> &[FieldSchema] {
         self.pipeline.schema()
+    }
+
+    /// Whether batches have [`tasks`](Batch::tasks).
+    pub fn has_tasks(&self) -> bool {
+        self.pipeline.chain().has_task()
+    }
+
+    /// For each camera that is a video, its decoder and what that has done so far.
+    pub fn decoding(&self) -> BTreeMap<String, Decoding> {
+        self.pipeline.decoding()
     }
 
     /// The statistics that a field is normalized with.

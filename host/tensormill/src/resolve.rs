@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use tensormill_core::component::Component;
 use tensormill_core::recipe::{Recipe, TransformSpec};
-use tensormill_core::{Environment, Error, Observer, Result, Role, Tensor, Work, text};
-use tensormill_device::Prefetch;
+use tensormill_core::video::FrameStore;
+use tensormill_core::{Environment, Error, Observer, Result, Role, Tensor, Work, Workers, text};
+use tensormill_device::{Crew, Prefetch};
 use tensormill_sandbox::{Interface, Plugin};
 
 use crate::files::read_settings;
+use crate::frame_cache::Segments;
 use crate::{Host, builtin};
 
 /// A host, as the pipeline sees it.
@@ -87,8 +89,23 @@ impl Environment for Native<'_> {
         Ok((path.display().to_string(), read_settings(&path)?))
     }
 
-    fn memory_budget(&self) -> u64 {
-        self.0.budgets().1
+    fn memory_budget(&self, batch_bytes: usize) -> u64 {
+        self.0.budgets(batch_bytes).1
+    }
+
+    fn workers(&self) -> Arc<dyn Workers> {
+        Arc::new(Crew::new(self.0.threads, self.0.policy.observer.clone()))
+    }
+
+    fn frame_store(
+        &self,
+        form: &str,
+        frame_bytes: usize,
+        files: &[u128],
+    ) -> Result<Option<Arc<dyn FrameStore>>> {
+        let Some(room) = &self.0.frame_cache else { return Ok(None) };
+        let observer = self.0.policy.observer.clone();
+        Ok(Some(Arc::new(Segments::open(room, form, frame_bytes, files, observer)?)))
     }
 
     fn read_ahead(
@@ -98,7 +115,7 @@ impl Environment for Native<'_> {
         work: Work,
     ) -> Box<dyn Iterator<Item = Result<Tensor>>> {
         let threads = self.0.threads.min(count);
-        let pieces = Prefetch::new(0..count, work, threads, piece_bytes, self.0.budgets().0);
+        let pieces = Prefetch::new(0..count, work, threads, piece_bytes, self.0.budgets(0).0);
         Box::new(pieces.observer(self.0.policy.observer.clone()))
     }
 }

@@ -47,6 +47,16 @@ impl Host {
         pipeline::summarize(dataset, field, options, &Native(self))
     }
 
+    /// The names of all readable fields, but for cameras that lack a video of these episodes.
+    #[doc(hidden)]
+    pub fn complete_fields<'a>(
+        &self,
+        dataset: &'a Dataset,
+        options: &StatisticsOptions,
+    ) -> Result<Vec<&'a str>> {
+        pipeline::complete_fields(dataset, options, &Native(self))
+    }
+
     /// Statistics of blocks that the caller streams past, or splits among workers and merges.
     pub fn accumulator(
         &self,
@@ -118,7 +128,7 @@ impl Host {
 
     fn updated(&self, dataset: &Dataset, old: Value, options: StatisticsOptions) -> Result<Value> {
         let mut entries = if let Value::Object(entries) = old { entries } else { <_>::default() };
-        for field in dataset.fields() {
+        for field in dataset.fields().filter(|field| field.encoding().is_none()) {
             let old = entries.get(field.name()).map(|entry| json!({ "old": entry }));
             let old = old.and_then(|entry| StoredStatistics::from_json("", &entry).ok());
             let means = old.and_then(|old| Some(old.fields.get("old")?.get("mean")?.len()));

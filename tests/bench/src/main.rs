@@ -12,6 +12,7 @@ mod race;
 mod robots;
 mod statistics;
 mod users;
+mod video;
 mod viewer;
 
 use anyhow::{Result, ensure};
@@ -34,6 +35,7 @@ struct Arguments {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Group {
+    Video,
     Batches,
     Scaling,
     Startup,
@@ -59,10 +61,11 @@ fn main() -> Result<()> {
     let mut missed = 0;
     println!("{}", Line::HEADER);
     for group in groups {
-        // A page and its workers are meant to run side by side.
-        let _pin = (!matches!(group, Group::Viewer)).then(race::OneCore::enter);
+        // A page and its workers are meant to run side by side, and so are a loader's threads.
+        let _pin = (!matches!(group, Group::Viewer | Group::Video)).then(race::OneCore::enter);
         let timed = |rows: Vec<Row>| Vec::from_iter(rows.into_iter().map(Line::from));
         let lines = match group {
+            Group::Video => video::run()?,
             Group::Batches => timed(batches::throughput()?),
             Group::Scaling => timed(batches::scaling()?),
             Group::Startup => timed(batches::startup()?),

@@ -9,6 +9,7 @@ use serde_json::Value;
 use tensormill_testing::fixture;
 
 const PEERS: &str = "TENSORMILL_PYTHON";
+const LEROBOT: &str = "TENSORMILL_LEROBOT";
 
 pub struct Python(Child);
 
@@ -30,17 +31,25 @@ impl Python {
 
     /// Serves the jobs of a script that imports LeRobot.
     pub fn start_with_lerobot(source: &str) -> Result<Self> {
-        Self::serving("TENSORMILL_LEROBOT", source, &[])
+        Self::serving(LEROBOT, source, &[])
     }
 
     /// Serves the jobs of a script that imports that wheel.
     pub fn start_with(source: &str) -> Result<Self> {
-        let package = std::env::var_os("TENSORMILL_PACKAGE").context("run `cargo xtask bench`")?;
-        let folders = [package.into(), env!("CARGO_MANIFEST_DIR").into()];
-        Self::serving(PEERS, source, &folders)
+        Self::serving(PEERS, source, &wheel_and_scripts()?)
+    }
+
+    /// Serves the jobs of a script that imports the wheel and LeRobot, with these variables set.
+    pub fn start_with_both(source: &str, variables: &[(&str, &str)]) -> Result<Self> {
+        let mut command = Self::command(LEROBOT, source, &wheel_and_scripts()?)?;
+        Ok(Self(command.envs(variables.iter().copied()).spawn()?))
     }
 
     fn serving(variable: &str, source: &str, modules: &[PathBuf]) -> Result<Self> {
+        Ok(Self(Self::command(variable, source, modules)?.spawn()?))
+    }
+
+    fn command(variable: &str, source: &str, modules: &[PathBuf]) -> Result<Command> {
         let path = std::env::join_paths([&fixture("prototypes")].into_iter().chain(modules))?;
         let python = std::env::var_os(variable).context("run `cargo xtask bench`")?;
         let mut command = Command::new(python);
@@ -48,7 +57,8 @@ impl Python {
         command.env("OMP_NUM_THREADS", "1").env("OPENBLAS_NUM_THREADS", "1");
         // These would hold the peer to an older processor's code.
         command.env_remove("OPENBLAS_CORETYPE").env_remove("OPENBLAS_L2_SIZE");
-        Ok(Self(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?))
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        Ok(command)
     }
 
     /// Runs a job of `peers.py` once, and returns the seconds that it took.
@@ -59,6 +69,11 @@ impl Python {
             .read_line(&mut line)?;
         line.trim().parse().with_context(|| format!("the peer failed at {job}"))
     }
+}
+
+fn wheel_and_scripts() -> Result<[PathBuf; 2]> {
+    let package = std::env::var_os("TENSORMILL_PACKAGE").context("run `cargo xtask bench`")?;
+    Ok([package.into(), env!("CARGO_MANIFEST_DIR").into()])
 }
 
 /// Runs `tensormill`, and returns its report and its peak of resident memory in bytes.

@@ -78,7 +78,7 @@ impl Environment for Browser {
         &self.listener
     }
 
-    fn memory_budget(&self) -> u64 {
+    fn memory_budget(&self, _: usize) -> u64 {
         MEMORY_BUDGET_BYTES
     }
 

@@ -1,14 +1,14 @@
 //! `tensormill batches` and `tensormill demo`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
 use tensormill::{
-    AutoLoader, BatchWriter, Checkpoint, DType, Dataset, Device, Digest, FrozenRecipe, Host,
-    Loader, Mode, Observer, Outline, Part, Recipe,
+    AutoLoader, BatchWriter, Checkpoint, Dataset, Decoding, Device, Digest, FrozenRecipe, Host,
+    Loader, Mode, Observer, Outline, Part, Recipe, TASK,
 };
 use tensormill_core::text::{counted, grouped};
 
@@ -58,6 +58,8 @@ struct Report {
     episodes: usize,
     short_episodes: u64,
     fields: BTreeMap<String, SampleField>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    decoding: BTreeMap<String, Decoding>,
     fingerprint: String,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     synthetic: bool,
@@ -65,7 +67,7 @@ struct Report {
 
 #[derive(Serialize)]
 struct SampleField {
-    dtype: DType,
+    dtype: &'static str,
     shape: Vec<usize>,
 }
 
@@ -81,6 +83,7 @@ impl Batches {
 
     pub fn demo(self, host: &Host, terminal: &Terminal) -> Result<()> {
         terminal.note("This dataset is synthetic. `tensormill fetch pusht` gets the real Push-T.");
+        terminal.note("It has a camera too: add `--cameras img`, or `--preset lerobot`.");
         let recipe =
             Recipe::new().window("state", 0).window("action", 0..16).normalize(Mode::MeanStd);
         let report = self.load_and_run(&tensormill::demo_dataset()?, recipe, host, terminal)?;
@@ -138,8 +141,9 @@ impl Batches {
         let Outline { windows, short_episodes, ref episodes, .. } = *loader.outline();
         let fields = loader.schema().iter().map(|field| {
             let shape = field.batch_shape(1).split_off(1);
-            (field.name.clone(), SampleField { dtype: field.dtype, shape })
+            (field.name.clone(), SampleField { dtype: field.dtype.name(), shape })
         });
+        let task = (TASK.into(), SampleField { dtype: "str", shape: Vec::new() });
         Ok(Report {
             samples,
             batches,
@@ -149,7 +153,8 @@ impl Batches {
             windows,
             episodes: episodes.len(),
             short_episodes,
-            fields: fields.collect(),
+            fields: fields.chain(loader.has_tasks().then_some(task)).collect(),
+            decoding: loader.decoding(),
             fingerprint: start.fingerprint,
             synthetic: false,
         })
@@ -168,12 +173,14 @@ impl Report {
         };
         let batches = counted(self.batches, "batch");
         let adapter = String::from_iter(self.adapter.iter().map(|name| format!(", {name}")));
+        let decoders = BTreeSet::from_iter(self.decoding.values().map(|it| it.decoder.clone()));
         let facts = [
             ("samples", format!("{} in {batches}", grouped(self.samples))),
             ("episodes", format!("{}{short}", grouped(self.episodes as u64))),
             ("device", format!("{}{adapter}", self.device)),
             ("digest", self.digest.clone()),
         ];
+        let facts = facts.into_iter().chain(decoders.into_iter().map(|name| ("decoder", name)));
         let facts = table(&[], 2, facts.map(|(name, value)| vec![name.into(), value]));
         format!("{}\n\n{facts}", table(&["field", "dtype", "shape"], 3, fields))
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde::Serialize;
-use tensormill::{DType, Dataset, Error, Host};
+use tensormill::{DType, Dataset, Encoding, Error, Host};
 use tensormill_core::text::{self, counted, printable};
 
 use crate::table::table;
@@ -46,6 +46,8 @@ struct FieldReport<'a> {
     /// Only where it is not the dataset's.
     #[serde(skip_serializing_if = "Option::is_none")]
     frames: Option<u64>,
+    #[serde(flatten)]
+    encoding: Option<&'a Encoding>,
 }
 
 impl Info {
@@ -57,10 +59,8 @@ impl Info {
         let fields = dataset.fields().map(|field| {
             let frames = (field.frames() != frames).then_some(field.frames());
             let names = metadata.names.get(field.name());
-            (
-                field.name(),
-                FieldReport { dtype: field.dtype(), shape: field.shape(), names, frames },
-            )
+            let (dtype, shape, encoding) = (field.dtype(), field.shape(), field.encoding());
+            (field.name(), FieldReport { dtype, shape, names, frames, encoding })
         });
         let unreadable = dataset.unreadable_fields().map(|(name, error)| match error {
             Error::Data { cause, .. } => (name, cause.clone()),
@@ -105,6 +105,12 @@ fn describe(dataset: &Dataset, report: &Report<'_>) -> String {
     let unreadable = report.unreadable.iter().map(|(name, cause)| {
         format!("\n{}", printable(&format!("{name} cannot be read: {cause}")))
     });
+    let videos = dataset.fields().filter_map(|field| {
+        let (Encoding { codec, keyframe_distance, .. }, shape) = (field.encoding()?, field.shape());
+        let (name, distance) = (printable(field.name()), counted(*keyframe_distance, "frame"));
+        let size = format!("{} high and {} wide", shape[0], shape[1]);
+        Some(format!("\n{name} is a video: {codec}, {size}, with a keyframe every {distance}"))
+    });
     let mut facts = Vec::from_iter(report.format.map(|format| format!("format: {format}")));
     facts.extend(report.fps.map(|fps| format!("fps: {fps}")));
     facts.extend(
@@ -121,6 +127,6 @@ fn describe(dataset: &Dataset, report: &Report<'_>) -> String {
         counted(report.frames, "frame"),
         counted(report.episodes as u64, "episode"),
         table(&["field", "dtype", "shape", "frames", "size"], 3, rows),
-        String::from_iter(unreadable),
+        String::from_iter(videos.chain(unreadable)),
     )
 }

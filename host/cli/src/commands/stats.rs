@@ -54,8 +54,10 @@ impl Stats {
         }
         let dataset = tensormill::open(&self.dataset)?;
         let mut names: Vec<&str> = self.field.iter().map(String::as_str).collect();
+        let mut options = StatisticsOptions::new();
+        options.episodes = self.episodes;
         if names.is_empty() {
-            names.extend(dataset.fields().map(|field| field.name()));
+            names = host.complete_fields(&dataset, &options)?;
             ensure!(!names.is_empty(), dataset.nothing_readable());
             dataset.faulty_fields().try_for_each(|(_, error)| host.doubt(error.clone()))?;
         }
@@ -70,9 +72,7 @@ impl Stats {
         let is_level = |level| (0.0..=1.0).contains(level);
         ensure!(self.quantiles.iter().all(is_level), "a quantile's level must lie between 0 and 1");
 
-        let mut options = StatisticsOptions::new();
         options.quantiles = if self.no_quantiles { Vec::new() } else { self.quantiles };
-        options.episodes = self.episodes;
         let mut summaries = BTreeMap::new();
         for name in chosen.fields().map(|field| field.name()) {
             options.mask = self.mask.iter().rfind(|(field, _)| field == name).map(|m| m.1.clone());

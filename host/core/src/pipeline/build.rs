@@ -10,7 +10,9 @@ use super::load::load;
 use super::sampling::Sampling;
 use super::{Chain, Pipeline, Share, Source, Step};
 use crate::recipe::{Part, Recipe};
-use crate::{Dataset, Device, Environment, Error, FieldSchema, Result, Role, schema, sha256};
+use crate::{
+    Dataset, Device, Environment, Error, FieldSchema, Framing, Result, Role, TASK, schema, sha256,
+};
 
 impl<D: Device> Pipeline<D> {
     /// Fits a recipe to a dataset, unless `fitted` has its steps already, and loads the fields.
@@ -23,7 +25,7 @@ impl<D: Device> Pipeline<D> {
         environment: &dyn Environment,
     ) -> Result<Self> {
         let build = || {
-            let (dataset, recipe) = resolve(dataset, recipe, environment)?;
+            let (dataset, recipe) = resolve(dataset, recipe, fitted, environment)?;
             let start =
                 |recipe, share| Builder::new(&dataset, recipe, share, device.clone(), environment);
             let mut builder = start(recipe.clone(), share)?;
@@ -53,7 +55,7 @@ impl Chain {
         environment: &dyn Environment,
     ) -> Result<(Recipe, Self)> {
         let fit = || {
-            let (dataset, recipe) = resolve(dataset, recipe, environment)?;
+            let (dataset, recipe) = resolve(dataset, recipe, None, environment)?;
             let training = for_fitting(recipe.clone());
             let mut builder =
                 Builder::new(&dataset, training, Share::default(), device, environment)?;
@@ -68,14 +70,21 @@ impl Chain {
 fn resolve(
     dataset: &Dataset,
     recipe: &Recipe,
+    fitted: Option<&Chain>,
     environment: &dyn Environment,
 ) -> Result<(Dataset, Recipe)> {
     if recipe.fields.is_empty() && dataset.fields().next().is_some() {
         dataset.faulty_fields().try_for_each(|(_, error)| environment.doubt(error.clone()))?;
     }
-    let recipe = recipe.spelt_out(dataset)?;
+    // A frozen recipe has the cameras that it was fitted with, whatever this dataset offers.
+    let was_fitted = |name: &str| fitted.is_none_or(|it| schema::find(it.inputs(), name).is_some());
+    let recipe = recipe.spelt_out_with(dataset, &|name| match name {
+        TASK => fitted.is_none_or(Chain::has_task),
+        camera => was_fitted(camera),
+    })?;
     let masks = recipe.fields.values().filter_map(|spec| spec.mask.as_deref());
-    let dataset = dataset.select(recipe.fields.keys().map(String::as_str).chain(masks))?;
+    let names = recipe.fields.keys().map(String::as_str).filter(|name| !dataset.is_task(name));
+    let dataset = dataset.select(names.chain(masks))?;
     dataset.fields().try_for_each(|field| check_chunks(field, environment))?;
     Ok((dataset, recipe))
 }
@@ -116,7 +125,8 @@ impl<'a, D: Device> Builder<'a, D> {
         let sampling =
             Sampling::new(environment.component(Role::Sampler)?, dataset, &recipe, share)?;
         let (mut to_load, mut fields) = (Vec::new(), Vec::new());
-        for (window, (name, spec)) in recipe.fields.iter().enumerate() {
+        let tensors = recipe.fields.iter().filter(|(name, _)| !dataset.is_task(name));
+        for (window, (name, spec)) in tensors.enumerate() {
             let stored = dataset.field(name)?;
             let offsets = spec.window.to_vec()?;
             let steps = spec.window.has_time_axis().then_some(offsets.len());
@@ -134,7 +144,7 @@ impl<'a, D: Device> Builder<'a, D> {
         }
         fields.sort_by(|(a, _), (b, _)| a.name.cmp(&b.name));
         let schema: Vec<FieldSchema> = fields.iter().map(|(field, _)| field.clone()).collect();
-        let per_frame = recipe.fields.keys().cloned().zip(to_load.clone()).collect();
+        let per_frame = to_load.iter().map(|it| (it.schema().name.clone(), it.clone())).collect();
         let pipeline = Pipeline {
             device,
             chain: Chain::new(schema.clone(), &recipe),
@@ -142,6 +152,7 @@ impl<'a, D: Device> Builder<'a, D> {
             sampling: Arc::new(sampling),
             schema: schema.into(),
             held: Vec::new(),
+            tasks: None,
             sources: fields.into_iter().map(|(field, source)| (field.name, source)).collect(),
             fingerprint: String::new(),
         };
@@ -161,8 +172,18 @@ impl<'a, D: Device> Builder<'a, D> {
                 return Err(Error::field(self.dataset.origin(), &field.name, cause));
             }
         }
+        chain.framings().iter().try_for_each(|(name, &framing)| self.frame(name, framing))?;
         chain.steps().iter().for_each(|step| self.push(step.clone()));
         Ok(())
+    }
+
+    /// Has a field's pictures framed. That comes before every step.
+    pub(super) fn frame(&mut self, name: &str, framing: Framing) -> Result<()> {
+        let framed = self.pipeline.chain.frame(name, framing);
+        framed.map_err(|cause| Error::field(self.dataset.origin(), name, cause))?;
+        self.pipeline.schema = self.pipeline.chain.outputs().into();
+        let all = self.to_load.iter_mut().chain(self.per_frame.values_mut());
+        all.filter(|it| it.schema().name == name).try_for_each(|frames| frames.frame(framing))
     }
 
     pub(super) fn push(&mut self, step: Arc<Step>) {
@@ -179,16 +200,30 @@ impl<'a, D: Device> Builder<'a, D> {
     }
 
     fn finish(mut self) -> Result<Pipeline<D>> {
+        let Pipeline { chain, sampling, schema, tasks, .. } = &mut self.pipeline;
+        if chain.has_task() {
+            if schema::find(schema, TASK).is_some() {
+                return Err(Error::usage(
+                    "a step writes field 'task', which holds the task's text",
+                ));
+            }
+            *tasks = self.dataset.read_tasks(sampling.selection().ranges())?;
+        }
         let contents = load(&mut self.pipeline, &self.to_load, self.environment)?.to_string();
         let Pipeline { sampling, chain, .. } = &self.pipeline;
         let steps = chain.steps().iter().map(|step| {
             let config = serde_json::from_str(step.config()).unwrap_or(json!(step.config()));
             json!([step.component().identity(), config, Vec::from_iter(step.statistics())])
         });
-        let identity =
-            json!([sampling.identity(), chain.inputs(), Vec::from_iter(steps), contents]);
+        let mut identity = vec![
+            sampling.identity(),
+            json!(chain.inputs()),
+            json!(Vec::from_iter(steps)),
+            json!(contents),
+        ];
+        identity.extend((!chain.framings().is_empty()).then(|| json!(chain.framings())));
         // Checkpoints store it, so what goes into it is a format.
-        let fingerprint = sha256(crate::json::canonical(identity).to_string().as_bytes());
+        let fingerprint = sha256(crate::json::canonical(identity.into()).to_string().as_bytes());
         Ok(Pipeline { fingerprint, ..self.pipeline })
     }
 }

@@ -6,12 +6,15 @@ use std::sync::Arc;
 use super::{Step, Tensors};
 use crate::recipe::{Recipe, Residency};
 use crate::schema::find;
-use crate::{DType, Error, FieldSchema, Result, Summary, float16, text};
+use crate::{DType, Error, FieldSchema, Framing, Result, Summary, TASK, Tensor, float16, text};
 
 /// The fitted steps of a recipe, in order.
 #[derive(Clone)]
 pub struct Chain {
     inputs: Vec<FieldSchema>,
+    framings: BTreeMap<String, Framing>,
+    /// The inputs once their pictures are framed.
+    framed: Vec<FieldSchema>,
     steps: Vec<Arc<Step>>,
     leading_steps: usize,
     /// The inputs that come from the dataset, as pad masks do not, and their own residencies.
@@ -23,7 +26,36 @@ impl Chain {
     /// No steps yet, over the fields that a recipe gathers, in name order.
     pub fn new(inputs: Vec<FieldSchema>, recipe: &Recipe) -> Self {
         let stored = recipe.fields.iter().map(|(name, it)| (name.clone(), it.resident)).collect();
-        Self { inputs, steps: Vec::new(), leading_steps: 0, stored, resident: recipe.resident }
+        let (framings, steps, leading_steps) = Default::default();
+        let (framed, resident) = (inputs.clone(), recipe.resident);
+        Self { inputs, framings, framed, steps, leading_steps, stored, resident }
+    }
+
+    /// Has an input's pictures resized and laid out before the steps, of which it has none yet.
+    pub fn frame(&mut self, name: &str, framing: Framing) -> Result<(), String> {
+        let at = self.inputs.iter().position(|field| field.name == name);
+        let at = at.ok_or("it is no input of the recipe")?;
+        self.framed[at] = framing.output(&self.inputs[at])?;
+        self.framings.insert(name.into(), framing);
+        Ok(())
+    }
+
+    /// How each input's pictures are framed, if they are.
+    pub fn framings(&self) -> &BTreeMap<String, Framing> {
+        &self.framings
+    }
+
+    fn map_pictures(
+        &self,
+        tensors: &mut Tensors,
+        map: fn(&Framing, &FieldSchema, &Tensor) -> Result<Tensor>,
+    ) -> Result<()> {
+        for (name, framing) in &self.framings {
+            if let (Some(tensor), Some(field)) = (tensors.get_mut(name), find(&self.inputs, name)) {
+                *tensor = map(framing, field, tensor)?;
+            }
+        }
+        Ok(())
     }
 
     /// Adds a step that was made for [`outputs`](Self::outputs).
@@ -64,6 +96,11 @@ impl Chain {
         Ok(names)
     }
 
+    /// Whether batches have the task's text beside these fields.
+    pub fn has_task(&self) -> bool {
+        self.stored.contains_key(TASK) && find(&self.inputs, TASK).is_none()
+    }
+
     /// The steps.
     pub fn steps(&self) -> &[Arc<Step>] {
         &self.steps
@@ -76,7 +113,7 @@ impl Chain {
 
     /// The fields after the last step.
     pub fn outputs(&self) -> &[FieldSchema] {
-        self.steps.last().map_or(&self.inputs, |step| step.outputs())
+        self.steps.last().map_or(&self.framed, |step| step.outputs())
     }
 
     /// The statistics of a field that the last step to ask for them was fitted with.
@@ -90,6 +127,7 @@ impl Chain {
     /// Random steps are taken for augmentation and skipped.
     pub fn forward(&self, mut tensors: Tensors) -> Result<Tensors> {
         check_names(&tensors, &self.inputs)?;
+        self.map_pictures(&mut tensors, Framing::forward)?;
         let (leading, later) = self.steps.split_at(self.leading_steps);
         leading.iter().try_for_each(|step| deploy(step, &mut tensors))?;
         for name in self.float16_fields()? {
@@ -117,6 +155,7 @@ impl Chain {
             }
             step.inverse(&mut tensors)?;
         }
+        self.map_pictures(&mut tensors, Framing::inverse)?;
         Ok(tensors)
     }
 }

@@ -10,9 +10,11 @@ use super::frames::Frames;
 use super::load::stream_all;
 use super::{Step, statistics};
 use crate::component::Request;
-use crate::recipe::{FieldSpec, Mode, Pixels, Preset, TransformSpec};
+use crate::recipe::{FieldSpec, ImageSpec, Mode, Pixels, Preset, TransformSpec};
 use crate::stored::Units;
-use crate::{DType, Device, Error, FieldSchema, Result, Role, StoredStatistics, Summary, text};
+use crate::{
+    DType, Device, Error, FieldSchema, Framing, Result, Role, StoredStatistics, Summary, text,
+};
 
 /// The built-in that converts images.
 const IMAGE: &str = "image";
@@ -21,6 +23,9 @@ impl<D: Device> Builder<'_, D> {
     /// Adds the steps: conversion of images first and normalization last, unless they are listed.
     pub fn fit(&mut self) -> Result<()> {
         let mut specs = self.pipeline.recipe.transforms.clone();
+        for (name, framing) in self.framings()? {
+            self.frame(&name, framing)?;
+        }
         for (name, place) in [(Role::Normalize.name(), specs.len()), (IMAGE, 0)] {
             if !specs.iter().any(|spec| spec.plugin == name) {
                 specs.insert(place, TransformSpec::new(name));
@@ -37,6 +42,44 @@ impl<D: Device> Builder<'_, D> {
         self.pipeline.chain.float16_fields().map(drop)
     }
 
+    /// Videos and resized pictures are framed by the host. Other pictures are left to the step.
+    fn framings(&self) -> Result<Vec<(String, Framing)>> {
+        let recipe = &self.pipeline.recipe;
+        // Where `image` is listed, the steps before it expect the channels as they are stored.
+        let moves_channels = recipe.transforms.iter().all(|step| step.plugin != IMAGE);
+        let mut framings = Vec::new();
+        for (name, spec) in &recipe.fields {
+            let Some(image) = &spec.image else { continue };
+            let (field, size) = (self.dataset.field(name)?, image.size);
+            if size.is_none() && image.fit.is_some() {
+                return Err(Error::usage(format!("field '{name}': its image's fit needs a size")));
+            }
+            let stored = field.channels();
+            let channels = image.channels.filter(|_| moves_channels).unwrap_or(stored);
+            if size.is_some() || (field.is_on_request() && channels != stored) {
+                let (fit, [black, _]) =
+                    (image.fit.unwrap_or_default(), image.range.unwrap_or([0.0; 2]));
+                framings.push((name.clone(), Framing { stored, channels, size, fit, black }));
+            }
+        }
+        Ok(framings)
+    }
+
+    /// What is left of a field's `image` for the step to do. Fingerprints hold these very keys.
+    fn conversion(&self, name: &str) -> Option<Value> {
+        let image = self.pipeline.recipe.fields.get(name)?.image.as_ref()?;
+        let ImageSpec { dtype, mut channels, range, .. } = *image;
+        if let Some(framing) = self.pipeline.chain.framings().get(name) {
+            channels.take_if(|channels| *channels == framing.channels);
+            let is_bytes = self.dataset.field(name).ok()?.dtype() == DType::UInt8;
+            let keeps_values = dtype.is_none_or(|it| it == Pixels::UInt8 && is_bytes);
+            if keeps_values && channels.is_none() && range.is_none() {
+                return None;
+            }
+        }
+        Some(json!({ "dtype": dtype, "channels": channels, "range": range }))
+    }
+
     /// A step's configuration, unless it has nothing to do.
     fn config_for(&self, spec: &TransformSpec) -> Option<Value> {
         let (recipe, mut config) = (&self.pipeline.recipe, spec.config.clone());
@@ -44,8 +87,7 @@ impl<D: Device> Builder<'_, D> {
         if config.is_empty() && is_normalize {
             config.insert("modes".into(), json!(Some(self.modes()).filter(|it| !it.is_empty())?));
         } else if config.is_empty() && spec.plugin == IMAGE {
-            let images =
-                recipe.fields.iter().filter_map(|(name, it)| Some((name, it.image.as_ref()?)));
+            let images = recipe.fields.keys().filter_map(|it| Some((it, self.conversion(it)?)));
             let images = Some(BTreeMap::from_iter(images)).filter(|it| !it.is_empty())?;
             config.insert("fields".into(), json!(images));
         }
@@ -90,7 +132,7 @@ impl<D: Device> Builder<'_, D> {
         statistics::over_frames(frames, mask.as_ref(), &request.config, self.environment)
     }
 
-    /// Those of an image whose range is known.
+    /// An image's stored and delivered ranges, if they are known.
     fn units(&self, field: &str, spec: &FieldSpec) -> Option<Units> {
         let field = self.dataset.field(field).ok().filter(|field| field.is_image())?;
         let stored = match (spec.image.as_ref().and_then(|image| image.range), field.dtype()) {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::Step;
 use super::selection::Selection;
 use crate::{
-    AbsentChunks, Environment, Field, FieldSchema, Result, Tensor, TensorView, float16, text,
-    try_with_capacity,
+    AbsentChunks, DType, Environment, Field, FieldSchema, Framing, Result, Tensor, TensorView,
+    float16, text, try_with_capacity,
 };
 
 /// A block has about this many elements. Statistics depend on it, so it must never change.
@@ -35,19 +35,93 @@ pub fn read_through(
     Frames::new(field, &Selection::new(&[field.frames()], &[0])).pieces(environment)
 }
 
+/// How far frames have come on their way from the file to a batch.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Stage {
+    Stored,
+    /// Resized, and with the channels in their place.
+    Framed,
+    /// After the frame steps.
+    Transformed,
+    /// Rounded to float16, if the recipe says so.
+    Resident,
+    /// Widened again.
+    Delivered,
+}
+
 /// The chosen frames of a field, as they are after some frame steps. Nothing is kept in memory.
 #[derive(Clone)]
 pub struct Frames {
     field: Field,
     selection: Selection,
+    framing: Option<Framing>,
+    framed: FieldSchema,
     steps: Vec<Arc<Step>>,
     schema: FieldSchema,
+    narrows: bool,
 }
 
 impl Frames {
     pub fn new(field: &Field, selection: &Selection) -> Self {
-        let (field, selection) = (field.clone(), selection.clone());
-        Self { schema: field.schema(), field, selection, steps: Vec::new() }
+        let (field, selection, schema) = (field.clone(), selection.clone(), field.schema());
+        let (framing, steps, narrows) = Default::default();
+        Self { framed: schema.clone(), schema, field, selection, framing, steps, narrows }
+    }
+
+    /// Frames the pictures. No step has been added yet.
+    pub fn frame(&mut self, framing: Framing) -> Result<()> {
+        self.framed = framing.output(&self.field.schema()).map_err(|why| self.field.error(why))?;
+        (self.framing, self.schema) = (Some(framing), self.framed.clone());
+        Ok(())
+    }
+
+    pub fn framing(&self) -> Option<Framing> {
+        self.framing
+    }
+
+    /// The same frames, which with `narrows` are kept as float16.
+    pub fn narrowed_if(&self, narrows: bool) -> Self {
+        Self { narrows, ..self.clone() }
+    }
+
+    /// One frame's type and shape at some stage.
+    pub fn schema_at(&self, stage: Stage) -> FieldSchema {
+        match stage {
+            Stage::Stored => self.field.schema(),
+            Stage::Framed => self.framed.clone(),
+            Stage::Resident if self.narrows => {
+                FieldSchema { dtype: DType::Float16, ..self.schema.clone() }
+            }
+            _ => self.schema.clone(),
+        }
+    }
+
+    /// The latest of the stages at which a frame takes the fewest bytes.
+    pub fn smallest_stage(&self) -> Stage {
+        let stages = [Stage::Resident, Stage::Framed, Stage::Stored].into_iter();
+        stages.min_by_key(|&stage| self.schema_at(stage).frame_bytes()).unwrap_or(Stage::Stored)
+    }
+
+    /// Whether frames at this stage are not yet as batches hold them.
+    pub fn changes_after(&self, stage: Stage) -> bool {
+        (stage < Stage::Framed && self.framing.is_some())
+            || (stage < Stage::Transformed && !self.steps.is_empty())
+            || self.narrows
+    }
+
+    /// Takes some frames from one stage to a later one.
+    pub fn advance(&self, mut frames: Tensor, from: Stage, to: Stage) -> Result<Tensor> {
+        let passes = |stage| from < stage && stage <= to;
+        if let Some(framing) = self.framing.filter(|_| passes(Stage::Framed)) {
+            frames = framing.forward(&self.field.schema(), &frames)?;
+        }
+        for step in self.steps.iter().filter(|_| passes(Stage::Transformed)) {
+            frames = step.forward_frames(self.field.name(), frames)?;
+        }
+        if self.narrows && passes(Stage::Resident) {
+            frames = float16::narrow(&frames).map_err(|why| self.field.error(why))?;
+        }
+        if self.narrows && passes(Stage::Delivered) { float16::widen(&frames) } else { Ok(frames) }
     }
 
     pub fn stored(&self) -> &Field {
@@ -85,7 +159,9 @@ impl Frames {
         let frame_bytes = self.schema.frame_bytes().max(self.field.frame_bytes());
         let bytes = usize::try_from(span).unwrap_or(usize::MAX).saturating_mul(frame_bytes);
         let (reads, frames) = (self.selection.reads(span), self.clone());
-        environment.read_ahead(reads.len(), bytes, Arc::new(move |at| frames.read(&reads[at])))
+        let count = reads.len();
+        let read = move |at: usize| frames.read(&reads[at], Stage::Transformed);
+        environment.read_ahead(count, bytes, Arc::new(read))
     }
 
     /// The most frames in whole chunks that this many can hold, and at least one chunk's.
@@ -99,7 +175,7 @@ impl Frames {
     }
 
     /// Reads across the gaps between `parts`, since they share chunks, and keeps only the parts.
-    pub fn read(&self, parts: &[Range<u64>]) -> Result<Tensor> {
+    pub fn read(&self, parts: &[Range<u64>], stage: Stage) -> Result<Tensor> {
         let first = parts[0].start;
         let piece = match self.field.read(first..parts[parts.len() - 1].end) {
             whole if parts.len() == 1 => whole?,
@@ -121,9 +197,7 @@ impl Frames {
                 )?
             }
         };
-        self.steps
-            .iter()
-            .try_fold(piece, |piece, step| step.forward_frames(self.field.name(), piece))
+        self.advance(piece, Stage::Stored, stage)
     }
 
     /// One frame, read with the rest of its chunk so that the reader keeps none of that.
@@ -133,15 +207,6 @@ impl Frames {
         let frames = self.field.read(first..self.field.frames().min(first + chunk))?;
         let at = (frame - first) as usize;
         frames.rows(at..at + 1).to_tensor()
-    }
-
-    /// A piece as it is kept: rounded to float16 if `narrows`.
-    pub fn narrowed_if(&self, narrows: bool, piece: Tensor) -> Result<Tensor> {
-        if narrows {
-            float16::narrow(&piece).map_err(|why| self.field.error(why))
-        } else {
-            Ok(piece)
-        }
     }
 
     /// The frames in order, in blocks of whatever lengths the caller asks for.

@@ -1,36 +1,59 @@
 //! Putting a pipeline's fields on its device, or streaming those that the budget has no room for.
 
+use std::sync::Arc;
+
 use twox_hash::XxHash3_128;
 
-use super::frames::Frames;
-use super::stream::Stream;
-use super::{Chain, Held, Pipeline};
+use super::blocks::Blocks;
+use super::fingerprint::{MOST_HASHED_BYTES, hash_some, hash_tasks};
+use super::frames::{Frames, Stage};
+use super::stream::{Camera, Chunks, Shared, Source, Stream};
+use super::{Held, Pipeline};
+use crate::cache::{Cache, weight};
 use crate::recipe::Recipe;
-use crate::{DType, Device, Environment, FieldSchema, Result, Tensor, schema, text};
+use crate::{Device, Environment, FieldSchema, Result, Tensor, schema, text};
 
-/// A larger field enters the fingerprint by a few frames, so that streaming needs no extra pass.
-const MOST_HASHED_BYTES: u64 = 256_000_000;
-const HASHED_FRAMES: u64 = 8;
+/// With videos, this part of the budget is for their indexes, and as much for their decoders.
+const INDEX_SHARE: u64 = 16;
+/// Up to this distance between keyframes, a frame costs little more than its keyframe.
+const SHORT_GROUP: u64 = 16;
 
 /// A window's field on its way to being kept.
-struct Planned<'a> {
-    frames: &'a Frames,
+struct Planned {
+    frames: Frames,
     /// As it is gathered.
     field: FieldSchema,
-    narrows: bool,
-    size: u64,
+    /// Unless it is to be resident.
+    source: Option<Source>,
 }
 
-fn plan<'a>(chain: &Chain, fields: &'a [Frames]) -> Result<Vec<Planned<'a>>> {
-    let float16_fields = chain.float16_fields()?;
-    let plan = |frames: &'a Frames| {
-        let own = frames.schema();
-        let steps = schema::find(chain.inputs(), &own.name).and_then(|field| field.steps);
-        let narrows = float16_fields.contains(&own.name.as_str());
-        let size = frames.len().saturating_mul((own.frame_bytes() >> usize::from(narrows)) as u64);
-        Planned { frames, field: FieldSchema { steps, ..own.clone() }, narrows, size }
-    };
-    Ok(fields.iter().map(plan).collect())
+impl Planned {
+    fn all<D: Device>(pipeline: &Pipeline<D>, fields: &[Frames]) -> Result<Vec<Self>> {
+        let float16_fields = pipeline.chain.float16_fields()?;
+        let plan = |frames: &Frames| {
+            let own = frames.schema();
+            let steps = schema::find(pipeline.chain.inputs(), &own.name).and_then(|it| it.steps);
+            let frames = frames.narrowed_if(float16_fields.contains(&own.name.as_str()));
+            Self { frames, field: FieldSchema { steps, ..own.clone() }, source: None }
+        };
+        Ok(fields.iter().map(plan).collect())
+    }
+
+    /// The bytes of all its frames as they would be kept.
+    fn size(&self) -> u64 {
+        let resident = || self.frames.schema_at(Stage::Resident).frame_bytes();
+        let frame_bytes = self.source.as_ref().map_or_else(resident, Source::kept_bytes);
+        self.frames.len().saturating_mul(frame_bytes as u64)
+    }
+
+    fn stream_chunks(&mut self) {
+        self.source.get_or_insert_with(|| Source::Chunks(Chunks::new(self.frames.clone())));
+    }
+
+    fn camera(&mut self) -> Option<(u64, &mut Camera)> {
+        let Some(Source::Video(camera)) = &mut self.source else { return None };
+        Some((self.frames.stored().encoding()?.keyframe_distance, camera))
+    }
 }
 
 /// Lets samples be gathered while steps are still being fitted, and reads nothing yet.
@@ -39,9 +62,12 @@ pub fn stream_all<D: Device>(
     fields: &[Frames],
     environment: &dyn Environment,
 ) -> Result<()> {
-    let cache_bytes = environment.memory_budget() / fields.len().max(1) as u64;
-    let streams = plan(&pipeline.chain, fields)?.into_iter().map(|it| {
-        (it.field, Held::Streamed(Stream::new(it.frames.clone(), it.narrows, cache_bytes).into()))
+    let mut planned = Planned::all(pipeline, fields)?;
+    planned.iter_mut().for_each(Planned::stream_chunks);
+    let shared = share(&planned, environment.memory_budget(0), environment);
+    let streams = planned.into_iter().enumerate().filter_map(|(window, it)| {
+        let stream = Stream::new(it.frames, window, it.source?, shared.clone());
+        Some((it.field, Held::Streamed(stream.into())))
     });
     pipeline.held = streams.collect();
     Ok(())
@@ -53,96 +79,152 @@ pub fn load<D: Device>(
     fields: &[Frames],
     environment: &dyn Environment,
 ) -> Result<u128> {
-    let Pipeline { chain, device, held, recipe, sampling, .. } = pipeline;
-    let planned = plan(chain, fields)?;
-    let sizes = Vec::from_iter(planned.iter().map(|field| field.size));
-    let caches = cache_sizes(&sizes, environment.memory_budget());
-    held.clear();
+    pipeline.held.clear();
+    let mut planned = Planned::all(pipeline, fields)?;
+    let budget = open_cameras(pipeline, &mut planned, environment)?;
+    let sizes = Vec::from_iter(planned.iter().map(Planned::size));
+    let room = largest_resident(&sizes, budget);
+    let streams = |it: &&mut Planned| it.size() > room || it.frames.stored().is_on_request();
+    planned.iter_mut().filter(streams).for_each(Planned::stream_chunks);
+    let resident: u64 = planned.iter().filter(|it| it.source.is_none()).map(Planned::size).sum();
+    let shared = share(&planned, budget - resident, environment);
 
     let mut contents = XxHash3_128::new();
-    for (Planned { frames, field, narrows, size }, cache_bytes) in planned.into_iter().zip(caches) {
-        let name = &frames.schema().name;
-        let is_hashed_whole = size <= MOST_HASHED_BYTES;
-        if !is_hashed_whole {
-            hash_some(frames, &mut contents)?;
+    for (window, (it, size)) in planned.into_iter().zip(sizes).enumerate() {
+        let (Planned { frames, field, source }, stored) = (it, fields[window].stored());
+        let is_hashed_whole = size <= MOST_HASHED_BYTES && !stored.is_on_request();
+        match &source {
+            Some(Source::Video(it)) => contents.write(&it.reader().identity().to_le_bytes()),
+            _ if !is_hashed_whole => hash_some(&frames, &mut contents)?,
+            _ => {}
         }
         let hash = is_hashed_whole.then_some(&mut contents);
-        let kept = match cache_bytes {
+        let kept = match source {
             None => {
-                let dtype = if narrows { DType::Float16 } else { field.dtype };
-                let stored = FieldSchema { dtype, ..field.clone() };
-                let mut pieces = pieces(frames, narrows, hash, environment);
-                let resident = device.load(&stored, frames.len(), &mut pieces);
-                Held::Resident(resident.map_err(|it| it.for_field(sampling.origin(), name))?)
+                let kept = frames.schema_at(Stage::Resident);
+                let kept = FieldSchema { dtype: kept.dtype, ..field.clone() };
+                let mut pieces = pieces(&frames, hash, environment);
+                let resident = pipeline.device.load(&kept, frames.len(), &mut pieces);
+                let origin = pipeline.sampling.origin();
+                Held::Resident(resident.map_err(|it| it.for_field(origin, &field.name))?)
             }
-            Some(cache_bytes) => {
+            Some(source) => {
                 if is_hashed_whole {
-                    pieces(frames, narrows, hash, environment).try_for_each(|it| it.map(drop))?;
+                    pieces(&frames, hash, environment).try_for_each(|it| it.map(drop))?;
                 }
-                let stream = Stream::new(frames.clone(), narrows, cache_bytes);
-                if let Some(advice) = advice(recipe, &stream, size) {
-                    environment.observer().warn(&frames.stored().error(advice).to_string());
+                if let Some(advice) = advice(&pipeline.recipe, &frames, &source, &shared) {
+                    environment.observer().warn(&stored.error(advice).to_string());
                 }
-                Held::Streamed(Box::new(stream))
+                Held::Streamed(Stream::new(frames, window, source, shared.clone()).into())
             }
         };
-        held.push((field, kept));
+        pipeline.held.push((field, kept));
     }
+    pipeline.tasks.iter().for_each(|tasks| hash_tasks(tasks, &mut contents));
     Ok(contents.finish_128())
+}
+
+/// Opens the videos, and has a local shuffle follow their keyframes. Returns the budget that is
+/// left for frames.
+fn open_cameras<D: Device>(
+    pipeline: &mut Pipeline<D>,
+    planned: &mut [Planned],
+    environment: &dyn Environment,
+) -> Result<u64> {
+    let (batch_bytes, selection) = (pipeline.batch_bytes(), pipeline.sampling.selection().clone());
+    let budget = environment.memory_budget(batch_bytes);
+    let videos = planned.iter().filter(|it| it.frames.stored().video().is_some()).count() as u64;
+    for Planned { frames, source, .. } in planned.iter_mut() {
+        if let Some(video) = frames.stored().video() {
+            let reader = video.open(selection.ranges(), budget / INDEX_SHARE / videos)?;
+            *source = Some(Source::Video(Camera::new(frames, reader, environment)?));
+        }
+    }
+    // Its groups cost the most to enter midway.
+    let slowest = planned.iter_mut().rev().filter_map(Planned::camera).max_by_key(|it| it.0);
+    let Some((distance, slowest)) = slowest else { return Ok(budget) };
+
+    let Recipe { shuffle, shuffle_block, shuffle_pool, batch_size, .. } = pipeline.recipe;
+    let mixed_frames = match (shuffle, shuffle_block) {
+        (false, _) => Some(distance.saturating_add(batch_size.into())),
+        (true, None) => None,
+        (true, Some(frames)) => {
+            let blocks = Blocks::at_keyframes(slowest.reader(), &selection, frames, environment)?;
+            pipeline.sampling = Arc::new(pipeline.sampling.with_blocks(&blocks)?);
+            Some(blocks.frames_in(shuffle_pool.unwrap_or(8)))
+        }
+    };
+    for (_, camera) in planned.iter_mut().filter_map(Planned::camera) {
+        mixed_frames.iter().for_each(|&frames| camera.read_locally(frames));
+    }
+    // A loop still holds one batch as it takes the next.
+    let in_hand = (batch_bytes as u64).saturating_mul(2).min(budget / 2);
+    Ok(budget - in_hand - budget / INDEX_SHARE * 2)
+}
+
+/// The cache for the streamed fields. It has room for a piece of each, whatever the budget.
+fn share(planned: &[Planned], budget: u64, environment: &dyn Environment) -> Arc<Shared> {
+    let (mut pieces, mut frame_bytes) = (0u64, 0);
+    for source in planned.iter().filter_map(|it| it.source.as_ref()) {
+        frame_bytes += match source {
+            Source::Chunks(chunks) => {
+                pieces = pieces.saturating_add(weight(chunks.piece_bytes()));
+                chunks.kept_bytes() as u64
+            }
+            Source::Video(camera) => weight(camera.kept_bytes()),
+        };
+    }
+    let (capacity, workers) = (budget.max(pieces), environment.workers());
+    let cached_frames = capacity / frame_bytes.max(1);
+    Arc::new(Shared { cache: Cache::new(capacity), workers, cached_frames })
 }
 
 fn pieces<'a>(
     frames: &'a Frames,
-    narrows: bool,
     mut hash: Option<&'a mut XxHash3_128>,
     environment: &'a dyn Environment,
 ) -> impl Iterator<Item = Result<Tensor>> {
     let (task, mut done) = (format!("loading {}", frames.schema().name), 0);
     frames.pieces(environment).map(move |piece| {
-        let piece = frames.narrowed_if(narrows, piece?)?;
+        let piece = frames.advance(piece?, Stage::Transformed, Stage::Resident)?;
         hash.iter_mut().for_each(|hash| hash.write(piece.bytes()));
         done += piece.shape()[0] as u64;
         environment.progress(&task, done, frames.len()).map(|()| piece)
     })
 }
 
-fn hash_some(frames: &Frames, hash: &mut XxHash3_128) -> Result<()> {
-    let indexes = (0..HASHED_FRAMES).map(|at| (frames.len() - 1) * at / (HASHED_FRAMES - 1));
-    for frame in indexes.filter_map(|index| frames.selection().stored_frame(index)) {
-        hash.write(frames.read_alone(frame)?.bytes());
-    }
-    Ok(())
-}
-
-/// The size of each field's cache, or `None` for one that is loaded whole.
-///
-/// Where not all fit, the smallest stay within a quarter of the budget. The others share the rest
-/// by their sizes, so that each keeps equally many frames.
-fn cache_sizes(sizes: &[u64], budget: u64) -> Vec<Option<u64>> {
+/// The size of the largest field that is loaded whole. Where not all fit, the smallest stay within
+/// a quarter of the budget.
+fn largest_resident(sizes: &[u64], budget: u64) -> u64 {
     let sum_up_to = |most: u64| {
         sizes.iter().filter(|&&size| size <= most).fold(0u64, |sum, &it| sum.saturating_add(it))
     };
-    let total = sum_up_to(u64::MAX);
-    let room = if total <= budget { budget } else { budget / 4 };
-    let largest_whole =
-        sizes.iter().copied().filter(|&it| sum_up_to(it) <= room).max().unwrap_or(0);
-    let whole = sum_up_to(largest_whole);
-    let share = |size| u128::from(budget - whole) * u128::from(size) / u128::from(total - whole);
-    sizes.iter().map(|&size| (size > largest_whole).then(|| share(size) as u64)).collect()
+    let room = if sum_up_to(u64::MAX) <= budget { budget } else { budget / 4 };
+    sizes.iter().copied().filter(|&it| sum_up_to(it) <= room).max().unwrap_or(0)
 }
 
-/// What to change, if the recipe's order would have the same chunks decoded again and again.
-fn advice(recipe: &Recipe, stream: &Stream, size: u64) -> Option<String> {
-    let (piece, cached) = (stream.piece_frames(), stream.cached_frames());
-    let pool = recipe.shuffle_block.map(|it| it.saturating_mul(recipe.shuffle_pool.unwrap_or(8)));
-    if !recipe.shuffle || piece == 1 || pool.is_some_and(|frames| frames <= cached) {
+/// What to change, if the recipe's order would have the same frames decoded again and again.
+fn advice(recipe: &Recipe, frames: &Frames, source: &Source, shared: &Shared) -> Option<String> {
+    let cached = shared.cached_frames;
+    let (block, is_fine) = match source {
+        Source::Chunks(chunks) => {
+            let pool = recipe.shuffle_pool.unwrap_or(8);
+            let mixed = recipe.shuffle_block.map_or(u64::MAX, |it| it.saturating_mul(pool));
+            (chunks.piece_frames(), chunks.piece_frames() == 1 || mixed.min(frames.len()) <= cached)
+        }
+        Source::Video(camera) => {
+            let distance = frames.stored().encoding()?.keyframe_distance;
+            (distance, distance <= SHORT_GROUP || camera.has_store() || camera.fits(cached))
+        }
+    };
+    if !recipe.shuffle || is_fine {
         return None;
     }
-    let pool = (cached / piece).saturating_sub(1).clamp(1, 1024);
+    let pool = (cached / block).saturating_sub(1).clamp(1, 1024);
     Some(format!(
         "its {} exceed the memory budget, and this shuffle reads its chunks many times; \
-         shuffle_block = {piece} with shuffle_pool = {pool} would read each about once",
-        text::bytes(size)
+         shuffle_block = {block} with shuffle_pool = {pool} would read each about once",
+        text::bytes(frames.len().saturating_mul(source.kept_bytes() as u64))
     ))
 }
 
@@ -151,10 +233,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn small_fields_stay_whole_and_large_ones_share_the_rest() {
-        assert_eq!(cache_sizes(&[10, 90], 100), [None, None]);
-        assert_eq!(cache_sizes(&[10, 91], 100), [None, Some(90)]);
-        assert_eq!(cache_sizes(&[600, 10, 300, 0], 100), [Some(60), None, Some(30), None]);
-        assert_eq!(cache_sizes(&[5, 5], 0), [Some(0), Some(0)]);
+    fn all_fields_stay_whole_or_else_only_the_small_ones() {
+        assert_eq!(largest_resident(&[10, 90], 100), 90);
+        assert_eq!(largest_resident(&[10, 91], 100), 10);
+        assert_eq!(largest_resident(&[600, 10, 16, 0], 100), 10);
+        assert_eq!(largest_resident(&[5, 5], 0), 0);
     }
 }

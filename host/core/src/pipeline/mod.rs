@@ -5,9 +5,11 @@
 //! episodes ─ sampler ─ plan ─ ticket ─────────┴─ gather ─ other steps ─ batch
 //! ```
 
+mod blocks;
 mod build;
 mod chain;
 mod description;
+mod fingerprint;
 mod fit;
 mod frames;
 mod load;
@@ -25,11 +27,13 @@ use std::sync::Arc;
 pub use chain::Chain;
 pub use frames::{check_chunks, read_through};
 pub use sampling::{Share, Ticket, Tickets};
-pub use statistics::{StatisticsOptions, summarize, summarize_quietly};
+pub use statistics::{StatisticsOptions, complete_fields, summarize, summarize_quietly};
 pub use step::{Step, Tensors};
 
 use crate::component::Outline;
 use crate::recipe::Recipe;
+use crate::task::TaskRuns;
+use crate::video::Decoding;
 use crate::{Batch, DType, Device, Error, FieldSchema, Result, Tensor};
 use sampling::Sampling;
 use stream::Stream;
@@ -42,8 +46,9 @@ pub struct Pipeline<D: Device> {
     recipe: Recipe,
     sampling: Arc<Sampling>,
     chain: Chain,
-    /// One for each of the sampler's windows.
+    /// One for each of the sampler's windows, but for the task's, which is the last.
     held: Vec<(FieldSchema, Held<D>)>,
+    tasks: Option<TaskRuns>,
     /// Where each field comes from before the other steps, in name order.
     sources: Vec<(String, Source)>,
     schema: Arc<[FieldSchema]>,
@@ -99,9 +104,18 @@ impl<D: Device> Pipeline<D> {
         self.held.iter().any(|(_, held)| matches!(held, Held::Streamed(_)))
     }
 
-    /// The size in bytes of each field of a full batch.
-    pub fn field_sizes(&self) -> Vec<usize> {
-        self.schema.iter().map(|field| self.size_of(field)).collect()
+    /// For each video, its decoder and what that has done so far.
+    pub fn decoding(&self) -> BTreeMap<String, Decoding> {
+        let of_window = |(field, held): &(FieldSchema, Held<D>)| match held {
+            Held::Streamed(it) => Some((field.name.clone(), it.camera()?.reader().decoding())),
+            Held::Resident(_) => None,
+        };
+        self.held.iter().filter_map(of_window).collect()
+    }
+
+    /// The size of a full batch.
+    pub fn batch_bytes(&self) -> usize {
+        self.schema.iter().map(|field| self.size_of(field)).fold(0, usize::saturating_add)
     }
 
     /// Has the device make room for a batch in use and `ahead` more, so that one that lacks it says
@@ -110,8 +124,7 @@ impl<D: Device> Pipeline<D> {
         let later_steps = &self.chain.steps()[self.chain.leading_steps()..];
         let gathered = self.held.iter().map(|(field, _)| field);
         let replaced = gathered.filter(|it| later_steps.iter().any(|step| step.replaces(&it.name)));
-        let mut sizes = self.field_sizes();
-        sizes.extend(replaced.map(|field| self.size_of(field)));
+        let sizes = Vec::from_iter(self.schema.iter().chain(replaced).map(|it| self.size_of(it)));
         self.device.reserve(&sizes, ahead)
     }
 
@@ -153,7 +166,10 @@ impl<D: Device> Pipeline<D> {
             tensors = transformed.into_values().collect();
         }
         self.device.flush()?;
-        Ok(Batch { schema: self.schema.clone(), tensors, ticket })
+        let tasks = self.tasks.as_ref().map(|tasks| {
+            ticket.runs(self.held.len()).starts().map(|frame| tasks.at(frame)).collect()
+        });
+        Ok(Batch { schema: self.schema.clone(), tensors, tasks, ticket })
     }
 
     /// Some fields of a batch. Only what they are made from is gathered and transformed.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::blocks::Blocks;
 use super::pool::Pool;
 use super::selection::Selection;
 use crate::component::{Component, Outline, Planner, Window};
@@ -63,7 +64,10 @@ impl Sampling {
             return Err(Error::usage("the validation fraction must be at least 0 and below 1"));
         }
         let (origin, episode_ends) = (dataset.origin().to_owned(), dataset.episode_ends());
-        let windows = recipe.fields.iter().map(|(name, spec)| {
+        // The task comes last, so that the other windows are numbered as the fields that are held.
+        let mut fields = Vec::from_iter(&recipe.fields);
+        fields.sort_by_key(|(name, _)| dataset.is_task(name));
+        let windows = fields.into_iter().map(|(name, spec)| {
             let offsets =
                 spec.window.to_vec().map_err(|cause| Error::field(&origin, name, cause))?;
             Ok(Window { field: name.clone(), offsets })
@@ -87,11 +91,37 @@ impl Sampling {
             "rank": share.rank,
             "world_size": share.world_size,
         });
+        Self::start(component, origin, config, episode_ends, windows, recipe.batch_size.into())
+    }
+
+    /// The same, with a local shuffle that takes these blocks.
+    pub fn with_blocks(&self, blocks: &Blocks) -> Result<Self> {
+        let Self { component, origin, episode_ends, windows, batch_size, .. } = self;
+        let mut config = self.config.clone();
+        config["shuffle_blocks"] = json!(blocks.runs);
+        let (component, origin, ends) = (component.clone(), origin.clone(), episode_ends.clone());
+        let new = Self::start(component, origin, config, ends, windows.clone(), *batch_size)?;
+        if new.outline != self.outline {
+            return Err(new
+                .component
+                .breach("its outline changed with the shuffle's blocks".into()));
+        }
+        Ok(new)
+    }
+
+    fn start(
+        component: Arc<dyn Component>,
+        origin: String,
+        config: serde_json::Value,
+        episode_ends: Vec<u64>,
+        windows: Vec<Window>,
+        batch_size: u64,
+    ) -> Result<Self> {
         let mut planner = component.planner(&config.to_string(), &episode_ends, &windows)?;
         let outline = planner.outline()?;
         let selection = check_outline(&outline, &episode_ends, &windows);
         let selection = selection.map_err(|cause| component.breach(cause))?;
-        let (batch_size, idle) = (recipe.batch_size.into(), Pool::new(planner));
+        let idle = Pool::new(planner);
         Ok(Self {
             component,
             origin,

@@ -5,7 +5,11 @@ use std::sync::Arc;
 
 /// The frames of some episodes, as ranges that neither touch nor are empty.
 #[derive(Clone)]
-pub struct Selection(Arc<[Range<u64>]>);
+pub struct Selection {
+    ranges: Arc<[Range<u64>]>,
+    /// Where each range ends among the chosen frames.
+    ends: Arc<[u64]>,
+}
 
 impl Selection {
     /// `episodes` are ascending, and all exist.
@@ -15,32 +19,32 @@ impl Selection {
         let neighbours =
             episodes.chunk_by(|&earlier, &later| ends[earlier as usize] == start(later));
         let ranges = neighbours.map(|run| start(run[0])..ends[run[run.len() - 1] as usize]);
-        Self(ranges.filter(|range| !range.is_empty()).collect())
+        let ranges: Arc<[_]> = ranges.filter(|range| !range.is_empty()).collect();
+        let ends = ranges.iter().scan(0, |end, range| {
+            *end += range.end - range.start;
+            Some(*end)
+        });
+        Self { ends: ends.collect(), ranges }
     }
 
     pub fn ranges(&self) -> &[Range<u64>] {
-        &self.0
+        &self.ranges
     }
 
     pub fn frames(&self) -> u64 {
-        self.0.iter().map(|range| range.end - range.start).sum()
+        self.ends.last().copied().unwrap_or(0)
     }
 
     /// Where the `index`th of its frames lies in the dataset.
-    pub fn stored_frame(&self, mut index: u64) -> Option<u64> {
-        self.0.iter().find_map(|range| match index.checked_sub(range.end - range.start) {
-            Some(beyond) => {
-                index = beyond;
-                None
-            }
-            None => Some(range.start + index),
-        })
+    pub fn stored_frame(&self, index: u64) -> Option<u64> {
+        let at = self.ends.partition_point(|&end| end <= index);
+        Some(self.ranges.get(at)?.end - (self.ends[at] - index))
     }
 
     /// The ranges, cut at each multiple of `span` and grouped by the span that they lie in.
     pub fn reads(&self, span: u64) -> Vec<Vec<Range<u64>>> {
         let mut reads: Vec<Vec<Range<u64>>> = Vec::new();
-        for &Range { mut start, end } in self.0.iter() {
+        for &Range { mut start, end } in self.ranges.iter() {
             while start < end {
                 let part = start..end.min((start / span + 1).saturating_mul(span));
                 start = part.end;

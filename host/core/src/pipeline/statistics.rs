@@ -69,6 +69,22 @@ impl StatisticsOptions {
     }
 }
 
+/// The names of all readable fields, but for cameras that lack a video of these episodes.
+pub fn complete_fields<'a>(
+    dataset: &'a Dataset,
+    options: &StatisticsOptions,
+    environment: &dyn Environment,
+) -> Result<Vec<&'a str>> {
+    let (selection, mut names) = (options.selection(dataset)?, Vec::new());
+    for field in dataset.fields() {
+        match field.video().map_or(Ok(()), |video| video.check_files(selection.ranges())) {
+            Ok(()) => names.push(field.name()),
+            Err(error) => environment.observer().warn(&format!("{error}, so it is left out")),
+        }
+    }
+    Ok(names)
+}
+
 /// The statistics of one field, in bounded memory.
 pub fn summarize(
     dataset: &Dataset,
@@ -90,6 +106,7 @@ pub fn summarize_quietly(
 ) -> Result<Summary> {
     let dataset = dataset.select([field].into_iter().chain(options.mask.as_deref()))?;
     let selection = options.selection(&dataset)?;
+    dataset.field(field)?.video().map_or(Ok(()), |video| video.check_files(selection.ranges()))?;
     let frames = |name: &str| Ok(Frames::new(dataset.field(name)?, &selection));
     let mask = options.mask.as_deref().map(frames).transpose()?;
     let config = json!({ "quantiles": options.quantiles }).to_string();

@@ -27,13 +27,31 @@ named_enum! {
     }
 }
 
+named_enum! {
+    /// How a picture gets a size of other proportions.
+    #[derive(Default)]
+    pub enum Fit("fit") {
+        /// Each axis is scaled by itself.
+        #[default]
+        Stretch = "stretch",
+        /// The picture covers the size, and its middle is kept.
+        Crop = "crop",
+        /// The picture lies in the middle, between black borders.
+        Pad = "pad",
+    }
+}
+
 /// How a field's images are converted. What is unset stays as it is stored.
 ///
-/// As text it is any of its parts, with commas between them: `float32,first,0:255`.
+/// As text it is any of its parts, with commas between them: `224x224,pad,float32,first,0:255`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ImageSpec {
+    /// The height and the width that are wanted.
+    pub size: Option<[usize; 2]>,
+    /// What is done where that size has other proportions. If unset, `Stretch`.
+    pub fit: Option<Fit>,
     /// The type that is wanted.
     pub dtype: Option<Pixels>,
     /// The order of axes that is wanted.
@@ -51,12 +69,18 @@ impl FromStr for ImageSpec {
             let range = part.split_once(':').and_then(|(black, white)| {
                 Some([black.trim().parse().ok()?, white.trim().parse().ok()?])
             });
-            let (dtype, channels) = (part.parse().ok(), part.parse().ok());
-            if (dtype, channels, range) == (None, None, None) {
+            let size = part.split_once(['x', 'X', '×']).and_then(|(height, width)| {
+                Some([height.trim().parse().ok()?, width.trim().parse().ok()?])
+            });
+            let (dtype, channels, fit) = (part.parse().ok(), part.parse().ok(), part.parse().ok());
+            if (dtype, channels, fit, size, range) == (None, None, None, None, None) {
                 return Err(Error::usage(format!(
-                    "'{part}' is none of uint8, float32, first, last and a range such as 0:255"
+                    "'{part}' is none of uint8, float32, first, last, stretch, crop, pad, a height \
+                     and width such as 168x224, and a range such as 0:255"
                 )));
             }
+            image.size = size.or(image.size);
+            image.fit = fit.or(image.fit);
             image.dtype = dtype.or(image.dtype);
             image.channels = channels.or(image.channels);
             image.range = range.or(image.range);

@@ -1,5 +1,6 @@
 //! Recipes: how a dataset becomes batches. `docs/recipes.md` describes the file.
 
+mod cameras;
 mod episodes;
 mod file;
 mod image;
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use episodes::Episodes;
 pub use file::parse_toml;
-pub use image::{Channels, ImageSpec, Pixels};
+pub use image::{Channels, Fit, ImageSpec, Pixels};
 pub(crate) use names::named_enum;
 pub use offsets::Offsets;
 pub use preset::Preset;
@@ -86,7 +87,8 @@ pub struct Recipe {
     /// Whether to shuffle.
     pub shuffle: bool,
     /// If set, the shuffle keeps reads local: it orders blocks of this many frames at random, and
-    /// mixes the samples of [`shuffle_pool`](field@Self::shuffle_pool) blocks at a time.
+    /// mixes the samples of [`shuffle_pool`](field@Self::shuffle_pool) blocks at a time. Over
+    /// video, a block goes on to the next keyframe.
     pub shuffle_block: Option<u64>,
     /// How many blocks are mixed at a time. If unset, 8.
     pub shuffle_pool: Option<u64>,
@@ -115,7 +117,15 @@ pub struct Recipe {
     pub split_seed: u64,
     /// The episodes to fit statistics on. The training part, if unset.
     pub fit_episodes: Option<Episodes>,
-    /// The fields of a batch. If there are none, every readable field is taken at offset 0.
+    /// The cameras that batches hold. If unset, a preset takes all, and other recipes those that
+    /// have a window.
+    pub cameras: Option<Vec<String>>,
+    /// The form of the images of each camera that has none of its own.
+    pub image: Option<ImageSpec>,
+    /// Single cameras' forms. Unlike an entry in `fields`, one here adds no window.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub images: BTreeMap<String, ImageSpec>,
+    /// The fields of a batch. If there are none, all but videos are taken at offset 0.
     pub fields: BTreeMap<String, FieldSpec>,
     /// The steps, in order. Normalization comes last, unless it is listed.
     #[serde(rename = "transform", skip_serializing_if = "Vec::is_empty")]
@@ -198,6 +208,9 @@ impl Default for Recipe {
             validation: 0.0,
             split_seed: 0,
             fit_episodes: None,
+            cameras: None,
+            image: None,
+            images: BTreeMap::new(),
             fields: BTreeMap::new(),
             transforms: Vec::new(),
             origin: None,
@@ -248,6 +261,16 @@ impl Recipe {
     pub fn image(mut self, field: &str, image: ImageSpec) -> Self {
         self.fields.entry(field.into()).or_default().image = Some(image);
         self
+    }
+
+    /// Sets [`image`](field@Self::image), the form for every camera.
+    pub fn every_image(self, image: ImageSpec) -> Self {
+        Self { image: Some(image), ..self }
+    }
+
+    /// Sets [`cameras`](field@Self::cameras).
+    pub fn cameras<'a>(self, names: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { cameras: Some(names.into_iter().map(String::from).collect()), ..self }
     }
 
     /// Sets [`statistics`](field@Self::statistics).

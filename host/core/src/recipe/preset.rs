@@ -1,7 +1,7 @@
 //! Filling in what a recipe leaves to its dataset or to a preset.
 
 use super::{Channels, FieldSpec, ImageSpec, Mode, Offsets, Pad, Pixels, Recipe, named_enum};
-use crate::{DType, Dataset, Error, Field, Result, is_bookkeeping};
+use crate::{DType, Dataset, Error, Field, Result, TASK, is_bookkeeping};
 
 named_enum! {
     /// A tool whose windows, padding and normalization are reproduced.
@@ -18,6 +18,15 @@ named_enum! {
 impl Recipe {
     /// The recipe with its fields listed, its windows in frames, and its preset's choices made.
     pub fn spelt_out(&self, dataset: &Dataset) -> Result<Self> {
+        self.spelt_out_with(dataset, &|_| true)
+    }
+
+    /// The same, where a preset adds only the cameras and the task that `is_default` accepts.
+    pub(crate) fn spelt_out_with(
+        &self,
+        dataset: &Dataset,
+        is_default: &dyn Fn(&str) -> bool,
+    ) -> Result<Self> {
         let mut recipe = self.clone();
         if recipe.fields.is_empty() {
             recipe.list_fields(dataset)?;
@@ -30,6 +39,16 @@ impl Recipe {
                     .entry(field.name().into())
                     .or_insert(FieldSpec { window, ..FieldSpec::default() });
             }
+            if dataset.has_tasks() && is_default(TASK) {
+                recipe.fields.entry(TASK.into()).or_default();
+            }
+        }
+        recipe.add_cameras(dataset, is_default)?;
+        recipe.assign_images(dataset)?;
+        recipe.check_task(dataset)?;
+        let is_video = |name: &String| dataset.field(name).is_ok_and(|it| it.video().is_some());
+        if recipe.shuffle_pool.is_some() && recipe.fields.keys().any(is_video) {
+            recipe.shuffle_block.get_or_insert(1);
         }
         let fps = recipe.fps.or(dataset.metadata().fps);
         for (name, spec) in &mut recipe.fields {
@@ -42,6 +61,17 @@ impl Recipe {
         Ok(recipe)
     }
 
+    fn check_task(&self, dataset: &Dataset) -> Result<()> {
+        let Some(spec) = self.fields.get(TASK).filter(|_| dataset.has_tasks()) else {
+            return Ok(());
+        };
+        let is_scaled = spec.normalize.is_some_and(|mode| mode != Mode::None);
+        if spec.window.has_time_axis() || is_scaled || spec.image.is_some() {
+            return Err(Error::usage("field 'task' is text, and takes only one offset, such as 0"));
+        }
+        Ok(())
+    }
+
     fn list_fields(&mut self, dataset: &Dataset) -> Result<()> {
         if dataset.fields().next().is_none() {
             return Err(dataset.nothing_readable());
@@ -52,7 +82,9 @@ impl Recipe {
                 format!("the preset '{preset}' finds no field 'action', so list the fields"),
             ));
         }
-        for field in dataset.fields() {
+        let is_chosen_apart =
+            |field: &Field| field.is_on_request() || (field.is_image() && self.cameras.is_some());
+        for field in Vec::from_iter(dataset.fields().filter(|field| !is_chosen_apart(field))) {
             let window = self.preset.map_or(Some(0.into()), |it| it.window(field, dataset));
             let spec = window.map(|window| FieldSpec { window, ..FieldSpec::default() });
             self.fields.extend(spec.map(|spec| (field.name().into(), spec)));
@@ -62,20 +94,20 @@ impl Recipe {
 }
 
 impl Preset {
-    /// A field's window, if the tool would use that field.
+    pub(super) fn observation_window(self) -> Offsets {
+        if self == Self::DiffusionPolicy { (0..16).into() } else { 0.into() }
+    }
+
+    /// The window of a field that is no camera, if the tool would use that field.
     fn window(self, field: &Field, dataset: &Dataset) -> Option<Offsets> {
         let is = |other: Option<&Field>| other.is_some_and(|it| it.name() == field.name());
-        // A float image has no known range, so it is taken only when it is asked for.
-        let is_observation = match field.is_image() {
-            true => field.dtype() == DType::UInt8,
-            false => is(dataset.state()) || field.name().starts_with("obs/"),
-        };
+        let is_observation =
+            !field.is_image() && (is(dataset.state()) || field.name().starts_with("obs/"));
         match (self, is(dataset.action())) {
-            (_, false) if !is_observation => None,
-            (Self::DiffusionPolicy, _) => Some((0..16).into()),
+            (_, false) => is_observation.then(|| self.observation_window()),
+            (Self::DiffusionPolicy, true) => Some((0..16).into()),
             (Self::LeRobot, true) => Some((0..100).into()),
             (Self::OpenPi, true) => Some((0..50).into()),
-            (_, false) => Some(0.into()),
         }
     }
 
@@ -86,14 +118,21 @@ impl Preset {
         }
         recipe.pad.get_or_insert(Pad::Edge);
         let mode = if self == Self::DiffusionPolicy { Mode::MinMax } else { Mode::MeanStd };
-        recipe.normalize.get_or_insert(mode);
+        let wants_quantiles =
+            matches!(recipe.normalize.get_or_insert(mode), Mode::Quantile | Mode::Quantile10);
 
-        for (name, spec) in &mut recipe.fields {
+        for (name, spec) in recipe.fields.iter_mut().filter(|(name, _)| !dataset.is_task(name)) {
             let field = dataset.field(name)?;
             if is_bookkeeping(name) {
                 spec.normalize.get_or_insert(Mode::None);
             } else if field.is_image() {
                 self.fill_in_image(spec, field);
+                // ImageNet's statistics have no quantiles.
+                let is_float =
+                    spec.image.as_ref().is_some_and(|it| it.dtype != Some(Pixels::UInt8));
+                if wants_quantiles && is_float && spec.statistics.as_deref() == Some("imagenet") {
+                    spec.normalize.get_or_insert(mode);
+                }
             }
         }
         for step in recipe.transforms.iter_mut().filter(|step| step.plugin == "delta-actions") {
@@ -109,7 +148,11 @@ impl Preset {
     fn fill_in_image(self, spec: &mut FieldSpec, field: &Field) {
         let image = spec.image.get_or_insert_with(ImageSpec::default);
         if self == Self::OpenPi {
-            image.dtype.get_or_insert(Pixels::UInt8);
+            // Bytes would leave a depth video a few dozen levels.
+            match field.video().is_some() && field.dtype() == DType::UInt16 {
+                true => _ = spec.normalize.get_or_insert(Mode::None),
+                false => _ = image.dtype.get_or_insert(Pixels::UInt8),
+            }
             image.channels.get_or_insert(Channels::Last);
         } else {
             image.dtype.get_or_insert(Pixels::Float32);

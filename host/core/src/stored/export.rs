@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{StatisticsFormat, quantile_name};
-use crate::pipeline::{Chain, StatisticsOptions, summarize};
+use crate::pipeline::{Chain, StatisticsOptions, complete_fields, summarize};
 use crate::recipe::{Mode, Preset, Recipe};
 use crate::{Cpu, DType, Dataset, Environment, Error, Field, Result, json};
 
@@ -22,11 +22,12 @@ pub fn export_statistics(
     if format == StatisticsFormat::OpenPi {
         return for_openpi(dataset, recipe, environment);
     }
-    let chosen = match recipe.fields.is_empty() {
-        true => dataset.select(dataset.fields().map(Field::name))?,
-        false => dataset.select(recipe.fields.keys().map(String::as_str))?,
-    };
     let options = StatisticsOptions { episodes: recipe.episodes.clone(), ..Default::default() };
+    let chosen = match recipe.fields.is_empty() {
+        true => dataset.select(complete_fields(dataset, &options, environment)?)?,
+        false => dataset
+            .select(recipe.fields.keys().map(|it| &it[..]).filter(|it| !dataset.is_task(it)))?,
+    };
     let entries = chosen.fields().map(|field| {
         Ok((field.name().into(), lerobot_entry(dataset, field, &options, environment)?))
     });
@@ -58,7 +59,10 @@ fn for_openpi(dataset: &Dataset, recipe: &Recipe, environment: &dyn Environment)
     let wanted = [("state", dataset.state()), ("actions", dataset.action())];
     let wanted = wanted.into_iter().filter_map(|(key, field)| Some((key, field?.name())));
     let recipe = Recipe { preset: recipe.preset.or(Some(Preset::OpenPi)), ..recipe.clone() };
-    let mut recipe = recipe.spelt_out(dataset)?.normalize(Mode::None);
+    // The file holds no camera, so one that cannot be read is no hindrance.
+    let is_readable = |name: &str| dataset.field(name).is_ok();
+    let mut recipe = recipe.spelt_out_with(dataset, &is_readable)?.normalize(Mode::None);
+    recipe.cameras = Some(Vec::new());
     recipe.statistics = None;
     for (name, spec) in &mut recipe.fields {
         // This mode asks for all that the file holds.

@@ -113,5 +113,6 @@ fn described(demos: Vec<Demo>, whole: &Group, format: &str) -> Result<Described>
     metadata.tasks.truncate(if metadata.tasks.iter().all(Vec::is_empty) { 0 } else { usize::MAX });
     metadata.episode_names =
         demos.iter().map(|it| it.name.clone()).filter(|it| !it.is_empty()).collect();
-    Ok(Described { arrays, lengths: demos.iter().map(|demo| demo.length).collect(), metadata })
+    let lengths = demos.iter().map(|demo| demo.length).collect();
+    Ok(Described { arrays, lengths, metadata, recordings: Vec::new() })
 }

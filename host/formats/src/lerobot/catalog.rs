@@ -28,7 +28,14 @@ impl Catalog for Files {
     fn statistics(&self) -> Result<Option<StoredStatistics>> {
         let read = statistics::read(&self.root, &self.info);
         let mut read = read.map_err(|cause| Error::file(&self.origin, format!("{cause:#}")))?;
-        read.iter_mut().for_each(|it| it.origin = self.root.key_of(&it.origin));
+        if let Some(StoredStatistics { origin, fields, .. }) = &mut read {
+            *origin = self.root.key_of(origin);
+            let is_in_metres =
+                |name| self.info.features.get(name).is_some_and(Feature::has_statistics_in_metres);
+            let measures = fields.iter_mut().filter(|it| is_in_metres(it.0)).flat_map(|it| it.1);
+            let lengths = measures.filter(|(name, _)| *name != "count").flat_map(|it| it.1);
+            lengths.for_each(|length| *length *= 1000.0);
+        }
         Ok(read)
     }
 
@@ -151,8 +158,9 @@ impl Files {
     }
 
     fn of_videos(&self, (camera, name): (usize, &str)) -> Option<Discrepancy> {
-        let lacks_clip =
-            |it: &(u64, &Episode)| it.1.clips.get(camera).is_none_or(|it| self.lacks(&it.file));
+        let lacks_clip = |(_, episode): &(u64, &Episode)| {
+            episode.clips.get(camera).and_then(Option::as_ref).is_none_or(|it| self.lacks(&it.file))
+        };
         let mut lacking = (0..).zip(&self.episodes).filter(lacks_clip);
         let (episode, _) = lacking.next()?;
         let [lacking, all] =

@@ -21,8 +21,8 @@ pub(super) struct Episode {
     pub rows: Option<Range<u64>>,
     /// The file with its frames.
     pub file: String,
-    /// One for each camera, or none.
-    pub clips: Vec<Clip>,
+    /// One for each camera that the list has.
+    pub clips: Vec<Option<Clip>>,
 }
 
 /// The episodes, in the order of their numbers.
@@ -61,7 +61,7 @@ fn of_v2(root: &Folder, info: &Info) -> Result<Vec<Episode>> {
             template::fill(template, &values).context(INFO)
         };
         let clips = info.video_path.iter().flat_map(|template| {
-            info.cameras().map(|camera| Ok(Clip::new(path(template, camera)?, 0.0)))
+            info.cameras().map(|camera| Ok(Some(Clip::new(path(template, camera)?, 0.0))))
         });
         let tasks = tasks.as_array().map_or(std::slice::from_ref(&tasks), Vec::as_slice);
         let tasks = tasks.iter().filter_map(|task| Some(task.as_str()?.into())).collect();
@@ -108,9 +108,10 @@ fn in_table(table: &Table, info: &Info) -> Result<Vec<Episode>> {
     if let Some(template) = &info.video_path {
         for camera in info.cameras() {
             let prefix = format!("videos/{camera}");
+            let times = |name| table.numbers(&format!("{prefix}/{name}_timestamp")).ok();
             // A camera that the list lacks must not hinder the other fields.
-            let Ok(starts) = table.numbers(&format!("{prefix}/from_timestamp")) else { break };
-            cameras.push((paths(&prefix, template, camera)?, starts));
+            let files = times("from").map(|_| paths(&prefix, template, camera)).transpose()?;
+            cameras.push((files.zip(times("from")), times("to")));
         }
     }
     let (indexes, lengths) = (counts("episode_index")?, counts("length")?);
@@ -118,8 +119,12 @@ fn in_table(table: &Table, info: &Info) -> Result<Vec<Episode>> {
     let (files, tasks) =
         (paths("data", &info.data_path, "")?, table.texts("tasks").unwrap_or_default());
     let episodes = files.into_iter().enumerate().map(|(row, file)| {
-        let clip =
-            |(files, starts): &(Vec<String>, Vec<f64>)| Clip::new(files[row].clone(), starts[row]);
+        let clip = |(places, ends): &(Option<(Vec<String>, Vec<f64>)>, Option<Vec<f64>>)| {
+            let (files, starts) = places.as_ref()?;
+            let mut clip = Clip::new(files[row].clone(), starts[row]);
+            clip.end_seconds = ends.as_ref().map(|ends| ends[row]);
+            Some(clip)
+        };
         let (tasks, clips) =
             (tasks.get(row).cloned().unwrap_or_default(), cameras.iter().map(clip));
         Episode {

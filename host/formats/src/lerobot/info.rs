@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::source::Folder;
+use crate::{Depth, Quantizer};
 
 pub(crate) const INFO: &str = "meta/info.json";
 const VERSIONS: [&str; 3] = ["v2.0", "v2.1", "v3.0"];
@@ -30,6 +31,11 @@ pub(super) struct Feature {
     pub shape: Vec<u64>,
     #[serde(default)]
     names: Value,
+    #[serde(default)]
+    info: Value,
+    /// What v2.0 calls `info`.
+    #[serde(default)]
+    video_info: Value,
 }
 
 /// One at a time, so that an error can name its key.
@@ -76,6 +82,28 @@ impl Info {
 impl Feature {
     pub fn is_video(&self) -> bool {
         self.dtype == "video"
+    }
+
+    /// Set for a depth map. Only LeRobot's own quantizer leaves its settings here.
+    pub fn depth(&self) -> Option<Depth> {
+        let Self { info, video_info, .. } = self;
+        let flags =
+            [&info["is_depth_map"], &info["video.is_depth_map"], &video_info["video.is_depth_map"]];
+        let [min, max, shift] =
+            ["video.depth_min", "video.depth_max", "video.shift"].map(|key| info[key].as_f64());
+        let quantizer = min.or(max).or(shift).map(|_| Quantizer {
+            min: min.unwrap_or(0.01),
+            max: max.unwrap_or(10.0),
+            shift: shift.unwrap_or(3.5),
+            is_logarithmic: info["video.use_log"].as_bool().unwrap_or(true),
+        });
+        flags.contains(&&Value::Bool(true)).then_some(Depth { quantizer })
+    }
+
+    /// Whether its frames come in millimetres, while its statistics are stored in metres.
+    pub fn has_statistics_in_metres(&self) -> bool {
+        let is_quantized = self.depth().is_some_and(|depth| depth.quantizer.is_some());
+        self.is_video() && is_quantized && self.info["depth_unit"] == "m"
     }
 
     /// Writers give a list, a list in a list, a list under a key, or a table of indexes.

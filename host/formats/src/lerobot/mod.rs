@@ -13,6 +13,8 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 use tensormill_core::{Metadata, json, text};
 
+use crate::Recording;
+use crate::array::ends_of;
 use crate::parquet::{Series, open_column};
 use crate::recognize::{Arrays, Described};
 use crate::source::Folder;
@@ -35,11 +37,8 @@ pub(crate) fn open(origin: &str, root: &Folder) -> Result<Described> {
     series.first()?;
 
     let (mut arrays, mut metadata) = (Arrays::new(), Metadata::default());
-    for (name, feature) in &info.features {
-        let opened = match feature.is_video() {
-            true => Ok(Err("it is a video, and decoding video into batches is not supported yet")),
-            false => open_column(&series, name, &feature.shape).map(|it| it.ok_or("it holds text")),
-        };
+    for (name, feature) in info.features.iter().filter(|(_, feature)| !feature.is_video()) {
+        let opened = open_column(&series, name, &feature.shape).map(|it| it.ok_or("it holds text"));
         if let Ok(Err(_)) = opened {
             metadata.passed_over.insert(name.clone());
         }
@@ -62,18 +61,50 @@ pub(crate) fn open(origin: &str, root: &Folder) -> Result<Described> {
     }
     metadata.episode_numbers = episodes.iter().map(|episode| episode.index).collect();
     metadata.videos = videos(&info, &episodes);
+    metadata.cameras = info.cameras().map(String::from).collect();
+    metadata.passed_over.extend(metadata.cameras.clone());
+    let lengths = Vec::from_iter(episodes.iter().map(|episode| episode.length));
+    let recordings = recordings(origin, root, &info, &metadata, &lengths);
     let shapes = arrays.iter().filter_map(|(name, array)| {
         Some((name.clone(), (array.as_ref().ok()?.dtype(), array.as_ref().ok()?.shape().to_vec())))
     });
-    let lengths = episodes.iter().map(|episode| episode.length).collect();
     let tasks = metadata.task_texts.len() as u64;
     let (origin, root, found) = (origin.into(), root.clone(), shapes.collect());
     metadata.catalog = Some(Arc::new(Files { origin, root, info, episodes, series, tasks, found }));
-    Ok(Described { arrays, lengths, metadata })
+    Ok(Described { arrays, lengths, metadata, recordings })
+}
+
+fn recordings(
+    origin: &str,
+    root: &Folder,
+    info: &Info,
+    metadata: &Metadata,
+    lengths: &[u64],
+) -> Vec<Recording> {
+    let episode_ends: Arc<[u64]> = ends_of(lengths.iter().copied()).into();
+    let episode_numbers: Arc<[u64]> = metadata.episode_numbers[..].into();
+    let cameras = info.features.iter().filter(|(_, feature)| feature.is_video());
+    let recordings = cameras.map(|(name, feature)| {
+        let mut clips = metadata.videos.get(name).cloned().unwrap_or_default();
+        clips.iter_mut().for_each(|clip| clip.file = root.key_of(&clip.file));
+        Recording {
+            origin: origin.into(),
+            name: name.clone(),
+            source: root.source(),
+            clips,
+            episode_ends: episode_ends.clone(),
+            episode_numbers: episode_numbers.clone(),
+            times: None,
+            fps: info.fps,
+            shape: feature.shape.clone(),
+            depth: feature.depth(),
+        }
+    });
+    recordings.collect()
 }
 
 fn videos(info: &Info, episodes: &[Episode]) -> BTreeMap<String, Vec<tensormill_core::Clip>> {
-    let clips = |camera: usize| episodes.iter().map(|it| it.clips.get(camera).cloned()).collect();
+    let clips = |camera: usize| episodes.iter().map(|it| it.clips.get(camera)?.clone()).collect();
     let cameras = info.cameras().enumerate();
     cameras.filter_map(|(at, name)| Option::zip(Some(name.into()), clips(at))).collect()
 }

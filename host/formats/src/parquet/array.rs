@@ -189,6 +189,10 @@ impl Array for Column {
         &self.shape
     }
 
+    fn holds_pictures(&self) -> bool {
+        self.picture.is_some()
+    }
+
     fn band_frames(&self) -> u64 {
         let of_numbers = (BAND_BYTES / self.frame_bytes().max(1)).max(1);
         self.picture.map_or(of_numbers, |layout| layout.band_frames())

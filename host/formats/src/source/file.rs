@@ -7,13 +7,13 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tensormill_core::{json, text};
 
-use super::{ByteSource, Entry};
+use super::{ByteSource, Entry, Version};
 use crate::array::reserve;
 
 const MOST_JSON_BYTES: u64 = 16_000_000;
 
 /// A clone made without Git LFS leaves a few lines of text in place of each large file.
-pub(crate) fn refuse_lfs_pointer(bytes: &[u8]) -> Result<()> {
+pub fn refuse_lfs_pointer(bytes: &[u8]) -> Result<()> {
     ensure!(
         !bytes.starts_with(b"version https://git-lfs"),
         "it is a Git LFS pointer and not the data; run `git lfs pull` to fetch that"
@@ -35,6 +35,10 @@ impl Folder {
 
     pub fn key(&self) -> &str {
         &self.key
+    }
+
+    pub fn source(&self) -> Arc<dyn ByteSource> {
+        self.source.clone()
     }
 
     /// The key of something below this folder.
@@ -86,6 +90,10 @@ impl File {
 
     pub fn size(&self) -> u64 {
         self.size
+    }
+
+    pub fn version(&self) -> io::Result<Option<Version>> {
+        self.source.version(&self.key)
     }
 
     pub fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {

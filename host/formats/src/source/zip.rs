@@ -11,7 +11,7 @@ use zip::{CompressionMethod, ZipArchive};
 use super::inflate::Inflater;
 use super::memory::list_keys;
 use super::zip_headers::{Listing, LocalHeader, check_count};
-use super::{ByteSource, Entry, File};
+use super::{ByteSource, Entry, File, Version};
 use crate::recent::Recent;
 
 /// Enough bookmarks for many fields, threads or Fortran columns to be read side by side.
@@ -175,6 +175,11 @@ impl ByteSource for ZipSource {
     fn size(&self, key: &str) -> io::Result<Option<u64>> {
         let size = self.members.get(key).map(|member| member.checked_size(&self.archive));
         size.transpose().map_err(io::Error::other)
+    }
+
+    fn version(&self, key: &str) -> io::Result<Option<Version>> {
+        let both = self.size(key)?.zip(self.archive.version()?);
+        Ok(both.map(|(size, of_archive)| Version { size, ..of_archive }))
     }
 
     fn read_at(&self, key: &str, offset: u64, into: &mut [u8]) -> io::Result<()> {

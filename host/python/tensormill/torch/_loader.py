@@ -88,7 +88,10 @@ def _counted(batches: Iterator[Batch], position: Position) -> Iterator[Batch]:
 
 
 def _moved(device: torch.device, batch: Batch) -> Batch:
-    if device.type in ("cuda", "xpu"):
-        # Only a copy from pinned memory can overlap with the model's work.
-        return {name: one.pin_memory().to(device, non_blocking=True) for name, one in batch.items()}
-    return {name: tensor.to(device) for name, tensor in batch.items()}
+    def move(tensor: torch.Tensor) -> torch.Tensor:
+        if device.type in ("cuda", "xpu"):
+            # Only a copy from pinned memory can overlap with the model's work.
+            return tensor.pin_memory().to(device, non_blocking=True)
+        return tensor.to(device)
+
+    return {name: one if isinstance(one, list) else move(one) for name, one in batch.items()}

@@ -11,7 +11,8 @@ from torch.utils.data._utils.collate import collate, default_collate_fn_map
 from .._arrays import Array
 from ..errors import UsageError
 
-Batch: TypeAlias = dict[str, Tensor]
+Batch: TypeAlias = dict[str, Any]
+"""A tensor for each field, and for `task` a list of str."""
 
 
 def usable_device(device: torch.device | str) -> torch.device:
@@ -23,15 +24,17 @@ def usable_device(device: torch.device | str) -> torch.device:
         raise UsageError(f"device {device!r} cannot be used: {error}") from None
 
 
-def as_tensors(arrays: Mapping[str, Array]) -> Batch:
+def as_tensors(arrays: Mapping[str, Any]) -> Batch:
     """Tensors over the arrays' own memory."""
     return {name: _as_tensor(array) for name, array in arrays.items()}
 
 
-def _as_tensor(array: Array) -> Tensor:
+def _as_tensor(array: Array | list[str]) -> Tensor | list[str]:
     try:
         return torch.from_numpy(array)
     except TypeError:
+        if isinstance(array, list):
+            return array
         if array.dtype.name != "bfloat16":
             raise
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)

@@ -1,116 +1,132 @@
-//! A field that does not fit the memory budget, read a piece at a time as batches need it.
+//! Fields that are read as batches need them, through one cache.
 
-mod cache;
+mod chunks;
+mod video;
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::frames::Frames;
+use super::frames::{Frames, Stage};
+use crate::cache::Cache;
 use crate::plan::{Run, Runs};
-use crate::{DType, FieldSchema, Result, Tensor, float16, try_zeros};
-use cache::Cache;
+use crate::spares::Spares;
+use crate::workers::{Alone, Workers, spread};
+use crate::{FieldSchema, Result, Tensor};
+pub use chunks::Chunks;
+pub use video::Camera;
 
-/// A piece has about this many bytes, or more where the store's chunks are larger.
-const PIECE_BYTES: usize = 1 << 16;
-/// Pieces grow where there would be more than this, since each is listed.
-const MOST_PIECES: u64 = 1 << 20;
+/// After gathering, frames go through their steps in blocks of about this size.
+const BLOCK_BYTES: usize = 1 << 18;
+/// A thread takes longer to start than copying fewer bytes than this does.
+const WORTH_A_THREAD_BYTES: usize = 4 << 20;
+
+/// What the streamed fields of one pipeline share.
+pub struct Shared {
+    /// By window, and then by piece or, for a video, by frame.
+    pub cache: Cache<(usize, u64), Tensor>,
+    pub workers: Arc<dyn Workers>,
+    /// How many frames of all those fields together the cache has room for.
+    pub cached_frames: u64,
+}
+
+impl Shared {
+    /// Who is to fill `bytes` of a batch. If `reads`, not all of them are in the cache.
+    fn workers(&self, reads: bool, bytes: usize) -> &dyn Workers {
+        if reads || bytes >= WORTH_A_THREAD_BYTES { &*self.workers } else { &Alone }
+    }
+}
+
+pub enum Source {
+    Chunks(Chunks),
+    Video(Camera),
+}
+
+impl Source {
+    /// The bytes that one frame takes in the cache.
+    pub fn kept_bytes(&self) -> usize {
+        match self {
+            Self::Chunks(chunks) => chunks.kept_bytes(),
+            Self::Video(camera) => camera.kept_bytes(),
+        }
+    }
+}
 
 pub struct Stream {
     frames: Frames,
-    narrows: bool,
-    /// The stored frames of each piece.
-    pieces: Vec<Vec<Range<u64>>>,
-    /// Where each piece ends among the chosen frames.
-    ends: Vec<u64>,
-    piece_frames: u64,
-    cache: Cache,
-}
-
-/// Frames to copy from a piece into a batch.
-struct Part {
-    piece: usize,
-    from: usize,
-    to: usize,
-    frames: usize,
+    window: usize,
+    source: Source,
+    shared: Arc<Shared>,
+    /// For what is gathered, and for what the steps make of it.
+    spares: [Arc<Spares>; 2],
 }
 
 impl Stream {
-    /// With `narrows`, the field is kept as float16.
-    pub fn new(frames: Frames, narrows: bool, cache_bytes: u64) -> Self {
-        let frame_bytes = (frames.schema().frame_bytes() >> usize::from(narrows)).max(1);
-        let wanted = ((PIECE_BYTES / frame_bytes) as u64).max(frames.len() / MOST_PIECES);
-        let piece_frames = frames.whole_chunks(wanted);
-        let pieces = frames.selection().reads(piece_frames);
-        let ends = pieces.iter().scan(0, |end, parts| {
-            *end += parts.iter().map(|part| part.end - part.start).sum::<u64>();
-            Some(*end)
-        });
-        let capacity = cache_bytes / piece_frames.saturating_mul(frame_bytes as u64);
-        let cache = Cache::new(capacity.try_into().unwrap_or(usize::MAX));
-        Self { ends: ends.collect(), frames, narrows, pieces, piece_frames, cache }
+    pub fn new(frames: Frames, window: usize, source: Source, shared: Arc<Shared>) -> Self {
+        Self { frames, window, source, shared, spares: Default::default() }
     }
 
-    /// How many frames are read together.
-    pub fn piece_frames(&self) -> u64 {
-        self.piece_frames
+    pub fn camera(&self) -> Option<&Camera> {
+        match &self.source {
+            Source::Video(camera) => Some(camera),
+            Source::Chunks(_) => None,
+        }
     }
 
-    /// How many frames the cache has room for.
-    pub fn cached_frames(&self) -> u64 {
-        self.piece_frames.saturating_mul(self.cache.capacity() as u64)
-    }
-
-    /// Gives what [`Device::gather`](crate::Device::gather) would, and reads no piece twice.
+    /// Gives what [`Device::gather`](crate::Device::gather) would, and decodes nothing twice.
     pub fn gather(&self, field: &FieldSchema, runs: Runs<'_>) -> Result<Tensor> {
-        let frame_bytes = field.frame_bytes() >> usize::from(self.narrows);
-        let steps = runs.samples().saturating_mul(field.steps.unwrap_or(1));
-        let mut out = try_zeros(steps.saturating_mul(frame_bytes))?;
-        let (cache, parts) = (self.cache.here(), self.parts(runs));
-        let mut pending = Vec::from_iter(parts.chunk_by(|a, b| a.piece == b.piece));
-        // What is there comes first, since reading the rest may push it out.
-        pending.sort_by_cached_key(|parts| !cache.holds(parts[0].piece));
-        // Threads with batches from the same pieces would otherwise take turns at waiting.
-        for waits in [false, true] {
-            for parts in std::mem::take(&mut pending) {
-                let piece = parts[0].piece;
-                let Some(frames) = cache.get(piece, waits, || self.read(piece))? else {
-                    pending.push(parts);
-                    continue;
-                };
-                for part in parts {
-                    let bytes = frames.rows(part.from..part.from + part.frames).bytes;
-                    out[part.to * frame_bytes..][..bytes.len()].copy_from_slice(bytes);
-                }
-            }
-        }
-        let shape = field.batch_shape(runs.samples());
-        match self.narrows {
-            true => float16::widen(&Tensor::from_bytes(DType::Float16, shape, out)?),
-            false => Tensor::from_bytes(field.dtype, shape, out),
-        }
-    }
-
-    fn read(&self, piece: usize) -> Result<Tensor> {
-        self.frames.narrowed_if(self.narrows, self.frames.read(&self.pieces[piece])?)
-    }
-
-    /// The runs, cut where pieces end, in the order of the pieces.
-    fn parts(&self, runs: Runs<'_>) -> Vec<Part> {
-        let (mut parts, mut to) = (Vec::new(), 0);
-        let mut add = |Range { mut start, end }: Range<u64>| {
-            while start < end {
-                let piece = self.ends.partition_point(|&end| end <= start);
-                let first = piece.checked_sub(1).map_or(0, |earlier| self.ends[earlier]);
-                let frames = (end.min(self.ends[piece]) - start) as usize;
-                parts.push(Part { piece, from: (start - first) as usize, to, frames });
-                (start, to) = (start + frames as u64, to + frames);
-            }
+        let stage = match &self.source {
+            Source::Chunks(chunks) => chunks.stage(),
+            Source::Video(_) => Stage::Framed,
         };
-        for run @ Run { start, before, real, after } in runs.iter() {
-            (0..before).for_each(|_| add(start..start + 1));
-            add(start..start + real as u64);
-            (0..after).for_each(|_| add(run.last()..run.last() + 1));
+        let kept = self.frames.schema_at(stage);
+        let count = runs.samples().saturating_mul(field.steps.unwrap_or(1));
+        let mut out = self.spares[0].take(count.saturating_mul(kept.frame_bytes()))?;
+        match &self.source {
+            _ if out.bytes.is_empty() => {}
+            Source::Chunks(it) => it.gather(self.window, runs, &self.shared, &mut out.bytes)?,
+            Source::Video(it) => it.gather(self.window, runs, &self.shared, &mut out.bytes)?,
         }
-        parts.sort_by_key(|part| part.piece);
-        parts
+        let gathered = Tensor::from_storage(kept.dtype, kept.frames_shape(count), out)?;
+        self.finish(gathered, stage)?.reshape(field.batch_shape(runs.samples()))
     }
+
+    /// Takes gathered frames from the stage at which they are cached to the last.
+    fn finish(&self, gathered: Tensor, stage: Stage) -> Result<Tensor> {
+        if !self.frames.changes_after(stage) {
+            return Ok(gathered);
+        }
+        let (field, count) = (self.frames.schema(), gathered.shape()[0]);
+        let frame_bytes = field.frame_bytes();
+        let mut out = self.spares[1].take(count.saturating_mul(frame_bytes))?;
+        let block = (BLOCK_BYTES / frame_bytes.max(1)).max(1);
+        let blocks = (0..).step_by(block).zip(out.bytes.chunks_mut(block * frame_bytes.max(1)));
+        spread(&*self.shared.workers, blocks.collect(), |(first, out)| {
+            let frames = gathered.rows(first..count.min(first + block)).to_tensor()?;
+            out.copy_from_slice(self.frames.advance(frames, stage, Stage::Delivered)?.bytes());
+            Ok(None)
+        })?;
+        Tensor::from_storage(field.dtype, field.frames_shape(count), out)
+    }
+}
+
+/// The chosen frames that fill a batch, in its order. Padding repeats one.
+fn spans(runs: Runs<'_>) -> impl Iterator<Item = Range<u64>> {
+    runs.iter().flat_map(|run @ Run { start, before, real, after }| {
+        let repeated = |frame: u64, count| std::iter::repeat_n(frame..frame + 1, count);
+        let real = std::iter::once(start..start + real as u64);
+        repeated(start, before).chain(real).chain(repeated(run.last(), after))
+    })
+}
+
+/// Does each job under its claim. Threads with batches from the same chunks would take turns at
+/// waiting, so a job whose claim another thread holds is put off until the others are done.
+fn claim_each<T: Send>(
+    workers: &dyn Workers,
+    mut jobs: Vec<T>,
+    work: impl Fn(T, bool) -> Result<Option<T>> + Sync,
+) -> Result<()> {
+    for waits in [false, true] {
+        jobs = spread(workers, jobs, |job| work(job, waits))?;
+    }
+    Ok(())
 }

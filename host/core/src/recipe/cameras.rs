@@ -1,0 +1,79 @@
+//! Which cameras a recipe takes, and in which form.
+
+use super::{FieldSpec, Recipe};
+use crate::picture::MOST_CHANNELS;
+use crate::{DType, Dataset, Error, Field, Result, text};
+
+/// A float image has no known range, so a preset takes it only when it is asked for.
+fn is_camera(field: &Field) -> bool {
+    field.is_on_request() || (field.is_image() && field.dtype() == DType::UInt8)
+}
+
+fn is_picture(field: &Field) -> bool {
+    field.is_image() && field.schema().columns()[0] <= MOST_CHANNELS
+}
+
+impl Recipe {
+    /// Adds the chosen cameras, or else those of a preset's that `is_default` accepts.
+    pub(super) fn add_cameras(
+        &mut self,
+        dataset: &Dataset,
+        is_default: &dyn Fn(&str) -> bool,
+    ) -> Result<()> {
+        let all = dataset.fields().filter(|field| is_camera(field)).map(Field::name);
+        let unreadable = dataset.unreadable_fields().map(|(name, _)| name);
+        let all = all.chain(unreadable.filter(|&it| dataset.metadata().cameras.contains(it)));
+        let all = Vec::from_iter(all);
+        let names = match (&self.cameras, self.preset) {
+            (Some(chosen), _) => chosen.clone(),
+            (None, Some(_)) => {
+                all.iter().filter(|it| is_default(it)).map(|&it| it.into()).collect()
+            }
+            (None, None) => Vec::new(),
+        };
+        for name in names {
+            match dataset.field(&name) {
+                Ok(field) if field.is_image() => {}
+                Err(Error::Data { file, field, cause }) if all.contains(&name.as_str()) => {
+                    let others = Vec::from_iter(dataset.fields().filter(|it| is_camera(it)));
+                    let others = Vec::from_iter(others.into_iter().map(Field::name));
+                    let cause = format!("{cause}; to go on without it, set cameras = {others:?}");
+                    return Err(Error::Data { file, field, cause });
+                }
+                _ => {
+                    let hint = text::suggest(&name, all);
+                    let cause = format!("no such camera; {hint}");
+                    return Err(Error::field(dataset.origin(), &name, cause));
+                }
+            }
+            let window = self.preset.map(|it| it.observation_window()).unwrap_or_default();
+            self.fields.entry(name).or_insert(FieldSpec { window, ..FieldSpec::default() });
+        }
+        Ok(())
+    }
+
+    /// Moves each form of images to the fields that it is for.
+    pub(super) fn assign_images(&mut self, dataset: &Dataset) -> Result<()> {
+        for (name, image) in std::mem::take(&mut self.images) {
+            dataset.field(&name)?;
+            let absent = || {
+                Error::usage(format!(
+                    "field '{name}' has a form for its images, but is not in the batch; give it a \
+                     window, or list it in cameras"
+                ))
+            };
+            self.fields.get_mut(&name).ok_or_else(absent)?.image = Some(image);
+        }
+        let Some(image) = &self.image else { return Ok(()) };
+        let has_pictures = |name: &str| dataset.field(name).is_ok_and(is_picture);
+        if self.cameras.is_none() && !self.fields.keys().any(|name| has_pictures(name)) {
+            return Err(Error::usage(
+                "image is set, but the batch has no camera; list some in cameras, or use a preset",
+            ));
+        }
+        for (_, spec) in self.fields.iter_mut().filter(|(name, _)| has_pictures(name)) {
+            spec.image.get_or_insert_with(|| image.clone());
+        }
+        Ok(())
+    }
+}

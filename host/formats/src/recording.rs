@@ -1,0 +1,55 @@
+//! A camera that was recorded as video, as its dataset describes it.
+
+use std::sync::Arc;
+
+use tensormill_core::{Clip, Field, Result};
+
+use crate::ByteSource;
+
+/// Makes a field of a recording. Decoders are not this crate's, so a front hands this in.
+pub type OpenCamera = fn(Recording) -> Result<Field>;
+
+/// All that is needed to find a camera's frames.
+#[derive(Clone)]
+pub struct Recording {
+    /// Names the dataset in messages.
+    pub origin: String,
+    /// The camera's.
+    pub name: String,
+    /// Holds the files.
+    pub source: Arc<dyn ByteSource>,
+    /// For each episode, with the file's key in `source`.
+    pub clips: Vec<Clip>,
+    /// Where each episode ends, exclusive.
+    pub episode_ends: Arc<[u64]>,
+    /// Each episode's `episode_index`.
+    pub episode_numbers: Arc<[u64]>,
+    /// Each row's seconds from its episode's start.
+    pub times: Option<Field>,
+    /// Rows in a second.
+    pub fps: Option<f64>,
+    /// The shape that the description claims.
+    pub shape: Vec<u64>,
+    /// Set if the description calls it a depth map.
+    pub depth: Option<Depth>,
+}
+
+/// What the description says of a depth map.
+#[derive(Clone, Copy, Debug)]
+pub struct Depth {
+    /// Set if the video holds codes, and not the depths themselves.
+    pub quantizer: Option<Quantizer>,
+}
+
+/// How LeRobot has spread depths over 12 bits. Lengths are in metres.
+#[derive(Clone, Copy, Debug)]
+pub struct Quantizer {
+    /// The depth of the lowest code.
+    pub min: f64,
+    /// The depth of the highest.
+    pub max: f64,
+    /// What is added before the logarithm is taken.
+    pub shift: f64,
+    /// Whether one is.
+    pub is_logarithmic: bool,
+}

@@ -1,0 +1,85 @@
+"""The video benchmark's datasets: LeRobot v3.0, around the AV1 videos of the CR5 samples."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+CAMERAS = ["observation.images.top", "observation.images.wrist"]
+FPS, JOINTS, HORIZON, BATCH_SIZE = 10, 6, 100, 16
+
+
+def recordings(episodes: Path) -> list[tuple[Path, int]]:
+    """Each video, and its frames."""
+    found = []
+    for root in sorted(episodes.glob("lerobot-v2.1-cr5-?")):
+        lines = (root / "meta/episodes.jsonl").read_text().splitlines()
+        lengths = [json.loads(line)["length"] for line in lines]
+        found += list(zip(sorted(root.glob("videos/*/*/*.mp4")), lengths, strict=True))
+    return found
+
+
+def write(root: Path, videos: list[tuple[Path, int]], count: int) -> None:
+    """Takes the videos in turn for both cameras of `count` episodes."""
+    (root / "originals").mkdir(parents=True)
+    copies = [shutil.copyfile(it, root / f"originals/{at}") for at, (it, _) in enumerate(videos)]
+    lengths, listed = np.resize([length for _, length in videos], count), []
+    for episode, end in enumerate(np.cumsum(lengths)):
+        length = lengths[episode]
+        row = {"episode_index": episode, "tasks": ["grasp"], "length": length}
+        row |= {"dataset_from_index": end - length, "dataset_to_index": end}
+        row |= {"data/chunk_index": 0, "data/file_index": 0}
+        for camera in CAMERAS:
+            file = root / f"videos/{camera}/chunk-000/file-{episode:03}.mp4"
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.hardlink_to(copies[episode % len(copies)])
+            place = {"chunk_index": 0, "file_index": episode}
+            times = {"from_timestamp": 0.0, "to_timestamp": length / FPS}
+            row |= {f"videos/{camera}/{key}": it for key, it in (place | times).items()}
+        listed.append(row)
+
+    frames = np.concatenate([np.arange(length) for length in lengths])
+    columns = {
+        "timestamp": (frames / FPS).astype(np.float32),
+        "frame_index": frames,
+        "episode_index": np.repeat(np.arange(count), lengths),
+        "index": np.arange(len(frames)),
+        "task_index": np.zeros_like(frames),
+    }
+    features = {name: {"dtype": it.dtype.name, "shape": [1]} for name, it in columns.items()}
+    for seed, name in enumerate(["observation.state", "action"]):
+        joints = np.random.default_rng(seed).random(len(frames) * JOINTS, np.float32)
+        columns[name] = pa.FixedSizeListArray.from_arrays(joints, JOINTS)
+        features[name] = {"dtype": "float32", "shape": [JOINTS]}
+    for camera in CAMERAS:
+        names = ["height", "width", "channels"]
+        features[camera] = {"dtype": "video", "shape": [480, 640, 3], "names": names}
+    for path, table in [
+        ("data/chunk-000/file-000", pa.table(columns)),
+        ("meta/episodes/chunk-000/file-000", pa.Table.from_pylist(listed)),
+    ]:
+        (root / path).parent.mkdir(parents=True)
+        pq.write_table(table, root / f"{path}.parquet")
+    tasks = pa.table({"task_index": [0], "task": ["grasp"]}).to_pandas()
+    tasks.set_index("task").to_parquet(root / "meta/tasks.parquet")
+    info = {
+        "codebase_version": "v3.0",
+        "fps": FPS,
+        "total_episodes": count,
+        "total_frames": len(frames),
+        "total_tasks": 1,
+        "data_path": "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet",
+        "video_path": "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4",
+        "features": features,
+    }
+    (root / "meta/info.json").write_text(json.dumps(info))
+
+
+if __name__ == "__main__":
+    samples, scratch, *counts = sys.argv[1:]
+    for count in counts:
+        write(Path(scratch, count), recordings(Path(samples)), int(count))
