@@ -67,9 +67,9 @@ impl<K: Ord + Copy, V> Cache<K, V> {
         self.lock().by_key.contains_key(&key)
     }
 
-    /// Whether a value of this size would push no other out.
-    pub fn has_room(&self, bytes: usize) -> bool {
-        self.lock().bytes + weight(bytes) <= self.capacity
+    /// How many values of this size it can take before it pushes any out.
+    pub fn room_for(&self, bytes: usize) -> u64 {
+        self.capacity.saturating_sub(self.lock().bytes) / weight(bytes)
     }
 
     /// A key's value.
@@ -167,7 +167,7 @@ mod tests {
     fn a_large_value_pushes_out_several_small_ones() {
         let cache = Cache::new(3 * weight(1000));
         (0..3).for_each(|key| cache.insert(key, Arc::new(key), 1000));
-        assert!(!cache.has_room(0));
+        assert_eq!(cache.room_for(0), 0);
         assert_eq!(cache.make_room(1001), Some(1));
         assert_eq!([0, 1, 2].map(|key| cache.holds(key)), [false, false, true]);
     }

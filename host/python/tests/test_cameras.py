@@ -212,7 +212,7 @@ def test_a_frozen_recipe_keeps_its_own_cameras_and_task(made):
     assert tensormill.digest(pickle.loads(pickle.dumps(loader))) == tensormill.digest(loader) == digest
     assert loader.freeze().normalize({"task": "wave"}) == {"task": "wave"}
     for change in {"cameras": [CAMERA]}, {"image": {"size": [9, 9]}}:
-        with pytest.raises(tensormill.UsageError):
+        with pytest.raises(tensormill.Error, match="when the recipe was fitted|cannot be changed"):
             tensormill.Loader(dataset, loader.freeze(), **change)
 
 

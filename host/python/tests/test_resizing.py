@@ -86,7 +86,7 @@ def test_every_format_and_a_frozen_recipe_give_a_videos_bits(tmp_path, image):
     store = zarr.open_group(tmp_path / "zarr", mode="w")
     with h5py.File(tmp_path / "episode.hdf5", "w") as file:
         for name, array in {CAMERA: frames, "index": index, "action": index * 1.0}.items():
-            store.create_array(name, data=array, chunks=(1, *array.shape[1:]))
+            store.create_array(name, data=array, chunks=(2, *array.shape[1:]))
             file[name] = array
     pictures = {CAMERA: [encoded(frame, "PNG") for frame in frames], "index": index}
     write_lerobot(tmp_path / "parquet", [motion(9, 0) | pictures])

@@ -153,7 +153,7 @@ def test_a_dataset_that_lerobot_writes_has_lerobots_frames(tmp_path):
 
 
 def test_depth_that_no_quantizer_made_keeps_its_values(tmp_path):
-    depths = np.random.default_rng(0).integers(0, 4096, (5, 64, 64), np.uint16)
+    depths = np.array(list(scene(5)), np.uint16)[..., 0] * 17
     encode(video_of(tmp_path), depths, **x265("lossless=1"), pixels="gray12le")
     write_rows(tmp_path, [5], info={"is_depth_map": True})
     assert np.array_equal(uncached(tmp_path), depths[..., None])
@@ -198,7 +198,7 @@ def test_the_last_frames_of_an_hour(tmp_path):
         (12, FPS, None, range(8)),
         (12, FPS, lambda rows: (rows + 2.2) / FPS, range(2, 10)),
         (24, 3 * FPS, None, range(0, 24, 3)),
-        (3, 3, None, [0, 0, 1, 1, 1, 1, 2, 2]),
+        (3, 4, None, [0, 0, 1, 1, 2, 2, 2, 2]),
         (12, FPS, lambda rows: rows[::-1] / FPS, range(7, -1, -1)),
     ],
 )

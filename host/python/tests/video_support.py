@@ -32,12 +32,12 @@ def encode(path, frames, codec, options=None, *, pixels="yuv420p", fps=FPS, **se
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=settings.get("muxer", {})) as file:
         stream = file.add_stream(codec, rate=fps, options=options or {})
-        stream.pix_fmt = pixels
-        for name, value in settings.get("tags", {}).items():
-            setattr(stream.codec_context, name, value)
+        context = stream.codec_context
+        for name, value in ({"pix_fmt": pixels} | settings.get("tags", {})).items():
+            setattr(context, name, value)
         for number, picture in enumerate(frames, settings.get("first", 0)):
-            if not stream.codec_context.is_open:
-                stream.height, stream.width = picture.shape[:2]
+            if not context.is_open:
+                context.height, context.width = picture.shape[:2]
             frame = av.VideoFrame.from_ndarray(picture, "rgb24" if picture.ndim == 3 else pixels)
             frame.pts, frame.time_base = number, 1 / Fraction(fps)
             file.mux(stream.encode(frame))

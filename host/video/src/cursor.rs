@@ -18,6 +18,8 @@ pub struct Cursor {
     pub stream: Arc<Stream>,
     /// The file's number, and the keyframe that the decoder has started from.
     place: Option<(usize, u32)>,
+    /// Its high bits count the seeks, so that a picture from before one is never taken for a sample.
+    first_tag: i64,
     /// The sample to send next.
     next: u32,
     /// The samples that were sent and whose pictures have not come.
@@ -30,9 +32,21 @@ pub struct Cursor {
 
 impl Cursor {
     pub fn new(stream: Arc<Stream>) -> Result<Self> {
-        let (ready, place, next, pending, is_drained, packet, decoded) = Default::default();
+        let (ready, place, first_tag, next, pending, is_drained, packet, decoded) =
+            Default::default();
         let decoder = decoder::open(&stream)?;
-        Ok(Self { ready, decoder, stream, place, next, pending, is_drained, packet, decoded })
+        Ok(Self {
+            ready,
+            decoder,
+            stream,
+            place,
+            first_tag,
+            next,
+            pending,
+            is_drained,
+            packet,
+            decoded,
+        })
     }
 
     pub fn decoder(&self) -> &str {
@@ -49,6 +63,7 @@ impl Cursor {
         self.ready.clear();
         self.pending.clear();
         self.decoder.reset();
+        self.first_tag = self.first_tag.wrapping_add(1 << 32);
         (self.place, self.next, self.is_drained) = (Some((file, keyframe)), keyframe, false);
     }
 
@@ -73,14 +88,16 @@ impl Cursor {
         let rank = |sample: u32| index.samples[sample as usize].rank;
         let awaited = self.pending.iter().copied().min_by_key(|&sample| rank(sample));
         let failed = |cause: anyhow::Error| damaged(awaited.map_or(0, rank), &format!("{cause:#}"));
-        match self.decoder.receive().map_err(failed)? {
-            Received::Frame(sample, frame) if awaited.map(i64::from) == Some(sample) => {
-                self.pending.remove(&(sample as u32));
-                self.ready.push_back((sample as u32, frame));
+        match (self.decoder.receive().map_err(failed)?, awaited) {
+            (Received::Frame(tag, frame), Some(sample))
+                if tag == self.first_tag | i64::from(sample) =>
+            {
+                self.pending.remove(&sample);
+                self.ready.push_back((sample, frame));
                 self.decoded += 1;
                 Ok(())
             }
-            Received::Nothing if !self.is_drained && self.pending.len() < MOST_PENDING => {
+            (Received::Nothing, _) if !self.is_drained && self.pending.len() < MOST_PENDING => {
                 self.send(file, index)
             }
             _ => Err(failed(anyhow::anyhow!("it is lost"))),
@@ -111,7 +128,7 @@ impl Cursor {
         file.source.read_at(file.key, offset, &mut self.packet[start..])?;
         self.pending.insert(sample);
         self.next = sample + 1;
-        let sent = self.decoder.send(&self.packet, sample.into());
+        let sent = self.decoder.send(&self.packet, self.first_tag | i64::from(sample));
         sent.map_err(|cause| damaged(rank, &format!("{cause:#}")))
     }
 }

@@ -42,7 +42,10 @@ pub fn run() -> Result<Vec<Line>> {
     let scratch = tempfile::tempdir()?;
     let counts = [EPISODES, "200", "2000"];
     let arguments = [fixture("data/episodes"), scratch.path().into()];
-    python(include_str!("../video_datasets.py"), arguments.into_iter().chain(counts.map(PathBuf::from)));
+    python(
+        include_str!("../video_datasets.py"),
+        arguments.into_iter().chain(counts.map(PathBuf::from)),
+    );
     let [root, few, many] = counts.map(|count| scratch.path().join(count));
     let mut lines = beside_peers(&root, &scratch.path().join("frames"))?;
 
@@ -53,7 +56,8 @@ pub fn run() -> Result<Vec<Line>> {
     let seconds = on_threads(2)?.race(&mut on_threads(1)?)?;
     lines.push(row("Two threads, by the clock", "one thread", seconds, Target::Faster(1.7)));
     let [many, few] = [many, few].map(|root| Contender::new(json!(["first_batch", root])));
-    let (job, seconds) = ("From opening 2,000 episodes to the first batch".into(), many?.race(&mut few?)?);
+    let (job, seconds) =
+        ("From opening 2,000 episodes to the first batch".into(), many?.race(&mut few?)?);
     let target = Target::CostsAtMost(12.0);
     lines.push(Row { job, peer: "200 episodes", seconds, work: None, target }.into());
     for (order, options) in [("shuffled", json!({})), ("a local shuffle", local_shuffle())] {
@@ -90,7 +94,9 @@ fn beside_peers(root: &Path, frame_cache: &Path) -> Result<Vec<Line>> {
         ("at full size", json!({ "dtype": "uint8" }), 30.0),
         ("at 224×168", json!({ "dtype": "uint8", "size": [168, 224] }), 100.0),
     ] {
-        for (place, host) in [("in memory", json!({ "memory_bytes": 6e9 as u64 })), ("on disk", on_disk.clone())] {
+        for (place, host) in
+            [("in memory", json!({ "memory_bytes": 6e9 as u64 })), ("on disk", on_disk.clone())]
+        {
             let mut ours = Contender::new(json!(["later_epochs", root, { "image": image }, host]))?;
             let job = format!("Later epochs {size}, cached {place}");
             lines.push(row(&job, LEROBOT, ours.race(&mut lerobot)?, Target::Faster(target)));
@@ -103,7 +109,12 @@ fn beside_peers(root: &Path, frame_cache: &Path) -> Result<Vec<Line>> {
     lines.push(row(job, LEROBOT, built_in.race(&mut lerobot)?, Target::None));
     let mut floats = Contender::new(json!(["ours", root, { "image": null }, small_host(), 8]))?;
     let seconds = floats.race(&mut Contender::new(json!(["lerobot", root, false, 6]))?)?;
-    lines.push(row("Shuffled, as normalized float32", "LeRobot, as float32", seconds, Target::None));
+    lines.push(row(
+        "Shuffled, as normalized float32",
+        "LeRobot, as float32",
+        seconds,
+        Target::None,
+    ));
 
     let h264 = fixture("data/episodes/lerobot-v2.0-gr1");
     let options = json!({ "cameras": ["observation.images.ego_view"] });

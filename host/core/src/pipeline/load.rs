@@ -210,7 +210,8 @@ fn advice(recipe: &Recipe, frames: &Frames, source: &Source, shared: &Shared) ->
         Source::Chunks(chunks) => {
             let pool = recipe.shuffle_pool.unwrap_or(8);
             let mixed = recipe.shuffle_block.map_or(u64::MAX, |it| it.saturating_mul(pool));
-            (chunks.piece_frames(), chunks.piece_frames() == 1 || mixed.min(frames.len()) <= cached)
+            let (piece, all) = (chunks.piece_frames(), frames.len());
+            (piece, piece == 1 || all <= piece || mixed.min(all) <= cached)
         }
         Source::Video(camera) => {
             let distance = frames.stored().encoding()?.keyframe_distance;

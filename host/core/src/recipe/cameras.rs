@@ -4,9 +4,10 @@ use super::{FieldSpec, Recipe};
 use crate::picture::MOST_CHANNELS;
 use crate::{DType, Dataset, Error, Field, Result, text};
 
-/// A float image has no known range, so a preset takes it only when it is asked for.
-fn is_camera(field: &Field) -> bool {
-    field.is_on_request() || (field.is_image() && field.dtype() == DType::UInt8)
+/// A float image has no known range, and one of 4 by 4 shows nothing.
+pub(super) fn is_camera(field: &Field) -> bool {
+    let has_sides = field.shape().iter().filter(|&&axis| axis > MOST_CHANNELS).count() >= 2;
+    field.is_on_request() || (field.is_image() && field.dtype() == DType::UInt8 && has_sides)
 }
 
 fn is_picture(field: &Field) -> bool {

@@ -1,5 +1,6 @@
 //! Filling in what a recipe leaves to its dataset or to a preset.
 
+use super::cameras::is_camera;
 use super::{Channels, FieldSpec, ImageSpec, Mode, Offsets, Pad, Pixels, Recipe, named_enum};
 use crate::{DType, Dataset, Error, Field, Result, TASK, is_bookkeeping};
 
@@ -101,8 +102,10 @@ impl Preset {
     /// The window of a field that is no camera, if the tool would use that field.
     fn window(self, field: &Field, dataset: &Dataset) -> Option<Offsets> {
         let is = |other: Option<&Field>| other.is_some_and(|it| it.name() == field.name());
-        let is_observation =
-            !field.is_image() && (is(dataset.state()) || field.name().starts_with("obs/"));
+        let is_observation = match field.is_image() {
+            true => field.dtype() == DType::UInt8 && !is_camera(field),
+            false => is(dataset.state()) || field.name().starts_with("obs/"),
+        };
         match (self, is(dataset.action())) {
             (_, false) => is_observation.then(|| self.observation_window()),
             (Self::DiffusionPolicy, true) => Some((0..16).into()),

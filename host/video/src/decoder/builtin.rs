@@ -120,6 +120,7 @@ impl Frame for Av1Frame {
         let format = Format {
             bits: p.bpc as u8,
             halves: *halves.get(p.layout as usize).context("its layout is not known")?,
+            is_cosited: [matches!(header.chr, 1 | 2), header.chr == 2],
             matrix: header.mtrx as u8,
             is_full_range: header.color_range != 0,
         };

@@ -78,38 +78,40 @@ pub fn draw(planes: &Planes<'_>, is_planar: bool, out: &mut [u8]) {
             fast::draw(planes, matrix, is_planar, out)
         }
         Some([true, _]) if width % 2 == 0 => {
-            by_pixel(planes, is_planar, out, false, matrix.stepped())
+            by_pixel(planes, is_planar, out, true, matrix.stepped())
         }
-        Some(_) => by_pixel(planes, is_planar, out, true, |samples| matrix.exact(samples)),
+        Some(_) => by_pixel(planes, is_planar, out, false, |samples| matrix.exact(samples)),
     }
 }
 
 /// The two of `from` samples that lie around one of `to`, and the second's share in 4,096ths.
-fn neighbours(at: usize, from: usize, to: usize) -> (usize, usize, i32) {
-    let step = ((from << 16) + to / 2) / to;
-    let place = (at * step + step / 2).saturating_sub(1 << 15).min((from - 1) << 16);
-    (place >> 16, ((place >> 16) + 1).min(from - 1), (((place & 0xffff) + 8) >> 4) as i32)
+fn neighbours(at: usize, from: usize, to: usize, is_cosited: bool) -> (usize, usize, i32) {
+    let (step, shift) = (((from << 16) + to / 2) / to, usize::from(is_cosited) << 15);
+    let place = ((2 * at + 1) * step + shift).saturating_sub(1 << 16).min((from - 1) << 17);
+    (place >> 17, ((place >> 17) + 1).min(from - 1), (((place & 0x1_ffff) + 15) >> 5) as i32)
 }
 
 fn mix(first: i32, second: i32, share: i32) -> i32 {
     (first * (4096 - share) + second * share) >> 12
 }
 
-/// Colour is interpolated between its rows, and with `mixes_columns` between its columns.
+/// Colour is interpolated for each pixel, or with `shares_colour` for each two in a row.
 fn by_pixel(
     planes: &Planes<'_>,
     is_planar: bool,
     out: &mut [u8],
-    mixes_columns: bool,
+    shares_colour: bool,
     convert: impl Fn([i32; 3]) -> [i32; 3],
 ) {
     let Planes { height, width, format, .. } = *planes;
     let (colour_rows, colour_bytes) = planes.sizes()[1];
     let colour_width = colour_bytes >> u8::from(format.bits > 8);
+    let halves = format.halves.unwrap_or_default();
+    let [is_left, is_top] = [0, 1].map(|axis| halves[axis] && format.is_cosited[axis]);
     let columns = Vec::from_iter((0..width).map(|column| match colour_width {
         0 => (0, 0, 0),
-        _ if mixes_columns => neighbours(column, colour_width, width),
-        _ => (column * colour_width / width, 0, 0),
+        _ if shares_colour => neighbours(column / 2, colour_width, colour_width, is_left),
+        _ => neighbours(column, colour_width, width, is_left),
     }));
     let read = |plane: usize, row: usize, samples: &mut Vec<i32>| {
         let bytes = planes.row(plane, row);
@@ -125,7 +127,7 @@ fn by_pixel(
     for row in 0..height {
         read(0, row, &mut luma);
         for (plane, samples) in (1..).zip(&mut colours).filter(|_| colour_rows > 0) {
-            let (first, second, share) = neighbours(row, colour_rows, height);
+            let (first, second, share) = neighbours(row, colour_rows, height, is_top);
             read(plane, first, samples);
             read(plane, second, &mut below);
             samples.iter_mut().zip(&below).for_each(|(it, &below)| *it = mix(*it, below, share));

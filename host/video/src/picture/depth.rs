@@ -19,7 +19,8 @@ pub fn table(declared: Option<&Depth>) -> Arc<[u16]> {
     // In float32 and in LeRobot's order, so that it rounds to the same millimetre.
     let millimetres = |code: u16| {
         let value = f32::from(code) * scale + offset;
-        let metres = if is_logarithmic { libm::expf(value) - shift as f32 } else { value };
+        let metres =
+            if is_logarithmic { libm::exp(value.into()) as f32 - shift as f32 } else { value };
         (metres.max(min as f32).min(max as f32) * 1000.0).round_ties_even() as u16
     };
     (0..=LARGEST_CODE).map(millimetres).collect()

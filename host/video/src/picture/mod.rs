@@ -26,6 +26,8 @@ pub struct Format {
     pub bits: u8,
     /// Whether colour has half the columns, and whether half the rows. A grey picture has none.
     pub halves: Option<[bool; 2]>,
+    /// Whether halved colour lies on the left pixel of two and not between them, and on the upper.
+    pub is_cosited: [bool; 2],
     /// As H.273 numbers it.
     pub matrix: u8,
     pub is_full_range: bool,
@@ -56,7 +58,7 @@ impl Format {
 }
 
 impl<'a> Planes<'a> {
-    fn row(&self, plane: usize, row: usize) -> &'a [u8] {
+    pub fn row(&self, plane: usize, row: usize) -> &'a [u8] {
         let ((bytes, stride), (_, len)) = (self.data[plane], self.sizes()[plane]);
         &bytes[row * stride..][..len]
     }
@@ -152,9 +154,10 @@ impl<'a> Picture<'a> {
     pub fn unpack(packed: &'a [u8], layout: &'a Layout) -> Result<Self> {
         const DAMAGED: &str = "a cached frame is damaged";
         let (header, mut rest) = packed.split_first_chunk::<HEADER_BYTES>().context(DAMAGED)?;
-        let [bits, has_colour, columns, rows, matrix, is_full, ..] = *header;
+        let [bits, has_colour, columns, rows, matrix, is_full, left, top] = *header;
+        let is_cosited = [left == 1, top == 1];
         let halves = (has_colour == 1).then_some([columns == 1, rows == 1]);
-        let format = Format { bits, halves, matrix, is_full_range: is_full == 1 };
+        let format = Format { bits, halves, is_cosited, matrix, is_full_range: is_full == 1 };
         let (&Layout { height, width, .. }, mut data) = (layout, [(&[][..], 0); 3]);
         for (plane, (rows, len)) in data.iter_mut().zip(format.sizes(height, width)) {
             *plane = (rest.split_off(..rows * len).context(DAMAGED)?, len);
@@ -176,10 +179,11 @@ impl video::Picture for Picture<'_> {
     }
 
     fn pack(&self, out: &mut Vec<u8>) {
-        let Format { bits, halves, matrix, is_full_range } = self.planes.format;
+        let Format { bits, halves, is_cosited, matrix, is_full_range } = self.planes.format;
+        let [left, top] = is_cosited.map(u8::from);
         let [columns, rows] = halves.unwrap_or_default().map(u8::from);
         let header: [u8; HEADER_BYTES] =
-            [bits, halves.is_some().into(), columns, rows, matrix, is_full_range.into(), 0, 0];
+            [bits, halves.is_some().into(), columns, rows, matrix, is_full_range.into(), left, top];
         out.extend(header);
         for (plane, (rows, _)) in self.planes.sizes().into_iter().enumerate() {
             (0..rows).for_each(|row| out.extend_from_slice(self.planes.row(plane, row)));

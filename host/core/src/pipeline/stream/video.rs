@@ -205,14 +205,17 @@ impl Camera {
         let cache = shared.cache.here();
         // Where frames would be pushed out before their turn, the first to come stay for good.
         let evicts = self.mixed_frames.is_some() && self.fits(shared.cached_frames);
-        let has_memory = || evicts || cache.has_room(self.kept_bytes());
+        let has_memory = || evicts || cache.room_for(self.kept_bytes()) > 0;
         let store_for = |frame| {
             let Some(store) = &self.store else { return Ok(None) };
             self.reader.address(frame).map(|it| store.has_room(it).then_some((store, it)))
         };
         // A keyframe costs many times what the frames after it do.
-        let keeps = has_memory() || store_for(first)?.is_some();
-        let end = if keeps { group.end.min(end + MOST_FRAMES_AHEAD) } else { end };
+        let ahead = match evicts || store_for(first)?.is_some() {
+            true => MOST_FRAMES_AHEAD,
+            false => cache.room_for(self.kept_bytes()).saturating_sub(end - first),
+        };
+        let end = group.end.min(end + ahead.min(MOST_FRAMES_AHEAD));
 
         let decoded = self.reader.decode(first..end, &mut |frame, picture| {
             let place = wanted.binary_search_by_key(&frame, |it| it.frame).ok();

@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 
 pub type Opaque = *mut c_void;
+pub type GetBuffer = unsafe extern "C" fn(Opaque, *mut Frame, c_int) -> c_int;
 
 /// The start of `AVCodec`. Each of these starts has been the same since FFmpeg 4.
 #[repr(C)]
@@ -57,6 +58,7 @@ pub struct Colours {
     primaries: c_int,
     transfer: c_int,
     pub matrix: c_int,
+    pub siting: c_int,
 }
 
 macro_rules! functions {
@@ -87,6 +89,7 @@ functions! {
     avcodec_send_packet: fn(Opaque, *const Packet) -> c_int;
     avcodec_receive_frame: fn(Opaque, *mut Frame) -> c_int;
     avcodec_flush_buffers: fn(Opaque);
+    avcodec_default_get_buffer2: fn(Opaque, *mut Frame, c_int) -> c_int;
     av_packet_alloc: fn() -> *mut Packet;
     av_packet_free: fn(*mut *mut Packet);
     av_new_packet: fn(*mut Packet, c_int) -> c_int;
@@ -102,14 +105,36 @@ pub struct Library {
     pub version: String,
     /// The bytes from a frame's start to its `flags`, and to its `decode_error_flags`.
     offsets: [usize; 2],
+    /// The bytes from a context's start to its `get_buffer2`.
+    pub get_buffer_offset: usize,
+}
+
+fn open(path: &Path) -> Result<&'static libloading::Library> {
+    // SAFETY: the user has installed it, and FFmpeg does nothing of note as it is loaded.
+    Ok(Box::leak(Box::new(unsafe { libloading::Library::new(path)? })))
+}
+
+/// The libraries in PyAV's wheel may not know where the others are. Once one is loaded, though,
+/// the system finds it by its name.
+fn open_after_its_neighbours(path: &Path) -> Result<&'static libloading::Library> {
+    let wheel = path.parent().filter(|folder| folder.ends_with("av.libs"));
+    let files = wheel.into_iter().flat_map(std::fs::read_dir).flatten().flatten();
+    let mut unloaded = Vec::from_iter(files.map(|file| file.path()).filter(|it| it != path));
+    loop {
+        let before = unloaded.len();
+        unloaded.retain(|neighbour| open(neighbour).is_err());
+        match open(path) {
+            Err(_) if unloaded.len() < before => {}
+            outcome => return outcome,
+        }
+    }
 }
 
 impl Library {
     /// Loads a library for the rest of the process's life.
     pub fn load(path: &Path) -> Result<&'static Self> {
         ensure!(size_of::<usize>() == 8, "its layout is known only for 64 bits");
-        // SAFETY: the user has installed it, and FFmpeg does nothing of note as it is loaded.
-        let library = Box::leak(Box::new(unsafe { libloading::Library::new(path)? }));
+        let library = open(path).or_else(|_| open_after_its_neighbours(path))?;
         let functions = Functions::find(library)?;
         // SAFETY: it takes nothing.
         let [_, major, minor, patch] = unsafe { (functions.avcodec_version)() }.to_be_bytes();
@@ -121,7 +146,8 @@ impl Library {
             61 => [292, 344],
             _ => [276, 320],
         };
-        let library = Self { functions, version, offsets };
+        let get_buffer_offset = if major == 58 { 456 } else { 408 };
+        let library = Self { functions, version, offsets, get_buffer_offset };
         ensure!(library.has_its_layout(), "the frames of version {major} are not known");
         Ok(Box::leak(Box::new(library)))
     }
@@ -133,9 +159,10 @@ impl Library {
         unsafe {
             let mut frame = (self.functions.av_frame_alloc)();
             let Some(Frame { format, pts, .. }) = frame.as_ref() else { return false };
-            let (Colours { flags, range, primaries, transfer, matrix }, errors) =
+            let (Colours { flags, range, primaries, transfer, matrix, siting }, errors) =
                 self.details(frame);
-            let is_right = (*format, *pts, [flags, range, errors]) == (-1, i64::MIN, [0; 3])
+            let is_right = (*format, *pts, [flags, range, siting, errors])
+                == (-1, i64::MIN, [0; 4])
                 && [primaries, transfer, matrix] == [UNSPECIFIED; 3];
             (self.functions.av_frame_free)(&mut frame);
             is_right

@@ -3,18 +3,19 @@
 #![allow(unsafe_code)]
 
 mod library;
+mod marks;
 mod search;
 
 use std::ffi::{CStr, CString, c_int};
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::{Decoder, Frame, Received, most_pixels};
 use crate::mp4::{Codec, Stream};
 use crate::picture::{Format, IDENTITY, Planes};
-use library::{Library, Opaque};
+use library::{Colours, Library, Opaque};
 pub use search::search_for_libavcodec_in;
 
 /// What a decoder may read past the end of its input.
@@ -27,6 +28,7 @@ pub struct Libav {
     library: &'static Library,
     context: Opaque,
     name: String,
+    has_marks: bool,
 }
 
 struct LibavFrame {
@@ -77,8 +79,8 @@ pub fn open(stream: &Stream) -> Result<Option<Libav>> {
     let codec = library.decoder(name).context("the decoder is gone")?;
     let name = format!("libavcodec {} ({})", library.version, name.to_string_lossy());
     // SAFETY: the codec is this library's.
-    let decoder =
-        Libav { library, context: unsafe { (functions.avcodec_alloc_context3)(codec) }, name };
+    let context = unsafe { (functions.avcodec_alloc_context3)(codec) };
+    let decoder = Libav { library, context, name, has_marks: stream.codec == Codec::Hevc };
     ensure!(!decoder.context.is_null(), "there is no memory for a decoder");
     decoder.configure(codec, &stream.config)?;
 
@@ -92,6 +94,10 @@ pub fn open(stream: &Stream) -> Result<Option<Libav>> {
     if let Some((matrix, is_full)) = stream.colour {
         decoder.set(c"colorspace", &matrix.to_string())?;
         decoder.set(c"color_range", if is_full { "2" } else { "1" })?;
+    }
+    if decoder.has_marks {
+        // SAFETY: it is this library's for HEVC, and not yet open.
+        unsafe { marks::install(library, decoder.context) }?;
     }
     // SAFETY: the context was made for this codec.
     let opened = unsafe { (functions.avcodec_open2)(decoder.context, codec, null_mut()) };
@@ -178,11 +184,17 @@ impl Decoder for Libav {
                 result >= 0 && errors == 0 && colours.flags & IS_CORRUPT == 0,
                 "its data is invalid"
             );
+            ensure!(
+                !self.has_marks || !marks::remain_in(&owned.planes()?),
+                "a part of it is missing"
+            );
             Ok(Received::Frame((*owned.frame).pts, Box::new(owned)))
         }
     }
 
     fn reset(&mut self) {
+        // HEVC's decoder would keep the pictures that it has ready.
+        while let Ok(Received::Frame(..)) = self.receive() {}
         // SAFETY: the context is open.
         unsafe { (self.library.functions.avcodec_flush_buffers)(self.context) }
     }
@@ -196,7 +208,8 @@ impl Drop for Libav {
 }
 
 /// Reads a name such as `yuvj420p` or `gray12le`.
-fn format_named(name: &str, matrix: u8, is_full_range: bool) -> Option<Format> {
+fn format_named(name: &str, colours: Colours) -> Option<Format> {
+    let matrix = colours.matrix as u8;
     let (planes, bits) = match name.strip_suffix("le") {
         Some(name) => name.split_at(name.trim_end_matches(|it: char| it.is_ascii_digit()).len()),
         None => (name, "8"),
@@ -209,22 +222,28 @@ fn format_named(name: &str, matrix: u8, is_full_range: bool) -> Option<Format> {
         "yuv444p" => (Some([false, false]), matrix),
         _ => return None,
     };
-    let is_full_range = is_full_range || planes.starts_with("yuvj");
-    Some(Format { bits: bits.parse().ok()?, halves, matrix, is_full_range })
+    let is_full_range = colours.range == FULL_RANGE || planes.starts_with("yuvj");
+    // From 1 on: left, centre, top left, top, bottom left and bottom.
+    let is_cosited = [matches!(colours.siting, 1 | 3 | 5), matches!(colours.siting, 3 | 4)];
+    Some(Format { bits: bits.parse().ok()?, halves, is_cosited, matrix, is_full_range })
+}
+
+/// The frame must be this library's.
+unsafe fn format_of(library: &Library, frame: *const library::Frame) -> Result<Format> {
+    // SAFETY: a format's name is null or static.
+    let (name, (colours, _)) = unsafe {
+        let name = (library.functions.av_get_pix_fmt_name)((*frame).format);
+        let name = if name.is_null() { c"" } else { CStr::from_ptr(name) };
+        (name.to_string_lossy(), library.details(frame))
+    };
+    format_named(&name, colours)
+        .with_context(|| format!("its pixels are '{name}', which is not supported"))
 }
 
 impl Frame for LibavFrame {
     fn planes(&self) -> Result<Planes<'_>> {
-        // SAFETY: the frame is this library's, and a format's name is null or static.
-        let (frame, (colours, _), name) = unsafe {
-            let name = (self.library.functions.av_get_pix_fmt_name)((*self.frame).format);
-            let name = if name.is_null() { c"" } else { CStr::from_ptr(name) };
-            (&*self.frame, self.library.details(self.frame), name.to_string_lossy())
-        };
-        let Some(format) = format_named(&name, colours.matrix as u8, colours.range == FULL_RANGE)
-        else {
-            bail!("its pixels are '{name}', which is not supported");
-        };
+        // SAFETY: the frame is this library's.
+        let (frame, format) = unsafe { (&*self.frame, format_of(self.library, self.frame)?) };
         let (height, width) = (frame.height.try_into()?, frame.width.try_into()?);
         let mut data = [(&[][..], 0); 3];
         let sizes = format.sizes(height, width).into_iter().enumerate();
