@@ -10,11 +10,12 @@ import random
 import resource
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from video_datasets import BATCH_SIZE, CAMERAS, FPS, HORIZON
+from video_datasets import BATCH_SIZE, CAMERAS, HORIZON
 
 Round: TypeAlias = Callable[[], float]
 
@@ -95,10 +96,12 @@ def peak_bytes(root: str, options: dict[str, Any], host: dict[str, Any]) -> Roun
 def lerobot(root: str, is_uint8: bool, batches: int) -> Round:
     os.environ.update(HF_HUB_OFFLINE="1", HF_HOME=f"{root}/hub")
     os.environ.update(HF_DATASETS_DISABLE_PROGRESS_BARS="1")
+    warnings.filterwarnings("ignore", "Cannot enable progress bars")
     import torch
     from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
-    seconds = {"action": [step / FPS for step in range(HORIZON)]}
+    fps = json.loads(Path(root, "meta/info.json").read_text())["fps"]
+    seconds = {"action": [step / fps for step in range(HORIZON)]}
     options = {"video_backend": "torchcodec", "return_uint8": is_uint8}
     dataset = LeRobotDataset("local/bench", root=root, delta_timestamps=seconds, **options)
     assert dataset.meta.video_keys == CAMERAS

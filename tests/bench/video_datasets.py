@@ -1,4 +1,4 @@
-"""The video benchmark's datasets: LeRobot v3.0, around the AV1 videos of the CR5 samples."""
+"""The video benchmark's datasets: LeRobot v3.0, around the real samples' AV1 videos."""
 
 import json
 import shutil
@@ -10,20 +10,22 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 CAMERAS = ["observation.images.top", "observation.images.wrist"]
-FPS, JOINTS, HORIZON, BATCH_SIZE = 10, 6, 100, 16
+JOINTS, HORIZON, BATCH_SIZE = 6, 100, 16
+RATES = {"cr5": 10, "g1": 30}
 
 
-def recordings(episodes: Path) -> list[tuple[Path, int]]:
-    """Each video, and its frames."""
+def recordings(episodes: Path, sample: str) -> list[tuple[Path, int]]:
+    """Each video that some samples have, and its frames."""
     found = []
-    for root in sorted(episodes.glob("lerobot-v2.1-cr5-?")):
+    for root in sorted(episodes.glob(f"lerobot-v2.1-{sample}*")):
         lines = (root / "meta/episodes.jsonl").read_text().splitlines()
-        lengths = [json.loads(line)["length"] for line in lines]
-        found += list(zip(sorted(root.glob("videos/*/*/*.mp4")), lengths, strict=True))
+        for video in sorted(root.glob("videos/*/*/*.mp4")):
+            episode = int(video.stem.removeprefix("episode_"))
+            found.append((video, json.loads(lines[episode])["length"]))
     return found
 
 
-def write(root: Path, videos: list[tuple[Path, int]], count: int) -> None:
+def write(root: Path, videos: list[tuple[Path, int]], count: int, fps: int) -> None:
     """Takes the videos in turn for both cameras of `count` episodes."""
     (root / "originals").mkdir(parents=True)
     copies = [shutil.copyfile(it, root / f"originals/{at}") for at, (it, _) in enumerate(videos)]
@@ -38,13 +40,13 @@ def write(root: Path, videos: list[tuple[Path, int]], count: int) -> None:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.hardlink_to(copies[episode % len(copies)])
             place = {"chunk_index": 0, "file_index": episode}
-            times = {"from_timestamp": 0.0, "to_timestamp": length / FPS}
+            times = {"from_timestamp": 0.0, "to_timestamp": length / fps}
             row |= {f"videos/{camera}/{key}": it for key, it in (place | times).items()}
         listed.append(row)
 
     frames = np.concatenate([np.arange(length) for length in lengths])
     columns = {
-        "timestamp": (frames / FPS).astype(np.float32),
+        "timestamp": (frames / fps).astype(np.float32),
         "frame_index": frames,
         "episode_index": np.repeat(np.arange(count), lengths),
         "index": np.arange(len(frames)),
@@ -68,7 +70,7 @@ def write(root: Path, videos: list[tuple[Path, int]], count: int) -> None:
     tasks.set_index("task").to_parquet(root / "meta/tasks.parquet")
     info = {
         "codebase_version": "v3.0",
-        "fps": FPS,
+        "fps": fps,
         "total_episodes": count,
         "total_frames": len(frames),
         "total_tasks": 1,
@@ -80,6 +82,7 @@ def write(root: Path, videos: list[tuple[Path, int]], count: int) -> None:
 
 
 if __name__ == "__main__":
-    samples, scratch, *counts = sys.argv[1:]
-    for count in counts:
-        write(Path(scratch, count), recordings(Path(samples)), int(count))
+    samples, scratch, *names = sys.argv[1:]
+    for name in names:
+        sample, count = name.split("-")
+        write(Path(scratch, name), recordings(Path(samples), sample), int(count), RATES[sample])

@@ -83,6 +83,8 @@ expected = "clipped.npz"
 
 STORE = [
     "freeze episodes.npz --recipe recipe.toml --out policy.frozen",
+    "freeze episodes.npz --window img=0 --image 6x9,pad,float32,first --normalize mean-std"
+    " --out resized.frozen",
     "users import users.sqlite users.npz",
     "kv put cells.kv rollouts.jsonl",
     "kv get cells.kv --out cells.safetensors",
@@ -104,6 +106,7 @@ REPORT = [
     *(f"{WINDOWS} --preset {preset}" for preset in ["lerobot", "openpi", "diffusion-policy"]),
     "batches episodes.npz --recipe shift.toml --limit device=1GB",
     "batches episodes.npz --recipe policy.frozen",
+    "batches episodes.npz --recipe resized.frozen",
     "graph batches graph --size 8",
     "graph batches graph --size 8 --component graph-sampler=plugins/graph-sampler.wasm",
     "users list users.sqlite",

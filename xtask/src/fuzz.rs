@@ -8,7 +8,7 @@ use tensormill_toolchain::path_with;
 use crate::shell::{Run, announce, cargo, target_folder};
 use crate::tools;
 
-const TARGETS: [&str; 5] = ["recipe", "frozen", "cell", "profile", "plan"];
+const TARGETS: [&str; 6] = ["recipe", "frozen", "cell", "profile", "plan", "video"];
 /// Sanitizers need a nightly Rust. The `dev` profile is optimized a little, and checks overflow.
 const OPTIONS: &str = "--fuzz-dir tests/fuzz --features libfuzzer-sys --sanitizer none --dev";
 

@@ -1,12 +1,18 @@
-//! The values that were used last, weighed in bytes and shared among threads.
+//! Values that are weighed in bytes and shared among threads.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::repeat;
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 
 /// About what the bookkeeping of one entry takes.
 const ENTRY_BYTES: u64 = 160;
 
-/// Drops the values that were used longest ago to stay within its capacity.
+/// How much a value deserves its room. It may change while the value is kept.
+pub type Worth = u64;
+
+/// Stays within its capacity by dropping the values of the least worth, and of those the ones that
+/// were used longest ago.
 pub struct Cache<K, V> {
     capacity: u64,
     entries: Mutex<Entries<K, V>>,
@@ -18,7 +24,7 @@ pub struct Cache<K, V> {
 
 struct Entries<K, V> {
     by_key: BTreeMap<K, Entry<V>>,
-    by_use: BTreeMap<u64, K>,
+    by_worth: BTreeMap<(Worth, u64), K>,
     claimed: BTreeSet<K>,
     bytes: u64,
     tick: u64,
@@ -27,7 +33,8 @@ struct Entries<K, V> {
 struct Entry<V> {
     value: Arc<V>,
     bytes: u64,
-    used: u64,
+    /// Its worth, and the tick at which it was last used.
+    place: (Worth, u64),
 }
 
 /// The right to make a key's value, so that no two threads do the same work.
@@ -44,8 +51,8 @@ pub fn weight(bytes: usize) -> u64 {
 impl<K: Ord + Copy, V> Cache<K, V> {
     /// A cache of `capacity` bytes. It keeps its latest value even if that is larger.
     pub fn new(capacity: u64) -> Self {
-        let (by_key, by_use, claimed, released, after_fork) = Default::default();
-        let entries = Mutex::new(Entries { by_key, by_use, claimed, bytes: 0, tick: 0 });
+        let (by_key, by_worth, claimed, released, after_fork) = Default::default();
+        let entries = Mutex::new(Entries { by_key, by_worth, claimed, bytes: 0, tick: 0 });
         Self { capacity, entries, released, process: process(), after_fork }
     }
 
@@ -67,19 +74,28 @@ impl<K: Ord + Copy, V> Cache<K, V> {
         self.lock().by_key.contains_key(&key)
     }
 
-    /// How many values of this size it can take before it pushes any out.
-    pub fn room_for(&self, bytes: usize) -> u64 {
-        self.capacity.saturating_sub(self.lock().bytes) / weight(bytes)
+    /// For each of `count` new values of this size, the worth of the value that it would push out:
+    /// `None` while there is room, and the highest once nothing is left to push out.
+    pub fn bars(&self, bytes: usize, count: usize) -> Vec<Option<Worth>> {
+        let entries = self.lock();
+        let room = self.capacity.saturating_sub(entries.bytes) / weight(bytes);
+        let worths = entries.by_worth.keys().map(|(worth, _)| *worth).chain(repeat(Worth::MAX));
+        (0..room).map(|_| None).chain(worths.map(Some)).take(count).collect()
     }
 
     /// A key's value.
     pub fn get(&self, key: K) -> Option<Arc<V>> {
-        let Entries { by_key, by_use, tick, .. } = &mut *self.lock();
-        let entry = by_key.get_mut(&key)?;
-        *tick += 1;
-        by_use.remove(&std::mem::replace(&mut entry.used, *tick));
-        by_use.insert(*tick, key);
-        Some(entry.value.clone())
+        self.lock().touch(key, None)
+    }
+
+    /// Changes the worth of a key's value, if it has one.
+    pub fn set_worth(&self, key: K, worth: Worth) {
+        self.lock().touch(key, Some(worth));
+    }
+
+    /// The keys in a range that have values.
+    pub fn keys(&self, range: RangeInclusive<K>) -> Vec<K> {
+        self.lock().by_key.range(range).map(|(key, _)| *key).collect()
     }
 
     /// Drops values until one of this size fits. Returns one of them, whose memory can be reused.
@@ -88,16 +104,21 @@ impl<K: Ord + Copy, V> Cache<K, V> {
         dropped.and_then(Arc::into_inner)
     }
 
-    /// Keeps a value of this size.
+    /// Keeps a value of this size, at the highest worth.
     pub fn insert(&self, key: K, value: Arc<V>, bytes: usize) {
+        self.insert_at(Worth::MAX, key, value, bytes);
+    }
+
+    /// Keeps a value of this size and worth.
+    pub fn insert_at(&self, worth: Worth, key: K, value: Arc<V>, bytes: usize) {
         let (mut entries, bytes) = (self.lock(), weight(bytes));
         entries.remove(key);
         entries.shrink_to(self.capacity.saturating_sub(bytes));
         entries.tick += 1;
         entries.bytes += bytes;
-        let used = entries.tick;
-        entries.by_use.insert(used, key);
-        entries.by_key.insert(key, Entry { value, bytes, used });
+        let place = (worth, entries.tick);
+        entries.by_worth.insert(place, key);
+        entries.by_key.insert(key, Entry { value, bytes, place });
     }
 
     /// Claims a key. Unless `waits`, one that another thread has claimed gives `None`.
@@ -118,9 +139,18 @@ impl<K: Ord + Copy, V> Cache<K, V> {
 }
 
 impl<K: Ord + Copy, V> Entries<K, V> {
+    fn touch(&mut self, key: K, worth: Option<Worth>) -> Option<Arc<V>> {
+        let entry = self.by_key.get_mut(&key)?;
+        self.tick += 1;
+        self.by_worth.remove(&entry.place);
+        entry.place = (worth.unwrap_or(entry.place.0), self.tick);
+        self.by_worth.insert(entry.place, key);
+        Some(entry.value.clone())
+    }
+
     fn remove(&mut self, key: K) -> Option<Arc<V>> {
         let entry = self.by_key.remove(&key)?;
-        self.by_use.remove(&entry.used);
+        self.by_worth.remove(&entry.place);
         self.bytes -= entry.bytes;
         Some(entry.value)
     }
@@ -128,9 +158,9 @@ impl<K: Ord + Copy, V> Entries<K, V> {
     fn shrink_to(&mut self, bytes: u64) -> Option<Arc<V>> {
         let mut dropped = None;
         while self.bytes > bytes
-            && let Some((_, &oldest)) = self.by_use.first_key_value()
+            && let Some((_, &least)) = self.by_worth.first_key_value()
         {
-            dropped = self.remove(oldest);
+            dropped = self.remove(least);
         }
         dropped
     }
@@ -167,9 +197,19 @@ mod tests {
     fn a_large_value_pushes_out_several_small_ones() {
         let cache = Cache::new(3 * weight(1000));
         (0..3).for_each(|key| cache.insert(key, Arc::new(key), 1000));
-        assert_eq!(cache.room_for(0), 0);
         assert_eq!(cache.make_room(1001), Some(1));
         assert_eq!([0, 1, 2].map(|key| cache.holds(key)), [false, false, true]);
+    }
+
+    #[test]
+    fn worth_counts_before_use() {
+        let cache = Cache::new(3 * weight(10));
+        [5, 1].into_iter().for_each(|worth| cache.insert_at(worth, worth, Arc::new(()), 10));
+        assert_eq!(cache.bars(10, 4), [None, Some(1), Some(5), Some(Worth::MAX)]);
+        [9, 7].into_iter().for_each(|worth| cache.insert_at(worth, worth, Arc::new(()), 10));
+        cache.set_worth(9, 0);
+        cache.make_room(10);
+        assert_eq!(cache.keys(0..=9), [5, 7]);
     }
 
     #[test]

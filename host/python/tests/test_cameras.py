@@ -163,6 +163,16 @@ def test_no_frame_is_decoded_twice_if_it_can_be_kept_or_follows_the_last(tmp_pat
     assert loader.decoding[CAMERA].frames <= 60 and loader.decoding[CAMERA].seeks <= 1
 
 
+def test_a_small_cache_keeps_the_frames_that_are_wanted_soonest(tmp_path, capfd):
+    frames = write_dataset(tmp_path, [400], AV1)
+    capfd.readouterr()
+    # It has room for a tenth of the frames. Without a forecast, that spares under a tenth of the seeks.
+    loader = loader_of(tmp_path, host=tensormill.Host(memory_bytes=680_000, threads=1))
+    assert np.array_equal(in_order(loader), frames)
+    assert 200 < loader.decoding[CAMERA].seeks < 290
+    assert capfd.readouterr().err == ""
+
+
 def test_a_full_shuffle_of_long_groups_that_do_not_fit_gets_advice(tmp_path):
     write_dataset(tmp_path, [60], X264 | {"options": {"x264-params": "scenecut=0:keyint=20"}})
     with pytest.warns(tensormill.DataWarning, match="shuffle_block = 20 with shuffle_pool = "):

@@ -14,6 +14,7 @@ import tensormill
 from docs_support import Reader, examples
 from robots_support import episodes, write_lerobot
 from support import ROOT
+from video_support import CAMERA, write_dataset
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 CLIP = ROOT / "components/built/clip.wasm"
@@ -28,7 +29,7 @@ EXEMPT = [
     ("wit-bindgen |clang |wasm-tools ", "xtask uses their libraries", "xtask/src/components.rs"),
     ("python examples/python/beijing.py", "it needs real data", "host/python/tests/test_graph.py"),
     ("import transfer_queue", "Ray needs a network of its own", "tests/transfer_queue"),
-    (r"files ─|info +\{|pusht.zarr[/:]|score +=", "it is a diagram, a format or a formula", None),
+    (r"files ─|info +\{|pusht.zarr[/:]|my-robot:|score +=", "it is a diagram, a format or a formula", None),
 ]
 
 # What is run with something else in its place.
@@ -50,7 +51,7 @@ def data(tmp_path_factory):
     """What `fetch` leaves, but of a few synthetic episodes with tiny images."""
     folder, demo = tmp_path_factory.mktemp("data"), tensormill.demo_dataset()
     ends = demo.episode_ends[:24]
-    arrays = {f"data/{name}": demo[name][: ends[-1]] for name in demo}
+    arrays = {f"data/{name}": demo[name][: ends[-1]] for name in ("state", "action")}
     arrays["data/img"] = np.random.default_rng(0).random((ends[-1], 8, 8, 3), np.float32) * 255
     store = zarr.open_group(folder / "pusht/pusht_cchi_v7_replay.zarr", mode="w", zarr_format=2)
     for name, array in (arrays | {"meta/episode_ends": ends}).items():
@@ -66,6 +67,8 @@ def prepare(page, data):
     match page.name:
         case "check.md":
             write_lerobot(Path("my-robot"), episodes())
+        case "video.md":
+            write_dataset(Path("my-robot"), cameras=(CAMERA, "observation.images.wrist"))
         case "eval.md":
             Path("recipe.toml").write_text('normalize = "mean-std"\n[fields.action]\n')
         case "graphs.md":

@@ -95,10 +95,10 @@ def test_every_frame_is_ffmpegs(tmp_path, name):
     assert np.array_equal(planar, ours.transpose(0, 3, 1, 2))
 
 
-@pytest.mark.parametrize("size", [(66, 91), (67, 90), (67, 91)])
-def test_odd_sizes(tmp_path, size):
+@pytest.mark.parametrize(("size", "most"), [((66, 91), 0), ((67, 90), 3), ((67, 91), 1)])
+def test_odd_sizes(tmp_path, size, most):
     expected = one_episode(tmp_path, scene(8, size), **MPEG4)
-    assert difference(uncached(tmp_path), expected) <= 1
+    assert difference(uncached(tmp_path), expected) <= most
 
 
 @pytest.mark.parametrize("name", [name for name in ENCODINGS if name.startswith("av1")])

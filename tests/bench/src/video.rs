@@ -11,8 +11,8 @@ use crate::python::Python;
 use crate::race::{Line, OneCore, Row, Target, race, rounded};
 
 const ROUNDS: usize = 7;
-/// Their frames take 3.1 GB in their smallest form.
-const EPISODES: &str = "20";
+/// A sample, and how many episodes are made of it. The first two have 3.1 GB of decoded frames.
+const DATASETS: [&str; 4] = ["cr5-20", "g1-15", "cr5-200", "cr5-2000"];
 const SMALL_BUDGET: u64 = 500_000_000;
 const LEROBOT: &str = "LeRobot";
 const LOOP: &str = "the tuned loop";
@@ -40,14 +40,15 @@ impl Contender {
 
 pub fn run() -> Result<Vec<Line>> {
     let scratch = tempfile::tempdir()?;
-    let counts = [EPISODES, "200", "2000"];
-    let arguments = [fixture("data/episodes"), scratch.path().into()];
-    python(
-        include_str!("../video_datasets.py"),
-        arguments.into_iter().chain(counts.map(PathBuf::from)),
-    );
-    let [root, few, many] = counts.map(|count| scratch.path().join(count));
-    let mut lines = beside_peers(&root, &scratch.path().join("frames"))?;
+    let folders = [fixture("data/episodes"), scratch.path().into()];
+    let arguments = folders.into_iter().chain(DATASETS.map(PathBuf::from));
+    python(include_str!("../video_datasets.py"), arguments);
+    let [root, g1, few, many] = DATASETS.map(|name| scratch.path().join(name));
+    let mut lines = Vec::new();
+    for (name, root) in [("CR5", &root), ("G1", &g1)] {
+        lines.extend(while_decoding(name, root)?);
+    }
+    lines.extend(other_ways(&root, &scratch.path().join("frames"))?);
 
     let on_threads = |threads: usize| {
         let host = json!({ "threads": threads, "memory_bytes": 0 });
@@ -74,21 +75,33 @@ fn local_shuffle() -> Value {
     json!({ "shuffle_pool": 64 })
 }
 
-fn beside_peers(root: &Path, frame_cache: &Path) -> Result<Vec<Line>> {
+fn lerobot(root: &Path) -> Result<Contender> {
+    Contender::new(json!(["lerobot", root, true, 10]))
+}
+
+fn while_decoding(name: &str, root: &Path) -> Result<Vec<Line>> {
     let _pin = OneCore::enter();
-    let mut lerobot = Contender::new(json!(["lerobot", root, true, 10]))?;
-    let mut tuned = Contender::new(json!(["tuned_loop", root, 480]))?;
+    let (mut lerobot, mut tuned) =
+        (lerobot(root)?, Contender::new(json!(["tuned_loop", root, 480]))?);
     let mut lines = Vec::new();
-    for (job, options, targets) in [
-        ("Shuffled, in 500 MB", json!({}), [2.2, 1.0]),
-        ("A local shuffle, in 500 MB", local_shuffle(), [3.5, 1.5]),
-    ] {
+    for (order, options, targets) in
+        [("shuffled", json!({}), [2.2, 1.0]), ("a local shuffle", local_shuffle(), [3.5, 1.5])]
+    {
+        let job = format!("{name}, {order}, in 500 MB");
         // A round ends where a pool of the local shuffle does.
         let mut ours = Contender::new(json!(["ours", root, options, small_host(), 24]))?;
-        lines.push(row(job, LEROBOT, ours.race(&mut lerobot)?, Target::Faster(targets[0])));
-        lines.push(row(job, LOOP, ours.race(&mut tuned)?, Target::Faster(targets[1])));
+        lines.push(row(&job, LEROBOT, ours.race(&mut lerobot)?, Target::Faster(targets[0])));
+        lines.push(row(&job, LOOP, ours.race(&mut tuned)?, Target::Faster(targets[1])));
     }
+    let mut ours = Contender::new(json!(["ours", root, {}, { "memory_bytes": 0 }, 10]))?;
+    let job = format!("{name}, shuffled, with no frame kept");
+    lines.push(row(&job, LEROBOT, ours.race(&mut lerobot)?, Target::None));
+    Ok(lines)
+}
 
+fn other_ways(root: &Path, frame_cache: &Path) -> Result<Vec<Line>> {
+    let _pin = OneCore::enter();
+    let (mut lerobot, mut lines) = (lerobot(root)?, Vec::new());
     let on_disk = json!({ "memory_bytes": SMALL_BUDGET, "frame_cache": frame_cache });
     for (size, image, target) in [
         ("at full size", json!({ "dtype": "uint8" }), 30.0),

@@ -8,15 +8,26 @@ use tensormill_testing::valkey::Valkey;
 use crate::hosts::{c_header, c_program};
 use crate::support::*;
 
+/// A copy of these pinned folders, laid over each other.
+fn pinned(names: &[&str]) -> Scratch {
+    let (package, scratch) = (std::env::var("CARGO_MANIFEST_DIR").unwrap(), Scratch::new());
+    for name in names {
+        let folder = Path::new(&package).join(format!("../../tests/compatibility/{name}/."));
+        succeeds(scratch.command("cp", "-R").arg(folder).arg("."));
+    }
+    scratch
+}
+
 /// A copy of each release's folder.
 fn releases() -> Vec<Scratch> {
-    let package = std::env::var("CARGO_MANIFEST_DIR").unwrap();
-    let copy = |release| {
-        let (scratch, folder) = (Scratch::new(), format!("../../tests/compatibility/{release}/."));
-        succeeds(scratch.command("cp", "-R").arg(Path::new(&package).join(folder)).arg("."));
-        scratch
-    };
-    ["0.1"].map(copy).into()
+    vec![pinned(&["0.1"])]
+}
+
+fn assert_gives_its_reports(release: &Scratch) {
+    for recorded in reports(release) {
+        let report = release.json(recorded["command"].as_str().unwrap());
+        assert!(keeps(&recorded["report"], &report), "{recorded}\nis now\n{report}");
+    }
 }
 
 fn reports(release: &Scratch) -> Vec<Value> {
@@ -48,16 +59,18 @@ fn assert_holds_the_rollouts(release: &Scratch, store: &str) {
 #[test]
 fn stored_files_and_built_plugins_give_the_same_reports() {
     for release in releases() {
-        for recorded in reports(&release) {
-            let report = release.json(recorded["command"].as_str().unwrap());
-            assert!(keeps(&recorded["report"], &report), "{recorded}\nis now\n{report}");
-        }
+        assert_gives_its_reports(&release);
         assert_eq!(release.json("eval plugins/clip.wasm --suite suite.toml")["passed"], true);
         assert_holds_the_rollouts(&release, "cells.kv");
         release.text("kv put again.kv cells.safetensors");
         assert_holds_the_rollouts(&release, "again.kv");
         assert_holds_the_rollouts(&release, "cells.kv --component kv-merge=plugins/kv-merge.wasm");
     }
+}
+
+#[test]
+fn a_frozen_recipe_of_version_2_gives_the_same_report() {
+    assert_gives_its_reports(&pinned(&["0.1", "frozen-2"]));
 }
 
 #[test]

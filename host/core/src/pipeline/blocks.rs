@@ -42,10 +42,9 @@ impl Blocks {
         }
     }
 
-    /// The frames in `pool` blocks of the mean length.
-    pub fn frames_in(&self, pool: u64) -> u64 {
+    pub fn mean_frames(&self) -> u64 {
         let blocks: u64 = self.runs.iter().map(|(count, _)| count).sum();
         let frames: u64 = self.runs.iter().map(|(count, frames)| count * frames).sum();
-        frames.div_ceil(blocks.max(1)).saturating_mul(pool)
+        frames.div_ceil(blocks.max(1))
     }
 }

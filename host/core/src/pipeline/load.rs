@@ -50,8 +50,9 @@ impl Planned {
         self.source.get_or_insert_with(|| Source::Chunks(Chunks::new(self.frames.clone())));
     }
 
-    fn camera(&mut self) -> Option<(u64, &mut Camera)> {
-        let Some(Source::Video(camera)) = &mut self.source else { return None };
+    /// With its distance between keyframes.
+    fn camera(&self) -> Option<(u64, &Camera)> {
+        let Some(Source::Video(camera)) = &self.source else { return None };
         Some((self.frames.stored().encoding()?.keyframe_distance, camera))
     }
 }
@@ -81,13 +82,16 @@ pub fn load<D: Device>(
 ) -> Result<u128> {
     pipeline.held.clear();
     let mut planned = Planned::all(pipeline, fields)?;
-    let budget = open_cameras(pipeline, &mut planned, environment)?;
+    let (budget, block) = open_cameras(pipeline, &mut planned, environment)?;
     let sizes = Vec::from_iter(planned.iter().map(Planned::size));
     let room = largest_resident(&sizes, budget);
     let streams = |it: &&mut Planned| it.size() > room || it.frames.stored().is_on_request();
     planned.iter_mut().filter(streams).for_each(Planned::stream_chunks);
     let resident: u64 = planned.iter().filter(|it| it.source.is_none()).map(Planned::size).sum();
     let shared = share(&planned, budget - resident, environment);
+    let Recipe { shuffle, shuffle_block, shuffle_pool, .. } = pipeline.recipe;
+    let pool = block.or(shuffle_block).map(|it| it.saturating_mul(shuffle_pool.unwrap_or(8)));
+    let mixed_frames = if shuffle { pool.unwrap_or(u64::MAX) } else { 0 };
 
     let mut contents = XxHash3_128::new();
     for (window, (it, size)) in planned.into_iter().zip(sizes).enumerate() {
@@ -112,7 +116,7 @@ pub fn load<D: Device>(
                 if is_hashed_whole {
                     pieces(&frames, hash, environment).try_for_each(|it| it.map(drop))?;
                 }
-                if let Some(advice) = advice(&pipeline.recipe, &frames, &source, &shared) {
+                if let Some(advice) = advice(&frames, &source, mixed_frames, shared.cached_frames) {
                     environment.observer().warn(&stored.error(advice).to_string());
                 }
                 Held::Streamed(Stream::new(frames, window, source, shared.clone()).into())
@@ -125,12 +129,12 @@ pub fn load<D: Device>(
 }
 
 /// Opens the videos, and has a local shuffle follow their keyframes. Returns the budget that is
-/// left for frames.
+/// left for frames, and the length of that shuffle's blocks.
 fn open_cameras<D: Device>(
     pipeline: &mut Pipeline<D>,
     planned: &mut [Planned],
     environment: &dyn Environment,
-) -> Result<u64> {
+) -> Result<(u64, Option<u64>)> {
     let (batch_bytes, selection) = (pipeline.batch_bytes(), pipeline.sampling.selection().clone());
     let budget = environment.memory_budget(batch_bytes);
     let videos = planned.iter().filter(|it| it.frames.stored().video().is_some()).count() as u64;
@@ -141,25 +145,19 @@ fn open_cameras<D: Device>(
         }
     }
     // Its groups cost the most to enter midway.
-    let slowest = planned.iter_mut().rev().filter_map(Planned::camera).max_by_key(|it| it.0);
-    let Some((distance, slowest)) = slowest else { return Ok(budget) };
-
-    let Recipe { shuffle, shuffle_block, shuffle_pool, batch_size, .. } = pipeline.recipe;
-    let mixed_frames = match (shuffle, shuffle_block) {
-        (false, _) => Some(distance.saturating_add(batch_size.into())),
-        (true, None) => None,
-        (true, Some(frames)) => {
-            let blocks = Blocks::at_keyframes(slowest.reader(), &selection, frames, environment)?;
-            pipeline.sampling = Arc::new(pipeline.sampling.with_blocks(&blocks)?);
-            Some(blocks.frames_in(shuffle_pool.unwrap_or(8)))
-        }
-    };
-    for (_, camera) in planned.iter_mut().filter_map(Planned::camera) {
-        mixed_frames.iter().for_each(|&frames| camera.read_locally(frames));
+    let slowest = planned.iter().rev().filter_map(Planned::camera).max_by_key(|it| it.0);
+    let Some((_, slowest)) = slowest else { return Ok((budget, None)) };
+    let Recipe { shuffle, shuffle_block, .. } = pipeline.recipe;
+    let blocks = shuffle_block.filter(|_| shuffle);
+    let blocks =
+        blocks.map(|it| Blocks::at_keyframes(slowest.reader(), &selection, it, environment));
+    let blocks = blocks.transpose()?;
+    if let Some(blocks) = &blocks {
+        pipeline.sampling = Arc::new(pipeline.sampling.with_blocks(blocks)?);
     }
     // A loop still holds one batch as it takes the next.
     let in_hand = (batch_bytes as u64).saturating_mul(2).min(budget / 2);
-    Ok(budget - in_hand - budget / INDEX_SHARE * 2)
+    Ok((budget - in_hand - budget / INDEX_SHARE * 2, blocks.map(|it| it.mean_frames())))
 }
 
 /// The cache for the streamed fields. It has room for a piece of each, whatever the budget.
@@ -203,24 +201,17 @@ fn largest_resident(sizes: &[u64], budget: u64) -> u64 {
     sizes.iter().copied().filter(|&it| sum_up_to(it) <= room).max().unwrap_or(0)
 }
 
-/// What to change, if the recipe's order would have the same frames decoded again and again.
-fn advice(recipe: &Recipe, frames: &Frames, source: &Source, shared: &Shared) -> Option<String> {
-    let cached = shared.cached_frames;
-    let (block, is_fine) = match source {
-        Source::Chunks(chunks) => {
-            let pool = recipe.shuffle_pool.unwrap_or(8);
-            let mixed = recipe.shuffle_block.map_or(u64::MAX, |it| it.saturating_mul(pool));
-            let (piece, all) = (chunks.piece_frames(), frames.len());
-            (piece, piece == 1 || all <= piece || mixed.min(all) <= cached)
-        }
-        Source::Video(camera) => {
-            let distance = frames.stored().encoding()?.keyframe_distance;
-            (distance, distance <= SHORT_GROUP || camera.has_store() || camera.fits(cached))
+/// What to change, if an order that mixes so many frames at a time would have the same ones decoded
+/// again and again.
+fn advice(frames: &Frames, source: &Source, mixed: u64, cached: u64) -> Option<String> {
+    let block = match source {
+        Source::Chunks(it) => Some(it.piece_frames()).filter(|&it| (2..frames.len()).contains(&it)),
+        Source::Video(camera) if camera.has_store() => None,
+        Source::Video(_) => {
+            Some(frames.stored().encoding()?.keyframe_distance).filter(|&it| it > SHORT_GROUP)
         }
     };
-    if !recipe.shuffle || is_fine {
-        return None;
-    }
+    let block = block.filter(|_| mixed.min(frames.len()) > cached)?;
     let pool = (cached / block).saturating_sub(1).clamp(1, 1024);
     Some(format!(
         "its {} exceed the memory budget, and this shuffle reads its chunks many times; \

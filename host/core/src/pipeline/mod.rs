@@ -11,6 +11,7 @@ mod chain;
 mod description;
 mod fingerprint;
 mod fit;
+mod forecast;
 mod frames;
 mod load;
 mod loan;
@@ -20,15 +21,17 @@ mod selection;
 mod statistics;
 mod step;
 mod stream;
+mod tickets;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use chain::Chain;
 pub use frames::{check_chunks, read_through};
-pub use sampling::{Share, Ticket, Tickets};
+pub use sampling::Share;
 pub use statistics::{StatisticsOptions, complete_fields, summarize, summarize_quietly};
 pub use step::{Step, Tensors};
+pub use tickets::{Ticket, Tickets};
 
 use crate::component::Outline;
 use crate::recipe::Recipe;
@@ -145,7 +148,11 @@ impl<D: Device> Pipeline<D> {
 
     /// Plans an epoch, from one of its batches on.
     pub fn plan_epoch(&self, epoch: u64, first_batch: u64) -> Tickets {
-        Tickets::new(self.sampling.clone(), epoch, first_batch)
+        let foreseen = self.held.iter().enumerate().filter_map(|(window, (_, held))| match held {
+            Held::Streamed(stream) if stream.needs_forecast() => Some(window),
+            _ => None,
+        });
+        Tickets::new(self.sampling.clone(), epoch, first_batch, foreseen.collect())
     }
 
     /// Plans one batch of the windows at these indexes. The epoch matters to random steps.
@@ -196,7 +203,9 @@ impl<D: Device> Pipeline<D> {
         let ((field, held), runs) = (&self.held[window], ticket.runs(window));
         match (source, held) {
             (Source::Values(_), Held::Resident(it)) => self.device.gather(it, field, runs),
-            (Source::Values(_), Held::Streamed(it)) => self.device.upload(it.gather(field, runs)?),
+            (Source::Values(_), Held::Streamed(it)) => {
+                self.device.upload(it.gather(field, ticket)?)
+            }
             (Source::PadMask(_), _) => {
                 let shape = [runs.samples()].into_iter().chain(field.steps).collect();
                 self.device.upload(Tensor::from_bytes(DType::Bool, shape, runs.pad_mask()?)?)

@@ -1,15 +1,15 @@
-//! Asking the sampler for plans, checking them, and cutting them into batches.
+//! Asking the sampler for plans, and checking them.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::json;
 
+use super::Ticket;
 use super::blocks::Blocks;
 use super::pool::Pool;
 use super::selection::Selection;
 use crate::component::{Component, Outline, Planner, Window};
-use crate::plan::{Plan, Runs};
+use crate::plan::Plan;
 use crate::recipe::{Part, Recipe};
 use crate::{Dataset, Error, Result};
 
@@ -148,6 +148,14 @@ impl Sampling {
         &self.selection
     }
 
+    pub fn batch_size(&self) -> u64 {
+        self.batch_size
+    }
+
+    pub fn give_back(&self, planner: Box<dyn Planner>) {
+        self.idle.give_back(planner);
+    }
+
     pub fn batches(&self) -> u64 {
         self.outline.samples.div_ceil(self.batch_size)
     }
@@ -164,21 +172,21 @@ impl Sampling {
         let mut planner = self.planner()?;
         let plan = self.checked(planner.plan_samples(indexes), indexes.len())?;
         self.idle.give_back(planner);
-        Ok(Ticket { plan, samples: 0..indexes.len(), epoch })
+        Ok(Ticket::new(plan, epoch))
     }
 
-    fn planner(&self) -> Result<Box<dyn Planner>> {
+    pub fn planner(&self) -> Result<Box<dyn Planner>> {
         let Self { component, config, episode_ends, windows, .. } = self;
         self.idle.take(|| component.planner(&config.to_string(), episode_ends, windows))
     }
 
-    fn checked(&self, plan: Result<Plan>, samples: usize) -> Result<Arc<Plan>> {
+    pub fn checked(&self, plan: Result<Plan>, samples: usize) -> Result<Arc<Plan>> {
         let plan = plan.map_err(|error| error.working_on(&self.origin))?;
         let checked = plan.check(samples, &self.windows, &self.outline, self.selection.frames());
         checked.map(|()| Arc::new(plan)).map_err(|cause| self.component.breach(cause))
     }
 
-    fn samples_per_plan(&self) -> u64 {
+    pub fn samples_per_plan(&self) -> u64 {
         let steps: usize = self.windows.iter().map(|window| window.offsets.len()).sum();
         let wanted = SAMPLES_PER_PLAN.min(STEPS_PER_PLAN / steps.max(1) as u64);
         (wanted / self.batch_size).max(1) * self.batch_size
@@ -203,94 +211,4 @@ fn check_outline(outline: &Outline, ends: &[u64], windows: &[Window]) -> Result<
         return Err(format!("it claims {claimed} samples from {} frames", selection.frames()));
     }
     Ok(selection)
-}
-
-/// One batch's part of a plan that has been checked.
-#[derive(Clone, Debug)]
-pub struct Ticket {
-    plan: Arc<Plan>,
-    samples: Range<usize>,
-    epoch: u64,
-}
-
-impl Ticket {
-    /// Each sample's id.
-    pub fn ids(&self) -> &[u64] {
-        &self.plan.ids[self.samples.clone()]
-    }
-
-    pub(super) fn epoch(&self) -> u64 {
-        self.epoch
-    }
-
-    pub(super) fn runs(&self, window: usize) -> Runs<'_> {
-        self.plan.fields[window].runs(&self.plan.ids, self.samples.clone())
-    }
-}
-
-/// The tickets of an epoch, in order. An error is the last item.
-pub struct Tickets {
-    sampling: Arc<Sampling>,
-    /// Kept for the whole epoch, since it holds that epoch's order.
-    planner: Option<Box<dyn Planner>>,
-    epoch: u64,
-    /// The samples of the epoch that are not planned yet.
-    unplanned: Range<u64>,
-    /// What is planned, but not handed out yet.
-    rest: Option<Ticket>,
-    /// The samples to pass over after each ticket.
-    gap: u64,
-}
-
-impl Tickets {
-    pub(super) fn new(sampling: Arc<Sampling>, epoch: u64, first_batch: u64) -> Self {
-        let unplanned = first_batch.saturating_mul(sampling.batch_size)..sampling.outline.samples;
-        Self { sampling, planner: None, epoch, unplanned, rest: None, gap: 0 }
-    }
-
-    /// Hands out the next ticket, and then only every `stride`th.
-    pub fn every(mut self, stride: u64) -> Self {
-        self.gap = stride.saturating_sub(1).saturating_mul(self.sampling.batch_size);
-        self
-    }
-
-    fn plan_ahead(&mut self) -> Result<Ticket> {
-        let Range { start, end } = std::mem::take(&mut self.unplanned);
-        let count = (end - start).min(self.sampling.samples_per_plan());
-        let mut planner = self.planner.take().map_or_else(|| self.sampling.planner(), Ok)?;
-        let plan = planner.plan_epoch(self.epoch, start, count as u32);
-        let plan = self.sampling.checked(plan, count as usize)?;
-        (self.planner, self.unplanned) = (Some(planner), start + count..end);
-        Ok(Ticket { plan, samples: 0..count as usize, epoch: self.epoch })
-    }
-}
-
-impl Iterator for Tickets {
-    type Item = Result<Ticket>;
-
-    fn next(&mut self) -> Option<Result<Ticket>> {
-        let planned = match self.rest.take() {
-            Some(rest) => Ok(rest),
-            None if self.unplanned.is_empty() => return None,
-            None => self.plan_ahead(),
-        };
-        Some(planned.map(|mut ticket| {
-            let cut = ticket.samples.start.saturating_add(self.sampling.batch_size as usize);
-            let (next, end) = (self.gap.saturating_add(cut as u64), ticket.samples.end);
-            match next.checked_sub(end as u64) {
-                Some(beyond) => self.unplanned.start = self.unplanned.start.saturating_add(beyond),
-                None => self.rest = Some(Ticket { samples: next as usize..end, ..ticket.clone() }),
-            }
-            ticket.samples.end = cut.min(end);
-            ticket
-        }))
-    }
-}
-
-impl Drop for Tickets {
-    fn drop(&mut self) {
-        if let Some(planner) = self.planner.take() {
-            self.sampling.idle.give_back(planner);
-        }
-    }
 }

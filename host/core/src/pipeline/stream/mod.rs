@@ -1,11 +1,13 @@
 //! Fields that are read as batches need them, through one cache.
 
 mod chunks;
+mod form;
 mod video;
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::Ticket;
 use super::frames::{Frames, Stage};
 use crate::cache::Cache;
 use crate::plan::{Run, Runs};
@@ -72,8 +74,14 @@ impl Stream {
         }
     }
 
+    /// Whether it is a video of which the cache must choose what to keep.
+    pub fn needs_forecast(&self) -> bool {
+        self.camera().is_some() && self.frames.len() > self.shared.cached_frames
+    }
+
     /// Gives what [`Device::gather`](crate::Device::gather) would, and decodes nothing twice.
-    pub fn gather(&self, field: &FieldSchema, runs: Runs<'_>) -> Result<Tensor> {
+    pub fn gather(&self, field: &FieldSchema, ticket: &Ticket) -> Result<Tensor> {
+        let runs = ticket.runs(self.window);
         let stage = match &self.source {
             Source::Chunks(chunks) => chunks.stage(),
             Source::Video(_) => Stage::Framed,
@@ -84,7 +92,7 @@ impl Stream {
         match &self.source {
             _ if out.bytes.is_empty() => {}
             Source::Chunks(it) => it.gather(self.window, runs, &self.shared, &mut out.bytes)?,
-            Source::Video(it) => it.gather(self.window, runs, &self.shared, &mut out.bytes)?,
+            Source::Video(it) => it.gather(self.window, ticket, &self.shared, &mut out.bytes)?,
         }
         let gathered = Tensor::from_storage(kept.dtype, kept.frames_shape(count), out)?;
         self.finish(gathered, stage)?.reshape(field.batch_shape(runs.samples()))
@@ -110,7 +118,7 @@ impl Stream {
 }
 
 /// The chosen frames that fill a batch, in its order. Padding repeats one.
-fn spans(runs: Runs<'_>) -> impl Iterator<Item = Range<u64>> {
+pub fn spans(runs: Runs<'_>) -> impl Iterator<Item = Range<u64>> {
     runs.iter().flat_map(|run @ Run { start, before, real, after }| {
         let repeated = |frame: u64, count| std::iter::repeat_n(frame..frame + 1, count);
         let real = std::iter::once(start..start + real as u64);

@@ -1,53 +1,42 @@
-//! A camera's frames, decoded a group at a time and kept in their smallest form.
+//! A camera's frames, decoded a group at a time and kept until they are wanted.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::form::{Canvas, Form};
 use super::{Shared, claim_each, spans};
-use crate::cache::Cache;
-use crate::picture::{Framing, Scratch};
-use crate::pipeline::frames::{Frames, Stage};
+use crate::cache::{Cache, Worth};
+use crate::pipeline::Ticket;
+use crate::pipeline::forecast::Forecast;
+use crate::pipeline::frames::Frames;
 use crate::pipeline::pool::Pool;
 use crate::pipeline::selection::Selection;
-use crate::plan::Runs;
-use crate::recipe::Channels;
-use crate::video::{FrameStore, Picture, VideoReader};
+use crate::video::{Address, FrameStore, Picture, VideoReader};
 use crate::workers::spread;
-use crate::{DType, Environment, FieldSchema, Result, Tensor};
+use crate::{DType, Environment, Result, Tensor};
 
-/// Where frames are kept, a decoder goes on to the end of its group, but by no more than this.
+/// A decoder goes on through its group for frames that will be kept, but by no more than this.
 const MOST_FRAMES_AHEAD: u64 = 300;
-
-type FrameCache = Cache<(usize, u64), Tensor>;
+/// Of the frames that a full cache holds, this part is about to be pushed out by sooner ones.
+const UNSAFE_SHARE: u64 = 32;
 
 pub struct Camera {
     reader: Arc<dyn VideoReader>,
     selection: Selection,
-    stored: FieldSchema,
-    framing: Option<Framing>,
-    frame_bytes: usize,
-    /// Whether frames are kept as the decoder packs them, or else framed.
-    keeps_packed: bool,
+    form: Form,
     store: Option<Arc<dyn FrameStore>>,
-    /// If an epoch reads near where it has just read, the frames that it mixes at a time.
-    mixed_frames: Option<u64>,
     workspaces: Pool<Workspace>,
 }
 
 #[derive(Default)]
 struct Workspace {
-    /// A frame on its way to or from the store.
+    /// A frame on its way to or from where it is kept.
     kept: Vec<u8>,
     canvas: Canvas,
 }
 
-#[derive(Default)]
-struct Canvas {
-    full_size: Vec<u8>,
-    scratch: Scratch,
-}
-
-/// A frame of the dataset, and each place in the batch that it fills.
+/// A frame of the dataset, and each place in the batch that still lacks it.
 struct Wanted<'a> {
     frame: u64,
     outs: Vec<&'a mut [u8]>,
@@ -74,29 +63,9 @@ impl Camera {
         reader: Arc<dyn VideoReader>,
         environment: &dyn Environment,
     ) -> Result<Self> {
-        let (stored, framing) = (frames.stored().schema(), frames.framing());
-        let frame_bytes = frames.schema_at(Stage::Framed).frame_bytes();
-        let keeps_packed = reader.packed_bytes() < frame_bytes;
-        let (form, kept_bytes) = match keeps_packed {
-            true => ("packed".into(), reader.packed_bytes()),
-            false => (serde_json::json!([stored.dtype, framing]).to_string(), frame_bytes),
-        };
-        Ok(Self {
-            store: environment.frame_store(&form, kept_bytes, &reader.files())?,
-            selection: frames.selection().clone(),
-            mixed_frames: None,
-            workspaces: Pool::new(Workspace::default()),
-            reader,
-            stored,
-            framing,
-            frame_bytes,
-            keeps_packed,
-        })
-    }
-
-    /// Says that an epoch uses up about this many frames before it moves on to others.
-    pub fn read_locally(&mut self, mixed_frames: u64) {
-        self.mixed_frames = Some(mixed_frames);
+        let (form, selection) = (Form::new(frames, reader.clone()), frames.selection().clone());
+        let store = environment.frame_store(&form.name(), form.kept_bytes(), &reader.files())?;
+        Ok(Self { reader, selection, form, store, workspaces: Pool::new(Workspace::default()) })
     }
 
     pub fn reader(&self) -> &dyn VideoReader {
@@ -108,28 +77,30 @@ impl Camera {
     }
 
     pub fn kept_bytes(&self) -> usize {
-        if self.keeps_packed { self.reader.packed_bytes() } else { self.frame_bytes }
-    }
-
-    /// Whether the cache can hold every frame from when it is decoded until it is used.
-    pub fn fits(&self, cached_frames: u64) -> bool {
-        self.mixed_frames.unwrap_or(u64::MAX).min(self.selection.frames()) <= cached_frames
+        self.form.kept_bytes()
     }
 
     pub fn gather(
         &self,
         window: usize,
-        runs: Runs<'_>,
+        ticket: &Ticket,
         shared: &Shared,
         out: &mut [u8],
     ) -> Result<()> {
-        let (cache, bytes) = (shared.cache.here(), out.len());
-        let wanted = self.wanted(runs, out);
+        let (cache, forecast) = (shared.cache.here(), ticket.forecast());
+        let margin = forecast.map_or(0, |_| shared.cached_frames / UNSAFE_SHARE);
+        let margin = margin.min(MOST_FRAMES_AHEAD) as usize;
+        let batch = Gathering { camera: self, window, cache, forecast, margin };
+        if forecast.is_some_and(|(forecast, _)| forecast.is_new_to(window)) {
+            let kept = cache.keys((window, 0)..=(window, u64::MAX)).into_iter();
+            kept.for_each(|key| cache.set_worth(key, batch.worth(key.1)));
+        }
+        let wanted = self.wanted(spans(ticket.runs(window)), out);
         self.reader.check_unchanged(&mut wanted.iter().map(|it| it.frame))?;
-        let is_kept = |it: &Wanted<'_>| self.has_store() || cache.holds((window, it.frame));
-        let kept_bytes = bytes / wanted.len() * wanted.iter().filter(|it| is_kept(it)).count();
-        let mut missing = spread(shared.workers(false, kept_bytes), wanted, |mut wanted| {
-            self.with_workspace(|space| self.fill_from_kept(window, &mut wanted, cache, space))?;
+        let kept = wanted.iter().filter(|it| self.has_store() || cache.holds((window, it.frame)));
+        let workers = shared.workers(false, kept.count() * self.form.frame_bytes);
+        let mut missing = spread(workers, wanted, |mut wanted| {
+            self.with_workspace(|space| batch.fill_from_kept(&mut wanted, space))?;
             Ok(Some(wanted).filter(|it| !it.is_filled()))
         })?;
 
@@ -146,17 +117,20 @@ impl Camera {
             };
             self.with_workspace(|space| {
                 // Another thread may have decoded the group meanwhile.
-                let mut each = wanted.iter_mut();
-                each.try_for_each(|it| self.fill_from_kept(window, it, cache, space))?;
-                self.decode(window, group, wanted, shared, space).map(|()| None)
+                wanted.iter_mut().try_for_each(|it| batch.fill_from_kept(it, space))?;
+                batch.decode(group, wanted, space).map(|()| None)
             })
         })
     }
 
     /// The batch's frames in the dataset's order, each once.
-    fn wanted<'a>(&self, runs: Runs<'_>, out: &'a mut [u8]) -> Vec<Wanted<'a>> {
-        let frames = spans(runs).flatten().filter_map(|index| self.selection.stored_frame(index));
-        let mut places = Vec::from_iter(frames.zip(out.chunks_mut(self.frame_bytes)));
+    fn wanted<'a>(
+        &self,
+        spans: impl Iterator<Item = Range<u64>>,
+        out: &'a mut [u8],
+    ) -> Vec<Wanted<'a>> {
+        let frames = spans.flatten().filter_map(|index| self.selection.stored_frame(index));
+        let mut places = Vec::from_iter(frames.zip(out.chunks_mut(self.form.frame_bytes)));
         places.sort_by_key(|(frame, _)| *frame);
         let mut wanted = Vec::<Wanted<'a>>::new();
         for (frame, out) in places {
@@ -175,111 +149,109 @@ impl Camera {
         result
     }
 
-    fn fill_from_kept(
-        &self,
-        window: usize,
-        wanted: &mut Wanted<'_>,
-        cache: &FrameCache,
-        Workspace { kept, canvas }: &mut Workspace,
-    ) -> Result<()> {
-        let cached = cache.get((window, wanted.frame));
-        let kept = match (&cached, &self.store) {
+    /// Where the store would keep a frame, if it has room for it.
+    fn place_in_store(&self, frame: u64) -> Result<Option<(&dyn FrameStore, Address)>> {
+        let Some(store) = self.store.as_deref() else { return Ok(None) };
+        self.reader.address(frame).map(|it| store.has_room(it).then_some((store, it)))
+    }
+}
+
+/// One camera's part of one batch.
+struct Gathering<'a> {
+    camera: &'a Camera,
+    window: usize,
+    cache: &'a Cache<(usize, u64), Tensor>,
+    /// Without one, the first frames to come stay in the cache for good.
+    forecast: Option<(&'a Forecast, u32)>,
+    /// How many of the cache's least frames do not count as safe.
+    margin: usize,
+}
+
+impl Gathering<'_> {
+    fn worth(&self, frame: u64) -> Worth {
+        self.forecast.map_or(0, |(forecast, _)| forecast.worth(self.window, frame))
+    }
+
+    fn mark_as_used(&self, frame: u64) {
+        if let Some((forecast, batch)) = self.forecast {
+            forecast.mark(self.window, frame, batch);
+            self.cache.set_worth((self.window, frame), self.worth(frame));
+        }
+    }
+
+    fn fill_from_kept(&self, wanted: &mut Wanted<'_>, space: &mut Workspace) -> Result<()> {
+        let Camera { reader, form, store, .. } = self.camera;
+        let cached = self.cache.get((self.window, wanted.frame));
+        let kept = match (&cached, store) {
             (Some(cached), _) => Some(cached.bytes()),
-            (None, Some(store)) => store.get(self.reader.address(wanted.frame)?, kept),
+            (None, Some(store)) => store.get(reader.address(wanted.frame)?, &mut space.kept),
             (None, None) => None,
         };
-        kept.map_or(Ok(()), |kept| wanted.fill(|out| self.draw_kept(kept, canvas, out)))
+        let Some(kept) = kept else { return Ok(()) };
+        self.mark_as_used(wanted.frame);
+        wanted.fill(|out| form.draw_kept(kept, &mut space.canvas, out))
     }
 
     fn decode(
         &self,
-        window: usize,
         group: Range<u64>,
         wanted: &mut [Wanted<'_>],
-        shared: &Shared,
         space: &mut Workspace,
     ) -> Result<()> {
         let mut unfilled = wanted.iter().filter(|it| !it.is_filled()).map(|it| it.frame);
         let Some(first) = unfilled.next() else { return Ok(()) };
-        let end = unfilled.next_back().unwrap_or(first) + 1;
-        let cache = shared.cache.here();
-        // Where frames would be pushed out before their turn, the first to come stay for good.
-        let evicts = self.mixed_frames.is_some() && self.fits(shared.cached_frames);
-        let has_memory = || evicts || cache.room_for(self.kept_bytes()) > 0;
-        let store_for = |frame| {
-            let Some(store) = &self.store else { return Ok(None) };
-            self.reader.address(frame).map(|it| store.has_room(it).then_some((store, it)))
-        };
-        // A keyframe costs many times what the frames after it do.
-        let ahead = match evicts || store_for(first)?.is_some() {
-            true => MOST_FRAMES_AHEAD,
-            false => cache.room_for(self.kept_bytes()).saturating_sub(end - first),
-        };
-        let end = group.end.min(end + ahead.min(MOST_FRAMES_AHEAD));
-
-        let decoded = self.reader.decode(first..end, &mut |frame, picture| {
+        let last = unfilled.next_back().unwrap_or(first);
+        let frames = first..self.last_worth_decoding(last, group.end)? + 1;
+        let decoded = self.camera.reader.decode(frames, &mut |frame, picture| {
             let place = wanted.binary_search_by_key(&frame, |it| it.frame).ok();
-            let Workspace { kept, canvas } = space;
-            let (is_new, store) = (!cache.holds((window, frame)), store_for(frame)?);
-            let mut fill = |draw: &mut dyn FnMut(&mut [u8]) -> Result<()>| match place {
-                Some(at) => wanted[at].fill(draw),
-                None => Ok(()),
-            };
-            if !is_new || (store.is_none() && !has_memory()) {
-                return fill(&mut |out| self.draw(&|to, out| picture.draw(to, out), canvas, out));
-            }
-            self.pack(picture, canvas, kept)?;
-            fill(&mut |out| self.draw_kept(kept, canvas, out))?;
-            // The system caches the store's files, once for all processes.
-            if !store.is_some_and(|(store, address)| store.put(address, kept)) && has_memory() {
-                let spare = cache.make_room(kept.len()).map(Tensor::into_bytes);
-                let spare = spare.filter(|spare| spare.len() == kept.len()).unwrap_or_default();
-                let (len, bytes) = (kept.len(), std::mem::replace(kept, spare));
-                let tensor = Tensor::from_bytes(DType::UInt8, vec![len], bytes)?;
-                cache.insert((window, frame), Arc::new(tensor), len);
-            }
-            Ok(())
+            self.take(frame, picture, place.map(|at| &mut wanted[at]), space)
         });
         // Damage beyond the wanted frames is an error once those frames are wanted.
         if wanted.iter().all(Wanted::is_filled) { Ok(()) } else { decoded }
     }
 
-    fn pack(&self, picture: &dyn Picture, canvas: &mut Canvas, kept: &mut Vec<u8>) -> Result<()> {
-        kept.clear();
-        kept.reserve_exact(self.kept_bytes());
-        if self.keeps_packed {
-            picture.pack(kept);
-            return Ok(());
+    /// A keyframe costs many times what the frames after it do, so a decoder goes on past the `last`
+    /// wanted frame for those that will be kept until their turn.
+    fn last_worth_decoding(&self, last: u64, group_end: u64) -> Result<u64> {
+        let farthest = (group_end - 1).min(last + MOST_FRAMES_AHEAD);
+        if farthest == last || self.camera.place_in_store(last)?.is_some() {
+            return Ok(farthest);
         }
-        kept.resize(self.frame_bytes, 0);
-        self.draw(&|channels, out| picture.draw(channels, out), canvas, kept)
+        let ahead = (last + 1..=farthest).filter(|&frame| !self.cache.holds((self.window, frame)));
+        let mut ahead = Vec::from_iter(ahead.map(|frame| (Reverse(self.worth(frame)), frame)));
+        ahead.retain(|(Reverse(worth), _)| *worth > 0 || self.forecast.is_none());
+        ahead.sort_unstable();
+        let bars = self.cache.bars(self.camera.kept_bytes(), self.margin + ahead.len());
+        let with_bars = ahead.into_iter().zip(&bars[self.margin..]);
+        let kept = with_bars.take_while(|((Reverse(worth), _), bar)| Some(*worth) > **bar);
+        Ok(kept.map(|((_, frame), _)| frame).max().unwrap_or(last))
     }
 
-    fn draw_kept(&self, kept: &[u8], canvas: &mut Canvas, out: &mut [u8]) -> Result<()> {
-        if self.keeps_packed {
-            return self.draw(&|to, out| self.reader.draw_packed(kept, to, out), canvas, out);
-        }
-        if kept.len() != out.len() {
-            return Err(crate::Error::usage("the frame cache holds a frame of another size"));
-        }
-        out.copy_from_slice(kept);
-        Ok(())
-    }
-
-    /// Fills `out` with a framed picture.
-    fn draw(
+    /// Puts a decoded picture into the batch if that wants it, and keeps it if it earns its room.
+    fn take(
         &self,
-        draw: &dyn Fn(Channels, &mut [u8]) -> Result<()>,
-        Canvas { full_size, scratch }: &mut Canvas,
-        out: &mut [u8],
+        frame: u64,
+        picture: &dyn Picture,
+        mut wanted: Option<&mut Wanted<'_>>,
+        Workspace { kept, canvas }: &mut Workspace,
     ) -> Result<()> {
-        match self.framing {
-            Some(framing @ Framing { size: Some(_), .. }) => {
-                full_size.resize(self.stored.frame_bytes(), 0);
-                draw(Channels::Last, full_size)?;
-                framing.apply(&self.stored, full_size, out, scratch)
-            }
-            framing => draw(framing.map_or(Channels::Last, |it| it.channels), out),
+        let (Self { cache, camera: Camera { form, .. }, .. }, key) = (self, (self.window, frame));
+        wanted.iter().for_each(|_| self.mark_as_used(frame));
+        let (worth, store) = (self.worth(frame), self.camera.place_in_store(frame)?);
+        let earns_room = Some(worth) > cache.bars(form.kept_bytes(), 1)[0];
+        if cache.holds(key) || (store.is_none() && !earns_room) {
+            return wanted.map_or(Ok(()), |it| it.fill(|out| form.draw(picture, canvas, out)));
         }
+        form.keep(picture, canvas, kept)?;
+        wanted.iter_mut().try_for_each(|it| it.fill(|out| form.draw_kept(kept, canvas, out)))?;
+        // The system caches the store's files, once for all processes.
+        if !store.is_some_and(|(store, address)| store.put(address, kept)) && earns_room {
+            let spare = cache.make_room(kept.len()).map(Tensor::into_bytes);
+            let spare = spare.filter(|spare| spare.len() == kept.len()).unwrap_or_default();
+            let (len, bytes) = (kept.len(), std::mem::replace(kept, spare));
+            let tensor = Tensor::from_bytes(DType::UInt8, vec![len], bytes)?;
+            cache.insert_at(worth, key, Arc::new(tensor), len);
+        }
+        Ok(())
     }
 }

@@ -87,7 +87,7 @@ pub fn open(stream: &Stream) -> Result<Option<Libav>> {
     decoder.set(c"threads", "1")?;
     decoder.set(c"max_pixels", &most_pixels(stream).to_string())?;
     // Quiet for this decoder alone, since the program may use FFmpeg's log itself.
-    decoder.set(c"log_level_offset", "1000")?;
+    decoder.set(c"log_level_offset", "64")?;
     // H.264 would also fail where an open group is entered. It marks damaged frames instead.
     decoder
         .set(c"err_detect", if stream.codec == Codec::H264 { "0" } else { "crccheck+explode" })?;
