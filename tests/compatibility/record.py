@@ -81,10 +81,10 @@ config = { limit = 0.5 }
 expected = "clipped.npz"
 """
 
+RESIZING = "--window img=0 --image 6x9,pad,float32,first --normalize mean-std"
 STORE = [
     "freeze episodes.npz --recipe recipe.toml --out policy.frozen",
-    "freeze episodes.npz --window img=0 --image 6x9,pad,float32,first --normalize mean-std"
-    " --out resized.frozen",
+    f"freeze episodes.npz {RESIZING} --out resized.frozen",
     "users import users.sqlite users.npz",
     "kv put cells.kv rollouts.jsonl",
     "kv get cells.kv --out cells.safetensors",

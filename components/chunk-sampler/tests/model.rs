@@ -230,3 +230,15 @@ fn a_local_shuffle_mixes_a_few_blocks_at_a_time_and_gives_each_rank_a_stretch() 
     assert_eq!(ids(Config { rank: 1, world_size: 3, ..config }, 0)?, order[133..266]);
     Ok(())
 }
+
+#[test]
+fn listed_blocks_stay_together_across_episodes() -> Result<()> {
+    let shuffle_blocks = Some(vec![(2, 3), (1, 7), (3, 2)]);
+    let local = Config { shuffle: true, shuffle_block: Some(1), shuffle_pool: Some(1), ..plain() };
+    let mut sampler = sampler(Config { shuffle_blocks, ..local }, &[8, 11], &[vec![0]])?;
+    let order = epoch(&mut sampler, 0).ids;
+    let block = |id: &u64| [3, 6, 13, 15, 17, 19].iter().position(|end| id < end);
+    assert_eq!((order.len(), order.chunk_by(|a, b| block(a) == block(b)).count()), (19, 6));
+    assert!(!order.is_sorted_by_key(block));
+    Ok(())
+}

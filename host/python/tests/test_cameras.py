@@ -9,15 +9,8 @@ import torch
 
 import tensormill
 from robots_support import command, real, report
-from video_support import (
-    AV1,
-    CAMERA,
-    X264,
-    in_order,
-    loader_of,
-    video_of,
-    write_dataset,
-)
+from video_files import AV1, CAMERA, X264, video_of, write_dataset
+from video_support import in_order, loader_of
 
 WRIST = "observation.images.wrist"
 TASKS = ["stack the cups", "把杯子叠起来"]
@@ -111,7 +104,9 @@ def test_threads_budgets_and_caches_change_no_bit(made, tmp_path, order, form):
         {"threads": 2, "frame_cache": tmp_path},
         {"threads": 2, "frame_cache": tmp_path},
     ]:
-        loader = loader_of(made[0], preset="lerobot", host=tensormill.Host(**settings), **order, **form)
+        loader = loader_of(
+            made[0], preset="lerobot", host=tensormill.Host(**settings), **order, **form
+        )
         first = tensormill.digest(loader)
         seen.add((first, tensormill.digest(loader), loader.state_dict()["fingerprint"]))
     assert len(seen) == 1
@@ -119,7 +114,9 @@ def test_threads_budgets_and_caches_change_no_bit(made, tmp_path, order, form):
 
 def test_the_command_gives_pythons_digest_on_either_device(made, tmp_path):
     options = {"preset": "lerobot", "cameras": [WRIST], "batch_size": 5}
-    loader = tensormill.Loader(tensormill.open(made[0]), image={"size": [24, 32], "fit": "crop"}, **options)
+    loader = tensormill.Loader(
+        tensormill.open(made[0]), image={"size": [24, 32], "fit": "crop"}, **options
+    )
     flags = "--preset=lerobot", f"--cameras={WRIST}", "--batch-size=5", "--image=24x32,crop"
     batches, out = list(loader), tmp_path / "out.npz"
     for device in "cpu", "gpu":
@@ -146,7 +143,11 @@ def test_ranks_share_an_epoch_and_each_resumes(made, order):
 def test_a_local_shuffle_takes_whole_groups_and_decodes_each_frame_once(made):
     # Room for the groups that are being mixed, and not for the episodes.
     host = tensormill.Host(memory_bytes=400_000, threads=1)
-    groups = [range(at, min(at + 5, end)) for start, end in [(0, 11), (11, 25), (25, 34)] for at in range(start, end, 5)]
+    groups = [
+        range(at, min(at + 5, end))
+        for start, end in [(0, 11), (11, 25), (25, 34)]
+        for at in range(start, end, 5)
+    ]
     loader = loader_of(made[0], shuffle_pool=1, batch_size=1, host=host)
     order = [batch["index"].item() for batch in loader]
     assert order != sorted(order)
@@ -155,7 +156,9 @@ def test_a_local_shuffle_takes_whole_groups_and_decodes_each_frame_once(made):
     assert (loader.decoding[CAMERA].frames, loader.decoding[CAMERA].seeks) == (34, len(groups))
 
 
-@pytest.mark.parametrize("options", [{}, {"shuffle": False, "host": tensormill.Host(memory_bytes=0)}])
+@pytest.mark.parametrize(
+    "options", [{}, {"shuffle": False, "host": tensormill.Host(memory_bytes=0)}]
+)
 def test_no_frame_is_decoded_twice_if_it_can_be_kept_or_follows_the_last(tmp_path, options):
     write_dataset(tmp_path, [60], X264 | {"options": {"x264-params": "scenecut=0"}})
     loader = loader_of(tmp_path, **options)
@@ -193,12 +196,23 @@ def test_a_batch_that_is_kept_is_not_overwritten(made):
 def test_workers_and_collation_keep_the_tasks(made, context):
     dataset, windows = tensormill.open(made[0]), {CAMERA: 0, "index": 0, "task": 0}
     workers = {"num_workers": 2, "multiprocessing_context": context}
-    expected = tensormill.digest(tensormill.Loader(dataset, windows=windows, batch_size=4, shuffle=False))
+    expected = tensormill.digest(
+        tensormill.Loader(dataset, windows=windows, batch_size=4, shuffle=False)
+    )
     ours = tensormill.torch.Loader(dataset, windows=windows, batch_size=4, shuffle=False, **workers)
     samples = tensormill.torch.Dataset(dataset, windows=windows)
-    assert tensormill.digest(ours) == tensormill.digest(torch.utils.data.DataLoader(samples, 4, **workers)) == expected
+    assert (
+        tensormill.digest(ours)
+        == tensormill.digest(torch.utils.data.DataLoader(samples, 4, **workers))
+        == expected
+    )
     assert samples[7]["task"] == TASKS[1]
-    assert next(iter(tensormill.torch.Loader(dataset, windows=windows, shuffle=False, device="meta")))["task"][7] == TASKS[1]
+    assert (
+        next(iter(tensormill.torch.Loader(dataset, windows=windows, shuffle=False, device="meta")))[
+            "task"
+        ][7]
+        == TASKS[1]
+    )
 
 
 def test_a_fork_in_the_middle_of_decoding_goes_on(tmp_path):
@@ -219,7 +233,9 @@ def test_a_frozen_recipe_keeps_its_own_cameras_and_task(made):
     dataset = tensormill.open(made[0])
     loader = tensormill.Loader(dataset, preset="lerobot", cameras=[WRIST], image={"size": [8, 8]})
     digest = tensormill.digest(tensormill.Loader(dataset, loader.freeze()))
-    assert tensormill.digest(pickle.loads(pickle.dumps(loader))) == tensormill.digest(loader) == digest
+    assert (
+        tensormill.digest(pickle.loads(pickle.dumps(loader))) == tensormill.digest(loader) == digest
+    )
     assert loader.freeze().normalize({"task": "wave"}) == {"task": "wave"}
     for change in {"cameras": [CAMERA]}, {"image": {"size": [9, 9]}}:
         with pytest.raises(tensormill.Error, match="when the recipe was fitted|cannot be changed"):

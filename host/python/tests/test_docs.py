@@ -14,7 +14,7 @@ import tensormill
 from docs_support import Reader, examples
 from robots_support import episodes, write_lerobot
 from support import ROOT
-from video_support import CAMERA, write_dataset
+from video_files import CAMERA, write_dataset
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 CLIP = ROOT / "components/built/clip.wasm"
@@ -29,7 +29,11 @@ EXEMPT = [
     ("wit-bindgen |clang |wasm-tools ", "xtask uses their libraries", "xtask/src/components.rs"),
     ("python examples/python/beijing.py", "it needs real data", "host/python/tests/test_graph.py"),
     ("import transfer_queue", "Ray needs a network of its own", "tests/transfer_queue"),
-    (r"files ─|info +\{|pusht.zarr[/:]|my-robot:|score +=", "it is a diagram, a format or a formula", None),
+    (
+        r"files ─|info +\{|pusht.zarr[/:]|my-robot:|score +=",
+        "it is a diagram, a format or a formula",
+        None,
+    ),
 ]
 
 # What is run with something else in its place.

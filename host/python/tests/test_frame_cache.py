@@ -11,19 +11,18 @@ import pytest
 import tensormill
 from robots_support import command, report
 from support import from_environment
-from video_support import (
+from video_files import (
     CAMERA,
     MPEG4,
     X264,
     by_ffmpeg,
     encode,
-    in_order,
-    loader_of,
     packets,
     scene,
     video_of,
     write_dataset,
 )
+from video_support import in_order, loader_of
 
 SMALL = {"size": [16, 24]}
 
@@ -40,10 +39,15 @@ def size_of(folder):
 @pytest.mark.parametrize(("image", "frame_bytes"), [(SMALL, 16 * 24 * 3), ({}, 64 * 96 * 3 // 2)])
 def test_ranks_fill_it_for_a_later_run_in_the_smallest_form(tmp_path, image, frame_bytes):
     write_dataset(tmp_path)
-    folder, flags = tmp_path / "a/cache", [f"--window={CAMERA}=0", "--window=index=0", "--batch-size=4"]
+    folder, flags = (
+        tmp_path / "a/cache",
+        [f"--window={CAMERA}=0", "--window=index=0", "--batch-size=4"],
+    )
     flags += ["--image=16x24"] if image else []
     for rank in range(2):
-        report("batches", tmp_path, *flags, "--frame-cache", folder, "--rank", rank, "--world-size=2")
+        report(
+            "batches", tmp_path, *flags, "--frame-cache", folder, "--rank", rank, "--world-size=2"
+        )
     loader = cached(tmp_path, folder, image=image)
     assert tensormill.digest(loader) == tensormill.digest(loader_of(tmp_path, image=image))
     assert loader.decoding[CAMERA].frames == 0
@@ -52,7 +56,11 @@ def test_ranks_fill_it_for_a_later_run_in_the_smallest_form(tmp_path, image, fra
 
 def test_each_form_has_frames_of_its_own(tmp_path):
     write_dataset(tmp_path)
-    for image in {"size": [16, 16]}, {"size": [16, 16], "fit": "pad"}, {"size": [16, 16], "channels": "first"}:
+    for image in (
+        {"size": [16, 16]},
+        {"size": [16, 16], "fit": "pad"},
+        {"size": [16, 16], "channels": "first"},
+    ):
         assert np.array_equal(
             in_order(cached(tmp_path, tmp_path / "cache", image=image)),
             in_order(loader_of(tmp_path, image=image)),
@@ -62,7 +70,12 @@ def test_each_form_has_frames_of_its_own(tmp_path):
 def test_a_changed_file_is_decoded_again_even_with_its_old_size_index_and_time(tmp_path):
     write_dataset(tmp_path, [6], MPEG4 | {"options": {"g": "1"}}, size=(16, 16))
     file = video_of(tmp_path)
-    encode(file, np.repeat(np.uint8([60, 200]), 3 * 16 * 16 * 3).reshape(6, 16, 16, 3), "mpeg4", {"g": "1"})
+    encode(
+        file,
+        np.repeat(np.uint8([60, 200]), 3 * 16 * 16 * 3).reshape(6, 16, 16, 3),
+        "mpeg4",
+        {"g": "1"},
+    )
     old, before = in_order(cached(tmp_path, tmp_path / "cache")), file.stat()
     data, places = bytearray(file.read_bytes()), packets(file)
     (first, size, _), (last, other_size, _) = places[2], places[4]
@@ -95,8 +108,17 @@ def test_it_survives_kills(tmp_path):
     program, killed = from_environment("TENSORMILL_COMMAND"), 0
     for delay in 0, 0.005, 0.02:
         before = len(list(folder.glob("*.frames")))
-        arguments = "batches", tmp_path, f"--window={CAMERA}=0", "--no-shuffle", "--frame-cache", folder
-        with subprocess.Popen([program, *arguments, "--threads=1"], stdout=subprocess.DEVNULL) as process:
+        arguments = (
+            "batches",
+            tmp_path,
+            f"--window={CAMERA}=0",
+            "--no-shuffle",
+            "--frame-cache",
+            folder,
+        )
+        with subprocess.Popen(
+            [program, *arguments, "--threads=1"], stdout=subprocess.DEVNULL
+        ) as process:
             while len(list(folder.glob("*.frames"))) == before and process.poll() is None:
                 time.sleep(0.001)
             time.sleep(delay)

@@ -11,7 +11,8 @@ from PIL import Image
 import tensormill
 from robots_support import encoded, motion, write_lerobot
 from support import from_environment, run
-from video_support import CAMERA, difference, in_order, loader_of, write_dataset
+from video_files import CAMERA, write_dataset
+from video_support import difference, in_order, loader_of
 
 RNG = np.random.default_rng(0)
 PICTURES = {
@@ -41,7 +42,10 @@ def test_stretching_and_cropping_are_torchvisions(tmp_path):
     # It has no uint16.
     given = {name: it.astype("f4") if it.dtype == "u2" else it for name, (it, _) in cases.items()}
     np.savez(tmp_path / "in.npz", **given)
-    script, python = Path(__file__).with_name("by_lerobot.py"), from_environment("TENSORMILL_LEROBOT")
+    script, python = (
+        Path(__file__).with_name("by_lerobot.py"),
+        from_environment("TENSORMILL_LEROBOT"),
+    )
     run(python, script, "resize", tmp_path / "in.npz", tmp_path / "out.npz")
     for name, theirs in np.load(tmp_path / "out.npz").items():
         pictures, image = cases[name]
@@ -52,7 +56,9 @@ def test_stretching_and_cropping_are_torchvisions(tmp_path):
         planes = np.moveaxis(ours, -1, -3)
         assert np.array_equal(resized(pictures, channels="first", **image), planes)
         assert np.array_equal(resized(np.moveaxis(pictures, -1, -3), **image), planes)
-        assert np.array_equal(resized(np.moveaxis(pictures, -1, -3), channels="last", **image), ours)
+        assert np.array_equal(
+            resized(np.moveaxis(pictures, -1, -3), channels="last", **image), ours
+        )
 
 
 @pytest.mark.parametrize(("height", "width"), SIZES)
@@ -60,10 +66,15 @@ def test_stretching_and_cropping_are_torchvisions(tmp_path):
 def test_padding_is_pillows_picture_between_black_borders(name, height, width):
     picture = Image.fromarray(PICTURES[name][0])
     ratio = max(picture.width / width, picture.height / height)
-    small = picture.resize((int(picture.width / ratio), int(picture.height / ratio)), Image.BILINEAR)
+    small = picture.resize(
+        (int(picture.width / ratio), int(picture.height / ratio)), Image.BILINEAR
+    )
     canvas = Image.new("RGB", (width, height))
     canvas.paste(small, ((width - small.width) // 2, (height - small.height) // 2))
-    assert difference(resized(PICTURES[name], size=[height, width], fit="pad")[0], np.asarray(canvas)) <= 1
+    assert (
+        difference(resized(PICTURES[name], size=[height, width], fit="pad")[0], np.asarray(canvas))
+        <= 1
+    )
 
 
 def test_borders_are_black_in_the_pictures_own_range():
@@ -72,11 +83,15 @@ def test_borders_are_black_in_the_pictures_own_range():
 
 
 def test_other_types_are_refused():
-    with pytest.raises(tensormill.DataError, match="it holds int32; only uint8, uint16 and float32"):
+    with pytest.raises(
+        tensormill.DataError, match="it holds int32; only uint8, uint16 and float32"
+    ):
         resized(np.zeros((1, 8, 8, 3), np.int32), size=[6, 6])
 
 
-@pytest.mark.parametrize("image", [{"size": [20, 20], "fit": "pad"}, {"size": [90, 100], "fit": "crop"}, {}])
+@pytest.mark.parametrize(
+    "image", [{"size": [20, 20], "fit": "pad"}, {"size": [90, 100], "fit": "crop"}, {}]
+)
 def test_every_format_and_a_frozen_recipe_give_a_videos_bits(tmp_path, image):
     frames = write_dataset(tmp_path / "video", [9])
     options = {"preset": "lerobot", "image": image, "windows": {"index": 0}}

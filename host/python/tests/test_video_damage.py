@@ -13,7 +13,7 @@ import pytest
 import tensormill
 from robots_support import command, real
 from support import run
-from video_support import (
+from video_files import (
     AV1,
     CAMERA,
     FPS,
@@ -22,14 +22,13 @@ from video_support import (
     X265,
     by_ffmpeg,
     encode,
-    in_order,
-    loader_of,
     packets,
     scene,
     video_of,
     write_dataset,
     write_rows,
 )
+from video_support import in_order, loader_of
 
 PLACE = re.escape(f"field '{CAMERA}': episode 1: videos/{CAMERA}/1.mp4: ")
 INDEX_FIRST = {"muxer": {"movflags": "faststart"}}
@@ -101,7 +100,9 @@ def test_an_episode_never_takes_the_next_ones_frames(tmp_path):
         loader_of(tmp_path, episodes=[0])
     with pytest.raises(tensormill.DataError, match="episode 2: .*it starts at 2.000 s"):
         loader_of(tmp_path, episodes=[2])
-    assert np.array_equal(in_order(loader_of(tmp_path, episodes=[1])), by_ffmpeg(video_of(tmp_path))[8:16])
+    assert np.array_equal(
+        in_order(loader_of(tmp_path, episodes=[1])), by_ffmpeg(video_of(tmp_path))[8:16]
+    )
 
 
 @pytest.mark.parametrize("replace", [os.replace, shutil.copyfile])
@@ -120,7 +121,10 @@ def test_a_file_that_changes_under_a_loader_is_an_error(tmp_path, replace):
 
 def test_a_codec_without_a_decoder_says_what_to_install(tmp_path, monkeypatch):
     write_dataset(tmp_path)
-    for value, said in ("none", "it is h264, .*`pip install av`"), ("absent.so", "no usable library"):
+    for value, said in (
+        ("none", "it is h264, .*`pip install av`"),
+        ("absent.so", "no usable library"),
+    ):
         monkeypatch.setenv("TENSORMILL_LIBAVCODEC", value)
         done = command("batches", tmp_path, "--preset=lerobot")
         assert done.returncode == 2 and re.search(f"{CAMERA}.*episode 0.*{said}", done.stderr)
@@ -153,7 +157,10 @@ def try_damaged_packets(root, count):
     sound, places, dataset = file.read_bytes(), packets(file), tensormill.open(root)
     expected = dataset[CAMERA]
     for _ in range(count):
-        data, (start, size, _) = np.frombuffer(sound, np.uint8).copy(), places[rng.integers(len(places))]
+        data, (start, size, _) = (
+            np.frombuffer(sound, np.uint8).copy(),
+            places[rng.integers(len(places))],
+        )
         damage(rng, data[start : start + size])
         file.write_bytes(data)
         host = tensormill.Host(memory_bytes=0, threads=1)

@@ -11,7 +11,7 @@ import pytest
 import tensormill
 from robots_support import real, report
 from support import from_environment, run
-from video_support import (
+from video_files import (
     AV1,
     CAMERA,
     FPS,
@@ -19,17 +19,14 @@ from video_support import (
     X264,
     X265,
     by_ffmpeg,
-    difference,
     encode,
-    in_order,
-    loader_of,
     packets,
     scene,
-    uncached,
     video_of,
     write_dataset,
     write_rows,
 )
+from video_support import difference, in_order, loader_of, uncached
 
 BT709, FULL = {"colorspace": 1}, {"color_range": 2}
 
@@ -73,7 +70,8 @@ ENCODINGS = {
     "hevc, 4:4:4 in 10 bits": X265 | {"pixels": "yuv444p10le"},
     "hevc, grey": X265 | {"pixels": "gray"},
     "mpeg4": MPEG4,
-    "mpeg4, BT.709 by the container": MPEG4 | {"tags": BT709 | {"color_primaries": 1, "color_trc": 1}},
+    "mpeg4, BT.709 by the container": MPEG4
+    | {"tags": BT709 | {"color_primaries": 1, "color_trc": 1}},
 }
 
 
@@ -166,7 +164,9 @@ def test_many_episodes_in_a_file(tmp_path, encoding):
     ends = np.cumsum([length / fps for length in lengths]).astype(np.float32).tolist()
     write_rows(tmp_path, lengths, spans=list(zip([0.0, *ends], ends, strict=False)), fps=fps)
     assert np.array_equal(uncached(tmp_path), expected)
-    assert np.array_equal(in_order(loader_of(tmp_path, episodes=[2, 6])), expected[np.r_[8:20, 37:50]])
+    assert np.array_equal(
+        in_order(loader_of(tmp_path, episodes=[2, 6])), expected[np.r_[8:20, 37:50]]
+    )
 
 
 def test_the_last_frames_of_an_hour(tmp_path):
@@ -180,13 +180,20 @@ def test_the_last_frames_of_an_hour(tmp_path):
             for data, pts, dts, is_key in coded:
                 packet, shift = av.Packet(data), round(start / 30 / base)
                 packet.pts, packet.dts, packet.time_base = pts + shift, dts + shift, base
-                packet.stream, packet.is_keyframe, packet.duration = stream, is_key, round(1 / 30 / base)
+                packet.stream, packet.is_keyframe, packet.duration = (
+                    stream,
+                    is_key,
+                    round(1 / 30 / base),
+                )
                 file.mux(packet)
     total = len(packets(video_of(tmp_path)))
     # The first has a frame more than it has rows, so its times decide, and they are float32.
     spans = [(0.0, (total - 10) / 30), ((total - 10) / 30, total / 30)]
     write_rows(tmp_path, [total - 11, 10], spans=spans, fps=30)
-    rows, frames = np.arange(total - 40, total - 1), np.r_[total - 40 : total - 11, total - 10 : total]
+    rows, frames = (
+        np.arange(total - 40, total - 1),
+        np.r_[total - 40 : total - 11, total - 10 : total],
+    )
     assert np.array_equal(loader_of(tmp_path).take(rows)[CAMERA], by_ffmpeg(short)[frames % 31])
 
 
@@ -223,7 +230,9 @@ def test_the_stream_says_what_it_is(tmp_path):
 def test_a_cameras_statistics(tmp_path):
     pixels = write_dataset(tmp_path).reshape(-1, 3)
     ours = report("stats", tmp_path)["fields"][CAMERA]
-    assert ours["mean"] == pytest.approx(pixels.mean(0)) and ours["std"] == pytest.approx(pixels.std(0))
+    assert ours["mean"] == pytest.approx(pixels.mean(0)) and ours["std"] == pytest.approx(
+        pixels.std(0)
+    )
     assert ours["q99"] == pytest.approx(np.quantile(pixels, 0.99, 0))
     tensormill.export_statistics(tensormill.open(tmp_path), tmp_path / "stats.json")
     exported = json.loads((tmp_path / "stats.json").read_text())[CAMERA]["mean"]
@@ -246,7 +255,13 @@ def test_each_libavcodec_is_found_with_no_setting(tmp_path):
         ("VIRTUAL_ENV", lerobot.parents[1]),
         ("CONDA_PREFIX", conda),
     ]:
-        arguments = "batches", tmp_path, f"--window={CAMERA}=0", "--window=index=0", "--batch-size=4"
+        arguments = (
+            "batches",
+            tmp_path,
+            f"--window={CAMERA}=0",
+            "--window=index=0",
+            "--batch-size=4",
+        )
         variables = {name: str(prefix), "TENSORMILL_CACHE": str(tmp_path / "compiled")}
         said = json.loads(run(program, *arguments, "--json", env=variables))
         assert said["digest"] == tensormill.digest(loader_of(tmp_path))

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use tensormill_testing::{artifacts, pusht};
+use tensormill_testing::{artifacts, pusht, python};
 
 use crate::support::*;
 
@@ -58,6 +58,29 @@ fn c_freezes_a_recipe_and_takes_one_ranks_share_of_it() {
     scratch.text("freeze d.npz --recipe r.toml --out r.frozen");
     let [by_c, by_command] = ["c.frozen", "r.frozen"].map(|it| fs::read(scratch.path(it)).unwrap());
     assert!(by_c == by_command);
+}
+
+#[test]
+#[ignore = "needs TENSORMILL_PYTHON"]
+fn c_and_rust_get_a_camera_and_its_tasks() {
+    const WRITE: &str = "import sys, pathlib; sys.path.insert(0, sys.argv[1]); \
+        import video_files as it; it.write_dataset(pathlib.Path(sys.argv[2]), [9], it.AV1)";
+    let scratch = Scratch::new();
+    python(WRITE, [c_api().with_file_name("python/tests"), scratch.path("robot")]);
+    scratch.write(
+        "r.toml",
+        "preset = 'lerobot'\nshuffle = false\nbatch_size = 4\nimage.size = [8, 8]",
+    );
+    c_header(&scratch);
+    let said = succeeds(&mut c_program(&scratch, "tests/cameras.c"));
+
+    let report = scratch.json("batches robot --recipe r.toml --frame-cache frames");
+    assert_eq!(report["decoding"]["observation.images.top"]["frames"], 0);
+    let digest = report["digest"].as_str().unwrap();
+    let tasks = "stack the cups\n".repeat(7) + &"把杯子叠起来\n".repeat(2);
+    assert_eq!(said, format!("{tasks}{digest}\n"));
+    let mut in_rust = scratch.command(artifacts().join("examples/train"), "robot r.toml");
+    assert_eq!(succeeds(&mut in_rust), format!("9 {digest}\n"));
 }
 
 #[test]
