@@ -18,6 +18,7 @@ from typing import Any, TypeAlias
 from video_datasets import BATCH_SIZE, CAMERAS, HORIZON
 
 Round: TypeAlias = Callable[[], float]
+USUAL: dict[str, Any] = {"preset": "lerobot", "image": {"dtype": "uint8"}, "batch_size": BATCH_SIZE}
 
 
 def cpu_seconds() -> float:
@@ -47,9 +48,9 @@ def frames_in(batches: Iterator[Any], count: int | None) -> int:
 def loader_of(root: str, options: dict[str, Any], host: dict[str, Any]) -> Any:
     import tensormill.torch
 
-    options = {"image": {"dtype": "uint8"}, "batch_size": BATCH_SIZE} | options
+    options = USUAL | options
     dataset, chosen = tensormill.open(root), tensormill.Host(**host)
-    return tensormill.torch.Loader(dataset, preset="lerobot", host=chosen, **options)
+    return tensormill.torch.Loader(dataset, host=chosen, **options)
 
 
 def ours(root: str, options: dict[str, Any], host: dict[str, Any], batches: int) -> Round:
@@ -83,10 +84,7 @@ def peak_bytes(root: str, options: dict[str, Any], host: dict[str, Any]) -> Roun
 
     def run() -> float:
         dataset, chosen = tensormill.open(root), tensormill.Host(**host)
-        image: Any = {"dtype": "uint8"}
-        for _batch in tensormill.Loader(
-            dataset, preset="lerobot", image=image, batch_size=BATCH_SIZE, host=chosen, **options
-        ):
+        for _batch in tensormill.Loader(dataset, host=chosen, **(USUAL | options)):
             pass
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 

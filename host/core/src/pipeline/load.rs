@@ -47,7 +47,7 @@ impl Planned {
     }
 
     fn stream_chunks(&mut self) {
-        self.source.get_or_insert_with(|| Source::Chunks(Chunks::new(self.frames.clone())));
+        self.source.get_or_insert_with(|| Source::Chunks(Chunks::new(self.frames.clone()).into()));
     }
 
     /// With its distance between keyframes.
@@ -141,7 +141,7 @@ fn open_cameras<D: Device>(
     for Planned { frames, source, .. } in planned.iter_mut() {
         if let Some(video) = frames.stored().video() {
             let reader = video.open(selection.ranges(), budget / INDEX_SHARE / videos)?;
-            *source = Some(Source::Video(Camera::new(frames, reader, environment)?));
+            *source = Some(Source::Video(Camera::new(frames, reader, environment)?.into()));
         }
     }
     // Its groups cost the most to enter midway.

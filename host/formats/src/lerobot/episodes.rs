@@ -109,9 +109,14 @@ fn in_table(table: &Table, info: &Info) -> Result<Vec<Episode>> {
         for camera in info.cameras() {
             let prefix = format!("videos/{camera}");
             let times = |name| table.numbers(&format!("{prefix}/{name}_timestamp")).ok();
+            let (mut clips, ends) = (Vec::new(), times("to").unwrap_or_default());
             // A camera that the list lacks must not hinder the other fields.
-            let files = times("from").map(|_| paths(&prefix, template, camera)).transpose()?;
-            cameras.push((files.zip(times("from")), times("to")));
+            if let Some(starts) = times("from") {
+                let files = paths(&prefix, template, camera)?;
+                clips.extend(files.into_iter().zip(starts).map(|(file, at)| Clip::new(file, at)));
+            }
+            clips.iter_mut().zip(ends).for_each(|(clip, end)| clip.end_seconds = Some(end));
+            cameras.push(clips);
         }
     }
     let (indexes, lengths) = (counts("episode_index")?, counts("length")?);
@@ -119,14 +124,8 @@ fn in_table(table: &Table, info: &Info) -> Result<Vec<Episode>> {
     let (files, tasks) =
         (paths("data", &info.data_path, "")?, table.texts("tasks").unwrap_or_default());
     let episodes = files.into_iter().enumerate().map(|(row, file)| {
-        let clip = |(places, ends): &(Option<(Vec<String>, Vec<f64>)>, Option<Vec<f64>>)| {
-            let (files, starts) = places.as_ref()?;
-            let mut clip = Clip::new(files[row].clone(), starts[row]);
-            clip.end_seconds = ends.as_ref().map(|ends| ends[row]);
-            Some(clip)
-        };
-        let (tasks, clips) =
-            (tasks.get(row).cloned().unwrap_or_default(), cameras.iter().map(clip));
+        let tasks = tasks.get(row).cloned().unwrap_or_default();
+        let clips = cameras.iter().map(|clips| clips.get(row).cloned());
         Episode {
             index: indexes[row],
             rows: ranges.as_ref().map(|(from, to)| from[row]..to[row]),

@@ -39,8 +39,8 @@ impl Shared {
 }
 
 pub enum Source {
-    Chunks(Chunks),
-    Video(Camera),
+    Chunks(Box<Chunks>),
+    Video(Box<Camera>),
 }
 
 impl Source {
