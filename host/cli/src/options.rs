@@ -167,14 +167,16 @@ impl RecipeOptions {
                 None => recipe.resident = *residency,
             }
         }
-        for (field, image) in &self.image {
+        for (at, (field, image)) in self.image.iter().enumerate() {
+            let earlier = self.image[..at].iter().rev().filter(|(other, _)| other == field);
+            let image = earlier.fold(image.clone(), |image, (_, earlier)| image.or(earlier));
             match field {
                 Some(field) if recipe.fields.contains_key(field) => {
                     recipe.images.remove(field);
-                    recipe = recipe.image(field, image.clone());
+                    recipe = recipe.image(field, image);
                 }
-                Some(field) => _ = recipe.images.insert(field.clone(), image.clone()),
-                None => recipe.image = Some(image.clone()),
+                Some(field) => _ = recipe.images.insert(field.clone(), image),
+                None => recipe.image = Some(image.or(&recipe.image.unwrap_or_default())),
             }
         }
         if let Some(names) = &self.cameras {

@@ -21,21 +21,19 @@ const MAX_EPISODES: u64 = 1 << 26;
 ///
 /// Its videos cannot be read.
 pub fn open(origin: &str, source: Arc<dyn ByteSource>) -> Result<Dataset> {
-    open_with_cameras(origin, source, |Recording { origin, name, .. }| {
-        Err(Error::field(origin, &name, "it is a video, and there is no decoder here"))
-    })
+    open_with_cameras(origin, source, None)
 }
 
 /// The same, with a field for each video that `open_camera` can read.
 pub fn open_with_cameras(
     origin: &str,
     source: Arc<dyn ByteSource>,
-    open_camera: OpenCamera,
+    open_camera: Option<OpenCamera>,
 ) -> Result<Dataset> {
     match recognize(origin, source).map_err(|cause| Error::file(origin, format!("{cause:#}")))? {
         Store::Group(arrays) => assemble(origin, arrays),
         Store::Described(described) => {
-            let Described { arrays, lengths, metadata, recordings } = *described;
+            let Described { arrays, lengths, mut metadata, recordings } = *described;
             let fields = arrays
                 .into_iter()
                 .map(|(name, it)| (name.clone(), array::field(origin, &name, it)));
@@ -44,7 +42,14 @@ pub fn open_with_cameras(
             let times = times.filter(|times| times.frame_bytes() == times.dtype().size());
             for recording in recordings {
                 let name = recording.name.clone();
-                fields.insert(name, open_camera(Recording { times: times.clone(), ..recording }));
+                if open_camera.is_none() || !recording.has_files() {
+                    metadata.passed_over.insert(name.clone());
+                }
+                let recording = Recording { times: times.clone(), ..recording };
+                let no_decoder =
+                    || Error::field(origin, &name, "it is a video, and there is no decoder here");
+                let camera = open_camera.map_or_else(|| Err(no_decoder()), |open| open(recording));
+                fields.insert(name, camera);
             }
             let dataset = Dataset::new(origin, fields, Some(array::ends_of(lengths)));
             dataset.map(|dataset| dataset.with_metadata(metadata))

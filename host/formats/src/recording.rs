@@ -34,6 +34,13 @@ pub struct Recording {
     pub depth: Option<Depth>,
 }
 
+impl Recording {
+    /// Many people download a dataset without its videos, so having none is no fault.
+    pub(crate) fn has_files(&self) -> bool {
+        self.clips.iter().any(|clip| !matches!(self.source.size(&clip.file), Ok(None)))
+    }
+}
+
 /// What the description says of a depth map.
 #[derive(Clone, Copy, Debug)]
 pub struct Depth {

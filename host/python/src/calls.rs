@@ -88,7 +88,12 @@ pub struct Interpreter;
 
 impl Observer for Interpreter {
     fn warn(&self, message: &str) {
-        NEWS.with_borrow_mut(|news| news.warnings.push(text::printable(message).into()));
+        let message = text::printable(message);
+        match CALL.get() {
+            // A prefetching thread never returns to Python.
+            Call::None => _ = writeln!(std::io::stderr(), "tensormill: warning: {message}"),
+            _ => NEWS.with_borrow_mut(|news| news.warnings.push(message.into())),
+        }
     }
 
     /// This runs on the plugin's own stack, which is no place for Python code.

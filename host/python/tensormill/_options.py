@@ -117,6 +117,8 @@ def _set(table: dict[str, Any], name: str, value: Any) -> None:
         case "delta_timestamps":
             instance("it", value, Mapping, 'a mapping such as {"action": [0, 0.1, 0.2]}')
             _set(table, "windows", {key: _written_seconds(it) for key, it in value.items()})
+        case "image" if isinstance(value, Mapping):
+            table[name] = (table[name] or {}) | dict(value)
         case "images":
             instance("it", value, Mapping, 'a mapping such as {"img": {"channels": "first"}}')
             for key, image in value.items():

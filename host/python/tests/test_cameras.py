@@ -78,6 +78,34 @@ def test_the_presets_values_and_each_cameras_own_form(made):
     assert (fields[CAMERA].shape, fields[WRIST].shape) == ((16, 3, 6, 9), (16, 3, 8, 12))
 
 
+def test_openpis_floats_run_from_minus_one_to_one(made):
+    batches = loader_of(made[0], preset="openpi", image={"dtype": "float32"})
+    np.testing.assert_allclose(in_order(batches), made[1] / 127.5 - 1, atol=1e-5)
+
+
+def test_an_override_changes_only_its_own_part_of_the_form(made, tmp_path):
+    file = tmp_path / "recipe.toml"
+    file.write_text(
+        "preset = 'lerobot'\nimage = { size = [9, 9], fit = 'pad', dtype = 'uint8' }\n"
+        f"images.'{WRIST}'.size = [7, 7]"
+    )
+    dataset, whole = tensormill.open(made[0]), {"size": [12, 12], "fit": "pad", "dtype": "uint8"}
+    expected = tensormill.digest(
+        tensormill.Loader(dataset, preset="lerobot", cameras=[CAMERA], image=whole)
+    )
+    assert (
+        tensormill.digest(
+            tensormill.Loader(dataset, file, cameras=[CAMERA], image={"size": [12, 12]})
+        )
+        == expected
+    )
+    for flags in ["--recipe", file], ["--preset=lerobot", "--image=pad", "--image=uint8"]:
+        assert (
+            report("batches", made[0], *flags, "--image=12x12", "--cameras", CAMERA)["digest"]
+            == expected
+        )
+
+
 def test_windows_and_their_padding_stay_in_the_episode(made):
     root, frames = made
     offsets = np.array([-6, -1, 0, 2])

@@ -6,7 +6,6 @@ import shutil
 import sys
 from pathlib import Path
 
-import av
 import numpy as np
 import pytest
 
@@ -16,12 +15,12 @@ from support import run
 from video_files import (
     AV1,
     CAMERA,
-    FPS,
     MPEG4,
     X264,
     X265,
     by_ffmpeg,
     encode,
+    join,
     packets,
     scene,
     video_of,
@@ -44,15 +43,7 @@ def changing_size(file):
     repeats = {"codec": "libx264", "options": {"x264-params": "repeat-headers=1:bframes=0"}}
     sizes = (64, 96), (80, 96)
     halves = [encode(file.with_name(f"{it[0]}.mp4"), scene(7, it), **repeats) for it in sizes]
-    with av.open(str(file), "w") as out:
-        for at, half in enumerate(halves):
-            with av.open(str(half)) as source:
-                video = source.streams.video[0]
-                stream = out.streams[0] if at else out.add_stream_from_template(video)
-                for packet in filter(lambda it: it.size, source.demux()):
-                    packet.pts = packet.dts = packet.pts + round(at * 7 / FPS / video.time_base)
-                    packet.stream = stream
-                    out.mux(packet)
+    join(file, halves)
 
 
 def zeroed(file):
@@ -91,6 +82,25 @@ def test_a_bad_video_is_named_and_hinders_only_its_episode(tmp_path, spoil, caus
     # `check` decodes nothing.
     found = [] if spoil in (changing_size, zeroed) else [1]
     assert [it.episode for it in findings if it.field == CAMERA] == found
+
+
+def test_check_reports_a_camera_whose_only_video_is_broken(tmp_path):
+    write_dataset(tmp_path, [5])
+    video_of(tmp_path).write_bytes(b"")
+    dataset = tensormill.open(tmp_path)
+    found = [it.message for it in tensormill.check(dataset) if it.severity == "error"]
+    assert len(found) == 1 and "the file is empty" in found[0]
+    assert "action" in tensormill.Loader(dataset).fields
+
+
+def test_a_checkpoint_is_refused_once_an_episode_has_moved_in_its_video(tmp_path):
+    loaders = []
+    for start in 0.5, 0.8:
+        encode(video_of(tmp_path / str(start)), scene(20), **X264)
+        spans = [(0.0, 0.5), (start, start + 0.5)]
+        loaders.append(loader_of(write_rows(tmp_path / str(start), [5, 5], spans=spans)))
+    with pytest.raises(tensormill.UsageError, match="cannot resume"):
+        loaders[1].load_state_dict(loaders[0].state_dict())
 
 
 def test_an_episode_never_takes_the_next_ones_frames(tmp_path):

@@ -20,6 +20,7 @@ from video_files import (
     X265,
     by_ffmpeg,
     encode,
+    join,
     packets,
     scene,
     video_of,
@@ -50,6 +51,7 @@ ENCODINGS = {
     "h264, open groups": x264(OPEN_GROUPS),
     "h264, long groups": x264("keyint=250:bframes=8:ref=8"),
     "h264, only keyframes": x264("keyint=1"),
+    "h264, intra refresh": x264("intra-refresh=1:keyint=10"),
     "h264, slices": x264("keyint=8:slices=3"),
     "h264, full range": X264 | {"pixels": "yuvj420p"},
     "h264, BT.709": X264 | {"tags": BT709},
@@ -68,6 +70,7 @@ ENCODINGS = {
     "hevc, open groups": x265(OPEN_GROUPS),
     "hevc, closed groups": x265("open-gop=0:keyint=8"),
     "hevc, 4:4:4 in 10 bits": X265 | {"pixels": "yuv444p10le"},
+    "hevc, full BT.709": x265("keyint=8") | {"tags": BT709 | FULL},
     "hevc, grey": X265 | {"pixels": "gray"},
     "mpeg4": MPEG4,
     "mpeg4, BT.709 by the container": MPEG4
@@ -155,6 +158,15 @@ def test_depth_that_no_quantizer_made_keeps_its_values(tmp_path):
     encode(video_of(tmp_path), depths, **x265("lossless=1"), pixels="gray12le")
     write_rows(tmp_path, [5], info={"is_depth_map": True})
     assert np.array_equal(uncached(tmp_path), depths[..., None])
+    for preset, options in [
+        ("lerobot", {"image": {"dtype": "uint8"}}),
+        ("lerobot", {"normalize": "none"}),
+        ("openpi", {}),
+    ]:
+        batches = loader_of(tmp_path, preset=preset, **options)
+        assert np.array_equal(in_order(batches).squeeze(), depths)
+    normalized = in_order(loader_of(tmp_path, preset="lerobot")).squeeze()
+    np.testing.assert_allclose(normalized, (depths - depths.mean()) / depths.std(), atol=1e-5)
 
 
 @pytest.mark.parametrize("encoding", [AV1, x264(OPEN_GROUPS), x265(OPEN_GROUPS)])
@@ -167,6 +179,25 @@ def test_many_episodes_in_a_file(tmp_path, encoding):
     assert np.array_equal(
         in_order(loader_of(tmp_path, episodes=[2, 6])), expected[np.r_[8:20, 37:50]]
     )
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (AV1, AV1),
+        (x264("keyint=4:bframes=0"), x264("keyint=4:bframes=0:repeat-headers=1:cabac=0")),
+        (x265("keyint=4:bframes=0"), x265("keyint=4:bframes=0:repeat-headers=1:sao=0")),
+    ],
+    ids=["av1", "h264", "hevc"],
+)
+def test_a_part_of_a_joined_file_keeps_its_own_colours_and_headers(tmp_path, first, second):
+    parts = [
+        encode(tmp_path / "plain.mp4", scene(12), **first),
+        encode(tmp_path / "tagged.mp4", scene(12, seed=1), **second, tags=BT709 | FULL),
+    ]
+    join(video_of(tmp_path), parts)
+    write_rows(tmp_path, [12, 12], spans=[(0.0, 1.2), (1.2, 2.4)])
+    assert np.array_equal(uncached(tmp_path), np.concatenate(list(map(by_ffmpeg, parts))))
 
 
 def test_the_last_frames_of_an_hour(tmp_path):

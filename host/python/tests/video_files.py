@@ -43,6 +43,23 @@ def encode(path, frames, codec, options=None, *, pixels="yuv420p", fps=FPS, **se
     return path
 
 
+def join(path, parts):
+    """Puts videos end to end as they are, under the first one's header."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as joined:
+        seconds = Fraction(0)
+        for part in parts:
+            with av.open(str(part)) as source:
+                video = source.streams.video[0]
+                if not joined.streams:
+                    joined.add_stream_from_template(video, opaque=True)
+                shift = round(seconds / video.time_base)
+                for packet in filter(lambda it: it.size, source.demux()):
+                    packet.pts, packet.dts = packet.pts + shift, packet.dts + shift
+                    packet.stream, seconds = joined.streams[0], seconds + Fraction(1, FPS)
+                    joined.mux(packet)
+
+
 def by_ffmpeg(path, format="rgb24"):
     with av.open(str(path)) as file:
         return np.array([frame.to_ndarray(format=format) for frame in file.decode(video=0)])

@@ -15,7 +15,11 @@ const MOST_SETTINGS_BYTES: u64 = 16_000_000;
 pub fn open(path: impl AsRef<Path>) -> Result<Dataset> {
     let path = path.as_ref();
     let origin = path.display().to_string();
-    tensormill_formats::open_with_cameras(&origin, source(path)?, tensormill_video::open_camera)
+    tensormill_formats::open_with_cameras(
+        &origin,
+        source(path)?,
+        Some(tensormill_video::open_camera),
+    )
 }
 
 pub(crate) fn source(path: &Path) -> Result<Arc<dyn ByteSource>> {

@@ -88,14 +88,18 @@ impl Camera {
         episode.checked_sub(1).map_or(0, |earlier| ends[earlier])..ends[episode]
     }
 
-    /// The first episode with some of these frames in each file, in order.
-    pub fn first_in_each_file(&self, frames: &[Range<u64>]) -> Vec<usize> {
+    /// The episodes that have some of these frames, in order.
+    pub fn episodes_in(&self, frames: &[Range<u64>]) -> impl Iterator<Item = usize> {
         let frames = frames.iter().filter(|frames| !frames.is_empty());
         let episodes =
             frames.flat_map(|it| self.episode_of(it.start)..=self.episode_of(it.end - 1));
+        episodes.filter(|&episode| !self.frames_of(episode).is_empty())
+    }
+
+    /// The first of those in each file.
+    pub fn first_in_each_file(&self, frames: &[Range<u64>]) -> Vec<usize> {
         let mut seen = BTreeSet::new();
-        let episodes = episodes.filter(|&episode| !self.frames_of(episode).is_empty());
-        episodes.filter(|&it| seen.insert(self.spans[it].0)).collect()
+        self.episodes_in(frames).filter(|&episode| seen.insert(self.spans[episode].0)).collect()
     }
 
     /// The version that an episode's file has now.

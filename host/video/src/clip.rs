@@ -89,6 +89,12 @@ fn nearest(times: &[f64], time: f64) -> usize {
 /// The picture that is nearest to each row. `times` ends with the end of the last picture.
 fn by_time(times: &[f64], start: f64, rows: &[f64]) -> Result<Vec<usize>> {
     let (shown, end) = (&times[..times.len() - 1], times[times.len() - 1]);
+    ensure!(
+        rows.len() == 1 || rows.iter().any(|&time| time != rows[0]),
+        "its video has {} frames for {} rows, and all of those have the same time",
+        shown.len(),
+        rows.len()
+    );
     let frame_seconds = (end - shown[0]) / shown.len() as f64;
     let row_seconds = (rows[rows.len() - 1] - rows[0]).abs() / (rows.len() - 1) as f64;
     // A row at the very end would need one more frame. Rows that come faster than frames may all
@@ -133,5 +139,6 @@ mod tests {
         assert_eq!(pictures(2, 10.0, 7, 30.0), None);
         assert!(by_time(&[0.0, 0.1, 0.2], 0.0, &[f64::NAN]).is_err());
         assert!(by_time(&[0.0, 0.1, 0.2], 0.0, &[-0.06]).is_err());
+        assert!(by_time(&[0.0, 0.1, 0.2], 0.0, &[0.0; 3]).is_err());
     }
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::decoder::{self, Decoder, Frame, Received};
-use crate::mp4::{Codec, File, Index, Sample, Stream};
+use crate::mp4::{File, Index, Sample, Stream};
+use crate::picture::Planes;
 
 /// No codec holds more pictures back, so a decoder that does has lost one.
 const MOST_PENDING: usize = 40;
@@ -68,7 +69,7 @@ impl Cursor {
     }
 
     /// Decodes on to a sample of the group that it is in. After an error it must not be used.
-    pub fn advance_to(&mut self, file: File<'_>, index: &Index, sample: u32) -> Result<&dyn Frame> {
+    pub fn advance_to(&mut self, file: File<'_>, index: &Index, sample: u32) -> Result<Planes<'_>> {
         let rank = |sample: u32| index.samples[sample as usize].rank;
         loop {
             while self.ready.pop_front_if(|(earlier, _)| rank(*earlier) < rank(sample)).is_some() {}
@@ -77,10 +78,12 @@ impl Cursor {
             let is_sound = self.pending.first().is_none_or(|&unchecked| unchecked > sample);
             match self.ready.front() {
                 Some((first, _)) if *first != sample => bail!(damaged(rank(sample), "it is lost")),
-                Some(_) if is_sound => return Ok(&*self.ready[0].1),
+                Some(_) if is_sound => break,
                 _ => self.step(file, index)?,
             }
         }
+        let planes = self.ready[0].1.planes()?;
+        Ok(Planes { format: planes.format.or_containers(self.stream.colour), ..planes })
     }
 
     /// Takes a picture from the decoder, or else gives it a packet.
@@ -118,14 +121,12 @@ impl Cursor {
         ensure!(size > 0, damaged(rank, "it is empty"));
         file.check_range(offset, size.into())?;
         self.packet.clear();
-        if sample == keyframe && self.stream.codec == Codec::Av1 {
-            // A reset drops the sequence header, which a keyframe need not repeat.
-            self.packet.extend(self.stream.config.get(4..).unwrap_or_default());
-        }
-        let start = self.packet.len();
         self.packet.try_reserve(size as usize)?;
-        self.packet.resize(start + size as usize, 0);
-        file.source.read_at(file.key, offset, &mut self.packet[start..])?;
+        self.packet.resize(size as usize, 0);
+        file.source.read_at(file.key, offset, &mut self.packet)?;
+        if sample == keyframe {
+            self.packet.splice(..0, self.stream.headers(&self.packet));
+        }
         self.pending.insert(sample);
         self.next = sample + 1;
         let sent = self.decoder.send(&self.packet, self.first_tag | i64::from(sample));

@@ -13,7 +13,7 @@ use tensormill_formats::Version;
 use twox_hash::XxHash3_128;
 
 use crate::camera::Camera;
-use crate::clip::Clip;
+use crate::clip::{Clip, Span};
 use crate::cursor::Cursor;
 use crate::mp4::{Codec, Index, Sample};
 use crate::picture::{Layout, Picture};
@@ -79,6 +79,10 @@ impl Reader {
                 hash.write(&index.hash.to_le_bytes());
                 hash.write(&self.clip(episode)?.hash.to_le_bytes());
             }
+        }
+        for Span { start, end } in self.camera.episodes_in(frames).map(|it| self.camera.spans[it].1)
+        {
+            [start, end.unwrap_or(0.0)].iter().for_each(|time| hash.write(&time.to_le_bytes()));
         }
         hash.write(&self.layout.identity().to_le_bytes());
         self.identity = hash.finish_128();
@@ -245,7 +249,7 @@ impl VideoReader for Reader {
         let rows = clip.group(first).start..end;
         for row in rows.filter(|&row| index.samples[clip.samples[row] as usize].rank >= earliest) {
             let picture = self.in_episode(episode, || {
-                let planes = cursor.advance_to(file, &index, clip.samples[row])?.planes()?;
+                let planes = cursor.advance_to(file, &index, clip.samples[row])?;
                 // The packets might be those of a file that has taken this one's place.
                 self.check_file(episode)?;
                 Picture::new(planes, &self.layout).map_err(|cause| anyhow!("row {row}: {cause}"))

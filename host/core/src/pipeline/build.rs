@@ -74,7 +74,11 @@ fn resolve(
     environment: &dyn Environment,
 ) -> Result<(Dataset, Recipe)> {
     if recipe.fields.is_empty() && dataset.fields().next().is_some() {
-        dataset.faulty_fields().try_for_each(|(_, error)| environment.doubt(error.clone()))?;
+        let is_array = |(name, _): &(&str, _)| !dataset.metadata().videos.contains_key(*name);
+        dataset
+            .faulty_fields()
+            .filter(is_array)
+            .try_for_each(|(_, error)| environment.doubt(error.clone()))?;
     }
     // A frozen recipe has the cameras that it was fitted with, whatever this dataset offers.
     let was_fitted = |name: &str| fitted.is_none_or(|it| schema::find(it.inputs(), name).is_some());

@@ -1,6 +1,6 @@
 //! Which cameras a recipe takes, and in which form.
 
-use super::{FieldSpec, Recipe};
+use super::{FieldSpec, ImageSpec, Mode, Pixels, Recipe};
 use crate::picture::MOST_CHANNELS;
 use crate::{DType, Dataset, Error, Field, Result, text};
 
@@ -8,6 +8,11 @@ use crate::{DType, Dataset, Error, Field, Result, text};
 pub(super) fn is_camera(field: &Field) -> bool {
     let has_sides = field.shape().iter().filter(|&&axis| axis > MOST_CHANNELS).count() >= 2;
     field.is_on_request() || (field.is_image() && field.dtype() == DType::UInt8 && has_sides)
+}
+
+/// Its values are lengths, which a conversion that is meant for colours would ruin.
+pub(super) fn is_depth(field: &Field) -> bool {
+    field.is_image() && field.dtype() == DType::UInt16 && field.schema().columns()[0] == 1
 }
 
 fn is_picture(field: &Field) -> bool {
@@ -56,7 +61,11 @@ impl Recipe {
     /// Moves each form of images to the fields that it is for.
     pub(super) fn assign_images(&mut self, dataset: &Dataset) -> Result<()> {
         for (name, image) in std::mem::take(&mut self.images) {
-            dataset.field(&name)?;
+            let is_known =
+                dataset.metadata().cameras.contains(&name) || dataset.field(&name)?.is_image();
+            if is_known && self.cameras.is_some() && !self.fields.contains_key(&name) {
+                continue;
+            }
             let absent = || {
                 Error::usage(format!(
                     "field '{name}' has a form for its images, but is not in the batch; give it a \
@@ -72,7 +81,13 @@ impl Recipe {
                 "image is set, but the batch has no camera; list some in cameras, or use a preset",
             ));
         }
-        for (_, spec) in self.fields.iter_mut().filter(|(name, _)| has_pictures(name)) {
+        for (name, spec) in self.fields.iter_mut().filter(|(name, _)| has_pictures(name)) {
+            if spec.image.is_none() && is_depth(dataset.field(name)?) {
+                spec.image = Some(ImageSpec { dtype: None, range: None, ..*image });
+                // Whoever asks for bytes wants the frames as they are.
+                spec.normalize =
+                    spec.normalize.or((image.dtype == Some(Pixels::UInt8)).then_some(Mode::None));
+            }
             spec.image.get_or_insert_with(|| image.clone());
         }
         Ok(())

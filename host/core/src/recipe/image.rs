@@ -60,6 +60,19 @@ pub struct ImageSpec {
     pub range: Option<[f64; 2]>,
 }
 
+impl ImageSpec {
+    /// This form, with the parts that it leaves unset taken from another.
+    pub fn or(&self, other: &Self) -> Self {
+        Self {
+            size: self.size.or(other.size),
+            fit: self.fit.or(other.fit),
+            dtype: self.dtype.or(other.dtype),
+            channels: self.channels.or(other.channels),
+            range: self.range.or(other.range),
+        }
+    }
+}
+
 impl FromStr for ImageSpec {
     type Err = Error;
 
@@ -79,11 +92,7 @@ impl FromStr for ImageSpec {
                      and width such as 168x224, and a range such as 0:255"
                 )));
             }
-            image.size = size.or(image.size);
-            image.fit = fit.or(image.fit);
-            image.dtype = dtype.or(image.dtype);
-            image.channels = channels.or(image.channels);
-            image.range = range.or(image.range);
+            image = Self { size, fit, dtype, channels, range }.or(&image);
         }
         Ok(image)
     }

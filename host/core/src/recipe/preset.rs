@@ -1,7 +1,7 @@
 //! Filling in what a recipe leaves to its dataset or to a preset.
 
-use super::cameras::is_camera;
-use super::{Channels, FieldSpec, ImageSpec, Mode, Offsets, Pad, Pixels, Recipe, named_enum};
+use super::cameras::{is_camera, is_depth};
+use super::{Channels, FieldSpec, Mode, Offsets, Pad, Pixels, Recipe, named_enum};
 use crate::{DType, Dataset, Error, Field, Result, TASK, is_bookkeeping};
 
 named_enum! {
@@ -129,7 +129,7 @@ impl Preset {
             if is_bookkeeping(name) {
                 spec.normalize.get_or_insert(Mode::None);
             } else if field.is_image() {
-                self.fill_in_image(spec, field);
+                self.fill_in_image(spec, field, field.is_on_request() || recipe.image.is_some());
                 // ImageNet's statistics have no quantiles.
                 let is_float =
                     spec.image.as_ref().is_some_and(|it| it.dtype != Some(Pixels::UInt8));
@@ -148,21 +148,24 @@ impl Preset {
         Ok(())
     }
 
-    fn fill_in_image(self, spec: &mut FieldSpec, field: &Field) {
-        let image = spec.image.get_or_insert_with(ImageSpec::default);
-        if self == Self::OpenPi {
-            // Bytes would leave a depth video a few dozen levels.
-            match field.video().is_some() && field.dtype() == DType::UInt16 {
-                true => _ = spec.normalize.get_or_insert(Mode::None),
-                false => _ = image.dtype.get_or_insert(Pixels::UInt8),
-            }
-            image.channels.get_or_insert(Channels::Last);
-        } else {
-            image.dtype.get_or_insert(Pixels::Float32);
-            image.channels.get_or_insert(Channels::First);
-            if field.schema().columns()[0] == 3 {
-                spec.statistics.get_or_insert("imagenet".into());
-            }
+    /// A picture that is no video, in a recipe with no shared `image`, is not `as_camera`: it is
+    /// converted and normalized by its type alone.
+    fn fill_in_image(self, spec: &mut FieldSpec, field: &Field, as_camera: bool) {
+        let (image, is_openpi) = (spec.image.get_or_insert_default(), self == Self::OpenPi);
+        image.channels.get_or_insert(if is_openpi { Channels::Last } else { Channels::First });
+        if as_camera && is_depth(field) {
+            spec.normalize = spec.normalize.or(is_openpi.then_some(Mode::None));
+            return;
+        }
+        let dtype =
+            *image.dtype.get_or_insert(if is_openpi { Pixels::UInt8 } else { Pixels::Float32 });
+        let is_rgb = field.schema().columns()[0] == 3;
+        if is_rgb && !is_openpi {
+            spec.statistics.get_or_insert("imagenet".into());
+        } else if is_rgb && as_camera && dtype == Pixels::Float32 {
+            // openpi's floats run from -1 to 1, and those statistics have the range 0 to 1.
+            spec.statistics.get_or_insert("imagenet".into());
+            spec.normalize.get_or_insert(Mode::MinMax);
         }
     }
 }

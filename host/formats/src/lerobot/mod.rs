@@ -61,8 +61,8 @@ pub(crate) fn open(origin: &str, root: &Folder) -> Result<Described> {
     }
     metadata.episode_numbers = episodes.iter().map(|episode| episode.index).collect();
     metadata.videos = videos(&info, &episodes);
-    metadata.cameras = info.cameras().map(String::from).collect();
-    metadata.passed_over.extend(metadata.cameras.clone());
+    let cameras = info.features.iter().filter(|(_, it)| it.is_video() || it.dtype == "image");
+    metadata.cameras = cameras.map(|(name, _)| name.clone()).collect();
     let lengths = Vec::from_iter(episodes.iter().map(|episode| episode.length));
     let recordings = recordings(origin, root, &info, &metadata, &lengths);
     let shapes = arrays.iter().filter_map(|(name, array)| {

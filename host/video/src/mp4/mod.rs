@@ -1,6 +1,7 @@
 //! An MP4 file's index: where each frame lies, when it is shown, and what it is decoded from.
 
 mod boxes;
+mod refresh;
 mod stream;
 mod track;
 
@@ -102,7 +103,9 @@ impl Index {
             start = start.saturating_add(size);
         }
         let cut = "it has no index, so it was cut short or its recording never finished";
-        Self::new(track.context(cut)?, hash.finish_128())
+        let mut track = track.context(cut)?;
+        refresh::unmark_predicted_keyframes(&mut track, file);
+        Self::new(track, hash.finish_128())
     }
 
     fn new(

@@ -66,6 +66,34 @@ impl Stream {
         Ok(Self { codec, height, width, config: config.into(), colour })
     }
 
+    /// The record's headers as the start of a packet. They go before the keyframe after each seek,
+    /// since a decoder has then dropped them, or holds those of another part of the file.
+    pub fn headers(&self, keyframe: &[u8]) -> Vec<u8> {
+        const MPEG4_LAYER: [u8; 4] = [0, 0, 1, 0x20];
+        let mut config = Bytes(&self.config);
+        let sets = match self.codec {
+            Codec::Av1 => return self.config.get(4..).unwrap_or_default().into(),
+            // Of two, its decoder would take the first.
+            Codec::Mpeg4 if keyframe.windows(4).take(64).any(|it| it == MPEG4_LAYER) => {
+                Ok(Vec::new())
+            }
+            Codec::Mpeg4 => return self.config.clone(),
+            Codec::H264 => h264_sets(&mut config),
+            Codec::Hevc => hevc_sets(config),
+        };
+        let prefixed = sets.unwrap_or_default().into_iter().flat_map(|set| {
+            let len = (set.len() as u32).to_be_bytes();
+            len.into_iter().skip(4 - self.prefix_bytes()).chain(set.iter().copied())
+        });
+        prefixed.collect()
+    }
+
+    /// In H.264 and HEVC, the bytes that state the length of each unit in a packet.
+    pub fn prefix_bytes(&self) -> usize {
+        let at = if self.codec == Codec::Hevc { 21 } else { 4 };
+        self.config.get(at).map_or(4, |byte| usize::from(byte & 3) + 1)
+    }
+
     /// Whether its samples have more than 8 bits, and whether they have no colour.
     pub fn is_deep_and_grey(&self) -> (bool, bool) {
         let byte = |at: usize| self.config.get(at).copied();
@@ -83,15 +111,40 @@ fn unknown(codec: &str) -> String {
     format!("its codec is {codec}, and only AV1, H.264, HEVC and MPEG-4 Part 2 are read")
 }
 
-/// Only the high profiles state their format, after their parameter sets.
-fn h264_format(mut config: Bytes<'_>) -> Result<(bool, bool)> {
+fn take_sets<'a>(config: &mut Bytes<'a>, count: u16, sets: &mut Vec<&'a [u8]>) -> Result<()> {
+    for _ in 0..count {
+        let len = config.u16()?;
+        sets.push(config.take(len.into())?);
+    }
+    Ok(())
+}
+
+/// The parameter sets at the start of a record.
+fn h264_sets<'a>(config: &mut Bytes<'a>) -> Result<Vec<&'a [u8]>> {
+    let mut sets = Vec::new();
     config.take(5)?;
     for mask in [0x1f, 0xff] {
-        for _ in 0..config.u8()? & mask {
-            let len = config.u16()?;
-            config.take(len.into())?;
-        }
+        let count = config.u8()? & mask;
+        take_sets(config, count.into(), &mut sets)?;
     }
+    Ok(sets)
+}
+
+fn hevc_sets(mut config: Bytes<'_>) -> Result<Vec<&[u8]>> {
+    let mut sets = Vec::new();
+    config.take(22)?;
+    for _ in 0..config.u8()? {
+        let (kind, count, before) = (config.u8()? & 0x3f, config.u16()?, sets.len());
+        take_sets(&mut config, count, &mut sets)?;
+        // The others are messages, such as the encoder's settings.
+        sets.truncate(if (32..=34).contains(&kind) { sets.len() } else { before });
+    }
+    Ok(sets)
+}
+
+/// Only the high profiles state their format, after their parameter sets.
+fn h264_format(mut config: Bytes<'_>) -> Result<(bool, bool)> {
+    h264_sets(&mut config)?;
     let [chroma, bits] = config.array()?;
     Ok((bits & 7 > 0, chroma & 3 == 0))
 }

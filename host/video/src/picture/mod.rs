@@ -44,6 +44,17 @@ pub struct Planes<'a> {
 }
 
 impl Format {
+    /// Takes the container's word on colour where the stream names no matrix.
+    pub fn or_containers(self, colour: Option<(u16, bool)>) -> Self {
+        const UNSPECIFIED: u8 = 2;
+        let Some((matrix, is_full)) = colour.filter(|_| self.matrix == UNSPECIFIED) else {
+            return self;
+        };
+        // Some writers put zeros there for nothing known.
+        let matrix = u8::try_from(matrix).ok().filter(|&it| it != IDENTITY).unwrap_or(UNSPECIFIED);
+        Self { matrix, is_full_range: self.is_full_range || is_full, ..self }
+    }
+
     /// The rows of each plane of a picture, and the bytes in each.
     pub fn sizes(self, height: usize, width: usize) -> [(usize, usize); 3] {
         let bytes = if self.bits > 8 { 2 } else { 1 };

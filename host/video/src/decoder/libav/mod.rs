@@ -28,7 +28,7 @@ pub struct Libav {
     library: &'static Library,
     context: Opaque,
     name: String,
-    has_marks: bool,
+    codec: Codec,
 }
 
 struct LibavFrame {
@@ -80,7 +80,7 @@ pub fn open(stream: &Stream) -> Result<Option<Libav>> {
     let name = format!("libavcodec {} ({})", library.version, name.to_string_lossy());
     // SAFETY: the codec is this library's.
     let context = unsafe { (functions.avcodec_alloc_context3)(codec) };
-    let decoder = Libav { library, context, name, has_marks: stream.codec == Codec::Hevc };
+    let decoder = Libav { library, context, name, codec: stream.codec };
     ensure!(!decoder.context.is_null(), "there is no memory for a decoder");
     decoder.configure(codec, &stream.config)?;
 
@@ -91,11 +91,7 @@ pub fn open(stream: &Stream) -> Result<Option<Libav>> {
     // H.264 would also fail where an open group is entered. It marks damaged frames instead.
     decoder
         .set(c"err_detect", if stream.codec == Codec::H264 { "0" } else { "crccheck+explode" })?;
-    if let Some((matrix, is_full)) = stream.colour {
-        decoder.set(c"colorspace", &matrix.to_string())?;
-        decoder.set(c"color_range", if is_full { "2" } else { "1" })?;
-    }
-    if decoder.has_marks {
+    if stream.codec == Codec::Hevc {
         // SAFETY: it is this library's for HEVC, and not yet open.
         unsafe { marks::install(library, decoder.context) }?;
     }
@@ -185,7 +181,7 @@ impl Decoder for Libav {
                 "its data is invalid"
             );
             ensure!(
-                !self.has_marks || !marks::remain_in(&owned.planes()?),
+                self.codec != Codec::Hevc || !marks::remain_in(&owned.planes()?),
                 "a part of it is missing"
             );
             Ok(Received::Frame((*owned.frame).pts, Box::new(owned)))
@@ -195,6 +191,14 @@ impl Decoder for Libav {
     fn reset(&mut self) {
         // HEVC's decoder would keep the pictures that it has ready.
         while let Ok(Received::Frame(..)) = self.receive() {}
+        // A stream without colour tags would get those of the one before. Only the tags that this
+        // decoder sets again after a reset are cleared.
+        let tags: &[&CStr] = match self.codec {
+            Codec::Av1 | Codec::H264 => &[c"colorspace", c"color_range", c"chroma_sample_location"],
+            Codec::Mpeg4 => &[c"colorspace", c"color_range"],
+            Codec::Hevc => &[],
+        };
+        tags.iter().for_each(|tag| drop(self.set(tag, "unknown")));
         // SAFETY: the context is open.
         unsafe { (self.library.functions.avcodec_flush_buffers)(self.context) }
     }
