@@ -103,6 +103,7 @@ functions! {
 pub struct Library {
     pub functions: Functions,
     pub version: String,
+    pub major: u8,
     /// The bytes from a frame's start to its `flags`, and to its `decode_error_flags`.
     offsets: [usize; 2],
     /// The bytes from a context's start to its `get_buffer2`.
@@ -147,7 +148,7 @@ impl Library {
             _ => [276, 320],
         };
         let get_buffer_offset = if major == 58 { 456 } else { 408 };
-        let library = Self { functions, version, offsets, get_buffer_offset };
+        let library = Self { functions, version, major, offsets, get_buffer_offset };
         ensure!(library.has_its_layout(), "the frames of version {major} are not known");
         Ok(Box::leak(Box::new(library)))
     }

@@ -91,6 +91,10 @@ pub fn open(stream: &Stream) -> Result<Option<Libav>> {
     // H.264 would also fail where an open group is entered. It marks damaged frames instead.
     decoder
         .set(c"err_detect", if stream.codec == Codec::H264 { "0" } else { "crccheck+explode" })?;
+    if stream.codec == Codec::H264 && library.major < 61 {
+        // Or it drops the last pictures of an open group that is too short to fill its queue.
+        decoder.set(c"flags", "+output_corrupt")?;
+    }
     if stream.codec == Codec::Hevc {
         // SAFETY: it is this library's for HEVC, and not yet open.
         unsafe { marks::install(library, decoder.context) }?;
