@@ -23,6 +23,8 @@ pub fn run(targets: &[String], seconds: u32) -> Result<()> {
         let mut fuzz = cargo(&format!("fuzz run {OPTIONS} {target}"));
         fuzz.env("PATH", &path).env("CARGO_TARGET_DIR", &folder);
         fuzz.env("TENSORMILL_CACHE", folder.join("compiled-components"));
+        // The built-in decoder is the one that ships.
+        fuzz.env("TENSORMILL_LIBAVCODEC", "none");
         fuzz.arg(corpus).arg(format!("tests/fuzz/seeds/{target}"));
         fuzz.args(["--", "-timeout=120", &format!("-max_total_time={seconds}")]).run()?;
     }

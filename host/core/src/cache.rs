@@ -7,6 +7,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 
 /// About what the bookkeeping of one entry takes.
 const ENTRY_BYTES: u64 = 160;
+/// A cache asks whether it may grow each time that it has grown by this much.
+const GROWTH_STEP_BYTES: u64 = 64 << 20;
 
 /// How much a value deserves its room. It may change while the value is kept.
 pub type Worth = u64;
@@ -15,6 +17,7 @@ pub type Worth = u64;
 /// were used longest ago.
 pub struct Cache<K, V> {
     capacity: u64,
+    may_grow: fn() -> bool,
     entries: Mutex<Entries<K, V>>,
     released: Condvar,
     process: u32,
@@ -27,6 +30,10 @@ struct Entries<K, V> {
     by_worth: BTreeMap<(Worth, u64), K>,
     claimed: BTreeSet<K>,
     bytes: u64,
+    /// The capacity, or less once it may not grow.
+    limit: u64,
+    /// The size at which to ask again.
+    next_step: u64,
     tick: u64,
 }
 
@@ -51,14 +58,22 @@ pub fn weight(bytes: usize) -> u64 {
 impl<K: Ord + Copy, V> Cache<K, V> {
     /// A cache of `capacity` bytes. It keeps its latest value even if that is larger.
     pub fn new(capacity: u64) -> Self {
-        let (by_key, by_worth, claimed, released, after_fork) = Default::default();
-        let entries = Mutex::new(Entries { by_key, by_worth, claimed, bytes: 0, tick: 0 });
-        Self { capacity, entries, released, process: process(), after_fork }
+        Self::growing_while(capacity, || true)
     }
 
-    /// The most bytes that it holds.
-    pub fn capacity(&self) -> u64 {
-        self.capacity
+    /// The same, but it stays at the size that it has once `may_grow` says no.
+    pub fn growing_while(capacity: u64, may_grow: fn() -> bool) -> Self {
+        let (by_key, by_worth, claimed, released, after_fork) = Default::default();
+        let (limit, next_step) = (capacity, GROWTH_STEP_BYTES);
+        let entries = Entries { by_key, by_worth, claimed, bytes: 0, limit, next_step, tick: 0 };
+        Self {
+            capacity,
+            may_grow,
+            entries: entries.into(),
+            released,
+            process: process(),
+            after_fork,
+        }
     }
 
     /// The cache that this process is to use.
@@ -66,7 +81,9 @@ impl<K: Ord + Copy, V> Cache<K, V> {
         if self.process == process() {
             return self;
         }
-        self.after_fork.get_or_init(|| Box::new(Self::new(self.capacity))).here()
+        self.after_fork
+            .get_or_init(|| Box::new(Self::growing_while(self.capacity, self.may_grow)))
+            .here()
     }
 
     /// Whether a key has a value. Asking does not count as a use.
@@ -78,7 +95,7 @@ impl<K: Ord + Copy, V> Cache<K, V> {
     /// `None` while there is room, and the highest once nothing is left to push out.
     pub fn bars(&self, bytes: usize, count: usize) -> Vec<Option<Worth>> {
         let entries = self.lock();
-        let room = self.capacity.saturating_sub(entries.bytes) / weight(bytes);
+        let room = entries.limit.saturating_sub(entries.bytes) / weight(bytes);
         let worths = entries.by_worth.keys().map(|(worth, _)| *worth).chain(repeat(Worth::MAX));
         (0..room).map(|_| None).chain(worths.map(Some)).take(count).collect()
     }
@@ -100,8 +117,7 @@ impl<K: Ord + Copy, V> Cache<K, V> {
 
     /// Drops values until one of this size fits. Returns one of them, whose memory can be reused.
     pub fn make_room(&self, bytes: usize) -> Option<V> {
-        let dropped = self.lock().shrink_to(self.capacity.saturating_sub(weight(bytes)));
-        dropped.and_then(Arc::into_inner)
+        self.lock().make_room(weight(bytes)).and_then(Arc::into_inner)
     }
 
     /// Keeps a value of this size, at the highest worth.
@@ -113,12 +129,16 @@ impl<K: Ord + Copy, V> Cache<K, V> {
     pub fn insert_at(&self, worth: Worth, key: K, value: Arc<V>, bytes: usize) {
         let (mut entries, bytes) = (self.lock(), weight(bytes));
         entries.remove(key);
-        entries.shrink_to(self.capacity.saturating_sub(bytes));
+        entries.make_room(bytes);
         entries.tick += 1;
         entries.bytes += bytes;
         let place = (worth, entries.tick);
         entries.by_worth.insert(place, key);
         entries.by_key.insert(key, Entry { value, bytes, place });
+        if entries.bytes >= entries.next_step {
+            entries.next_step = entries.bytes + GROWTH_STEP_BYTES;
+            entries.limit = if (self.may_grow)() { entries.limit } else { entries.bytes };
+        }
     }
 
     /// Claims a key. Unless `waits`, one that another thread has claimed gives `None`.
@@ -155,9 +175,9 @@ impl<K: Ord + Copy, V> Entries<K, V> {
         Some(entry.value)
     }
 
-    fn shrink_to(&mut self, bytes: u64) -> Option<Arc<V>> {
+    fn make_room(&mut self, bytes: u64) -> Option<Arc<V>> {
         let mut dropped = None;
-        while self.bytes > bytes
+        while self.bytes + bytes > self.limit
             && let Some((_, &least)) = self.by_worth.first_key_value()
         {
             dropped = self.remove(least);
@@ -210,6 +230,16 @@ mod tests {
         cache.set_worth(9, 0);
         cache.make_room(10);
         assert_eq!(cache.keys(0..=9), [5, 7]);
+    }
+
+    #[test]
+    fn it_stops_growing_when_it_is_told_to() {
+        for (may_grow, kept) in [((|| true) as fn() -> bool, 100), (|| false, 4)] {
+            let cache = Cache::growing_while(u64::MAX, may_grow);
+            (0..100)
+                .for_each(|key| cache.insert(key, Arc::new(()), GROWTH_STEP_BYTES as usize / 4));
+            assert_eq!(cache.keys(0..=99).len(), kept);
+        }
     }
 
     #[test]

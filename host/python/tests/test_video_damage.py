@@ -11,7 +11,7 @@ import pytest
 
 import tensormill
 from robots_support import command, real
-from support import run
+from support import from_environment, run
 from video_files import (
     AV1,
     CAMERA,
@@ -191,10 +191,13 @@ def try_damaged_packets(root, count):
 
 @pytest.mark.parametrize(
     ("encoding", "library"),
-    [(AV1, ""), (AV1, "none"), (X264, ""), (X265, ""), (MPEG4, "")],
-    ids=["dav1d", "built-in", "h264", "hevc", "mpeg4"],
+    [(AV1, ""), (AV1, "none"), (X264, ""), (X265, ""), (X265, "older"), (MPEG4, "")],
+    ids=["dav1d", "built-in", "h264", "hevc", "hevc in LeRobot's PyAV", "mpeg4"],
 )
 def test_damaged_packets(tmp_path, encoding, library):
+    if library == "older":
+        prefix = from_environment("TENSORMILL_LEROBOT").parents[1]
+        library = str(next(prefix.glob("lib/*/site-packages/av.libs/libavcodec*")))
     write_dataset(tmp_path, [6, 12], encoding, size=(128, 160))
     script = f"import test_video_damage as t; t.try_damaged_packets(t.Path('{tmp_path}'), 300)"
     variables = os.environ | {"TENSORMILL_LIBAVCODEC": library}

@@ -24,7 +24,7 @@ pub struct Host {
     pub(crate) policy: Policy,
     pub(crate) threads: usize,
     prefetch_bytes: Option<usize>,
-    memory_bytes: Option<u64>,
+    pub(crate) memory_bytes: Option<u64>,
     pub(crate) frame_cache: Option<Arc<Room>>,
     frame_cache_bytes: u64,
     pub(crate) strict: bool,

@@ -12,7 +12,7 @@ use tensormill_sandbox::{Interface, Plugin};
 
 use crate::files::read_settings;
 use crate::frame_cache::Segments;
-use crate::{Host, builtin};
+use crate::{Host, builtin, memory};
 
 /// A host, as the pipeline sees it.
 pub struct Native<'a>(pub &'a Host);
@@ -91,6 +91,11 @@ impl Environment for Native<'_> {
 
     fn memory_budget(&self, batch_bytes: usize) -> u64 {
         self.0.budgets(batch_bytes).1
+    }
+
+    /// Ranks and workers each have the default budget, and together could fill the machine.
+    fn memory_gauge(&self) -> fn() -> bool {
+        if self.0.memory_bytes.is_some() { || true } else { memory::has_plenty_left }
     }
 
     fn workers(&self) -> Arc<dyn Workers> {

@@ -174,7 +174,8 @@ fn share(planned: &[Planned], budget: u64, environment: &dyn Environment) -> Arc
     }
     let (capacity, workers) = (budget.max(pieces), environment.workers());
     let cached_frames = capacity / frame_bytes.max(1);
-    Arc::new(Shared { cache: Cache::new(capacity), workers, cached_frames })
+    let cache = Cache::growing_while(capacity, environment.memory_gauge());
+    Arc::new(Shared { cache, workers, cached_frames })
 }
 
 fn pieces<'a>(

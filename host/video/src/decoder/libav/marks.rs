@@ -1,8 +1,10 @@
-//! Noticing pictures that HEVC's decoder has filled only in part.
+//! Noticing damage that HEVC's decoder does not report.
 //!
 //! Where a damaged slice ends early, that decoder reports nothing, and the rest of the picture is
 //! whatever its memory held before. So new pictures are filled with a mark, of which none may remain.
+//! Before FFmpeg 8 it also makes up a reference that is missing, which shows as a second picture.
 
+use std::cell::Cell;
 use std::ffi::c_int;
 
 use anyhow::{Result, ensure};
@@ -14,6 +16,15 @@ use crate::picture::Planes;
 
 /// As pairs, these are samples that fit in 9 bits.
 const MARK: [u8; 16] = [167, 0, 19, 1, 226, 0, 89, 1, 201, 1, 7, 0, 250, 1, 54, 0];
+
+thread_local! {
+    static NEW_PICTURES: Cell<u32> = const { Cell::new(0) };
+}
+
+/// The pictures that this thread's decoders have begun since the last call.
+pub fn take_new_pictures() -> u32 {
+    NEW_PICTURES.take()
+}
 
 /// Has a decoder's new pictures marked. It must be this library's for HEVC, and not yet open.
 pub unsafe fn install(library: &Library, context: Opaque) -> Result<()> {
@@ -27,6 +38,7 @@ pub unsafe fn install(library: &Library, context: Opaque) -> Result<()> {
 
 unsafe extern "C" fn get_marked_buffer(context: Opaque, frame: *mut Frame, flags: c_int) -> c_int {
     let Ok(Some(library)) = library_for(Codec::Hevc) else { return -1 };
+    NEW_PICTURES.set(NEW_PICTURES.get().saturating_add(1));
     // SAFETY: the arguments are the decoder's own, and the frame then has the planes of its format.
     unsafe {
         let result = (library.functions.avcodec_default_get_buffer2)(context, frame, flags);

@@ -29,6 +29,8 @@ pub struct Libav {
     context: Opaque,
     name: String,
     codec: Codec,
+    /// Whether the next packet is the keyframe, which may name pictures that it does not need.
+    is_at_start: bool,
 }
 
 struct LibavFrame {
@@ -80,7 +82,7 @@ pub fn open(stream: &Stream) -> Result<Option<Libav>> {
     let name = format!("libavcodec {} ({})", library.version, name.to_string_lossy());
     // SAFETY: the codec is this library's.
     let context = unsafe { (functions.avcodec_alloc_context3)(codec) };
-    let decoder = Libav { library, context, name, codec: stream.codec };
+    let decoder = Libav { library, context, name, codec: stream.codec, is_at_start: true };
     ensure!(!decoder.context.is_null(), "there is no memory for a decoder");
     decoder.configure(codec, &stream.config)?;
 
@@ -144,6 +146,7 @@ impl Decoder for Libav {
 
     fn send(&mut self, bytes: &[u8], tag: i64) -> Result<()> {
         let (functions, size) = (&self.library.functions, c_int::try_from(bytes.len())?);
+        marks::take_new_pictures();
         // SAFETY: the packet gets room for the bytes before they are copied, and is freed once.
         let result = unsafe {
             let mut packet = (functions.av_packet_alloc)();
@@ -158,6 +161,8 @@ impl Decoder for Libav {
             result
         };
         ensure!(result >= 0, "its data is invalid");
+        let is_exempt = std::mem::take(&mut self.is_at_start) || self.library.major >= 62;
+        ensure!(is_exempt || marks::take_new_pictures() <= 1, "a frame that it needs is missing");
         Ok(())
     }
 
@@ -195,6 +200,7 @@ impl Decoder for Libav {
     fn reset(&mut self) {
         // HEVC's decoder would keep the pictures that it has ready.
         while let Ok(Received::Frame(..)) = self.receive() {}
+        self.is_at_start = true;
         // A stream without colour tags would get those of the one before. Only the tags that this
         // decoder sets again after a reset are cleared.
         let tags: &[&CStr] = match self.codec {
