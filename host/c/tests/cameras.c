@@ -7,7 +7,11 @@
 
 #define OK(call) assert((call) == TENSORMILL_OK)
 
+// FFmpeg would call this in the place of dav1d, if the library exported it.
+void dav1d_open(void) __attribute__((weak));
+
 int main(void) {
+  assert(!dav1d_open);
   TensormillHost *host;
   TensormillDataset *dataset;
   TensormillRecipe *recipe;

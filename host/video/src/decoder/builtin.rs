@@ -43,6 +43,17 @@ fn is_done(Dav1dResult(code): Dav1dResult) -> Result<bool> {
     }
 }
 
+/// Whether this program exports the built-in's functions, as a shared library that embeds Tensormill
+/// may. They have dav1d's names, so libavcodec would call them in that library's place, and crash.
+pub fn shadows_dav1d() -> bool {
+    #[cfg(unix)]
+    // SAFETY: the symbol is only compared.
+    return unsafe { libloading::os::unix::Library::this().get::<*const ()>(b"dav1d_open") }
+        .is_ok_and(|found| *found == dav1d::dav1d_open as *const ());
+    #[cfg(not(unix))]
+    false
+}
+
 impl Av1 {
     pub fn new(stream: &Stream) -> Result<Self> {
         let (mut settings, mut context) = (mem::MaybeUninit::<Dav1dSettings>::uninit(), None);

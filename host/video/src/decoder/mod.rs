@@ -43,10 +43,13 @@ fn most_pixels(stream: &Stream) -> usize {
 }
 
 pub fn open(stream: &Stream) -> Result<Box<dyn Decoder>> {
-    if let Some(decoder) = libav::open(stream)? {
+    let is_av1 = stream.codec == Codec::Av1;
+    if !(is_av1 && builtin::shadows_dav1d())
+        && let Some(decoder) = libav::open(stream)?
+    {
         return Ok(Box::new(decoder));
     }
-    if stream.codec == Codec::Av1 {
+    if is_av1 {
         return Ok(Box::new(builtin::Av1::new(stream)?));
     }
     bail!(
