@@ -123,6 +123,7 @@ def tuned_loop(root: str, frames: int) -> Round:
 
 
 def main() -> None:
+    warnings.filterwarnings("ignore", ".*exceed the memory budget")
     rounds: dict[str, Round] = {}
     for line in sys.stdin:
         if line not in rounds:

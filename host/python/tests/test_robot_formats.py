@@ -35,7 +35,8 @@ def test_real_data_gives_the_reference_frames_through_every_front(name, tmp_path
     dataset, info = tensormill.open(real(name)), report("info", real(name))
     assert (info["frames"], info["episodes"]) == (ends[-1], len(ends))
     assert_array_equal(dataset.episode_ends, ends)
-    assert sorted(info["fields"]) == sorted(fields) == list(dataset)
+    videos = [name for name, field in info["fields"].items() if "codec" in field]
+    assert sorted(info["fields"]) == sorted([*fields, *videos]) == list(dataset)
 
     fields = {key: values[:] for key, values in fields.items() if key != "img"}
     statistics = report("stats", real(name), *(f"--field={key}" for key in fields))["fields"]
@@ -55,13 +56,13 @@ def test_real_data_gives_the_reference_frames_through_every_front(name, tmp_path
     assert not [it for it in tensormill.check(dataset) if it.code in ("unreadable", "non-finite")]
 
 
-def test_real_data_brings_names_rate_and_tasks_and_refuses_videos_plainly():
+def test_real_data_brings_names_rate_and_tasks_and_needs_no_videos():
     g1, so101 = map(tensormill.open, map(real, REAL[:2]))
     assert (g1.fps, so101.fps) == (30, 30)
     assert (g1.names["action"][3], so101.names["action"][5]) == ("kLeftElbow", "gripper.pos")
     assert g1.tasks[99] == [g1.task_texts[0]] and "yellow bottle" in g1.task_texts[0]
     assert so101.tasks[3] == [so101.task_texts[0]] and "orange cube" in so101.task_texts[0]
-    with pytest.raises(tensormill.DataError, match="it is a video, and decoding video"):
+    with pytest.raises(tensormill.DataError, match="file-000.mp4: the file is missing"):
         tensormill.Loader(so101, windows={"observation.images.top": 0})
     assert command("batches", real(REAL[1]), "--strict").returncode == 0
 
