@@ -27,7 +27,10 @@ pub fn c_program(scratch: &Scratch, file: &str) -> Command {
     let library = artifacts().join("deps");
     cc.arg(c_api().join(file)).arg("-L").arg(&library);
     succeeds(cc.arg("-ltensormill_c").arg(format!("-Wl,-rpath,{}", library.display())));
-    scratch.command(scratch.path("program"), "")
+    let mut program = scratch.command(scratch.path("program"), "");
+    // Cargo's own search path leads first to whatever an earlier `cargo build` has left.
+    program.env_remove("LD_LIBRARY_PATH");
+    program
 }
 
 #[test]
