@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use tensormill_core::text::grouped;
-use tensormill_core::{AbsentChunks, Dataset, Discrepancy, Field, Result};
+use tensormill_core::{Dataset, Discrepancy};
 
-use crate::finding::{Finding, Place};
+use crate::finding::Finding;
 
 pub fn check(dataset: &Dataset) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -18,27 +17,11 @@ pub fn check(dataset: &Dataset) -> Vec<Finding> {
     }
     findings.extend(dataset.faulty_fields().map(|(_, error)| Finding::of("unreadable", error)));
     for field in dataset.fields() {
-        let found = absent_chunks(dataset, field);
+        let found = crate::chunks::check(dataset, field);
         findings.extend(found.unwrap_or_else(|error| Some(Finding::of("unreadable", &error))));
     }
     findings.extend(names(dataset));
     findings
-}
-
-fn absent_chunks(dataset: &Dataset, field: &Field) -> Result<Option<Finding>> {
-    let Some(AbsentChunks { absent, total }) = field.reader().absent_chunks()? else {
-        return Ok(None);
-    };
-    let (absent, total) = (grouped(absent), grouped(total));
-    let message = format!("{absent} of {total} chunks are absent, and read as the fill value");
-    let first = field.reader().first_absent_frame()?;
-    let place = first.and_then(|frame| Place::of(&dataset.episode_ends(), frame));
-    // zarr-python leaves out a chunk of nothing but the fill value, as one of rewards may well be.
-    let matters =
-        !field.shape().iter().all(|&axis| axis == 1) || crate::scan::is_motion(dataset, field);
-    Ok(Some(
-        Finding::error("absent-chunks", message).only_if(matters).in_field(field.name()).at(place),
-    ))
 }
 
 fn names(dataset: &Dataset) -> Option<Finding> {

@@ -3,6 +3,7 @@
 //! Every field is summarized by the statistics component, and then streamed once past the watches
 //! that concern it, so memory is bounded by the number of episodes.
 
+mod chunks;
 mod columns;
 mod description;
 mod episodes;
