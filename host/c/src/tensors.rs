@@ -1,10 +1,9 @@
 //! Named tensors, and their digest.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CString, c_char};
-use std::sync::Arc;
 
-use tensormill::{Batch, Digest, Error, Tensors};
+use tensormill::{Batch, Digest, Error, TASK, Tensors, Texts};
 use tensormill_core::text;
 
 use crate::dlpack::{self, DLManagedTensorVersioned, DLTensor};
@@ -15,28 +14,26 @@ pub struct TensormillTensors {
     pub tensors: Tensors,
     /// Every name that it has had, so that those handed out stay valid.
     names: BTreeSet<CString>,
-    tasks: Option<Tasks>,
-}
-
-/// Each sample's task, whole for the digest and as C takes it.
-struct Tasks {
-    texts: Vec<Arc<str>>,
-    for_c: Vec<CString>,
+    /// Whole, for the digest.
+    texts: Texts,
+    /// The same as C takes them.
+    c_texts: BTreeMap<String, Vec<CString>>,
 }
 
 impl From<Batch> for TensormillTensors {
     fn from(batch: Batch) -> Self {
-        let tasks = batch.tasks().map(|texts| Tasks {
-            texts: texts.into(),
-            for_c: texts.iter().map(|text| c_name(text)).collect(),
-        });
-        Self { tasks, ..batch.into_map().into() }
+        let texts = batch.texts().clone();
+        let c_texts = texts
+            .iter()
+            .map(|(name, texts)| (name.clone(), texts.iter().map(|text| c_name(text)).collect()));
+        Self { c_texts: c_texts.collect(), texts, ..batch.into_map().into() }
     }
 }
 
 impl From<Tensors> for TensormillTensors {
     fn from(tensors: Tensors) -> Self {
-        Self { names: tensors.keys().map(|name| c_name(name)).collect(), tensors, tasks: None }
+        let names = tensors.keys().map(|name| c_name(name)).collect();
+        Self { names, tensors, texts: Texts::new(), c_texts: BTreeMap::new() }
     }
 }
 
@@ -85,8 +82,20 @@ pub extern "C" fn tensormill_tensors_task(
     tensors: Option<&TensormillTensors>,
     sample: usize,
 ) -> *const c_char {
-    let task = tensors.and_then(|set| set.tasks.as_ref()?.for_c.get(sample));
+    let task = tensors.and_then(|set| set.c_texts.get(TASK)?.get(sample));
     task.map_or(std::ptr::null(), |task| task.as_ptr())
+}
+
+/// The same for any text that the recipe has, by its name.
+#[unsafe(no_mangle)]
+pub extern "C" fn tensormill_tensors_text(
+    tensors: Option<&TensormillTensors>,
+    name: *const c_char,
+    sample: usize,
+) -> *const c_char {
+    let name = string(name, "name").ok();
+    let found = tensors.zip(name).and_then(|(set, name)| set.c_texts.get(&name)?.get(sample));
+    found.map_or(std::ptr::null(), |text| text.as_ptr())
 }
 
 /// Moves a tensor out of the set, without a copy. The caller frees it through its `deleter`.
@@ -132,7 +141,7 @@ pub extern "C" fn tensormill_digest_update(
     call(|| {
         let (digest, batch) = (&mut given(digest, "digest")?.digest, given(batch, "batch")?);
         let tensors = batch.tensors.iter().map(|(name, tensor)| (name.as_str(), tensor));
-        digest.update_fields(tensors, batch.tasks.as_ref().map(|tasks| &tasks.texts[..]));
+        digest.update_fields(tensors, &batch.texts);
         Ok(())
     })
 }

@@ -11,12 +11,16 @@ pub fn check(dataset: &Dataset, field: &Field) -> Result<Option<Finding>> {
     };
     let (absent, total) = (grouped(absent), grouped(total));
     let message = format!("{absent} of {total} chunks are absent, and read as the fill value");
-    let first = field.reader().first_absent_frame()?;
-    let place = first.and_then(|frame| Place::of(&dataset.episode_ends(), frame));
+    let gap = field.reader().worst_gap()?;
+    let place = gap.and_then(|gap| Place::of(&dataset.episode_ends(), gap.frame));
     // zarr-python leaves out a chunk of nothing but the fill value, as one of rewards may well be.
-    let matters =
-        !field.shape().iter().all(|&axis| axis == 1) || crate::scan::is_motion(dataset, field);
+    let is_scalar = field.shape().iter().all(|&axis| axis == 1);
+    let is_motion = crate::scan::is_motion(dataset, field);
+    let is_loss = match gap.and_then(|gap| gap.looks_lost) {
+        Some(looks_lost) => looks_lost && (is_motion || !is_scalar),
+        None => is_motion || field.is_image(),
+    };
     Ok(Some(
-        Finding::error("absent-chunks", message).only_if(matters).in_field(field.name()).at(place),
+        Finding::error("absent-chunks", message).only_if(is_loss).in_field(field.name()).at(place),
     ))
 }

@@ -2,26 +2,37 @@
 
 use std::collections::BTreeSet;
 
-use tensormill_core::{Dataset, Discrepancy};
+use tensormill_core::{Dataset, Discrepancy, Error};
 
 use crate::finding::Finding;
 
 pub fn check(dataset: &Dataset) -> Vec<Finding> {
     let mut findings = Vec::new();
+    for (&episode, cause) in &dataset.metadata().damaged {
+        findings.push(Finding::error("unreadable", cause).in_episode(episode));
+    }
+    findings.extend(crate::videos::not_downloaded(dataset));
     if let Some(catalog) = &dataset.metadata().catalog {
-        findings.extend(catalog.absent_files().iter().map(|it| Finding::of("unreadable", it)));
         for Discrepancy { field, episode, is_harmless, message } in catalog.discrepancies() {
             let finding = Finding::error("metadata", message).only_if(!is_harmless);
             findings.push(Finding { field, episode, ..finding });
         }
     }
-    findings.extend(dataset.faulty_fields().map(|(_, error)| Finding::of("unreadable", error)));
+    findings.extend(dataset.faulty_fields().map(|(_, error)| unreadable_field(error)));
     for field in dataset.fields() {
         let found = crate::chunks::check(dataset, field);
         findings.extend(found.unwrap_or_else(|error| Some(Finding::of("unreadable", &error))));
     }
     findings.extend(names(dataset));
     findings
+}
+
+/// The error of a camera of which no video opens starts with an episode.
+fn unreadable_field(error: &Error) -> Finding {
+    let finding = Finding::of("unreadable", error);
+    let number =
+        finding.message.strip_prefix("episode ").and_then(|it| it.split([':', ' ']).next());
+    Finding { episode: number.and_then(|it| it.parse().ok()), ..finding }
 }
 
 fn names(dataset: &Dataset) -> Option<Finding> {

@@ -1,7 +1,8 @@
 //! Episodes that are too short, or copies of others.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use tensormill_core::Dataset;
 use tensormill_core::text::counted;
 use twox_hash::XxHash3_128;
 
@@ -15,12 +16,16 @@ pub struct Episodes {
     lengths: Vec<u64>,
     /// Of all the frames that were added.
     hashes: Vec<Option<u128>>,
+    /// Their lengths are not known.
+    damaged: BTreeSet<u64>,
 }
 
 impl Episodes {
-    pub fn new(ends: &[u64]) -> Self {
+    pub fn new(dataset: &Dataset) -> Self {
+        let (ends, damaged) =
+            (&dataset.episode_ends(), dataset.metadata().damaged.keys().copied().collect());
         let lengths = ends.iter().zip([0].iter().chain(ends)).map(|(end, start)| end - start);
-        Self { lengths: lengths.collect(), hashes: vec![None; ends.len()] }
+        Self { lengths: lengths.collect(), hashes: vec![None; ends.len()], damaged }
     }
 
     pub fn add(&mut self, episode: u64, frame: &[u8]) {
@@ -36,7 +41,8 @@ impl Episodes {
         let (mut findings, mut first_with) = (Vec::new(), BTreeMap::new());
         for (episode, (&length, hash)) in (0..).zip(self.lengths.iter().zip(&self.hashes)) {
             let place = Place { episode, frame: 0 };
-            if length < FEWEST_FRAMES || length.saturating_mul(SHORTER_BY) < median {
+            let is_short = length < FEWEST_FRAMES || length.saturating_mul(SHORTER_BY) < median;
+            if is_short && !self.damaged.contains(&episode) {
                 let message =
                     format!("it has {}, and the median {median}", counted(length, "frame"));
                 findings.push(Finding::warning("short-episode", message).at(place));

@@ -87,6 +87,10 @@ impl Finding {
         Self { field: Some(name.into()), ..self }
     }
 
+    pub(crate) fn in_episode(self, episode: u64) -> Self {
+        Self { episode: Some(episode), ..self }
+    }
+
     pub(crate) fn at(self, place: impl Into<Option<Place>>) -> Self {
         let (episode, frame) = place.into().map(|it| (it.episode, it.frame)).unzip();
         Self { episode, frame, ..self }

@@ -3,18 +3,22 @@
 //! Every field is summarized by the statistics component, and then streamed once past the watches
 //! that concern it, so memory is bounded by the number of episodes.
 
+mod cameras;
 mod chunks;
 mod columns;
 mod description;
+mod episode_statistics;
 mod episodes;
 mod finding;
+mod movement;
 mod report;
 mod scan;
+mod soundness;
 mod stored;
 mod videos;
 mod watch;
 
-use tensormill_core::{Dataset, Environment, Error, Result};
+use tensormill_core::{Dataset, Environment, Result};
 
 pub use finding::{Finding, Severity};
 pub use report::Report;
@@ -30,6 +34,8 @@ pub const CODES: &[&str] = &[
     "constant-dimension",
     "names-disagree",
     "timestamp-gap",
+    "dead-camera",
+    "stuck-state",
     "frozen-action",
     "idle-start",
     "joint-jump",
@@ -40,27 +46,28 @@ pub const CODES: &[&str] = &[
 /// Checks a dataset. The frames of a field of more than `most_bytes` are left unread.
 pub fn check(dataset: &Dataset, most_bytes: u64, environment: &dyn Environment) -> Result<Report> {
     let (mut findings, mut skipped) = (description::check(dataset), Vec::new());
-    let stored = dataset.stored_statistics().unwrap_or_else(|error| {
-        findings.push(Finding::of("stored-statistics", &error));
-        None
+    let metadata = dataset.metadata();
+    let other = metadata.catalog.as_ref().map_or(Ok(None), |catalog| catalog.other_statistics());
+    let [stored, other] = [dataset.stored_statistics(), other].map(|read| {
+        read.map_err(|error| findings.push(Finding::of("stored-statistics", &error))).ok()?
     });
-    let mut scan = scan::Scan::new(dataset, stored.as_ref(), environment);
-    for field in dataset.fields() {
+    let mut scan = scan::Scan::new(dataset, stored.as_ref(), other.as_ref(), environment);
+    // Cameras come last, since they are held against the robot's movement.
+    let mut fields = Vec::from_iter(dataset.fields());
+    fields.sort_by_key(|field| field.is_image());
+    for field in fields {
         if let Err(error) = dataset.check_length(field) {
             findings.push(Finding::of("metadata", &error));
         } else if field.is_on_request() {
-            findings.extend(videos::check(dataset, field, environment)?);
+            scan.video(field, &mut findings)?;
         } else if field.total_bytes() > most_bytes {
             skipped.push(field.name().into());
         } else {
-            match scan.field(field, &mut findings) {
-                Err(error @ Error::Data { .. }) => findings.push(Finding::of("unreadable", &error)),
-                other => other?,
-            }
+            scan.field(field, &mut findings)?;
         }
     }
-    findings.extend(scan.finish());
-    let metadata = dataset.metadata();
+    skipped.sort();
+    findings.extend(scan.finish()?);
     let has_fault = findings.iter().any(|finding| finding.code == "stored-statistics");
     if stored.is_none() && !has_fault && !metadata.episode_numbers.is_empty() {
         findings.push(Finding::warning("stored-statistics", "it has none, and LeRobot needs them"));

@@ -1,20 +1,54 @@
 //! Stored statistics against recomputed ones.
 
-use tensormill_core::{DType, Measures, StoredStatistics, is_bookkeeping, quantile_name};
+use tensormill_core::{Field, Measures, Pooling, StoredStatistics, is_bookkeeping, quantile_name};
 
 use crate::columns::Columns;
 use crate::finding::{Finding, Place, shown};
 use crate::watch::Watch;
 
-const CODE: &str = "stored-statistics";
+pub const CODE: &str = "stored-statistics";
 /// The share of a column's range by which a value may be off. Writers sum in float32, and take
 /// quantiles from histograms.
-const TOLERANCE: f64 = 0.002;
+pub const TOLERANCE: f64 = 0.002;
 /// The same for images, of which writers take only some frames and pixels.
 const IMAGE_TOLERANCE: f64 = 0.05;
 
+/// The same for a video, of which both sides take only some frames, as a share of white.
+const VIDEO_TOLERANCE: f64 = 0.1;
+
+/// By how much a stored value may miss a column's `own`.
+pub fn tolerance(columns: &Columns, at: usize, own: f64, share: f64) -> f64 {
+    // An outlier widens the range, and must not hide a wrong deviation.
+    let spread = columns.range(at).min(10.0 * columns.summary.std[at]);
+    spread * share + 1e-5 * columns.summary.mean[at].abs().max(own.abs()) + 1e-7
+}
+
+/// Holds a video's stored mean and deviation against those of some of its frames.
+pub fn of_video(field: &Field, all: &StoredStatistics, sampled: &[Vec<f64>; 2]) -> Option<Finding> {
+    let stored = all.fields.get(field.name())?;
+    ["mean", "std"].into_iter().zip(sampled).find_map(|(name, own)| {
+        let pairs = stored.get(name).filter(|it| it.len() == own.len())?.iter().zip(own);
+        let is_wrong = |stored: f64, own: f64| {
+            (stored - own).abs() > VIDEO_TOLERANCE || (stored == 0.0 && own > 0.01)
+        };
+        let mut pairs = pairs.map(|(&stored, own)| (stored, own / 255.0)).enumerate();
+        let (at, (stored, own)) = pairs.find(|(_, (stored, own))| {
+            own.is_finite() && (stored.is_nan() || is_wrong(*stored, *own))
+        })?;
+        let (origin, stored) = (&all.origin, shown(stored));
+        let message = format!(
+            "in {origin}, {name} of channel {at} is {stored}, but the video has about {own:.2}"
+        );
+        Some(Finding::error(CODE, message).in_field(field.name()))
+    })
+}
+
 pub struct Comparison<'a> {
+    /// As they are pooled.
     columns: &'a Columns<'a>,
+    pooling: &'a Pooling,
+    /// Whether LeRobot reads this set, and so needs every field in it.
+    is_main: bool,
     origin: &'a str,
     stored: Option<&'a Measures>,
     /// The stored q01 and q99, if they fit the field.
@@ -24,11 +58,18 @@ pub struct Comparison<'a> {
 }
 
 impl<'a> Comparison<'a> {
-    pub fn new(columns: &'a Columns<'a>, all: &'a StoredStatistics, is_vector: bool) -> Self {
+    /// `has_frames` is set if it will be shown frames of these columns.
+    pub fn new(
+        columns: &'a Columns<'a>,
+        pooling: &'a Pooling,
+        all: &'a StoredStatistics,
+        is_main: bool,
+        has_frames: bool,
+    ) -> Self {
         let stored = all.fields.get(columns.field.name());
         let bound = |name| Some(&stored?.get(name).filter(|it| it.len() == columns.count())?[..]);
-        let bounds = bound("q01").zip(bound("q99")).filter(|_| is_vector);
-        Self { columns, origin: &all.origin, stored, bounds, outside: 0 }
+        let bounds = bound("q01").zip(bound("q99")).filter(|_| has_frames);
+        Self { columns, pooling, is_main, origin: &all.origin, stored, bounds, outside: 0 }
     }
 
     /// For each measure, the values that each column has and between which a stored one may lie.
@@ -42,14 +83,14 @@ impl<'a> Comparison<'a> {
     }
 
     fn is_image(&self) -> bool {
-        self.columns.field.is_image()
+        self.pooling.is_camera
     }
 
     /// How a measure is wrong where it is most so, if it is.
     fn fault(&self, name: &str, stored: &[f64], [own, low, high]: [&[f64]; 3]) -> Option<String> {
         let columns = self.columns;
         if stored.len() != own.len() && self.is_image() {
-            // LeRobot has one for each cell of an array that is no picture.
+            // LeRobot may have taken a picture of one channel for one of three.
             return None;
         }
         if stored.len() != own.len() {
@@ -59,20 +100,17 @@ impl<'a> Comparison<'a> {
                 own.len()
             ));
         }
-        let is_in_bytes = self.is_image() && columns.field.dtype() == DType::UInt8;
-        let scale = if is_in_bytes { 255.0 } else { 1.0 };
+        // Depths in metres have been converted on reading.
+        let scale = if self.pooling.divisor == 255.0 { 255.0 } else { 1.0 };
         let excess = |at: usize| {
             let share = if self.is_image() { IMAGE_TOLERANCE } else { TOLERANCE };
-            // An outlier widens the range, and must not hide a wrong deviation.
-            let spread = columns.range(at).min(10.0 * columns.summary.std[at]);
-            let rounding = 1e-5 * columns.summary.mean[at].abs().max(own[at].abs()) + 1e-7;
             let value = stored[at] * scale;
             let distance = if value.is_nan() {
                 f64::INFINITY
             } else {
                 (low[at] - value).max(value - high[at])
             };
-            (at, distance / (spread * share + rounding))
+            (at, distance / tolerance(columns, at, own[at], share))
         };
         let known = (0..own.len()).filter(|&at| own[at].is_finite());
         let wrong = Vec::from_iter(known.map(excess).filter(|&(_, excess)| excess > 1.0));
@@ -102,8 +140,8 @@ impl Watch for Comparison<'_> {
         let Some(stored) = self.stored else {
             let message =
                 format!("{origin} has none, so LeRobot would leave the field unnormalized");
-            return found
-                .extend((!is_bookkeeping(field.name())).then(|| Finding::warning(CODE, message)));
+            let matters = self.is_main && !is_bookkeeping(field.name());
+            return found.extend(matters.then(|| Finding::warning(CODE, message)));
         };
         let faults = self.expectations().into_iter().filter_map(|(name, expected)| {
             let fault = self.fault(&name, stored.get(&name)?, expected)?;
@@ -118,7 +156,9 @@ impl Watch for Comparison<'_> {
             })
         });
         let count = stored.get("count").and_then(|count| count.first());
-        let count = count.filter(|&&count| count != field.frames() as f64 && !self.is_image());
+        let right = [field.frames(), self.columns.summary.used.first().copied().unwrap_or(0)]
+            .map(|it| it as f64);
+        let count = count.filter(|count| !right.contains(count) && !self.is_image());
         let count =
             count.map(|count| format!("count is {count}, but the data has {}", field.frames()));
         let faults =

@@ -6,14 +6,17 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use crate::pipeline::Ticket;
-use crate::{FieldSchema, Result, Tensor};
+use crate::{FieldSchema, Result, TASK, Tensor};
+
+/// One text for each sample, by name.
+pub type Texts = std::collections::BTreeMap<String, Vec<Arc<str>>>;
 
 /// One tensor for each field, with samples on the first axis.
 #[derive(Clone)]
 pub struct Batch<T = Tensor> {
     pub(crate) schema: Arc<[FieldSchema]>,
     pub(crate) tensors: Vec<T>,
-    pub(crate) tasks: Option<Vec<Arc<str>>>,
+    pub(crate) texts: Texts,
     pub(crate) ticket: Ticket,
 }
 
@@ -31,7 +34,12 @@ impl<T> Batch<T> {
 
     /// Each sample's task as text, if the recipe has `task`. It stays in host memory.
     pub fn tasks(&self) -> Option<&[Arc<str>]> {
-        self.tasks.as_deref()
+        self.texts.get(TASK).map(Vec::as_slice)
+    }
+
+    /// Each sample's text, for `task` and each column of text that the recipe has.
+    pub fn texts(&self) -> &Texts {
+        &self.texts
     }
 
     /// One field by name.
@@ -57,7 +65,7 @@ impl<T> Batch<T> {
     /// The batch with each tensor converted, for instance to another device's.
     pub fn try_map<U>(self, convert: impl FnMut(T) -> Result<U>) -> Result<Batch<U>> {
         let tensors = self.tensors.into_iter().map(convert).collect::<Result<_>>()?;
-        Ok(Batch { schema: self.schema, tensors, tasks: self.tasks, ticket: self.ticket })
+        Ok(Batch { schema: self.schema, tensors, texts: self.texts, ticket: self.ticket })
     }
 }
 

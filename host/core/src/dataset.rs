@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::task::{TaskRuns, Tasks};
+use crate::task::{TextRuns, TextSource};
 use crate::{Error, Field, Metadata, Result, StoredStatistics, TASK, Tensor, text};
 
 /// What the formats call the robot's state and its action.
@@ -19,7 +19,7 @@ pub struct Dataset {
     fields: BTreeMap<String, Result<Field>>,
     episode_ends: Option<Vec<u64>>,
     metadata: Arc<Metadata>,
-    tasks: Option<Tasks>,
+    texts: BTreeMap<String, TextSource>,
 }
 
 impl Dataset {
@@ -30,8 +30,8 @@ impl Dataset {
         fields: BTreeMap<String, Result<Field>>,
         episode_ends: Option<Vec<u64>>,
     ) -> Result<Self> {
-        let (metadata, tasks) = Default::default();
-        let dataset = Self { origin: origin.into(), fields, episode_ends, metadata, tasks };
+        let (metadata, texts) = Default::default();
+        let dataset = Self { origin: origin.into(), fields, episode_ends, metadata, texts };
         dataset.check_episode_ends()?;
         Ok(dataset)
     }
@@ -53,25 +53,52 @@ impl Dataset {
     /// The same dataset, with a description.
     #[doc(hidden)]
     pub fn with_metadata(self, metadata: Metadata) -> Self {
-        let tasks = Tasks::of(self.field("task_index").ok(), &metadata);
-        let tasks = tasks.filter(|_| self.field(TASK).is_err());
-        Self { metadata: Arc::new(metadata), tasks, ..self }
+        let columns = metadata.texts.iter();
+        let mut texts = BTreeMap::from_iter(
+            columns.map(|(name, column)| (name.clone(), TextSource::Column(column.clone()))),
+        );
+        let tasks = TextSource::of_tasks(self.field("task_index").ok(), &metadata);
+        texts.extend(tasks.filter(|_| self.field(TASK).is_err()).map(|it| (TASK.into(), it)));
+        Self { metadata: Arc::new(metadata), texts, ..self }
     }
 
     /// Whether a recipe's `task` stands for each sample's text.
     pub fn has_tasks(&self) -> bool {
-        self.tasks.is_some()
+        self.is_text(TASK)
     }
 
-    /// Whether this name stands for that text, and so for no field.
-    pub(crate) fn is_task(&self, name: &str) -> bool {
-        name == TASK && self.has_tasks()
+    /// Whether this name stands for a text, and so for no field.
+    pub(crate) fn is_text(&self, name: &str) -> bool {
+        self.texts.contains_key(name)
     }
 
-    /// The task of each frame of some whole episodes, if it has tasks.
-    pub(crate) fn read_tasks(&self, frames: &[Range<u64>]) -> Result<Option<TaskRuns>> {
-        let read = |tasks: &Tasks| tasks.read(frames, &self.episode_ends(), &self.metadata);
-        self.tasks.as_ref().map(read).transpose()
+    pub(crate) fn episode_count(&self) -> u64 {
+        self.episode_ends.as_ref().map_or(1, |ends| ends.len() as u64)
+    }
+
+    /// One of those texts for each frame of some whole episodes.
+    pub(crate) fn read_text(&self, name: &str, frames: &[Range<u64>]) -> Result<TextRuns> {
+        let source = self
+            .texts
+            .get(name)
+            .ok_or_else(|| Error::field(&self.origin, name, "it is no text"))?;
+        source.read(frames, &self.episode_ends(), &self.metadata)
+    }
+
+    /// Refuses frames of an episode whose file is known to be missing or damaged.
+    pub(crate) fn check_sound(&self, frames: &[Range<u64>]) -> Result<()> {
+        let ends = self.episode_ends.as_deref().unwrap_or_default();
+        let is_chosen = |episode: u64| {
+            let last = ends.get(episode as usize).and_then(|end| end.checked_sub(1));
+            last.is_some_and(|last| frames.iter().any(|frames| frames.contains(&last)))
+        };
+        match self.metadata.damaged.iter().find(|(episode, _)| is_chosen(**episode)) {
+            Some((episode, cause)) => Err(Error::file(
+                &self.origin,
+                format!("{cause}; mend that, or leave episode {episode} out with `episodes`"),
+            )),
+            None => Ok(()),
+        }
     }
 
     /// Its frame rate, names of dimensions, tasks and videos, where the format has them.
@@ -157,8 +184,8 @@ impl Dataset {
     /// One field by name.
     pub fn field(&self, name: &str) -> Result<&Field> {
         match self.fields.get(name) {
-            _ if self.is_task(name) => {
-                Err(Error::field(&self.origin, name, "it is text, which only batches can hold"))
+            _ if self.is_text(name) => {
+                Err(Error::field(&self.origin, name, "it holds text, which only batches can hold"))
             }
             Some(field) => field.as_ref().map_err(Error::clone),
             None => {
@@ -176,8 +203,8 @@ impl Dataset {
             fields.insert(name.to_owned(), Ok(self.field(name)?.clone()));
         }
         let (episode_ends, metadata) = (self.episode_ends.clone(), self.metadata.clone());
-        let (origin, tasks) = (self.origin.clone(), self.tasks.clone());
-        let selected = Self { origin, fields, episode_ends, metadata, tasks };
+        let (origin, texts) = (self.origin.clone(), self.texts.clone());
+        let selected = Self { origin, fields, episode_ends, metadata, texts };
         selected.fields().try_for_each(|field| selected.check_length(field))?;
         Ok(selected)
     }

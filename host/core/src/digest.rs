@@ -2,7 +2,7 @@
 
 use sha2::{Digest as _, Sha256};
 
-use crate::{Batch, DType, TASK, Tensor, text};
+use crate::{Batch, DType, Tensor, Texts, text};
 
 /// The SHA-256 of some bytes, in hexadecimal.
 pub fn sha256(bytes: &[u8]) -> String {
@@ -21,21 +21,24 @@ impl Digest {
 
     /// Adds a batch.
     pub fn update(&mut self, batch: &Batch) {
-        self.update_fields(batch.iter(), batch.tasks());
+        self.update_fields(batch.iter(), batch.texts());
     }
 
-    /// Adds a batch by its tensors, which come in name order, and its tasks.
+    /// Adds a batch by its tensors, which come in name order, and its texts.
     #[doc(hidden)]
     pub fn update_fields<'a>(
         &mut self,
         tensors: impl Iterator<Item = (&'a str, &'a Tensor)>,
-        mut tasks: Option<&[impl AsRef<str>]>,
+        texts: &Texts,
     ) {
+        let mut texts = texts.iter().peekable();
         for (name, tensor) in tensors {
-            tasks.take_if(|_| name > TASK).iter().for_each(|tasks| self.update_texts(TASK, tasks));
+            while let Some((name, texts)) = texts.next_if(|(own, _)| own.as_str() < name) {
+                self.update_texts(name, texts);
+            }
             self.update_field(name, tensor);
         }
-        tasks.iter().for_each(|tasks| self.update_texts(TASK, tasks));
+        texts.for_each(|(name, texts)| self.update_texts(name, texts));
     }
 
     /// Adds one text for each sample, at that name's place among the batch's fields.

@@ -24,10 +24,19 @@ pub trait FrameReader: Send + Sync {
         Ok(None)
     }
 
-    /// The first frame that lies in one of those, if that is known.
-    fn first_absent_frame(&self) -> Result<Option<u64>> {
+    /// The run of those that is most likely to be a loss, if they are known.
+    fn worst_gap(&self) -> Result<Option<Gap>> {
         Ok(None)
     }
+}
+
+/// A run of chunks that are missing from a field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gap {
+    /// Its first frame.
+    pub frame: u64,
+    /// False if the fill value goes on in a stored frame beside it. Unset if none could tell.
+    pub looks_lost: Option<bool>,
 }
 
 /// A count of the chunks missing from a field.

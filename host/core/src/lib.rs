@@ -40,7 +40,7 @@ pub mod users;
 pub mod video;
 mod workers;
 
-pub use batch::Batch;
+pub use batch::{Batch, Texts};
 pub use cpu::Cpu;
 pub use dataset::Dataset;
 pub use demo::demo_dataset;
@@ -49,17 +49,18 @@ pub use digest::{Digest, sha256};
 pub use dtype::{DType, Element};
 pub use environment::{Environment, Observer, Role, Work};
 pub use error::{Error, Fault, Result};
-pub use field::{AbsentChunks, Field, FrameReader};
+pub use field::{AbsentChunks, Field, FrameReader, Gap};
 pub use limits::{Limit, Limits};
 pub use manifest::{Interface, Manifest, WIT_VERSION};
 pub use metadata::{Catalog, Clip, Discrepancy, Metadata, is_bookkeeping};
 pub use picture::Framing;
 pub use schema::FieldSchema;
 pub use stored::{
-    Measures, StatisticsFormat, StoredStatistics, export_statistics, lerobot_entry, quantile_name,
+    Measures, Pooling, StatisticsFormat, StoredStatistics, export_statistics, lerobot_entry,
+    quantile_name,
 };
 pub use summary::{Quantile, Summary};
-pub use task::TASK;
+pub use task::{TASK, TextReader};
 pub use tensor::{Tensor, TensorView, byte_len, try_with_capacity, try_zeros};
 pub use units::parse_bytes;
 pub use unwind::unless_it_panics;

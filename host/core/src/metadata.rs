@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::{Error, Result, StoredStatistics};
+use crate::{Measures, Result, StoredStatistics, TextReader};
 
 /// The fields in which LeRobot numbers and times its frames.
 const BOOKKEEPING: [&str; 5] = ["episode_index", "frame_index", "index", "task_index", "timestamp"];
@@ -46,6 +46,22 @@ pub struct Metadata {
     #[doc(hidden)]
     #[serde(skip)]
     pub passed_over: BTreeSet<String>,
+    /// The cameras of which no video is there.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub without_videos: BTreeSet<String>,
+    /// The cameras whose depths come in millimetres, and are stored in metres.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub in_metres: BTreeSet<String>,
+    /// The columns of text.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub texts: BTreeMap<String, Arc<dyn TextReader>>,
+    /// The episodes whose rows are known to be out of reach, each with its file and the cause.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub damaged: BTreeMap<u64, String>,
     /// What is read only when it is asked for.
     #[doc(hidden)]
     #[serde(skip)]
@@ -76,10 +92,17 @@ pub trait Catalog: Send + Sync {
     /// The statistics that came with the dataset, if any did.
     fn statistics(&self) -> Result<Option<StoredStatistics>>;
 
-    /// An error for each file of frames that the description names and that is not there.
-    fn absent_files(&self) -> Vec<Error>;
+    /// A second set, which other tools than its own read.
+    fn other_statistics(&self) -> Result<Option<StoredStatistics>> {
+        Ok(None)
+    }
 
-    /// All else in which the description disagrees with the files.
+    /// Where a field's statistics of single episodes are stored, and each episode's.
+    fn episode_statistics(&self, _field: &str) -> Result<Option<(String, Vec<Measures>)>> {
+        Ok(None)
+    }
+
+    /// All in which the description disagrees with the files.
     fn discrepancies(&self) -> Vec<Discrepancy>;
 }
 

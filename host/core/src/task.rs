@@ -1,6 +1,7 @@
-//! The text that tells the robot what to do, for each frame.
+//! Texts for each frame, such as the one that tells the robot what to do.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,25 +10,40 @@ use crate::{Field, Metadata, Result};
 /// The name under which a recipe asks for it.
 pub const TASK: &str = "task";
 const FRAMES_PER_READ: u64 = 1 << 20;
+const TEXTS_PER_READ: u64 = 1 << 12;
 
-/// Where a dataset's tasks come from.
+/// Reads a column of text.
+pub trait TextReader: Send + Sync {
+    /// One text for each of these frames.
+    fn read(&self, frames: Range<u64>) -> Result<Vec<String>>;
+}
+
+impl fmt::Debug for dyn TextReader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("TextReader")
+    }
+}
+
+/// Where a text comes from.
 #[derive(Clone, Debug)]
-pub(crate) enum Tasks {
+pub(crate) enum TextSource {
     /// Each row's `task_index` names one of the metadata's texts.
     ByRow(Field),
     /// Each episode has one text at most.
     ByEpisode,
+    /// Each row has its own.
+    Column(Arc<dyn TextReader>),
 }
 
-/// The task of each of some frames, which are counted from 0 without gaps.
+/// The text of each of some frames, which are counted from 0 without gaps.
 #[derive(Default)]
-pub(crate) struct TaskRuns {
+pub(crate) struct TextRuns {
     /// Where each run of frames with one text ends, and that text.
     runs: Vec<(u64, Arc<str>)>,
 }
 
-impl Tasks {
-    pub fn of(indexes: Option<&Field>, metadata: &Metadata) -> Option<Self> {
+impl TextSource {
+    pub fn of_tasks(indexes: Option<&Field>, metadata: &Metadata) -> Option<Self> {
         let is_scalar = |field: &&Field| field.frame_bytes() == field.dtype().size();
         match indexes.filter(is_scalar) {
             Some(indexes) if !metadata.task_texts.is_empty() => Some(Self::ByRow(indexes.clone())),
@@ -41,13 +57,22 @@ impl Tasks {
         frames: &[Range<u64>],
         ends: &[u64],
         metadata: &Metadata,
-    ) -> Result<TaskRuns> {
-        let mut runs = TaskRuns::default();
+    ) -> Result<TextRuns> {
+        let mut runs = TextRuns::default();
         match self {
             Self::ByRow(indexes) => {
                 let texts = metadata.task_texts.iter().map(|(&index, it)| (index, it[..].into()));
                 let texts = BTreeMap::from_iter(texts);
                 frames.iter().try_for_each(|frames| runs.push_rows(indexes, frames, &texts))?;
+            }
+            Self::Column(column) => {
+                for Range { start, end } in frames.iter().cloned() {
+                    for start in (start..end).step_by(TEXTS_PER_READ as usize) {
+                        let texts = column.read(start..end.min(start + TEXTS_PER_READ))?;
+                        let same = texts.chunk_by(|a, b| a == b);
+                        same.for_each(|run| runs.push(run.len() as u64, run[0][..].into()));
+                    }
+                }
             }
             Self::ByEpisode => {
                 for Range { mut start, end } in frames.iter().cloned() {
@@ -64,8 +89,8 @@ impl Tasks {
     }
 }
 
-impl TaskRuns {
-    /// The task of a frame, which must be in bounds.
+impl TextRuns {
+    /// The text of a frame, which must be in bounds.
     pub fn at(&self, frame: u64) -> Arc<str> {
         self.runs[self.runs.partition_point(|(end, _)| *end <= frame)].1.clone()
     }

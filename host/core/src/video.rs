@@ -49,6 +49,12 @@ pub trait Video: Send + Sync {
     /// Reads the index of an episode's video, and fails if that lacks a frame for some row.
     fn check_episode(&self, episode: usize) -> Result<()>;
 
+    /// Fails if this machine has no decoder for an episode's video.
+    fn check_decoder(&self, episode: usize) -> Result<()>;
+
+    /// How their size differs from the declared one, if it does.
+    fn misdeclared_size(&self) -> Option<String>;
+
     /// Starts to read some episodes' frames. Their indexes are kept within `index_bytes`.
     fn open(&self, frames: &[Range<u64>], index_bytes: u64) -> Result<Arc<dyn VideoReader>>;
 }

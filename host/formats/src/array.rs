@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tensormill_core::recipe::Channels;
-use tensormill_core::{AbsentChunks, DType, Error, Field, FrameReader, text, unless_it_panics};
+use tensormill_core::{
+    AbsentChunks, DType, Error, Field, FrameReader, Gap, text, unless_it_panics,
+};
 
 use crate::recent::Recent;
 
@@ -32,7 +34,7 @@ pub(crate) trait Array: Send + Sync {
         Ok(None)
     }
 
-    fn first_absent_frame(&self) -> Result<Option<u64>> {
+    fn worst_gap(&self) -> Result<Option<Gap>> {
         Ok(None)
     }
 
@@ -191,8 +193,7 @@ impl FrameReader for Reader {
         self.array.absent_chunks().map_err(|cause| field_error(&self.origin, &self.name, &cause))
     }
 
-    fn first_absent_frame(&self) -> Result<Option<u64>, Error> {
-        let first = self.array.first_absent_frame();
-        first.map_err(|cause| field_error(&self.origin, &self.name, &cause))
+    fn worst_gap(&self) -> Result<Option<Gap>, Error> {
+        self.array.worst_gap().map_err(|cause| field_error(&self.origin, &self.name, &cause))
     }
 }

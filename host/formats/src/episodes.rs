@@ -42,7 +42,9 @@ pub fn open_with_cameras(
             let times = times.filter(|times| times.frame_bytes() == times.dtype().size());
             for recording in recordings {
                 let name = recording.name.clone();
-                if open_camera.is_none() || !recording.has_files() {
+                let has_files = recording.has_files();
+                metadata.without_videos.extend((!has_files).then(|| name.clone()));
+                if open_camera.is_none() || !has_files {
                     metadata.passed_over.insert(name.clone());
                 }
                 let recording = Recording { times: times.clone(), ..recording };

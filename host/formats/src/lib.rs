@@ -1,6 +1,6 @@
 //! Reads LeRobot, HDF5, Zarr and NumPy stores as datasets, and writes arrays as npz or safetensors.
 //!
-//! The crate knows no file system, thread or clock: every byte comes through a [`ByteSource`].
+//! The crate knows no file system or clock: every byte comes through a [`ByteSource`].
 //!
 //! ```
 //! use std::io::Cursor;
@@ -25,6 +25,7 @@ mod graph;
 mod hdf5;
 mod lerobot;
 mod npy;
+mod parallel;
 mod parquet;
 mod picture;
 mod recent;
@@ -37,7 +38,8 @@ mod zarr;
 
 pub use episodes::{open, open_with_cameras};
 pub use graph::{graph_recipe, is_graph, open_arrays};
+pub use lerobot::corrected_lists;
 pub use npy::Npz;
 pub use recording::{Depth, OpenCamera, Quantizer, Recording};
-pub use source::{ByteSource, Entry, MemorySource, Version, refuse_lfs_pointer};
+pub use source::{ByteSource, Entry, Medium, MemorySource, Version, refuse_lfs_pointer};
 pub use write::{ArrayFormat, ArrayHeader, write_arrays};

@@ -11,8 +11,8 @@ use crate::episodes::ENDS_PATHS;
 use crate::source::{ByteSource, File, Folder, Walk, ZipSource};
 use crate::{Recording, hdf5, lerobot, npy, zarr};
 
-const SUPPORTED: &str = "the supported formats are LeRobot, HDF5 (robomimic, robosuite or a \
-                         folder of ALOHA episodes), Zarr, npz, npy and a folder of npy files";
+const SUPPORTED: &str = "the supported formats are LeRobot, HDF5 (robomimic, robosuite, ManiSkill or \
+                         a folder of ALOHA episodes), Zarr, npz, npy and a folder of npy files";
 
 /// Arrays by their path in a store. One that does not open keeps the reason.
 pub(crate) type Arrays = BTreeMap<String, Result<Box<dyn Array>>>;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tensormill_core::{Clip, Field, Result};
 
-use crate::ByteSource;
+use crate::{ByteSource, Medium, Version, parallel};
 
 /// Makes a field of a recording. Decoders are not this crate's, so a front hands this in.
 pub type OpenCamera = fn(Recording) -> Result<Field>;
@@ -35,6 +35,16 @@ pub struct Recording {
 }
 
 impl Recording {
+    /// The version of these episodes' files, unless it costs too much to ask for them all.
+    pub fn versions(&self, episodes: &[usize]) -> Vec<Option<Version>> {
+        if self.source.medium() == Medium::Remote {
+            return vec![None; episodes.len()];
+        }
+        parallel::map(episodes, parallel::SMALL_ITEMS, |&episode| {
+            self.source.version(&self.clips[episode].file).ok()?
+        })
+    }
+
     /// Many people download a dataset without its videos, so having none is no fault.
     pub(crate) fn has_files(&self) -> bool {
         self.clips.iter().any(|clip| !matches!(self.source.size(&clip.file), Ok(None)))

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
-use tensormill::{Result, TASK, Tensors};
+use tensormill::{Result, Tensors};
 use tensormill_core::text;
 
 use crate::arrays::Column;
@@ -97,7 +97,7 @@ impl Frozen {
         let (mut tensors, arrays) = (Tensors::new(), PyDict::new(py));
         for (key, value) in as_dict(fields)? {
             let name = key.cast::<PyString>()?.to_str()?;
-            if name == TASK && self.inner.has_tasks() {
+            if self.inner.texts().any(|text| text == name) {
                 arrays.set_item(&key, value)?;
                 continue;
             }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
-use tensormill::{Batch, Checkpoint, Result, TASK};
+use tensormill::{Batch, Checkpoint, Result};
 
 use crate::arrays::Column;
 use crate::calls;
@@ -71,8 +71,8 @@ impl Loader {
     }
 
     #[getter]
-    fn has_tasks(&self) -> bool {
-        self.inner.has_tasks()
+    fn texts(&self) -> Vec<&str> {
+        self.inner.texts().collect()
     }
 
     fn decoding(&self) -> PyResult<String> {
@@ -111,11 +111,14 @@ impl Loader {
 impl Loader {
     fn arrays<'py>(&self, py: Python<'py>, batch: Batch) -> PyResult<Bound<'py, PyDict>> {
         let arrays = PyDict::new(py);
-        let tasks = batch.tasks().map(|it| PyList::new(py, it.iter().map(|task| &**task)));
+        let texts = batch.texts().iter().map(|(name, texts)| {
+            Ok((name.clone(), PyList::new(py, texts.iter().map(|text| &**text))?))
+        });
+        let texts = texts.collect::<PyResult<Vec<_>>>()?;
         for (column, tensor) in self.columns.iter().zip(batch.into_tensors()) {
             arrays.set_item(&column.key, column.array(py, tensor)?)?;
         }
-        tasks.map(|tasks| arrays.set_item(TASK, tasks?)).transpose()?;
+        texts.into_iter().try_for_each(|(name, texts)| arrays.set_item(name, texts))?;
         Ok(arrays)
     }
 }

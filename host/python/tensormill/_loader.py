@@ -21,7 +21,7 @@ from .errors import UsageError
 
 Part: TypeAlias = Literal["train", "validation"]
 Batch: TypeAlias = dict[str, Any]
-"""An array for each field, and for `task` a list of str."""
+"""An array for each field, and for `task` and other text a list of str."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Fitted:
     def fields(self) -> dict[str, Field]:
         """The fields of a batch, each with the shape of one sample."""
         fields = parse_schema(self._native.schema())
-        return fields | {"task": Field("str", ())} if self._native.has_tasks else fields
+        return fields | {name: Field("str", ()) for name in self._native.texts}
 
     @property
     def decoding(self) -> dict[str, Decoding]:

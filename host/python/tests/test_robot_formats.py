@@ -150,7 +150,7 @@ def test_demos_sort_by_number_and_bring_their_splits(tmp_path, options):
 
 def test_a_folder_of_aloha_episodes_with_raw_and_compressed_cameras(tmp_path):
     for number in (10, 9, 1):
-        cells = [encoded(frame, "JPEG") for frame in pictures(number, number)]
+        cells = [encoded(frame[..., ::-1].copy(), "JPEG") for frame in pictures(number, number)]
         width = max(map(len, cells)) + number
         arrays = {
             "action": np.full((number, 14), number, np.float32),
@@ -198,14 +198,10 @@ def rewrite(path, change):
         (rewrite("data/01.parquet", lambda it: it[:-30]), "data/01.parquet: truncated or damaged"),
         (rewrite("meta/info.json", lambda _: LFS.encode()), "meta/info.json: it is a Git LFS"),
         (rewrite("meta/episodes.jsonl", lambda it: it[:-9]), "episodes.jsonl: line 4: broken JSON"),
-        (
-            rewrite("meta/episodes.jsonl", lambda it: it.replace(b"67", b"66")),
-            "data/01.parquet: it has 67 rows, and the metadata says 66",
-        ),
         (info(codebase_version="v4.0"), "meta/info.json: it is a LeRobot dataset of version v4.0"),
         (info(data_path="../{episode_index}.parquet"), "leaves the dataset's folder"),
         (info(data_path="/{episode_index}.parquet"), "leaves the dataset's folder"),
-        (info(data_path="{episode}.parquet"), "'episode' is not known"),
+        (info(storage_format="lance"), "its storage_format is lance"),
     ],
 )
 def test_damage_is_named_with_its_file(tmp_path, damage, message):

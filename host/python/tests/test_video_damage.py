@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import tensormill
+from lerobot_support import found, places
 from robots_support import command, real
 from support import from_environment, run
 from video_files import (
@@ -78,18 +79,15 @@ def test_a_bad_video_is_named_and_hinders_only_its_episode(tmp_path, spoil, caus
         tensormill.open(tmp_path)[CAMERA]
     others = in_order(loader_of(tmp_path, episodes=[0, 2]))
     assert np.array_equal(others, expected[np.r_[:11, 25:34]])
-    findings = tensormill.check(tensormill.open(tmp_path))
-    # `check` decodes nothing.
-    found = [] if spoil in (changing_size, zeroed) else [1]
-    assert [it.episode for it in findings if it.field == CAMERA] == found
+    assert places(found(tmp_path, "unreadable")) == [("error", CAMERA, 1)]
 
 
 def test_check_reports_a_camera_whose_only_video_is_broken(tmp_path):
     write_dataset(tmp_path, [5])
     video_of(tmp_path).write_bytes(b"")
     dataset = tensormill.open(tmp_path)
-    found = [it.message for it in tensormill.check(dataset) if it.severity == "error"]
-    assert len(found) == 1 and "the file is empty" in found[0]
+    (error,) = [it for it in tensormill.check(dataset) if it.severity == "error"]
+    assert error.episode == 0 and "the file is empty" in error.message
     assert "action" in tensormill.Loader(dataset).fields
 
 
@@ -123,7 +121,7 @@ def test_a_file_that_changes_under_a_loader_is_an_error(tmp_path, replace):
     replace(encode(tmp_path / "other.mp4", scene(14, seed=9), **X264), video_of(tmp_path, 1))
     with pytest.raises(tensormill.DataError, match=PLACE + "the file has changed"):
         list(loader)
-    again = tensormill.Loader(loader.dataset, loader.recipe)
+    again = tensormill.Loader(tensormill.open(tmp_path), loader.recipe)
     assert np.array_equal(in_order(again)[11:25], by_ffmpeg(video_of(tmp_path, 1)))
     with pytest.raises(tensormill.UsageError, match="cannot resume"):
         again.load_state_dict(loader.state_dict())
@@ -164,16 +162,15 @@ def damage(rng, packet):
 def try_damaged_packets(root, count):
     """Runs in a process of its own. Prints how many of them were refused."""
     file, rng, refused = video_of(root, 1), np.random.default_rng(0), 0
-    sound, places, dataset = file.read_bytes(), packets(file), tensormill.open(root)
-    expected = dataset[CAMERA]
+    sound, spans, expected = file.read_bytes(), packets(file), tensormill.open(root)[CAMERA]
     for _ in range(count):
         data, (start, size, _) = (
             np.frombuffer(sound, np.uint8).copy(),
-            places[rng.integers(len(places))],
+            spans[rng.integers(len(spans))],
         )
         damage(rng, data[start : start + size])
         file.write_bytes(data)
-        host = tensormill.Host(memory_bytes=0, threads=1)
+        dataset, host = tensormill.open(root), tensormill.Host(memory_bytes=0, threads=1)
         loader = tensormill.Loader(dataset, windows={CAMERA: 0}, shuffle=False, host=host)
         outcomes = []
         for before in [0], [5]:

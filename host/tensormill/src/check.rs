@@ -1,7 +1,7 @@
 //! Finding bad data, with [`Host::check`].
 
 pub use tensormill_check::{CODES, Finding, Report, Severity};
-use tensormill_core::{Dataset, Result, pipeline};
+use tensormill_core::{Dataset, Error, Result, pipeline};
 
 use crate::Host;
 use crate::resolve::Native;
@@ -15,11 +15,20 @@ impl Host {
         tensormill_check::check(dataset, u64::MAX, &Native(self))
     }
 
-    /// Warns of missing files and of fields of the wrong length, without reading any.
+    /// Warns of missing or damaged files and of fields of the wrong length, without reading any.
     #[doc(hidden)]
     pub fn look_over(&self, dataset: &Dataset) -> Result<()> {
-        let absent = dataset.metadata().catalog.iter().flat_map(|catalog| catalog.absent_files());
-        absent.take(MOST_ABSENT_FILES).try_for_each(|file| self.doubt(file))?;
+        let mut causes = Vec::from_iter(dataset.metadata().damaged.values());
+        causes.dedup();
+        for cause in causes.into_iter().take(MOST_ABSENT_FILES) {
+            self.doubt(Error::file(dataset.origin(), cause))?;
+        }
+        self.look_over_fields(dataset)
+    }
+
+    /// The part of that which a read of whole fields would not bring to light.
+    #[doc(hidden)]
+    pub fn look_over_fields(&self, dataset: &Dataset) -> Result<()> {
         dataset.fields().try_for_each(|field| {
             dataset.check_length(field).or_else(|doubt| self.doubt(doubt))?;
             pipeline::check_chunks(field, &Native(self))

@@ -1,13 +1,15 @@
 //! The file system.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::io::{self, BufWriter, ErrorKind, Read};
+use std::path::Path;
 use std::sync::Arc;
 
 use tensormill_core::recipe::Recipe;
 use tensormill_core::{Dataset, Error, Result, text, try_with_capacity};
-use tensormill_formats::{ByteSource, Entry, Version};
+use tensormill_formats::ByteSource;
+
+use crate::disk::Disk;
 
 const MOST_SETTINGS_BYTES: u64 = 16_000_000;
 
@@ -25,7 +27,7 @@ pub fn open(path: impl AsRef<Path>) -> Result<Dataset> {
 pub(crate) fn source(path: &Path) -> Result<Arc<dyn ByteSource>> {
     // Absolute, so that fields can still be read after the program has changed its folder.
     let root = fs::metadata(path).and_then(|_| std::path::absolute(path)).at(path)?;
-    Ok(Arc::new(Files { root }))
+    Ok(Arc::new(Disk { root }))
 }
 
 /// Reads a recipe from a TOML file.
@@ -100,76 +102,5 @@ pub(crate) trait At<T> {
 impl<T> At<T> for io::Result<T> {
     fn at(self, path: &Path) -> Result<T> {
         self.map_err(|error| Error::file(path.display(), error))
-    }
-}
-
-/// No file stays open, so threads and forked processes share no offset.
-struct Files {
-    root: PathBuf,
-}
-
-impl Files {
-    fn path(&self, key: &str) -> PathBuf {
-        if key.is_empty() { self.root.clone() } else { self.root.join(key) }
-    }
-}
-
-fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            Ok(None)
-        }
-        other => other.map(Some),
-    }
-}
-
-#[cfg(unix)]
-fn version_of(file: &fs::Metadata) -> Version {
-    use std::os::unix::fs::MetadataExt;
-    let time =
-        |seconds: i64, nanos: i64| seconds.wrapping_mul(1_000_000_000).wrapping_add(nanos) as u64;
-    let written = u128::from(file.ino()) << 64 | u128::from(time(file.mtime(), file.mtime_nsec()));
-    Version { size: file.len(), written, touched: time(file.ctime(), file.ctime_nsec()).into() }
-}
-
-#[cfg(not(unix))]
-fn version_of(file: &fs::Metadata) -> Version {
-    let [written, touched] = [file.modified(), file.created()].map(|time| {
-        time.ok()
-            .and_then(|it| it.duration_since(std::time::UNIX_EPOCH).ok())
-            .map_or(0, |it| it.as_nanos())
-    });
-    Version { size: file.len(), written, touched }
-}
-
-impl ByteSource for Files {
-    fn size(&self, key: &str) -> io::Result<Option<u64>> {
-        let metadata = unless_absent(fs::metadata(self.path(key)))?;
-        Ok(metadata.filter(fs::Metadata::is_file).map(|file| file.len()))
-    }
-
-    fn version(&self, key: &str) -> io::Result<Option<Version>> {
-        let metadata = unless_absent(fs::metadata(self.path(key)))?;
-        Ok(metadata.filter(fs::Metadata::is_file).as_ref().map(version_of))
-    }
-
-    fn read_at(&self, key: &str, offset: u64, into: &mut [u8]) -> io::Result<()> {
-        let mut file = File::open(self.path(key))?;
-        file.seek(SeekFrom::Start(offset))?;
-        file.read_exact(into)
-    }
-
-    fn list(&self, folder: &str) -> io::Result<Vec<Entry>> {
-        let mut entries = Vec::new();
-        for entry in unless_absent(fs::read_dir(self.path(folder)))?.into_iter().flatten() {
-            let entry = entry?;
-            let kind = entry.file_type()?;
-            // A link that leads nowhere is an absent file, as in an unfetched git-annex checkout.
-            if !kind.is_symlink() || entry.path().exists() {
-                let is_folder = kind.is_dir() || kind.is_symlink() && entry.path().is_dir();
-                entries.push(Entry { name: entry.file_name().to_string_lossy().into(), is_folder });
-            }
-        }
-        Ok(entries)
     }
 }

@@ -130,6 +130,11 @@ impl FrozenRecipe {
         &self.recipe
     }
 
+    /// The names of its batches' texts, which pass through no step.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.chain.texts()
+    }
+
     /// Whether its batches have each sample's task, which passes through no step.
     pub fn has_tasks(&self) -> bool {
         self.chain.has_task()

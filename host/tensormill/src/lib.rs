@@ -35,6 +35,8 @@
 mod auto;
 mod builtin;
 pub mod check;
+mod correction;
+mod disk;
 mod fetch;
 mod files;
 mod frame_cache;
@@ -51,6 +53,7 @@ pub mod users;
 mod writer;
 
 pub use auto::AutoLoader;
+pub use correction::Correction;
 pub use fetch::Download;
 pub use files::{open, read_recipe};
 #[doc(hidden)]
@@ -59,7 +62,6 @@ pub use frozen::FrozenRecipe;
 pub use graph::{GraphData, GraphFolder};
 pub use host::Host;
 pub use loader::{Batches, Checkpoint, Loader, LoaderBuilder};
-pub use statistics::Correction;
 pub use tensormill_core::component::{Accumulator, Outline};
 pub use tensormill_core::pipeline::{StatisticsOptions, Tensors};
 pub use tensormill_core::recipe::{
@@ -70,7 +72,7 @@ pub use tensormill_core::video::{Decoding, Encoding};
 pub use tensormill_core::{
     Batch, Clip, Cpu, DType, Dataset, Device, Digest, Element, Error, Fault, Field, FieldSchema,
     FrameReader, Limit, Limits, Metadata, Observer, Quantile, Result, StatisticsFormat,
-    StoredStatistics, Summary, TASK, Tensor, TensorView, demo_dataset,
+    StoredStatistics, Summary, TASK, Tensor, TensorView, Texts, demo_dataset,
 };
 pub use tensormill_device::{Gpu, GpuTensor, GpuUsage, wgpu};
 pub use tensormill_sandbox::{Interface, Manifest, Plugin, Usage, WIT_VERSION};

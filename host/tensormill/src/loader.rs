@@ -167,6 +167,11 @@ impl<D: Device> Loader<D> {
         self.pipeline.schema()
     }
 
+    /// The names of batches' [`texts`](Batch::texts).
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.pipeline.chain().texts()
+    }
+
     /// Whether batches have [`tasks`](Batch::tasks).
     pub fn has_tasks(&self) -> bool {
         self.pipeline.chain().has_task()

@@ -3,15 +3,14 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Cursor, Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use tensormill_core::{Batch, DType, Error, FieldSchema, Result, TASK};
+use tensormill_core::{Batch, DType, Error, FieldSchema, Result, Texts};
 use tensormill_formats::{ArrayFormat, ArrayHeader, write_arrays};
 
 use crate::files::{At, folder_of, write_atomically};
 
 /// Writes batches to an `.npz` or `.safetensors` file, as one array for each field.
-/// Tasks become rows of UTF-8, filled up with zeros to the length of the longest.
+/// Texts become rows of UTF-8, filled up with zeros to the length of the longest.
 ///
 /// Memory stays bounded, and the file appears only when [`finish`](Self::finish) succeeds.
 pub struct BatchWriter {
@@ -19,7 +18,7 @@ pub struct BatchWriter {
     format: ArrayFormat,
     /// Each field's bytes so far, in a file without a name.
     spools: Vec<(FieldSchema, BufWriter<File>)>,
-    tasks: Vec<Arc<str>>,
+    texts: Texts,
     samples: usize,
 }
 
@@ -38,7 +37,7 @@ impl BatchWriter {
             Ok((field.clone(), BufWriter::new(tempfile::tempfile_in(folder_of(path)).at(path)?)))
         };
         let spools = schema.iter().map(spool).collect::<Result<_>>()?;
-        Ok(Self { path: path.into(), format, spools, tasks: Vec::new(), samples: 0 })
+        Ok(Self { path: path.into(), format, spools, texts: Texts::new(), samples: 0 })
     }
 
     /// Appends a batch.
@@ -47,7 +46,9 @@ impl BatchWriter {
             let absent = || Error::field(self.path.display(), &field.name, "the batch lacks it");
             spool.write_all(batch.get(&field.name).ok_or_else(absent)?.bytes()).at(&self.path)?;
         }
-        self.tasks.extend_from_slice(batch.tasks().unwrap_or_default());
+        for (name, texts) in batch.texts() {
+            self.texts.entry(name.clone()).or_default().extend_from_slice(texts);
+        }
         self.samples += batch.samples();
         Ok(())
     }
@@ -59,13 +60,14 @@ impl BatchWriter {
             for (field, spool) in self.spools {
                 arrays.push((header(&field, self.samples), spool.into_inner()?));
             }
-            if let Some(width) = self.tasks.iter().map(|task| task.len() as u64).max() {
+            for (name, texts) in self.texts {
+                let width = texts.iter().map(|text| text.len() as u64).max().unwrap_or(0);
                 let mut spool = BufWriter::new(tempfile::tempfile_in(folder_of(&self.path))?);
-                for task in &self.tasks {
-                    io::copy(&mut task.as_bytes().chain(io::repeat(0)).take(width), &mut spool)?;
+                for text in &texts {
+                    io::copy(&mut text.as_bytes().chain(io::repeat(0)).take(width), &mut spool)?;
                 }
-                let shape = vec![self.tasks.len() as u64, width];
-                let header = ArrayHeader { name: TASK.into(), dtype: DType::UInt8, shape };
+                let shape = vec![texts.len() as u64, width];
+                let header = ArrayHeader { name, dtype: DType::UInt8, shape };
                 arrays.push((header, spool.into_inner()?));
             }
             arrays.iter_mut().try_for_each(|(_, file)| file.rewind())?;

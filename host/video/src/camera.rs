@@ -26,6 +26,8 @@ pub struct Camera {
     pub recording: Recording,
     /// The first episode in each file.
     files: Vec<usize>,
+    /// Each file's version when the dataset was opened, or when it was first seen after that.
+    versions: Vec<OnceLock<Version>>,
     /// Each episode's file and its place there.
     pub spans: Vec<(usize, Span)>,
 }
@@ -68,11 +70,10 @@ impl Camera {
                 Span { start: clip.start_seconds, end: ends.find(|&it| it > clip.start_seconds) },
             )
         });
-        Self { spans: spans.collect(), files, recording }
-    }
-
-    pub fn file_count(&self) -> usize {
-        self.files.len()
+        let spans = spans.collect();
+        let versions = recording.versions(&files).into_iter();
+        let versions = versions.map(|it| it.map_or_else(OnceLock::new, OnceLock::from)).collect();
+        Self { spans, files, versions, recording }
     }
 
     pub fn key(&self, episode: usize) -> &str {
@@ -102,9 +103,20 @@ impl Camera {
         self.episodes_in(frames).filter(|&episode| seen.insert(self.spans[episode].0)).collect()
     }
 
-    /// The version that an episode's file has now.
+    /// The version of an episode's file that is read.
     pub fn version(&self, episode: usize) -> anyhow::Result<Version> {
-        self.recording.source.version(self.key(episode))?.context("the file is missing")
+        let first_seen = &self.versions[self.spans[episode].0];
+        if let Some(&version) = first_seen.get() {
+            return Ok(version);
+        }
+        let version = self.recording.source.version(self.key(episode))?;
+        let version = version.context("the file is missing")?;
+        Ok(*first_seen.get_or_init(|| version))
+    }
+
+    /// Fails if an episode's file is missing, or is no longer that version.
+    pub fn check_file(&self, episode: usize) -> anyhow::Result<()> {
+        Ok(self.version(episode)?.check(self.recording.source.version(self.key(episode))?)?)
     }
 
     pub fn file(&self, episode: usize, size: u64) -> File<'_> {
@@ -176,8 +188,7 @@ impl Video for CameraField {
 
     fn check_files(&self, frames: &[Range<u64>]) -> Result<()> {
         let camera = &self.camera;
-        let check =
-            |episode| camera.version(episode).map(drop).map_err(|it| camera.error(episode, it));
+        let check = |episode| camera.check_file(episode).map_err(|it| camera.error(episode, it));
         camera.first_in_each_file(frames).into_iter().try_for_each(check)
     }
 
@@ -186,6 +197,19 @@ impl Video for CameraField {
             return Ok(());
         }
         self.reader().clip(episode).map(drop)
+    }
+
+    fn check_decoder(&self, episode: usize) -> Result<()> {
+        self.reader().check_decoder(episode)
+    }
+
+    fn misdeclared_size(&self) -> Option<String> {
+        let ([height, width, _], declared) = (self.layout.shape(), &self.camera.recording.shape);
+        let fits =
+            declared.len() < 2 || declared.windows(2).any(|it| it == [height as u64, width as u64]);
+        (!fits).then(|| {
+            format!("the video is {height} high and {width} wide, and is declared as {declared:?}")
+        })
     }
 
     fn open(&self, frames: &[Range<u64>], index_bytes: u64) -> Result<Arc<dyn VideoReader>> {

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
-use anyhow::{anyhow, ensure};
+use anyhow::anyhow;
 use tensormill_core::Result;
 use tensormill_core::cache::Cache;
 use tensormill_core::recipe::Channels;
@@ -28,8 +28,6 @@ const MOST_SPARE_CURSORS: usize = 4;
 pub struct Reader {
     camera: Arc<Camera>,
     layout: Layout,
-    /// Of each file, when it was first used.
-    versions: Vec<OnceLock<Version>>,
     indexes: Cache<usize, Index>,
     clips: Cache<usize, Clip>,
     /// The one that was used last comes last.
@@ -49,7 +47,6 @@ impl Reader {
     pub fn new(camera: Arc<Camera>, layout: Layout, index_bytes: u64) -> Self {
         let index_bytes = index_bytes.max(FEWEST_INDEX_BYTES);
         Self {
-            versions: vec![OnceLock::new(); camera.file_count()],
             indexes: Cache::new(index_bytes / 6 * 5),
             clips: Cache::new(index_bytes / 6),
             idle: Mutex::default(),
@@ -72,7 +69,9 @@ impl Reader {
         let (mut hash, stride) =
             (XxHash3_128::new(), self.chosen.len().div_ceil(MOST_READ_AT_ONCE));
         for (place, &episode) in self.chosen.iter().enumerate() {
-            hash.write(&self.in_episode(episode, || self.version(episode))?.size.to_le_bytes());
+            hash.write(
+                &self.in_episode(episode, || self.camera.version(episode))?.size.to_le_bytes(),
+            );
             if place % stride == 0 {
                 let index = self.in_episode(episode, || self.index(episode))?;
                 self.decoders_differ |= index.stream().codec == Codec::Mpeg4;
@@ -101,23 +100,8 @@ impl Reader {
 
     fn in_episode<T>(&self, episode: usize, work: impl FnOnce() -> anyhow::Result<T>) -> Result<T> {
         // A file that is being replaced looks damaged in every other way.
-        let changed = |cause| self.check_file(episode).err().unwrap_or(cause);
+        let changed = |cause| self.camera.check_file(episode).err().unwrap_or(cause);
         work().map_err(|cause| self.camera.error(episode, changed(cause)))
-    }
-
-    fn version(&self, episode: usize) -> anyhow::Result<Version> {
-        let first_seen = &self.versions[self.camera.spans[episode].0];
-        let version = first_seen.get().copied().map_or_else(|| self.camera.version(episode), Ok)?;
-        Ok(*first_seen.get_or_init(|| version))
-    }
-
-    fn check_file(&self, episode: usize) -> anyhow::Result<()> {
-        let (then, now) = (self.version(episode)?, self.camera.version(episode)?);
-        ensure!(
-            (then.size, then.written) == (now.size, now.written),
-            "the file has changed since it was opened; open the dataset again"
-        );
-        Ok(())
     }
 
     fn index(&self, episode: usize) -> anyhow::Result<Arc<Index>> {
@@ -125,8 +109,9 @@ impl Reader {
         if let Some(index) = indexes.get(file) {
             return Ok(index);
         }
-        let index = Arc::new(Index::read(self.camera.file(episode, self.version(episode)?.size))?);
-        self.check_file(episode)?;
+        let index =
+            Arc::new(Index::read(self.camera.file(episode, self.camera.version(episode)?.size))?);
+        self.camera.check_file(episode)?;
         indexes.insert(file, index.clone(), index.bytes());
         Ok(index)
     }
@@ -139,7 +124,7 @@ impl Reader {
         self.in_episode(episode, || {
             let (camera, index) = (&self.camera, self.index(episode)?);
             let (frames, span) = (camera.frames_of(episode), camera.spans[episode].1);
-            let file = camera.file(episode, self.version(episode)?.size);
+            let file = camera.file(episode, self.camera.version(episode)?.size);
             let rows = (frames.end - frames.start) as usize;
             let clip = Arc::new(Clip::new(file, &index, span, rows, || camera.row_times(episode))?);
             let stream = |&sample: &u32| index.samples[sample as usize].stream;
@@ -149,6 +134,10 @@ impl Reader {
             clips.insert(episode, clip.clone(), clip.bytes());
             Ok(clip)
         })
+    }
+
+    pub fn check_decoder(&self, episode: usize) -> Result<()> {
+        self.in_episode(episode, || Cursor::new(self.index(episode)?.streams[0].clone()).map(drop))
     }
 
     /// A frame's episode, where that starts, and its clip.
@@ -186,7 +175,7 @@ impl Reader {
 
     fn file_address(&self, episode: usize, version: Version) -> u128 {
         let mut hash = XxHash3_128::new();
-        let Version { size, written, touched } = version;
+        let Version { size, written, touched, .. } = version;
         for part in [size.into(), written, touched, self.layout.identity()] {
             hash.write(&part.to_le_bytes());
         }
@@ -203,7 +192,7 @@ impl VideoReader for Reader {
 
     fn files(&self) -> Vec<u128> {
         let address =
-            |&episode: &usize| Some(self.file_address(episode, self.version(episode).ok()?));
+            |&episode: &usize| Some(self.file_address(episode, self.camera.version(episode).ok()?));
         self.chosen.iter().filter_map(address).collect()
     }
 
@@ -218,7 +207,9 @@ impl VideoReader for Reader {
             let file = self.camera.spans[episode].0;
             last.replace(file) != Some(file)
         });
-        firsts.try_for_each(|it| self.check_file(it).map_err(|cause| self.camera.error(it, cause)))
+        firsts.try_for_each(|it| {
+            self.camera.check_file(it).map_err(|cause| self.camera.error(it, cause))
+        })
     }
 
     fn group(&self, frame: u64) -> Result<Range<u64>> {
@@ -229,7 +220,8 @@ impl VideoReader for Reader {
 
     fn address(&self, frame: u64) -> Result<Address> {
         let (episode, start, clip) = self.locate(frame)?;
-        let file = self.file_address(episode, self.in_episode(episode, || self.version(episode))?);
+        let file =
+            self.file_address(episode, self.in_episode(episode, || self.camera.version(episode))?);
         Ok(Address {
             file,
             clip: clip.hash,
@@ -241,8 +233,9 @@ impl VideoReader for Reader {
     fn decode(&self, frames: Range<u64>, sink: &mut PictureSink<'_>) -> Result<()> {
         let (episode, start, clip) = self.locate(frames.start)?;
         let [first, end] = [frames.start, frames.end].map(|frame| (frame - start) as usize);
-        let (index, size) =
-            self.in_episode(episode, || Ok((self.index(episode)?, self.version(episode)?.size)))?;
+        let (index, size) = self.in_episode(episode, || {
+            Ok((self.index(episode)?, self.camera.version(episode)?.size))
+        })?;
         let (number, file) = (self.camera.spans[episode].0, self.camera.file(episode, size));
         let (mut cursor, earliest) =
             self.in_episode(episode, || self.cursor_for(number, &index, clip.samples[first]))?;
@@ -251,7 +244,7 @@ impl VideoReader for Reader {
             let picture = self.in_episode(episode, || {
                 let planes = cursor.advance_to(file, &index, clip.samples[row])?;
                 // The packets might be those of a file that has taken this one's place.
-                self.check_file(episode)?;
+                self.camera.check_file(episode)?;
                 Picture::new(planes, &self.layout).map_err(|cause| anyhow!("row {row}: {cause}"))
             })?;
             sink(start + row as u64, &picture)?;

@@ -3,7 +3,7 @@
 use std::io;
 
 use serde::Deserialize;
-use tensormill_formats::{ByteSource, Entry};
+use tensormill_formats::{ByteSource, Entry, Medium};
 use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen]
@@ -38,6 +38,10 @@ fn failure(error: js_sys::Error) -> io::Error {
 impl ByteSource for Source {
     fn size(&self, key: &str) -> io::Result<Option<u64>> {
         Ok(self.size_of(key).map_err(failure)?.map(|size| size as u64))
+    }
+
+    fn medium(&self) -> Medium {
+        Medium::Remote
     }
 
     fn read_at(&self, key: &str, offset: u64, into: &mut [u8]) -> io::Result<()> {

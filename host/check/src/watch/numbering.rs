@@ -23,9 +23,16 @@ impl<'a> Numbering<'a> {
             "frame_index" => place.frame,
             "episode_index" => *self.metadata.episode_numbers.get(place.episode as usize)?,
             "task_index" => {
-                let is_known =
-                    tasks.is_empty() || (found >= 0.0 && tasks.contains_key(&(found as u64)));
-                return (!is_known).then(|| format!("it is {found}, and there is no such task"));
+                let Some(text) = tasks.get(&(found as u64)).filter(|_| found >= 0.0) else {
+                    return (!tasks.is_empty())
+                        .then(|| format!("it is {found}, and there is no such task"));
+                };
+                let own = self.metadata.tasks.get(place.episode as usize)?;
+                let first =
+                    own.first().filter(|_| own.iter().all(|it| it.trim() != text.trim()))?;
+                return Some(format!(
+                    "it is {found}, which is '{text}', and the episode's task is '{first}'"
+                ));
             }
             _ => {
                 return (found <= self.previous)

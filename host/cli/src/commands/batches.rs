@@ -8,7 +8,7 @@ use clap::Args;
 use serde::Serialize;
 use tensormill::{
     AutoLoader, BatchWriter, Checkpoint, Dataset, Decoding, Device, Digest, FrozenRecipe, Host,
-    Loader, Mode, Observer, Outline, Part, Recipe, TASK,
+    Loader, Mode, Observer, Outline, Part, Recipe,
 };
 use tensormill_core::text::{counted, grouped};
 
@@ -143,7 +143,7 @@ impl Batches {
             let shape = field.batch_shape(1).split_off(1);
             (field.name.clone(), SampleField { dtype: field.dtype.name(), shape })
         });
-        let task = (TASK.into(), SampleField { dtype: "str", shape: Vec::new() });
+        let text = |name: &str| (name.into(), SampleField { dtype: "str", shape: Vec::new() });
         Ok(Report {
             samples,
             batches,
@@ -153,7 +153,7 @@ impl Batches {
             windows,
             episodes: episodes.len(),
             short_episodes,
-            fields: fields.chain(loader.has_tasks().then_some(task)).collect(),
+            fields: fields.chain(loader.texts().map(text)).collect(),
             decoding: loader.decoding(),
             fingerprint: start.fingerprint,
             synthetic: false,

@@ -33,10 +33,13 @@ impl Check {
             super::refuse_to_overwrite(junit, [&self.dataset])?;
         }
         if self.correct_statistics {
-            let Correction { file, backup, .. } = host.correct_statistics(&self.dataset)?;
-            let kept =
-                backup.map(|backup| format!(", and kept the old one as {}", backup.display()));
-            terminal.note(&format!("wrote {}{}", file.display(), kept.unwrap_or_default()));
+            let main = host.correct_statistics(&self.dataset)?;
+            for Correction { file, backup, .. } in [&main].into_iter().chain(&main.others) {
+                let kept = backup
+                    .as_ref()
+                    .map(|backup| format!(", and kept the old one as {}", backup.display()));
+                terminal.note(&format!("wrote {}{}", file.display(), kept.unwrap_or_default()));
+            }
         }
         let dataset = tensormill::open(&self.dataset)?;
         ensure!(

@@ -87,7 +87,7 @@ fn resolve(
         camera => was_fitted(camera),
     })?;
     let masks = recipe.fields.values().filter_map(|spec| spec.mask.as_deref());
-    let names = recipe.fields.keys().map(String::as_str).filter(|name| !dataset.is_task(name));
+    let names = recipe.fields.keys().map(String::as_str).filter(|name| !dataset.is_text(name));
     let dataset = dataset.select(names.chain(masks))?;
     dataset.fields().try_for_each(|field| check_chunks(field, environment))?;
     Ok((dataset, recipe))
@@ -128,8 +128,9 @@ impl<'a, D: Device> Builder<'a, D> {
     ) -> Result<Self> {
         let sampling =
             Sampling::new(environment.component(Role::Sampler)?, dataset, &recipe, share)?;
+        dataset.check_sound(sampling.selection().ranges())?;
         let (mut to_load, mut fields) = (Vec::new(), Vec::new());
-        let tensors = recipe.fields.iter().filter(|(name, _)| !dataset.is_task(name));
+        let tensors = recipe.fields.iter().filter(|(name, _)| !dataset.is_text(name));
         for (window, (name, spec)) in tensors.enumerate() {
             let stored = dataset.field(name)?;
             let offsets = spec.window.to_vec()?;
@@ -156,7 +157,7 @@ impl<'a, D: Device> Builder<'a, D> {
             sampling: Arc::new(sampling),
             schema: schema.into(),
             held: Vec::new(),
-            tasks: None,
+            texts: Vec::new(),
             sources: fields.into_iter().map(|(field, source)| (field.name, source)).collect(),
             fingerprint: String::new(),
         };
@@ -204,14 +205,14 @@ impl<'a, D: Device> Builder<'a, D> {
     }
 
     fn finish(mut self) -> Result<Pipeline<D>> {
-        let Pipeline { chain, sampling, schema, tasks, .. } = &mut self.pipeline;
-        if chain.has_task() {
-            if schema::find(schema, TASK).is_some() {
-                return Err(Error::usage(
-                    "a step writes field 'task', which holds the task's text",
-                ));
+        let Pipeline { chain, sampling, schema, texts, .. } = &mut self.pipeline;
+        for name in chain.texts() {
+            if schema::find(schema, name).is_some() {
+                return Err(Error::usage(format!(
+                    "a step writes field '{name}', which holds text"
+                )));
             }
-            *tasks = self.dataset.read_tasks(sampling.selection().ranges())?;
+            texts.push((name.into(), self.dataset.read_text(name, sampling.selection().ranges())?));
         }
         let contents = load(&mut self.pipeline, &self.to_load, self.environment)?.to_string();
         let Pipeline { sampling, chain, .. } = &self.pipeline;

@@ -98,7 +98,12 @@ impl Chain {
 
     /// Whether batches have the task's text beside these fields.
     pub fn has_task(&self) -> bool {
-        self.stored.contains_key(TASK) && find(&self.inputs, TASK).is_none()
+        self.texts().any(|name| name == TASK)
+    }
+
+    /// The names of all texts that they have, in order.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.stored.keys().map(String::as_str).filter(|name| find(&self.inputs, name).is_none())
     }
 
     /// The steps.

@@ -4,7 +4,7 @@ use twox_hash::XxHash3_128;
 
 use super::frames::Frames;
 use crate::Result;
-use crate::task::TaskRuns;
+use crate::task::TextRuns;
 
 /// A larger field enters the hash by a few frames, so that streaming needs no extra pass.
 pub const MOST_HASHED_BYTES: u64 = 256_000_000;
@@ -18,8 +18,8 @@ pub fn hash_some(frames: &Frames, hash: &mut XxHash3_128) -> Result<()> {
     Ok(())
 }
 
-pub fn hash_tasks(tasks: &TaskRuns, hash: &mut XxHash3_128) {
-    for (end, text) in tasks.runs() {
+pub fn hash_texts(texts: &TextRuns, hash: &mut XxHash3_128) {
+    for (end, text) in texts.runs() {
         hash.write(&end.to_le_bytes());
         hash.write(&(text.len() as u64).to_le_bytes());
         hash.write(text.as_bytes());

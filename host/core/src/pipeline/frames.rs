@@ -15,11 +15,14 @@ const BLOCK_CELLS: usize = 1 << 16;
 /// One read spans this many blocks, or more where the store's chunks are larger.
 const BLOCKS_PER_READ: u64 = 4;
 
-/// Warns of chunks that a field's store lacks.
+/// Warns of chunks that a field's store lacks, unless they seem to hold only the fill value.
 pub fn check_chunks(field: &Field, environment: &dyn Environment) -> Result<()> {
     let Some(AbsentChunks { absent, total }) = field.reader().absent_chunks()? else {
         return Ok(());
     };
+    if field.reader().worst_gap()?.is_some_and(|gap| gap.looks_lost == Some(false)) {
+        return Ok(());
+    }
     let (absent, total) = (text::grouped(absent), text::grouped(total));
     environment.doubt(field.error(format!(
         "{absent} of {total} chunks are absent and would read as the fill value; \

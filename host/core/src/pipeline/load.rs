@@ -5,7 +5,7 @@ use std::sync::Arc;
 use twox_hash::XxHash3_128;
 
 use super::blocks::Blocks;
-use super::fingerprint::{MOST_HASHED_BYTES, hash_some, hash_tasks};
+use super::fingerprint::{MOST_HASHED_BYTES, hash_some, hash_texts};
 use super::frames::{Frames, Stage};
 use super::stream::{Camera, Chunks, Shared, Source, Stream};
 use super::{Held, Pipeline};
@@ -124,7 +124,7 @@ pub fn load<D: Device>(
         };
         pipeline.held.push((field, kept));
     }
-    pipeline.tasks.iter().for_each(|tasks| hash_tasks(tasks, &mut contents));
+    pipeline.texts.iter().for_each(|(_, runs)| hash_texts(runs, &mut contents));
     Ok(contents.finish_128())
 }
 

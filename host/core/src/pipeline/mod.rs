@@ -35,7 +35,7 @@ pub use tickets::{Ticket, Tickets};
 
 use crate::component::Outline;
 use crate::recipe::Recipe;
-use crate::task::TaskRuns;
+use crate::task::TextRuns;
 use crate::video::Decoding;
 use crate::{Batch, DType, Device, Error, FieldSchema, Result, Tensor};
 use sampling::Sampling;
@@ -49,9 +49,9 @@ pub struct Pipeline<D: Device> {
     recipe: Recipe,
     sampling: Arc<Sampling>,
     chain: Chain,
-    /// One for each of the sampler's windows, but for the task's, which is the last.
+    /// One for each of the sampler's windows, but for those of the texts, which come last.
     held: Vec<(FieldSchema, Held<D>)>,
-    tasks: Option<TaskRuns>,
+    texts: Vec<(String, TextRuns)>,
     /// Where each field comes from before the other steps, in name order.
     sources: Vec<(String, Source)>,
     schema: Arc<[FieldSchema]>,
@@ -173,10 +173,11 @@ impl<D: Device> Pipeline<D> {
             tensors = transformed.into_values().collect();
         }
         self.device.flush()?;
-        let tasks = self.tasks.as_ref().map(|tasks| {
-            ticket.runs(self.held.len()).starts().map(|frame| tasks.at(frame)).collect()
+        let texts = (self.held.len()..).zip(&self.texts).map(|(window, (name, runs))| {
+            (name.clone(), ticket.runs(window).starts().map(|frame| runs.at(frame)).collect())
         });
-        Ok(Batch { schema: self.schema.clone(), tensors, tasks, ticket })
+        let texts = texts.collect();
+        Ok(Batch { schema: self.schema.clone(), tensors, texts, ticket })
     }
 
     /// Some fields of a batch. Only what they are made from is gathered and transformed.

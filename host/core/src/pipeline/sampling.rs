@@ -64,16 +64,15 @@ impl Sampling {
             return Err(Error::usage("the validation fraction must be at least 0 and below 1"));
         }
         let (origin, episode_ends) = (dataset.origin().to_owned(), dataset.episode_ends());
-        // The task comes last, so that the other windows are numbered as the fields that are held.
+        // Texts come last, so that the other windows are numbered as the fields that are held.
         let mut fields = Vec::from_iter(&recipe.fields);
-        fields.sort_by_key(|(name, _)| dataset.is_task(name));
+        fields.sort_by_key(|(name, _)| dataset.is_text(name));
         let windows = fields.into_iter().map(|(name, spec)| {
             let offsets =
                 spec.window.to_vec().map_err(|cause| Error::field(&origin, name, cause))?;
             Ok(Window { field: name.clone(), offsets })
         });
         let windows = windows.collect::<Result<Vec<_>>>()?;
-        let total = episode_ends.len() as u64;
         let config = json!({
             "seed": recipe.seed,
             "shuffle": recipe.shuffle,
@@ -84,7 +83,7 @@ impl Sampling {
             "pad": recipe.padding(),
             "pad_before": recipe.pad_before,
             "pad_after": recipe.pad_after,
-            "episodes": recipe.episodes.as_ref().map(|episodes| episodes.ranges(total)),
+            "episodes": recipe.episodes.as_ref().map(|episodes| episodes.ranges(dataset)).transpose()?,
             "validation": recipe.validation,
             "split_seed": recipe.split_seed,
             "part": share.part,

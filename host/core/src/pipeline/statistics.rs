@@ -10,7 +10,7 @@ use super::selection::Selection;
 use crate::component::{Accumulator, Component};
 use crate::recipe::Episodes;
 use crate::{
-    Dataset, Device, Environment, Error, FieldSchema, Result, Role, Summary, Tensor, schema,
+    Dataset, Device, Environment, Error, Field, FieldSchema, Result, Role, Summary, Tensor, schema,
 };
 
 /// The built-in component needs at most 17, and that only for the widest fields.
@@ -50,16 +50,25 @@ impl StatisticsOptions {
     }
 
     fn selection(&self, dataset: &Dataset) -> Result<Selection> {
-        let ends = dataset.episode_ends();
-        let total = ends.len() as u64;
-        let episodes = self.episodes.clone().unwrap_or((0..total).into()).list(total);
-        Ok(Selection::new(&ends, &episodes.map_err(|cause| Error::file(dataset.origin(), cause))?))
+        let episodes = self.episodes.clone().unwrap_or((0..dataset.episode_count()).into());
+        Ok(Selection::new(&dataset.episode_ends(), &episodes.list(dataset)?))
     }
 
     /// How many of a dataset's frames these options cover.
     #[doc(hidden)]
     pub fn frames(&self, dataset: &Dataset) -> Result<u64> {
         Ok(self.selection(dataset)?.frames())
+    }
+
+    /// A field's values in those frames, a piece at a time.
+    #[doc(hidden)]
+    pub fn read(
+        &self,
+        dataset: &Dataset,
+        field: &Field,
+        environment: &dyn Environment,
+    ) -> Result<Box<dyn Iterator<Item = Result<Tensor>>>> {
+        Ok(Frames::new(field, &self.selection(dataset)?).pieces(environment))
     }
 
     /// Those frames, in order.

@@ -46,7 +46,7 @@ impl Recipe {
         }
         recipe.add_cameras(dataset, is_default)?;
         recipe.assign_images(dataset)?;
-        recipe.check_task(dataset)?;
+        recipe.check_texts(dataset)?;
         let is_video = |name: &String| dataset.field(name).is_ok_and(|it| it.video().is_some());
         if recipe.shuffle_pool.is_some() && recipe.fields.keys().any(is_video) {
             recipe.shuffle_block.get_or_insert(1);
@@ -62,13 +62,14 @@ impl Recipe {
         Ok(recipe)
     }
 
-    fn check_task(&self, dataset: &Dataset) -> Result<()> {
-        let Some(spec) = self.fields.get(TASK).filter(|_| dataset.has_tasks()) else {
-            return Ok(());
-        };
-        let is_scaled = spec.normalize.is_some_and(|mode| mode != Mode::None);
-        if spec.window.has_time_axis() || is_scaled || spec.image.is_some() {
-            return Err(Error::usage("field 'task' is text, and takes only one offset, such as 0"));
+    fn check_texts(&self, dataset: &Dataset) -> Result<()> {
+        for (name, spec) in self.fields.iter().filter(|(name, _)| dataset.is_text(name)) {
+            let is_scaled = spec.normalize.is_some_and(|mode| mode != Mode::None);
+            if spec.window.has_time_axis() || is_scaled || spec.image.is_some() {
+                return Err(Error::usage(format!(
+                    "field '{name}' is text, and takes only one offset, such as 0"
+                )));
+            }
         }
         Ok(())
     }
@@ -124,7 +125,7 @@ impl Preset {
         let wants_quantiles =
             matches!(recipe.normalize.get_or_insert(mode), Mode::Quantile | Mode::Quantile10);
 
-        for (name, spec) in recipe.fields.iter_mut().filter(|(name, _)| !dataset.is_task(name)) {
+        for (name, spec) in recipe.fields.iter_mut().filter(|(name, _)| !dataset.is_text(name)) {
             let field = dataset.field(name)?;
             if is_bookkeeping(name) {
                 spec.normalize.get_or_insert(Mode::None);

@@ -2,10 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{StatisticsFormat, quantile_name};
-use crate::pipeline::{Chain, StatisticsOptions, complete_fields, summarize};
+use super::{Pooling, StatisticsFormat, quantile_name};
+use crate::pipeline::{Chain, StatisticsOptions, check_chunks, complete_fields};
 use crate::recipe::{Mode, Preset, Recipe};
-use crate::{Cpu, DType, Dataset, Environment, Error, Field, Result, json};
+use crate::{Cpu, Dataset, Environment, Error, Field, Result, json};
 
 const LEROBOT_LEVELS: [f64; 5] = [0.01, 0.1, 0.5, 0.9, 0.99];
 
@@ -26,28 +26,27 @@ pub fn export_statistics(
     let chosen = match recipe.fields.is_empty() {
         true => dataset.select(complete_fields(dataset, &options, environment)?)?,
         false => dataset
-            .select(recipe.fields.keys().map(|it| &it[..]).filter(|it| !dataset.is_task(it)))?,
+            .select(recipe.fields.keys().map(|it| &it[..]).filter(|it| !dataset.is_text(it)))?,
     };
+    chosen.fields().try_for_each(|field| check_chunks(field, environment))?;
     let entries = chosen.fields().map(|field| {
-        Ok((field.name().into(), lerobot_entry(dataset, field, &options, environment)?))
+        Ok((field.name().into(), lerobot_entry(dataset, field, None, &options, environment)?))
     });
     entries.collect::<Result<Map<_, _>>>().map(Value::Object)
 }
 
-/// One field's entry in LeRobot's `stats.json`.
+/// One field's entry in LeRobot's `stats.json`. `stored` is the length of its old mean.
 pub fn lerobot_entry(
     dataset: &Dataset,
     field: &Field,
+    stored: Option<usize>,
     options: &StatisticsOptions,
     environment: &dyn Environment,
 ) -> Result<Value> {
     let options = options.clone().quantiles(LEROBOT_LEVELS);
-    let summary = summarize(dataset, field.name(), &options, environment)?;
-    let is_in_bytes = field.dtype() == DType::UInt8;
-    let (shape, divisor) = match field.is_image() {
-        true => (vec![summary.used.len(), 1, 1], if is_in_bytes { 255.0 } else { 1.0 }),
-        false => (summary.shape.clone(), 1.0),
-    };
+    let pooling = Pooling::of(dataset, field, stored);
+    let summary = pooling.summarize(dataset, field, &options, environment)?;
+    let Pooling { shape, divisor, .. } = pooling;
     let mut entry = json!({ "count": [options.frames(dataset)?] });
     for (name, values) in summary.measures() {
         entry[name] = json::nested(&Vec::from_iter(values.iter().map(|it| it / divisor)), &shape);

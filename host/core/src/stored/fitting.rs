@@ -73,6 +73,10 @@ impl StoredStatistics {
                         all[..columns].iter().map(|value| value * factor + offset),
                     )))
                 }
+                // LeRobot pools all axes but the last.
+                (Some(all), offset) if shape.len() == 2 && all.len() == shape[1] => Ok(Some(
+                    all.iter().cycle().take(columns).map(|it| it * factor + offset).collect(),
+                )),
                 (Some(all), _) => Err(refuse(format!(
                     "its {name} has {} values, and it has {columns}",
                     all.len()

@@ -2,6 +2,7 @@
 
 mod export;
 mod fitting;
+mod pooling;
 
 use std::collections::BTreeMap;
 
@@ -11,6 +12,7 @@ use crate::recipe::named_enum;
 use crate::{Error, Result, json};
 pub use export::{export_statistics, lerobot_entry};
 pub(crate) use fitting::Units;
+pub use pooling::Pooling;
 
 named_enum! {
     /// A layout of a file of statistics.
@@ -65,18 +67,35 @@ impl StoredStatistics {
         };
         let not_statistics = "it is neither LeRobot's stats.json nor openpi's norm_stats.json";
         let fields = fields.as_object().ok_or_else(|| Error::file(origin, not_statistics))?;
-        let fields = fields.iter().map(|(name, measures)| {
-            let measures = measures_of(measures).map_err(|it| Error::field(origin, name, it))?;
-            Ok((name.clone(), measures))
-        });
+        // Other tools keep notes of their own here, as GR00T does its `__fingerprints__`.
+        let has_measures = fields.values().any(is_measures);
+        let fields = fields.iter().filter(|(_, it)| !has_measures || is_measures(it)).map(
+            |(name, measures)| {
+                let measures =
+                    measures_of(measures).map_err(|it| Error::field(origin, name, it))?;
+                Ok((name.clone(), measures))
+            },
+        );
         Ok(Self { origin: origin.into(), format, fields: fields.collect::<Result<_>>()? })
     }
+}
+
+const MOMENTS: [&str; 5] = ["mean", "std", "min", "max", "count"];
+
+fn is_measure(name: &str) -> bool {
+    MOMENTS.contains(&name) || name.strip_prefix('q').is_some_and(|it| it.parse::<f64>().is_ok())
+}
+
+fn is_measures(json: &Value) -> bool {
+    json.as_object().is_some_and(|table| table.keys().any(|name| is_measure(name)))
 }
 
 fn measures_of(json: &Value) -> Result<Measures, String> {
     let measures = json.as_object().ok_or("it has no table of measures such as mean and std")?;
     // openpi writes null for the quantiles that it lacks.
-    let given = measures.iter().filter(|(_, values)| !values.is_null());
+    let is_known = |name, values| is_measure(name) || flatten(values, &mut Vec::new()).is_some();
+    let given =
+        measures.iter().filter(|(name, values)| !values.is_null() && is_known(name, values));
     given
         .map(|(name, values)| {
             let mut flat = Vec::new();

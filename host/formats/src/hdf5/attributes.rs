@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use hdf5_pure::{AttrValue, Group};
+use hdf5_reader::group::Group;
+use hdf5_reader::{Attribute, Datatype};
 use serde_json::Value;
 use tensormill_core::json;
 
@@ -18,42 +19,52 @@ const TASK: [Place; 4] = [
     ("problem_info", "/language_instruction"),
 ];
 
-pub(super) fn fps(group: &Group) -> Option<f64> {
-    find(group, &FPS)?.as_f64().filter(|&fps| fps > 0.0)
-}
+/// A group's.
+pub(super) struct Attributes(Vec<Attribute>);
 
-pub(super) fn task(group: &Group) -> Option<String> {
-    find(group, &TASK)?.as_str().map(String::from)
-}
+impl Attributes {
+    pub fn of(group: &Group) -> Self {
+        Self(group.attributes().unwrap_or_default())
+    }
 
-fn find(group: &Group, places: &[Place]) -> Option<Value> {
-    let attributes = group.attrs().ok()?;
-    let plain = |value: &AttrValue| {
-        let number = value.as_f64().or(value.as_i64().map(|number| number as f64));
-        value.as_str().map(Value::from).or(number.map(Value::from))
-    };
-    places.iter().find_map(|&(name, pointer)| match (attributes.get(name)?, pointer) {
-        (value, "") => plain(value),
-        (value, _) => json::parse(value.as_str()?.as_bytes()).ok()?.pointer(pointer).cloned(),
-    })
+    pub fn fps(&self) -> Option<f64> {
+        self.find(&FPS)?.as_f64().filter(|&fps| fps > 0.0)
+    }
+
+    pub fn task(&self) -> Option<String> {
+        self.find(&TASK)?.as_str().map(String::from)
+    }
+
+    pub fn samples(&self) -> Option<f64> {
+        self.find(&[("num_samples", "")])?.as_f64()
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        let is_flag = |it: &Attribute| {
+            matches!(it.datatype, Datatype::Enum { .. } | Datatype::FixedPoint { .. })
+        };
+        self.get("compress").is_some_and(|it| is_flag(it) && it.raw_data.iter().any(|&it| it != 0))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Attribute> {
+        self.0.iter().find(|attribute| attribute.name == name)
+    }
+
+    fn find(&self, places: &[Place]) -> Option<Value> {
+        let plain = |value: &Attribute| {
+            value.read_string().map(Value::from).or_else(|_| value.read_as_f64().map(Value::from))
+        };
+        places.iter().find_map(|&(name, pointer)| match (self.get(name)?, pointer) {
+            (value, "") => plain(value).ok(),
+            (value, _) => {
+                json::parse(value.read_string().ok()?.as_bytes()).ok()?.pointer(pointer).cloned()
+            }
+        })
+    }
 }
 
 /// robomimic's `mask/<split>`, which list demos by name.
-pub(super) fn splits(root: &Group, demos: &[String]) -> BTreeMap<String, Vec<u64>> {
-    let numbers: BTreeMap<&String, u64> = demos.iter().zip(0..).collect();
-    let splits = masks(root).map(|(split, names)| {
-        let mut episodes = Vec::from_iter(names.iter().filter_map(|it| numbers.get(it).copied()));
-        episodes.sort_unstable();
-        (split, episodes)
-    });
-    splits.collect()
-}
-
-pub(super) fn masks(root: &Group) -> impl Iterator<Item = (String, Vec<String>)> {
-    let masks = root.group("mask").and_then(|masks| masks.iter_datasets()).into_iter().flatten();
-    masks.filter_map(|(split, names)| Some((split, names.read_string().ok()?)))
-}
-
-pub(super) fn samples(demo: &Group) -> Option<f64> {
-    find(demo, &[("num_samples", "")])?.as_f64()
+pub(super) fn masks(root: &Group) -> BTreeMap<String, Vec<String>> {
+    let masks = root.group("mask").and_then(|masks| masks.datasets()).into_iter().flatten();
+    masks.filter_map(|mask| Some((mask.name().into(), mask.read_strings().ok()?))).collect()
 }

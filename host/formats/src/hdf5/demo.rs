@@ -2,22 +2,36 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail, ensure};
-use hdf5_pure::{Dataset, Datatype, DatatypeByteOrder, Group};
+use anyhow::{Result, ensure};
+use hdf5_reader::Dataset;
 
-use crate::element::{Element, unsupported};
+use super::attributes::Attributes;
+use super::handles::{Handle, Handles};
+use super::rows::Cell;
 
-/// Links can make a group its own member, and a search endless.
+/// Links can make a search take very long.
 const MOST_DEPTH: usize = 16;
 const MOST_GROUPS: usize = 10_000;
+/// The first of these that an episode has gives its length.
+const ONE_FOR_EACH_STEP: [&str; 3] = ["actions", "action", "terminated"];
 
+#[derive(Default)]
 pub(super) struct Demo {
-    /// Empty if it is the whole file.
+    /// Empty if it is the only file.
     pub name: String,
-    pub group: Group,
+    file: usize,
+    /// Its group's path in that file.
+    path: String,
     /// Its arrays, by their paths.
     pub members: BTreeMap<String, Member>,
     pub length: u64,
+    pub task: Option<String>,
+    /// The length that an attribute claims.
+    pub samples: Option<f64>,
+    /// Whether its pictures have red and blue swapped.
+    pub is_bgr: bool,
+    /// Why its file cannot be read.
+    pub damage: Option<String>,
 }
 
 pub(super) struct Member {
@@ -25,35 +39,35 @@ pub(super) struct Member {
     pub cell: Result<Cell, String>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Cell {
-    Number(Element),
-    /// A string of this many bytes, which may be a picture.
-    Bytes(u64),
-    Text,
-}
-
 impl Demo {
-    pub fn new(name: String, group: Group) -> Result<Self> {
-        let (mut members, mut pending) = (BTreeMap::new(), vec![(String::new(), group.clone())]);
-        let mut searched = 0;
-        while let Some((prefix, group)) = pending.pop() {
-            searched += 1;
-            let is_sane = searched <= MOST_GROUPS && prefix.matches('/').count() <= MOST_DEPTH;
-            ensure!(
-                is_sane,
-                "it has over {MOST_GROUPS} groups, or they are over {MOST_DEPTH} deep"
-            );
-            for (name, dataset) in group.iter_datasets()? {
-                let cell = cell_of(&dataset).map_err(|cause| format!("{cause:#}"));
-                members.insert(format!("{prefix}{name}"), Member { shape: dataset.shape()?, cell });
-            }
-            pending.extend(group.iter_groups()?.map(|(name, it)| (format!("{prefix}{name}/"), it)));
-        }
+    pub fn read(handles: &Handles, file: usize, path: String, name: String) -> Result<Self> {
+        let (members, attributes) = handles.with(file, |handle| {
+            Ok((members(handle, &path)?, Attributes::of(&handle.group(&path)?)))
+        })?;
         let rows = |member: &Member| member.shape.first().copied();
-        let of_action = ["actions", "action"].iter().find_map(|key| rows(members.get(*key)?));
+        let of_action = ONE_FOR_EACH_STEP.iter().find_map(|key| rows(members.get(*key)?));
         let length = of_action.or_else(|| members.values().filter_map(rows).max()).unwrap_or(0);
-        Ok(Self { name, group, members, length })
+        // Mobile ALOHA hands RGB to OpenCV's encoder, which takes it for BGR.
+        let is_bgr = attributes.is_compressed() || members.contains_key("compress_len");
+        let (task, samples) = (attributes.task(), attributes.samples());
+        Ok(Self { name, file, path, members, length, task, samples, is_bgr, damage: None })
+    }
+
+    /// An episode whose file cannot be read. It has one frame, so that no read of a field skips it.
+    pub fn damaged(name: String, cause: &anyhow::Error) -> Self {
+        Self { name, length: 1, damage: Some(format!("{cause:#}")), ..Self::default() }
+    }
+
+    /// Lends out one of its arrays.
+    pub fn with_array<T>(
+        &self,
+        handles: &Handles,
+        key: &str,
+        work: impl FnOnce(&Dataset) -> Result<T>,
+    ) -> Result<T> {
+        let (folder, name) = key.rsplit_once('/').unwrap_or(("", key));
+        let path = format!("{}/{folder}", self.path);
+        handles.with(self.file, |handle| work(&handle.group(&path)?.dataset(name)?))
     }
 
     /// Its name in a message.
@@ -62,34 +76,30 @@ impl Demo {
     }
 }
 
-fn cell_of(dataset: &Dataset) -> Result<Cell> {
-    let number = |kind: char, size: u32, order: &DatatypeByteOrder| match order {
-        DatatypeByteOrder::LittleEndian => Element::parse(&format!("<{kind}{size}")),
-        DatatypeByteOrder::BigEndian => Element::parse(&format!(">{kind}{size}")),
-        _ => bail!("its byte order is not supported"),
-    };
-    let element = match &dataset.datatype()? {
-        Datatype::FixedPoint { size, byte_order, layout }
-            if u32::from(layout.bit_precision) == size.saturating_mul(8) =>
-        {
-            number(if layout.signed { 'i' } else { 'u' }, *size, byte_order)?
+fn members(handle: &Handle, path: &str) -> Result<BTreeMap<String, Member>> {
+    let top = handle.group(path)?;
+    let above = vec![handle.root.address(), top.address()];
+    let (mut members, mut pending, mut searched) =
+        (BTreeMap::new(), vec![(String::new(), top, above)], 0);
+    while let Some((prefix, group, above)) = pending.pop() {
+        searched += 1;
+        let is_sane = searched <= MOST_GROUPS && prefix.matches('/').count() <= MOST_DEPTH;
+        ensure!(is_sane, "it has over {MOST_GROUPS} groups, or they are over {MOST_DEPTH} deep");
+        let (groups, arrays) = group.member_names()?;
+        for name in arrays {
+            let array = group.dataset(&name).map_err(anyhow::Error::from);
+            let shape = array.as_ref().map_or(Vec::new(), |it| it.shape().to_vec());
+            let cell = array.and_then(|it| Cell::of(it.dtype())).map_err(|it| format!("{it:#}"));
+            members.insert(format!("{prefix}{name}"), Member { shape, cell });
         }
-        Datatype::FloatingPoint { size, byte_order, layout }
-            if [(2, 10), (4, 23), (8, 52)].contains(&(*size, layout.mantissa_size)) =>
-        {
-            number('f', *size, byte_order)?
+        for name in groups {
+            let inner = group.group(&name)?;
+            // A link back to a group above holds nothing new.
+            if !above.contains(&inner.address()) {
+                let above = [&above[..], &[inner.address()]].concat();
+                pending.push((format!("{prefix}{name}/"), inner, above));
+            }
         }
-        // It is how h5py saves a bool.
-        Datatype::Enumeration { size: 1, members, .. }
-            if members.iter().any(|it| it.name == "TRUE") =>
-        {
-            Element::parse("bool")?
-        }
-        Datatype::String { size, .. } => return Ok(Cell::Bytes((*size).into())),
-        Datatype::VariableLength { is_string: true, .. } => return Ok(Cell::Text),
-        Datatype::VariableLength { .. } => return Err(unsupported("ragged", "variable length")),
-        Datatype::Compound { .. } => return Err(unsupported("structured", "compound")),
-        _ => return Err(unsupported("such", "neither integer nor IEEE float")),
-    };
-    Ok(Cell::Number(element))
+    }
+    Ok(members)
 }

@@ -1,86 +1,104 @@
-//! HDF5, through the `hdf5-pure` crate: robomimic's and robosuite's demos, and ALOHA's episodes.
+//! HDF5, through the `hdf5-reader` crate: files of demos, and files that are an episode each.
 
 mod array;
 mod attributes;
 mod catalog;
 mod demo;
+mod handles;
+mod lzf;
+mod rows;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use hdf5_pure::{
-    ChunkCacheConfig, FileAccessProperties, FormatError, Group, MetadataCacheConfig, Source,
-};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use tensormill_core::Metadata;
 
-use crate::array::guarded;
 use crate::recognize::{Arrays, Described};
 use crate::source::File;
+use attributes::Attributes;
 use demo::Demo;
+use handles::{Handle, Handles};
 
 pub(crate) const MAGIC: &[u8] = b"\x89HDF\r\n\x1a\n";
-/// What the open files of a dataset may keep of their metadata, between them.
-const METADATA_BYTES: usize = 32 << 20;
+const MANISKILL: &str = "maniskill";
 
-impl Source for File {
-    fn len(&self) -> u64 {
-        self.size()
-    }
-
-    fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<(), FormatError> {
-        File::read_at(self, offset, into).map_err(|error| FormatError::Source(error.to_string()))
-    }
+/// A dataset's episodes, and the files that they are in.
+struct Demos {
+    handles: Handles,
+    all: Vec<Demo>,
+    /// Whether an array may have a further row, for what was seen after the last action.
+    has_final_observations: bool,
 }
 
-fn root_of(file: File, among: usize) -> Result<Group> {
-    ensure!(file.signature()?.starts_with(MAGIC), "it is not an HDF5 file");
-    // Decoded chunks are kept by the field, and would here be kept for every demo.
-    let options = FileAccessProperties::default()
-        .with_chunk_cache(ChunkCacheConfig::disabled())
-        .with_metadata_cache(MetadataCacheConfig::new(METADATA_BYTES / among));
-    let opened = hdf5_pure::File::from_source_with_options(file, options);
-    Ok(opened.map_err(|cause| anyhow!("truncated or damaged: {cause}"))?.root())
+/// The path of the group whose members are demos, and their names.
+fn find_demos(handle: &Handle) -> Result<Option<(&'static str, Vec<String>)>> {
+    let (on_top, _) = handle.root.member_names()?;
+    let is_numbered = |name: &String| name.ends_with(|c: char| c.is_ascii_digit());
+    let linked_on_top = handle.linked_file().is_some();
+    let (path, mut names) = match on_top.iter().any(|name| name == "data") {
+        true => ("data", handle.group("data")?.member_names()?.0),
+        false => ("", Vec::from_iter(on_top.into_iter().filter(|it| it.starts_with("traj_")))),
+    };
+    names.retain(is_numbered);
+    let may_be_a_demo = if path.is_empty() { !names.is_empty() } else { !linked_on_top };
+    if let (Some(file), true) = (handle.linked_file(), may_be_a_demo) {
+        bail!("it has a link to a demo in {file}, and links to other files are not followed");
+    }
+    names.sort_by_cached_key(|name| by_number(name));
+    Ok((!names.is_empty()).then_some((path, names)))
 }
 
 /// Opens a file of demos, or one that is a single episode.
 pub(crate) fn open_file(file: File) -> Result<Described> {
-    guarded(|| {
-        let root = root_of(file, 1)?;
-        let data = root.iter_groups()?.find(|(name, _)| name == "data").map(|(_, group)| group);
-        let groups = data.as_ref().map(Group::iter_groups).transpose()?.into_iter().flatten();
-        let mut groups =
-            Vec::from_iter(groups.filter(|it| it.0.ends_with(|c: char| c.is_ascii_digit())));
-        let (Some(data), false) = (data, groups.is_empty()) else {
-            return described(vec![Demo::new(String::new(), root.clone())?], &root, "hdf5");
-        };
-        groups.sort_by_cached_key(|(name, _)| by_number(name));
-        let demos = groups.into_iter().map(|(name, it)| Demo::new(name.clone(), it).context(name));
-        let is_robosuite = data.attrs().is_ok_and(|it| it.contains_key("env_info"));
-        let format = if is_robosuite { "robosuite" } else { "robomimic" };
-        let demos = demos.collect::<Result<Vec<_>>>()?;
-        let lengths =
-            demos.iter().map(|it| (it.name.clone(), it.group.clone(), it.length)).collect();
-        let mut described = described(demos, &data, format)?;
-        described.metadata.catalog = Some(Arc::new(catalog::Demos { root: root.clone(), lengths }));
-        described.metadata.splits = attributes::splits(&root, &described.metadata.episode_names);
-        Ok(described)
-    })
+    let handles = Handles::new(vec![file]);
+    let Some((path, names)) = handles.with(0, find_demos)? else {
+        let demo = Demo::read(&handles, 0, String::new(), String::new())?;
+        let whole = handles.with(0, |handle| Ok(Attributes::of(&handle.root)))?;
+        return described(handles, vec![demo], &whole, "hdf5");
+    };
+    let (whole, masks) = handles.with(0, |handle| {
+        Ok((Attributes::of(&handle.group(path)?), attributes::masks(&handle.root)))
+    })?;
+    let handles = handles.for_demos(names.len());
+    let read = |name: String| {
+        Demo::read(&handles, 0, format!("{path}/{name}"), name.clone()).context(name)
+    };
+    let demos = names.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+    let format = match (path, whole.get("env_info")) {
+        ("", _) => MANISKILL,
+        (_, Some(_)) => "robosuite",
+        (_, None) => "robomimic",
+    };
+    let numbers = BTreeMap::from_iter(demos.iter().map(|demo| &demo.name).zip(0..));
+    let splits = masks.iter().map(|(split, names)| {
+        let episodes = BTreeSet::from_iter(names.iter().filter_map(|it| numbers.get(it).copied()));
+        (split.clone(), Vec::from_iter(episodes))
+    });
+    let (splits, claims) = (splits.collect(), catalog::Claims::new(&demos, &masks));
+    let mut described = described(handles, demos, &whole, format)?;
+    described.metadata.splits = splits;
+    described.metadata.catalog = Some(Arc::new(claims));
+    Ok(described)
 }
 
 /// Opens files that are an episode each. They come with their paths.
 pub(crate) fn open_episodes(mut files: Vec<(String, File)>) -> Result<Described> {
     files.sort_by_cached_key(|(path, _)| by_number(path));
-    let count = files.len();
-    let demos = files.into_iter().map(|(path, file)| {
-        let demo = guarded(|| Demo::new(path.clone(), root_of(file, count)?)).context(path)?;
-        let has_demos = demo.members.keys().any(|key| key.starts_with("data/demo"));
-        ensure!(!has_demos, "{} holds demos of its own; open that file", demo.name);
-        Ok(demo)
-    });
-    let demos = demos.collect::<Result<Vec<_>>>()?;
-    let first = demos.first().context("it holds no episodes")?.group.clone();
-    guarded(|| described(demos, &first, "hdf5"))
+    let (paths, files): (Vec<_>, Vec<_>) = files.into_iter().unzip();
+    let (handles, mut demos) = (Handles::new(files), Vec::new());
+    for (file, path) in paths.into_iter().enumerate() {
+        let has_demos = handles.with(file, find_demos).is_ok_and(|demos| demos.is_some());
+        ensure!(!has_demos, "{path} holds demos of its own; open that file");
+        let demo = Demo::read(&handles, file, String::new(), path.clone());
+        demos.push(demo.unwrap_or_else(|cause| Demo::damaged(path, &cause)));
+    }
+    let Some(sound) = demos.iter().position(|demo| demo.damage.is_none()) else {
+        let first = demos.first().context("it holds no episodes")?;
+        bail!("{}: {}", first.name, first.damage.as_deref().unwrap_or_default());
+    };
+    let whole = handles.with(sound, |handle| Ok(Attributes::of(&handle.root)))?;
+    described(handles, demos, &whole, "hdf5")
 }
 
 /// A key by which `demo_10` comes after `demo_9`.
@@ -89,10 +107,15 @@ fn by_number(name: &str) -> Vec<(Option<u128>, String)> {
     runs.map(String::from_utf8_lossy).map(|run| (run.parse().ok(), run.into_owned())).collect()
 }
 
-/// `whole` is the group whose attributes speak for all demos.
-fn described(demos: Vec<Demo>, whole: &Group, format: &str) -> Result<Described> {
-    let demos: Arc<[Demo]> = demos.into();
-    let keys = BTreeSet::from_iter(demos.iter().flat_map(|demo| demo.members.keys()));
+/// `whole` speaks for all demos.
+fn described(
+    handles: Handles,
+    all: Vec<Demo>,
+    whole: &Attributes,
+    format: &str,
+) -> Result<Described> {
+    let demos = Arc::new(Demos { handles, all, has_final_observations: format == MANISKILL });
+    let keys = BTreeSet::from_iter(demos.all.iter().flat_map(|demo| demo.members.keys()));
     ensure!(!keys.is_empty(), "it holds no arrays");
     let (mut arrays, mut metadata) = (Arrays::new(), Metadata::default());
     for &key in &keys {
@@ -106,13 +129,16 @@ fn described(demos: Vec<Demo>, whole: &Group, format: &str) -> Result<Described>
     }
     let is_aloha = format == "hdf5" && arrays.contains_key("observations/qpos");
     metadata.format = Some(if is_aloha { "aloha" } else { format }.into());
-    metadata.fps = attributes::fps(whole);
-    let common = attributes::task(whole);
-    let tasks = demos.iter().map(|demo| attributes::task(&demo.group).or(common.clone()));
+    metadata.fps = whole.fps();
+    let (common, demos) = (whole.task(), &demos.all);
+    let tasks = demos.iter().map(|demo| demo.task.clone().or(common.clone()));
     metadata.tasks = tasks.map(Vec::from_iter).collect();
     metadata.tasks.truncate(if metadata.tasks.iter().all(Vec::is_empty) { 0 } else { usize::MAX });
     metadata.episode_names =
         demos.iter().map(|it| it.name.clone()).filter(|it| !it.is_empty()).collect();
+    let damage =
+        |(at, demo): (u64, &Demo)| Some((at, format!("{}: {}", demo.name, demo.damage.as_ref()?)));
+    metadata.damaged = (0..).zip(demos).filter_map(damage).collect();
     let lengths = demos.iter().map(|demo| demo.length).collect();
     Ok(Described { arrays, lengths, metadata, recordings: Vec::new() })
 }

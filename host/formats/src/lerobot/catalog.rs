@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tensormill_core::text::{counted, grouped};
-use tensormill_core::{Catalog, DType, Discrepancy, Error, Result, StoredStatistics};
+use tensormill_core::{Catalog, DType, Discrepancy, Error, Measures, Result, StoredStatistics};
 
-use super::episodes::Episode;
+use super::columns::Mixed;
 use super::info::{Feature, INFO, Info};
+use super::rows::Found;
 use super::statistics;
-use crate::array::ends_of;
 use crate::parquet::Series;
 use crate::source::Folder;
 
@@ -17,16 +17,51 @@ pub(super) struct Files {
     pub origin: String,
     pub root: Folder,
     pub info: Info,
-    pub episodes: Vec<Episode>,
+    pub episodes: Vec<Found>,
     pub series: Arc<Series>,
     pub tasks: u64,
     /// Each readable field's type and shape, frames first.
     pub found: BTreeMap<String, (DType, Vec<u64>)>,
+    pub mixed: Mixed,
+    /// The files with rows that are not used.
+    pub strays: Vec<String>,
 }
 
 impl Catalog for Files {
     fn statistics(&self) -> Result<Option<StoredStatistics>> {
-        let read = statistics::read(&self.root, &self.info);
+        self.delivered(statistics::read(&self.root, &self.info))
+    }
+
+    fn other_statistics(&self) -> Result<Option<StoredStatistics>> {
+        self.delivered(statistics::beside(&self.root, &self.info))
+    }
+
+    fn episode_statistics(&self, field: &str) -> Result<Option<(String, Vec<Measures>)>> {
+        let read = statistics::of_each(&self.root, &self.info, field);
+        let read = read.map_err(|cause| Error::file(&self.origin, format!("{cause:#}")))?;
+        Ok(read.map(|(path, mut all)| {
+            let own = |episode: &Found| all.remove(&episode.listed.index).unwrap_or_default();
+            (self.root.key_of(path), self.episodes.iter().map(own).collect())
+        }))
+    }
+
+    fn discrepancies(&self) -> Vec<Discrepancy> {
+        let features = self.info.features.iter().flat_map(|(name, it)| self.of_feature(name, it));
+        self.of_totals()
+            .chain(self.of_list())
+            .chain(self.of_strays())
+            .chain(features)
+            .chain(self.of_columns())
+            .collect()
+    }
+}
+
+impl Files {
+    /// Statistics in the units in which frames come.
+    fn delivered(
+        &self,
+        read: anyhow::Result<Option<StoredStatistics>>,
+    ) -> Result<Option<StoredStatistics>> {
         let mut read = read.map_err(|cause| Error::file(&self.origin, format!("{cause:#}")))?;
         if let Some(StoredStatistics { origin, fields, .. }) = &mut read {
             *origin = self.root.key_of(origin);
@@ -39,41 +74,15 @@ impl Catalog for Files {
         Ok(read)
     }
 
-    fn absent_files(&self) -> Vec<Error> {
-        let absent = self.series.paths().iter().filter(|path| self.lacks(path));
-        absent
-            .map(|path| Error::file(&self.origin, format!("{path}: the file is missing")))
-            .collect()
-    }
-
-    fn discrepancies(&self) -> Vec<Discrepancy> {
-        let features = self.info.features.iter().flat_map(|(name, it)| self.of_feature(name, it));
-        let videos = self.info.cameras().enumerate().filter_map(|it| self.of_videos(it));
-        self.of_totals()
-            .chain(self.of_ranges())
-            .chain(self.of_strays())
-            .chain(features)
-            .chain(self.of_columns())
-            .chain(videos)
-            .collect()
-    }
-}
-
-impl Files {
-    fn lacks(&self, path: &str) -> bool {
-        self.root.file(path).is_ok_and(|file| file.is_none())
-    }
-
     fn of_totals(&self) -> impl Iterator<Item = Discrepancy> {
-        let frames = self.episodes.iter().map(|episode| episode.length).sum();
         let totals = [
             ("total_episodes", self.info.total_episodes, self.episodes.len() as u64),
-            ("total_frames", self.info.total_frames, frames),
+            ("total_frames", self.info.total_frames, self.series.rows()),
             ("total_tasks", self.info.total_tasks, self.tasks),
         ];
         totals.into_iter().filter_map(|(key, claimed, found)| {
             let (claimed, found) = (grouped(claimed.filter(|&it| it != found)?), grouped(found));
-            let message = format!("{INFO} has {key} {claimed}, and its list has {found}");
+            let message = format!("{INFO} has {key} {claimed}, and its files have {found}");
             Some(Discrepancy {
                 field: None,
                 episode: None,
@@ -83,31 +92,62 @@ impl Files {
         })
     }
 
-    fn of_ranges(&self) -> Option<Discrepancy> {
-        let ends = ends_of(self.episodes.iter().map(|episode| episode.length));
-        (0..).zip(&self.episodes).zip(ends).find_map(|((episode, own), end)| {
-            let found = end - own.length..end;
-            let claimed = own.rows.as_ref().filter(|&rows| *rows != found)?;
-            let message = format!(
-                "the list of episodes gives it the rows {claimed:?}, and their lengths {found:?}"
-            );
-            Some(Discrepancy { field: None, episode: Some(episode), is_harmless: false, message })
-        })
+    /// One for each way in which the list of episodes is wrong, at the first that shows it.
+    fn of_list(&self) -> impl Iterator<Item = Discrepancy> {
+        let first_of = |is_harmless, fault: &dyn Fn(&Found, &str) -> Option<String>| {
+            let mut faults = (0..).zip(&self.episodes).filter_map(|(episode, found)| {
+                Some((episode, fault(found, &self.series.parts[*found.part.as_ref().ok()?].path)?))
+            });
+            let (episode, mut message) = faults.next()?;
+            if let more @ 1.. = faults.count() {
+                message +=
+                    &format!("; it is wrong so for {} more", counted(more as u64, "episode"));
+            }
+            Some(Discrepancy { field: None, episode: Some(episode), is_harmless, message })
+        };
+        let unlisted = first_of(false, &|found, file| {
+            (!found.is_listed)
+                .then(|| format!("the list of episodes lacks it, and {file} has its rows"))
+        });
+        let lengths = first_of(false, &|Found { listed, length, .. }, file| {
+            let [claimed, rows] = [listed.length.filter(|it| it != length)?, *length].map(grouped);
+            Some(format!("the list of episodes gives it {claimed} frames, and {file} has {rows}"))
+        });
+        let ranges = first_of(false, &|Found { listed, indexes, .. }, _| {
+            let (claimed, own) = (listed.rows.as_ref()?, indexes.as_ref()?);
+            ((claimed.start as i64..claimed.end as i64) != *own).then(|| {
+                format!(
+                    "the list of episodes gives it the rows {claimed:?}, and its index runs {own:?}"
+                )
+            })
+        });
+        let files = first_of(true, &|found, file| match &found.listed.file {
+            Some(named) if named == file => None,
+            Some(named) => {
+                Some(format!("the list of episodes has it in {named}, and its rows are in {file}"))
+            }
+            None => found
+                .is_listed
+                .then(|| format!("the list of episodes names no file, and its rows are in {file}")),
+        });
+        [unlisted, lengths, ranges, files, self.of_numbers()].into_iter().flatten()
     }
 
-    /// Parquet files beside the listed ones, whose frames are not used.
+    fn of_numbers(&self) -> Option<Discrepancy> {
+        let (place, found) = (0..).zip(&self.episodes).find(|(at, it)| it.listed.index != *at)?;
+        let message = format!(
+            "no episode has the number {place}, and the next has {}; LeRobot finds episodes by \
+             their place in the list, and would take others",
+            found.listed.index
+        );
+        let is_harmless = self.info.has_a_file_for_each_episode();
+        Some(Discrepancy { field: None, episode: Some(place), is_harmless, message })
+    }
+
     fn of_strays(&self) -> Option<Discrepancy> {
-        let listed = BTreeSet::from_iter(self.series.paths());
-        let folders =
-            BTreeSet::from_iter(listed.iter().filter_map(|it| Some(it.rsplit_once('/')?.0)));
-        let all = folders.into_iter().flat_map(|folder| {
-            let entries = self.root.folder(folder).list().unwrap_or_default();
-            entries.into_iter().map(move |entry| format!("{folder}/{}", entry.name))
-        });
-        let strays =
-            Vec::from_iter(all.filter(|it| it.ends_with(".parquet") && !listed.contains(it)));
-        let (count, first) = (counted(strays.len() as u64, "Parquet file"), strays.first()?);
-        let message = format!("no episode is listed for {count}, such as {first}");
+        let (count, first) =
+            (counted(self.strays.len() as u64, "Parquet file"), self.strays.first()?);
+        let message = format!("no episode is listed for rows in {count}, such as {first}");
         Some(Discrepancy { field: None, episode: None, is_harmless: true, message })
     }
 
@@ -125,6 +165,9 @@ impl Files {
         }
         if feature.dtype != "image" && feature.dtype != dtype.name() {
             claims.push((true, format!("the type {}, and the files {dtype}", feature.dtype)));
+        }
+        if let Some((file, other)) = self.mixed.get(name) {
+            claims.push((true, format!("the type {}, and {file} has {other}", feature.dtype)));
         }
         // One name may stand for the whole vector.
         if let (Some(names @ 2..), &[width]) = (feature.names().map(|it| it.len() as u64), shape)
@@ -155,21 +198,5 @@ impl Files {
             .into_iter()
             .map(discrepancy)
             .collect()
-    }
-
-    fn of_videos(&self, (camera, name): (usize, &str)) -> Option<Discrepancy> {
-        let lacks_clip = |(_, episode): &(u64, &Episode)| {
-            episode.clips.get(camera).and_then(Option::as_ref).is_none_or(|it| self.lacks(&it.file))
-        };
-        let mut lacking = (0..).zip(&self.episodes).filter(lacks_clip);
-        let (episode, _) = lacking.next()?;
-        let [lacking, all] =
-            [lacking.count() + 1, self.episodes.len()].map(|it| grouped(it as u64));
-        Some(Discrepancy {
-            field: Some(name.into()),
-            episode: Some(episode),
-            is_harmless: true,
-            message: format!("the video is missing for {lacking} of {all} episodes"),
-        })
     }
 }

@@ -16,7 +16,7 @@ pub(super) struct Info {
     pub version: String,
     pub fps: Option<f64>,
     pub features: BTreeMap<String, Feature>,
-    pub data_path: String,
+    pub data_path: Option<String>,
     pub video_path: Option<String>,
     pub chunks_size: Option<u64>,
     pub total_episodes: Option<u64>,
@@ -65,6 +65,13 @@ impl Info {
             total_tasks: entry(&json, "total_tasks")?,
             total_frames: entry(&json, "total_frames")?,
         };
+        let storage =
+            json["storage_format"].as_str().filter(|it| !["lerobot", "parquet"].contains(it));
+        ensure!(
+            storage.is_none(),
+            "its storage_format is {}, and only Parquet is read",
+            storage.unwrap_or("")
+        );
         ensure!(info.fps.is_none_or(|fps| fps > 0.0), "its fps is not above 0");
         Ok(info)
     }
@@ -82,6 +89,15 @@ impl Info {
 impl Feature {
     pub fn is_video(&self) -> bool {
         self.dtype == "video"
+    }
+
+    pub fn is_camera(&self) -> bool {
+        self.is_video() || self.dtype == "image"
+    }
+
+    /// Whether it holds notes that are neither numbers nor one text.
+    pub fn is_annotation(&self) -> bool {
+        ["binary", "large_binary", "language"].contains(&self.dtype.as_str())
     }
 
     /// Set for a depth map. Only LeRobot's own quantizer leaves its settings here.
@@ -103,7 +119,8 @@ impl Feature {
     /// Whether its frames come in millimetres, while its statistics are stored in metres.
     pub fn has_statistics_in_metres(&self) -> bool {
         let is_quantized = self.depth().is_some_and(|depth| depth.quantizer.is_some());
-        self.is_video() && is_quantized && self.info["depth_unit"] == "m"
+        let is_picture = self.dtype == "image" && self.depth().is_some();
+        (is_picture || self.is_video() && is_quantized) && self.info["depth_unit"] == "m"
     }
 
     /// Writers give a list, a list in a list, a list under a key, or a table of indexes.

@@ -1,68 +1,67 @@
 //! LeRobot's datasets, in the versions 2.0, 2.1 and 3.0.
 
 mod catalog;
+mod columns;
+mod correction;
 mod episodes;
 mod info;
+mod listing;
+mod rows;
+mod scan;
 mod statistics;
+mod tasks;
 mod template;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use serde_json::Value;
-use tensormill_core::{Metadata, json, text};
+use tensormill_core::{Clip, Metadata, json, text};
 
 use crate::Recording;
 use crate::array::ends_of;
-use crate::parquet::{Series, open_column};
-use crate::recognize::{Arrays, Described};
+use crate::parquet::Series;
+use crate::recognize::Described;
 use crate::source::Folder;
 use catalog::Files;
-use episodes::Episode;
+pub use correction::corrected_lists;
+use episodes::Paths;
 pub(crate) use info::INFO;
 use info::Info;
+use rows::{Found, Rows};
 
 /// A line for each episode, with statistics in it, adds up.
 const MOST_LINES_BYTES: u64 = 1_000_000_000;
 
 pub(crate) fn open(origin: &str, root: &Folder) -> Result<Described> {
     let info = Info::read(root).context(INFO)?;
-    let task_texts = episodes::task_texts(root, &info)?;
-    let episodes = episodes::read(root, &info)?;
-    let files = episodes.chunk_by(|a, b| a.file == b.file).map(|run| {
-        (run[0].file.clone(), run.iter().fold(0u64, |sum, it| sum.saturating_add(it.length)))
-    });
-    let series = Arc::new(Series::new(root.clone(), files.collect()));
+    let mut metadata = Metadata::default();
+    metadata.task_texts = tasks::texts(root, &info)?;
+    let paths = Paths::new(root, &info)?;
+    let Rows { episodes, parts, runs, typical_parts, strays } =
+        rows::find(root, &info, &paths, episodes::read(&paths)?)?;
+    let series = Arc::new(Series::new(root.clone(), parts, runs));
     series.first()?;
-
-    let (mut arrays, mut metadata) = (Arrays::new(), Metadata::default());
-    for (name, feature) in info.features.iter().filter(|(_, feature)| !feature.is_video()) {
-        let opened = open_column(&series, name, &feature.shape).map(|it| it.ok_or("it holds text"));
-        if let Ok(Err(_)) = opened {
-            metadata.passed_over.insert(name.clone());
-        }
-        let array = opened.and_then(|array| array.map_err(|cause| anyhow!(cause)));
-        if let (Ok(array), Some(names)) = (&array, feature.names())
-            && array.shape()[1..] == [names.len() as u64]
-        {
-            metadata.names.insert(name.clone(), names);
-        }
-        arrays.insert(name.clone(), array);
-    }
+    let (arrays, mixed) = columns::open(origin, &info, &series, &typical_parts, &mut metadata);
 
     metadata.format = Some(format!("lerobot-{}", info.version));
     metadata.fps = info.fps;
-    metadata.task_texts = task_texts;
-    metadata.tasks = episodes.iter().map(|episode| episode.tasks.clone()).collect();
-    if (0..).zip(&episodes).any(|(place, episode)| episode.index != place) {
-        metadata.episode_names =
-            episodes.iter().map(|it| format!("episode_index {}", it.index)).collect();
+    metadata.tasks = episodes.iter().map(|episode| episode.listed.tasks.clone()).collect();
+    metadata.episode_numbers = episodes.iter().map(|episode| episode.listed.index).collect();
+    if (0..).zip(&metadata.episode_numbers).any(|(place, &number)| number != place) {
+        let numbers = metadata.episode_numbers.iter();
+        metadata.episode_names = numbers.map(|it| format!("episode_index {it}")).collect();
     }
-    metadata.episode_numbers = episodes.iter().map(|episode| episode.index).collect();
+    let with_frames = (0..).zip(&episodes).filter(|(_, episode)| episode.length > 0);
+    metadata.damaged =
+        with_frames.filter_map(|(at, it)| Some((at, it.part.clone().err()?))).collect();
     metadata.videos = videos(&info, &episodes);
-    let cameras = info.features.iter().filter(|(_, it)| it.is_video() || it.dtype == "image");
-    metadata.cameras = cameras.map(|(name, _)| name.clone()).collect();
+    let named = |is_meant: fn(&info::Feature) -> bool| {
+        info.features.iter().filter(|it| is_meant(it.1)).map(|it| it.0.clone()).collect()
+    };
+    metadata.cameras = named(info::Feature::is_camera);
+    metadata.in_metres = named(info::Feature::has_statistics_in_metres);
     let lengths = Vec::from_iter(episodes.iter().map(|episode| episode.length));
     let recordings = recordings(origin, root, &info, &metadata, &lengths);
     let shapes = arrays.iter().filter_map(|(name, array)| {
@@ -70,7 +69,8 @@ pub(crate) fn open(origin: &str, root: &Folder) -> Result<Described> {
     });
     let tasks = metadata.task_texts.len() as u64;
     let (origin, root, found) = (origin.into(), root.clone(), shapes.collect());
-    metadata.catalog = Some(Arc::new(Files { origin, root, info, episodes, series, tasks, found }));
+    let files = Files { origin, root, info, episodes, series, tasks, found, mixed, strays };
+    metadata.catalog = Some(Arc::new(files));
     Ok(Described { arrays, lengths, metadata, recordings })
 }
 
@@ -103,8 +103,13 @@ fn recordings(
     recordings.collect()
 }
 
-fn videos(info: &Info, episodes: &[Episode]) -> BTreeMap<String, Vec<tensormill_core::Clip>> {
-    let clips = |camera: usize| episodes.iter().map(|it| it.clips.get(camera)?.clone()).collect();
+/// An episode that the list lacks has a clip with no file.
+fn videos(info: &Info, episodes: &[Found]) -> BTreeMap<String, Vec<Clip>> {
+    let clip = |episode: &Found, camera: usize| match episode.listed.clips.get(camera) {
+        None if !episode.is_listed => Some(Clip::new("(not in the list of episodes)".into(), 0.0)),
+        clip => clip?.clone(),
+    };
+    let clips = |camera| episodes.iter().map(|episode| clip(episode, camera)).collect();
     let cameras = info.cameras().enumerate();
     cameras.filter_map(|(at, name)| Option::zip(Some(name.into()), clips(at))).collect()
 }

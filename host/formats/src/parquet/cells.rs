@@ -1,6 +1,7 @@
 //! Rows of one column in one row group.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use ::parquet::basic::{ConvertedType, LogicalType, Type};
 use ::parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
@@ -12,8 +13,14 @@ use tensormill_core::DType;
 
 use super::Table;
 use super::pages::FullPages;
+use super::window::Window;
 use crate::array::guarded;
 use crate::element::Element;
+
+/// A column's part of a row group is read at once if it is no larger than this.
+const WHOLE_CHUNK_BYTES: u64 = 1 << 20;
+/// Where row groups are much smaller than this, so much is read at a time.
+const READ_AHEAD_BYTES: u64 = 64 << 10;
 
 /// The values of some rows, with nested lists flattened.
 pub(super) struct Cells {
@@ -32,10 +39,20 @@ pub(super) enum Values {
 
 impl Cells {
     pub fn into_numbers(self) -> Result<Vec<f64>> {
-        let Values::Numbers(dtype, bytes) = self.values else { bail!("it holds no numbers") };
+        let numbers = self.numbers()?;
         ensure!(self.lengths.iter().all(|&it| it == 1), "a row has not exactly one number");
-        let element = Element::little_endian(dtype);
-        Ok(bytes.chunks_exact(dtype.size()).map(|it| element.load(it).to_f64()).collect())
+        Ok(numbers.collect())
+    }
+
+    pub fn into_lists(self) -> Result<Vec<Vec<f64>>> {
+        let mut numbers = self.numbers()?;
+        Ok(self.lengths.iter().map(|&length| numbers.by_ref().take(length).collect()).collect())
+    }
+
+    fn numbers(&self) -> Result<impl Iterator<Item = f64>> {
+        let Values::Numbers(dtype, bytes) = &self.values else { bail!("it holds no numbers") };
+        let element = Element::little_endian(*dtype);
+        Ok(bytes.chunks_exact(dtype.size()).map(move |it| element.load(it).to_f64()))
     }
 
     pub fn into_texts(self) -> Result<Vec<Vec<String>>> {
@@ -53,15 +70,22 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
-    pub fn new(table: &Table, leaf: usize, group: usize) -> Result<Self> {
+    /// `window` is the part of the file that was read last, and may be moved.
+    pub fn new(table: &Table, leaf: usize, group: usize, window: &mut Arc<Window>) -> Result<Self> {
         guarded(|| {
             let group = table.metadata.row_group(group);
             let chunk = group.columns().get(leaf).context("a row group lacks the column")?;
             // The crate's own accessor panics on these.
             let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
             ensure!(start >= 0 && chunk.compressed_size() >= 0, "its footer is damaged");
+            let (start, len) = (start as u64, chunk.compressed_size() as u64);
+            if len <= WHOLE_CHUNK_BYTES && !window.holds(start, len) {
+                let is_small = group.compressed_size() < READ_AHEAD_BYTES as i64 / 4;
+                let len = if is_small { READ_AHEAD_BYTES } else { len };
+                *window = Window::new(window.file.clone(), start, len)?.into();
+            }
             let rows = group.num_rows() as usize;
-            let pages = SerializedPageReader::new(table.file.clone(), chunk, rows, None)?;
+            let pages = SerializedPageReader::new(window.clone(), chunk, rows, None)?;
             let column = table.leaves()[leaf].clone();
             Ok(Self {
                 reader: get_column_reader(column.clone(), Box::new(FullPages(pages))),
@@ -69,6 +93,22 @@ impl Cursor {
                 row: 0,
             })
         })
+    }
+
+    /// Reads on in a column with one whole number in each row.
+    pub fn read_integers(&mut self, rows: u64) -> Result<Vec<i64>> {
+        let (ColumnReader::Int64ColumnReader(reader), 0) =
+            (&mut self.reader, self.column.max_rep_level())
+        else {
+            let numbers = self.read(self.row..self.row + rows)?.into_numbers()?;
+            let whole = numbers.into_iter().map(|it| (it.fract() == 0.0).then_some(it as i64));
+            return whole.collect::<Option<_>>().context("it has a number that is not whole");
+        };
+        let (mut values, levels) = (Vec::new(), &mut Vec::new());
+        guarded(|| Ok(reader.read_records(rows as usize, Some(levels), None, &mut values)?))?;
+        ensure!(values.len() as u64 == rows, "a row has not exactly one number");
+        self.row += rows;
+        Ok(values)
     }
 
     /// Reads rows that start no earlier than [`row`](Self::row).
@@ -148,7 +188,7 @@ fn numbers<T: AsBytes>(dtype: DType, values: &[T]) -> Values {
     Values::Numbers(dtype, bytes)
 }
 
-fn dtype_of(column: &ColumnDescriptor) -> Result<DType> {
+pub(super) fn dtype_of(column: &ColumnDescriptor) -> Result<DType> {
     let is_half = column.logical_type_ref() == Some(&LogicalType::Float16);
     Ok(match (column.physical_type(), column.converted_type()) {
         (_, ConvertedType::DECIMAL) => bail!("it holds decimals, which are not supported"),

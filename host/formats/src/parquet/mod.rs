@@ -3,41 +3,57 @@
 mod array;
 mod cells;
 mod pages;
+mod rewrite;
+mod series;
+mod text;
+mod window;
 
-use std::io::{self, BufReader, Read};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use ::parquet::basic::ConvertedType;
-use ::parquet::errors::{ParquetError, Result as ParquetResult};
-use ::parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
-use ::parquet::file::reader::{ChunkReader, Length};
+use ::parquet::file::metadata::{
+    ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
+};
+use ::parquet::file::statistics::Statistics;
 use ::parquet::schema::types::ColumnDescPtr;
 use anyhow::{Context, Result, ensure};
-use bytes::Bytes;
+use tensormill_core::DType;
 
-use crate::array::guarded;
+use crate::array::{ends_of, guarded};
 use crate::source::File;
-pub(crate) use array::{Series, open_column};
+pub(crate) use array::{Opened, open_column};
 use cells::{Cells, Cursor};
+pub(crate) use series::{Part, Run, Series};
+pub(crate) use text::TextColumn;
+use window::Window;
 
-/// A page's header is read through a buffer of this size.
-const HEADER_BYTES: usize = 1024;
+/// So much of a file's end is read at once. It holds most footers, and all of a small file.
+const TAIL_BYTES: u64 = 32 << 10;
 
 /// A Parquet file whose footer has been read.
 pub(crate) struct Table {
-    file: Arc<File>,
+    tail: Arc<Window>,
     metadata: ParquetMetaData,
+    /// Where each row group's rows end.
+    group_ends: Vec<u64>,
 }
 
 impl Table {
     pub fn open(file: File) -> Result<Self> {
-        ensure!(file.signature()?.starts_with(b"PAR1"), "it is not a Parquet file");
-        let metadata = guarded(|| Ok(ParquetMetaDataReader::new().parse_and_finish(&file)?));
-        let table = Self { metadata: metadata.context("truncated or damaged")?, file: file.into() };
-        let is_sane = |rows| (0..=i64::from(u32::MAX)).contains(&rows);
-        let groups = table.metadata.row_groups();
-        ensure!(groups.iter().all(|it| is_sane(it.num_rows())), "its footer is damaged");
-        Ok(table)
+        let tail = Window::new(file.clone(), file.size().saturating_sub(TAIL_BYTES), TAIL_BYTES)?;
+        let options = ParquetMetaDataOptions::new()
+            .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
+            .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
+        let reader = ParquetMetaDataReader::new().with_metadata_options(Some(options));
+        let metadata = guarded(|| Ok(reader.parse_and_finish(&tail)?)).or_else(|cause| {
+            ensure!(file.signature()?.starts_with(b"PAR1"), "it is not a Parquet file");
+            Err(cause.context("truncated or damaged"))
+        })?;
+        let rows = metadata.row_groups().iter().map(|group| u32::try_from(group.num_rows()).ok());
+        let rows = rows.collect::<Option<Vec<_>>>().context("its footer is damaged")?;
+        let group_ends = ends_of(rows.into_iter().map(u64::from));
+        Ok(Self { tail: tail.into(), metadata, group_ends })
     }
 
     /// The rows of each row group.
@@ -46,7 +62,7 @@ impl Table {
     }
 
     pub fn rows(&self) -> u64 {
-        self.group_rows().sum()
+        self.group_ends.last().copied().unwrap_or(0)
     }
 
     fn leaves(&self) -> &[ColumnDescPtr] {
@@ -73,11 +89,31 @@ impl Table {
         self.leaves()[leaf].converted_type() == ConvertedType::UTF8
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.names().any(|it| it == name)
+    }
+
+    /// The type of a column's numbers, if it has any.
+    pub fn dtype(&self, name: &str) -> Option<DType> {
+        cells::dtype_of(&self.leaves()[self.leaf(name).ok()?]).ok()
+    }
+
+    /// The same for two files whose columns have the same types in the same order.
+    pub fn hash_of_types(&self) -> u64 {
+        let mut hash = DefaultHasher::new();
+        for leaf in self.leaves() {
+            (leaf.path().parts().first(), leaf.physical_type() as u8, leaf.converted_type() as u8)
+                .hash(&mut hash);
+        }
+        hash.finish()
+    }
+
     /// Reads all of a small column, a row group at a time.
     fn read<T>(&self, name: &str, take: impl Fn(Cells) -> Result<Vec<T>>) -> Result<Vec<T>> {
-        let (leaf, mut all) = (self.leaf(name)?, Vec::new());
+        let (leaf, mut all, mut window) = (self.leaf(name)?, Vec::new(), self.tail.clone());
         for (group, rows) in self.group_rows().enumerate() {
-            let cells = Cursor::new(self, leaf, group).and_then(|mut it| it.read(0..rows));
+            let cursor = Cursor::new(self, leaf, group, &mut window);
+            let cells = cursor.and_then(|mut it| it.read(0..rows));
             all.extend(cells.and_then(&take).with_context(|| format!("column '{name}'"))?);
         }
         Ok(all)
@@ -85,47 +121,54 @@ impl Table {
 
     /// A column with one number in each row.
     pub fn numbers(&self, name: &str) -> Result<Vec<f64>> {
-        self.read(name, |cells| cells.into_numbers())
+        self.read(name, Cells::into_numbers)
+    }
+
+    /// A column with any count of numbers in each row, which may be nested.
+    pub fn lists(&self, name: &str) -> Result<Vec<Vec<f64>>> {
+        self.read(name, Cells::into_lists)
     }
 
     /// A column with a text, or a list of them, in each row.
     pub fn texts(&self, name: &str) -> Result<Vec<Vec<String>>> {
-        self.read(name, |cells| cells.into_texts())
-    }
-}
-
-impl Length for File {
-    fn len(&self) -> u64 {
-        self.size()
-    }
-}
-
-impl ChunkReader for File {
-    type T = BufReader<Rest>;
-
-    fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
-        Ok(BufReader::with_capacity(HEADER_BYTES, Rest { file: self.clone(), start }))
+        self.read(name, Cells::into_texts)
     }
 
-    fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {
-        let bytes = self.read(start, length as u64);
-        bytes.map(Bytes::from).map_err(|cause| ParquetError::General(format!("{cause:#}")))
+    /// A column with one whole number in each row, as runs of its first value and their lengths.
+    /// Within a run each value is `step` more than the last.
+    pub fn runs(&self, name: &str, step: i64) -> Result<Vec<(i64, u64)>> {
+        const ROWS_PER_READ: u64 = 1 << 16;
+        let (leaf, mut window) = (self.leaf(name)?, self.tail.clone());
+        let mut runs: Vec<(i64, u64)> = Vec::new();
+        let mut push = |value: i64, rows: u64| match runs.last_mut() {
+            Some((first, len)) if first.checked_add(step * *len as i64) == Some(value) => {
+                *len += rows
+            }
+            _ => runs.push((value, rows)),
+        };
+        let mut read_group = |(group, rows): (usize, u64)| -> Result<()> {
+            if let (0, Some(value)) = (step, self.only_value(leaf, group)) {
+                push(value, rows);
+                return Ok(());
+            }
+            let mut cursor = Cursor::new(self, leaf, group, &mut window)?;
+            for start in (0..rows).step_by(ROWS_PER_READ as usize) {
+                let values = cursor.read_integers(ROWS_PER_READ.min(rows - start))?;
+                let runs = values.chunk_by(|a, b| a.checked_add(step) == Some(*b));
+                runs.for_each(|run| push(run[0], run.len() as u64));
+            }
+            Ok(())
+        };
+        let mut groups = self.group_rows().enumerate().filter(|(_, rows)| *rows > 0);
+        groups.try_for_each(&mut read_group).with_context(|| format!("column '{name}'"))?;
+        Ok(runs)
     }
-}
 
-/// A file from some byte on.
-pub(crate) struct Rest {
-    file: File,
-    start: u64,
-}
-
-impl Read for Rest {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let len = self.file.size().saturating_sub(self.start).min(into.len() as u64);
-        if len > 0 {
-            self.file.read_at(self.start, &mut into[..len as usize])?;
-            self.start += len;
-        }
-        Ok(len as usize)
+    /// The value of every row in a row group, if the footer says that they have the same.
+    fn only_value(&self, leaf: usize, group: usize) -> Option<i64> {
+        let chunk = self.metadata.row_group(group).columns().get(leaf)?;
+        let Statistics::Int64(of) = chunk.statistics()? else { return None };
+        let is_full = of.null_count_opt() == Some(0);
+        of.min_opt().copied().filter(|min| is_full && Some(min) == of.max_opt())
     }
 }

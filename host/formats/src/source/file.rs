@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tensormill_core::{json, text};
 
-use super::{ByteSource, Entry, Version};
+use super::{ByteSource, Entry, Medium, Version};
 use crate::array::reserve;
 
 const MOST_JSON_BYTES: u64 = 16_000_000;
@@ -41,6 +41,10 @@ impl Folder {
         self.source.clone()
     }
 
+    pub fn medium(&self) -> Medium {
+        self.source.medium()
+    }
+
     /// The key of something below this folder.
     pub fn key_of(&self, path: &str) -> String {
         if self.key.is_empty() { path.into() } else { format!("{}/{path}", self.key) }
@@ -57,7 +61,12 @@ impl Folder {
 
     pub fn file(&self, path: &str) -> io::Result<Option<File>> {
         let key = self.key_of(path);
-        Ok(self.source.size(&key)?.map(|size| File { source: self.source.clone(), key, size }))
+        Ok(self.source.version(&key)?.map(|version| File { source: self.source(), key, version }))
+    }
+
+    /// A file as it was found earlier.
+    pub fn file_as_of(&self, path: &str, version: Version) -> File {
+        File { source: self.source(), key: self.key_of(path), version }
     }
 
     /// A file that must be there.
@@ -75,12 +84,12 @@ impl Folder {
     }
 }
 
-/// A file that exists in a source.
+/// A file as it was when it was found. Once it has changed, every read fails.
 #[derive(Clone)]
 pub(crate) struct File {
     source: Arc<dyn ByteSource>,
     key: String,
-    size: u64,
+    version: Version,
 }
 
 impl File {
@@ -89,16 +98,25 @@ impl File {
     }
 
     pub fn size(&self) -> u64 {
-        self.size
+        self.version.size
     }
 
-    pub fn version(&self) -> io::Result<Option<Version>> {
-        self.source.version(&self.key)
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    pub fn medium(&self) -> Medium {
+        self.source.medium()
+    }
+
+    /// Fails if the file has changed. A decoder may report that as damage, or not at all.
+    pub fn check_unchanged(&self) -> io::Result<()> {
+        self.version.check(self.source.version(&self.key)?)
     }
 
     pub fn read_at(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
         self.check_range(offset, into.len() as u64)?;
-        self.source.read_at(&self.key, offset, into)
+        self.source.read_unchanged(&self.key, &self.version, offset, into)
     }
 
     /// Appends a range of the file to `out`.
@@ -123,9 +141,9 @@ impl File {
 
     /// The whole file, which holds metadata and so must be small.
     pub fn metadata(&self, most_bytes: u64) -> Result<Vec<u8>> {
-        let (size, limit) = (text::bytes(self.size), text::bytes(most_bytes));
-        ensure!(self.size <= most_bytes, "it has {size}, and the limit for metadata is {limit}");
-        let bytes = self.read(0, self.size)?;
+        let (size, limit) = (text::bytes(self.size()), text::bytes(most_bytes));
+        ensure!(self.size() <= most_bytes, "it has {size}, and the limit for metadata is {limit}");
+        let bytes = self.read(0, self.size())?;
         refuse_lfs_pointer(&bytes).map(|()| bytes)
     }
 
@@ -135,7 +153,7 @@ impl File {
 
     /// The first few bytes, which tell what kind of file this is.
     pub fn signature(&self) -> Result<Vec<u8>> {
-        let bytes = self.read(0, self.size.min(32))?;
+        let bytes = self.read(0, self.size().min(32))?;
         refuse_lfs_pointer(&bytes)?;
         Ok(bytes)
     }
@@ -145,7 +163,7 @@ impl File {
     }
 
     pub fn check_range(&self, offset: u64, len: u64) -> io::Result<()> {
-        let (size, end) = (self.size, offset.saturating_add(len));
+        let (size, end) = (self.size(), offset.saturating_add(len));
         if end <= size {
             return Ok(());
         }
@@ -160,7 +178,7 @@ struct Cursor<'a> {
 
 impl Read for Cursor<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let len = self.file.size.saturating_sub(self.position).min(into.len() as u64);
+        let len = self.file.size().saturating_sub(self.position).min(into.len() as u64);
         if len > 0 {
             self.file.read_at(self.position, &mut into[..len as usize])?;
             self.position += len;
@@ -174,7 +192,7 @@ impl Seek for Cursor<'_> {
         let position = match to {
             SeekFrom::Start(position) => Some(position),
             SeekFrom::Current(delta) => self.position.checked_add_signed(delta),
-            SeekFrom::End(delta) => self.file.size.checked_add_signed(delta),
+            SeekFrom::End(delta) => self.file.size().checked_add_signed(delta),
         };
         self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
         Ok(self.position)

@@ -24,11 +24,28 @@ pub trait ByteSource: Send + Sync {
 
     /// What tells a file from an earlier one of its name. By default that is only its size.
     fn version(&self, key: &str) -> io::Result<Option<Version>> {
-        Ok(self.size(key)?.map(|size| Version { size, written: 0, touched: 0 }))
+        Ok(self.size(key)?.map(|size| Version { size, ..Version::default() }))
+    }
+
+    /// Where the files are.
+    fn medium(&self) -> Medium {
+        Medium::Fixed
     }
 
     /// Fills all of `into` with the file's bytes from `offset` on.
     fn read_at(&self, key: &str, offset: u64, into: &mut [u8]) -> io::Result<()>;
+
+    /// The same, but fails if the file is no longer as it was when it was `opened`.
+    fn read_unchanged(
+        &self,
+        key: &str,
+        opened: &Version,
+        offset: u64,
+        into: &mut [u8],
+    ) -> io::Result<()> {
+        let read = self.read_at(key, offset, into);
+        opened.check(self.version(key)?).and(read)
+    }
 
     /// What a folder holds, in any order. It is empty if the key is absent or a file.
     ///
@@ -37,8 +54,19 @@ pub trait ByteSource: Send + Sync {
     fn list(&self, folder: &str) -> io::Result<Vec<Entry>>;
 }
 
-/// One state of a file.
+/// Where a source's files are, which decides how much is learned of them on opening.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Medium {
+    /// At hand, and none can change on its own, as in memory or in an archive.
+    Fixed,
+    /// At hand, and each can change at any time.
+    Disk,
+    /// Far enough that a request for each file would take too long.
+    Remote,
+}
+
+/// One state of a file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Version {
     /// Its bytes.
     pub size: u64,
@@ -46,6 +74,23 @@ pub struct Version {
     pub written: u128,
     /// Changes even then, but also with its owner, permissions or links.
     pub touched: u128,
+    /// Changes with those three.
+    pub access: u64,
+}
+
+impl Version {
+    /// Fails unless the file still has the bytes that it had in this version.
+    pub fn check(&self, now: Option<Self>) -> io::Result<()> {
+        let is_same = |now: Self| {
+            let is_touch_explained = now.touched == self.touched || now.access != self.access;
+            (now.size, now.written) == (self.size, self.written) && is_touch_explained
+        };
+        Err(io::Error::other(match now {
+            Some(now) if is_same(now) => return Ok(()),
+            Some(_) => "the file has changed since it was opened; open the dataset again",
+            None => "the file has been removed since it was opened",
+        }))
+    }
 }
 
 /// A file or folder inside a folder.

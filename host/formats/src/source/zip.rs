@@ -11,7 +11,7 @@ use zip::{CompressionMethod, ZipArchive};
 use super::inflate::Inflater;
 use super::memory::list_keys;
 use super::zip_headers::{Listing, LocalHeader, check_count};
-use super::{ByteSource, Entry, File, Version};
+use super::{ByteSource, Entry, File, Medium, Version};
 use crate::recent::Recent;
 
 /// Enough bookmarks for many fields, threads or Fortran columns to be read side by side.
@@ -178,8 +178,11 @@ impl ByteSource for ZipSource {
     }
 
     fn version(&self, key: &str) -> io::Result<Option<Version>> {
-        let both = self.size(key)?.zip(self.archive.version()?);
-        Ok(both.map(|(size, of_archive)| Version { size, ..of_archive }))
+        Ok(self.size(key)?.map(|size| Version { size, ..self.archive.version() }))
+    }
+
+    fn medium(&self) -> Medium {
+        if self.archive.medium() == Medium::Remote { Medium::Remote } else { Medium::Fixed }
     }
 
     fn read_at(&self, key: &str, offset: u64, into: &mut [u8]) -> io::Result<()> {

@@ -5,11 +5,12 @@ use std::num::NonZeroU64;
 use std::ops::Range;
 
 use anyhow::{Context, Result};
-use tensormill_core::{AbsentChunks, DType};
+use tensormill_core::{AbsentChunks, DType, Gap};
 use zarrs::array::chunk_grid::RegularChunkGrid;
 use zarrs::array::{ArraySubset, ChunkGridTraits, ChunkShapeTraits};
 
 use super::chunks::Chunks;
+use super::gaps;
 use super::metadata::Metadata;
 use crate::array::{Array, reserve};
 use crate::source::Folder;
@@ -114,7 +115,7 @@ impl Array for ZarrArray {
         self.chunks.absent()
     }
 
-    fn first_absent_frame(&self) -> Result<Option<u64>> {
-        self.chunks.first_absent_frame()
+    fn worst_gap(&self) -> Result<Option<Gap>> {
+        gaps::worst(self, &self.chunks)
     }
 }

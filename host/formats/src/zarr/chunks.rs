@@ -1,7 +1,7 @@
 //! Has zarrs decode an array's chunks one at a time, on the calling thread.
 
 use std::fmt::Display;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, anyhow};
 use tensormill_core::AbsentChunks;
@@ -11,7 +11,7 @@ use super::metadata::Metadata;
 use super::store::Store;
 use super::{keys, threadless};
 use crate::recent::Recent;
-use crate::source::Folder;
+use crate::source::{Folder, Medium};
 
 const CACHED_SHARDS: u64 = 64;
 const CACHE_BYTES: u64 = 1 << 26;
@@ -45,7 +45,8 @@ pub(super) struct Block {
 
 impl Chunks {
     pub fn open(folder: &Folder, metadata: Metadata) -> Result<Self> {
-        let store = Store { folder: folder.clone(), max_read_bytes: metadata.max_stored_bytes };
+        let max_read_bytes = metadata.max_stored_bytes;
+        let store = Store { folder: folder.clone(), opened: OnceLock::new(), max_read_bytes };
         let (array, options) = threadless::run(|| {
             let array = zarrs::array::Array::new_with_metadata(store.into(), "/", metadata.zarrs);
             // With a target of one, the sharding codec loops where it would call rayon.
@@ -53,7 +54,13 @@ impl Chunks {
         })?;
         let shards = (metadata.index_bytes)
             .map(|bytes| Recent::new((CACHE_BYTES / bytes).clamp(1, CACHED_SHARDS) as usize));
-        Ok(Self { folder: folder.clone(), array: array.map_err(message)?, options, shards })
+        let array = array.map_err(message)?;
+        if folder.medium() == Medium::Disk {
+            let found =
+                keys::versions(folder, array.chunk_key_encoding(), array.chunk_grid_shape())?;
+            array.storage().opened.get_or_init(|| found);
+        }
+        Ok(Self { folder: folder.clone(), array, options, shards })
     }
 
     pub fn shape(&self) -> &[u64] {
@@ -78,23 +85,28 @@ impl Chunks {
 
     /// How many of the array's files are absent, if any are known to be.
     pub fn absent(&self) -> Result<Option<AbsentChunks>> {
-        let grid = self.array.chunk_grid_shape();
-        let total: u64 = grid.iter().product();
-        let present = keys::count_present(&self.folder, self.array.chunk_key_encoding(), grid)?;
-        let absent = present.map_or(0, |present| total - present);
+        let total: u64 = self.grid().iter().product();
+        let absent = self.stored()?.map_or(0, |stored| total - stored.len() as u64);
         Ok((absent > 0).then_some(AbsentChunks { absent, total }))
     }
 
-    pub fn first_absent_frame(&self) -> Result<Option<u64>> {
-        for position in ArraySubset::new_with_shape(self.array.chunk_grid_shape().into()).indices()
-        {
-            let key = self.array.chunk_key_encoding().encode(&position);
-            if self.folder.file(key.as_str())?.is_none() {
-                let origin = self.array.chunk_origin(&position).map_err(message)?;
-                return Ok(Some(origin.first().copied().unwrap_or(0)));
-            }
-        }
-        Ok(None)
+    /// How many files there could be along each axis.
+    pub fn grid(&self) -> &[u64] {
+        self.array.chunk_grid_shape()
+    }
+
+    /// The positions that have a file, if those are known.
+    pub fn stored(&self) -> Result<Option<Vec<Vec<u64>>>> {
+        let (keys, store) = (self.array.chunk_key_encoding(), self.array.storage());
+        let Some(opened) = store.opened.get() else {
+            return keys::stored(&self.folder, keys, self.grid());
+        };
+        Ok(opened.keys().map(|path| keys::first_position_at(path, self.grid())).collect())
+    }
+
+    /// The elements of the file at a position.
+    pub fn region(&self, position: &[u64]) -> Result<ArraySubset> {
+        self.array.chunk_subset_bounded(position).map_err(message)
     }
 
     fn read_chunk(&self, position: &[u64]) -> Result<Option<Vec<u8>>> {

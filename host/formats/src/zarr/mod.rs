@@ -2,6 +2,7 @@
 
 mod array;
 mod chunks;
+mod gaps;
 mod keys;
 mod metadata;
 mod store;

@@ -12,7 +12,7 @@ from .._arrays import Array
 from ..errors import UsageError
 
 Batch: TypeAlias = dict[str, Any]
-"""A tensor for each field, and for `task` a list of str."""
+"""A tensor for each field, and for `task` and other text a list of str."""
 
 
 def usable_device(device: torch.device | str) -> torch.device:

@@ -1,0 +1,147 @@
+//! Cameras that are black or frozen, by a sample of their frames.
+
+use std::ops::Range;
+
+use tensormill_core::{DType, Dataset, Environment, Error, Field, Result, Tensor};
+
+use crate::finding::{Finding, Place};
+use crate::movement::{Movement, is_long};
+use crate::soundness::Episode;
+
+const CODE: &str = "dead-camera";
+const SAMPLES_IN_A_SECOND: f64 = 2.0;
+const FEWEST_SAMPLES: u64 = 8;
+const MOST_SAMPLES: u64 = 64;
+/// No value of a black picture of bytes is above this.
+const BLACK: u8 = 12;
+/// A codec changes a repeated picture by less than this many levels on average, and a sensor's
+/// noise by more.
+const CODEC_NOISE: f64 = 0.05;
+
+pub struct Sampler<'a> {
+    pub field: &'a Field,
+    pub movement: Option<&'a Movement>,
+    pub fps: f64,
+    /// How many values of each channel were seen, their sum, and the sum of their squares.
+    sums: Vec<[f64; 3]>,
+}
+
+/// Three channels tell a camera from a mask or a pad of touch sensors, which may well be empty.
+pub fn is_camera(dataset: &Dataset, field: &Field) -> bool {
+    let has_colours = field.is_image() && field.schema().columns()[0] == 3;
+    dataset.metadata().cameras.contains(field.name()) || has_colours
+}
+
+impl<'a> Sampler<'a> {
+    pub fn new(field: &'a Field, movement: Option<&'a Movement>, fps: f64) -> Self {
+        let channels = field.video().and(field.shape().last()).copied().unwrap_or(0);
+        Self { field, movement, fps, sums: vec![[0.0; 3]; channels] }
+    }
+
+    pub fn check(
+        &mut self,
+        episodes: &[Episode],
+        environment: &dyn Environment,
+    ) -> Result<Vec<Finding>> {
+        let (task, mut findings, mut black) =
+            (format!("sampling {}", self.field.name()), Vec::new(), 0);
+        for (episode, frames) in episodes {
+            match self.episode(*episode, frames) {
+                Ok(None) => {}
+                Ok(Some((finding, is_all_black))) => {
+                    findings.push(finding.in_field(self.field.name()));
+                    black += usize::from(is_all_black);
+                }
+                Err(error @ Error::Data { .. }) => {
+                    findings.push(Finding::of("unreadable", &error).in_episode(*episode))
+                }
+                Err(other) => return Err(other),
+            }
+            environment.progress(&task, frames.end, self.field.frames())?;
+        }
+        if black > 1 && black == episodes.len() {
+            let message = "it is black in every episode, as a placeholder for a camera is";
+            let place = Place { episode: episodes[0].0, frame: 0 };
+            return Ok(vec![Finding::warning(CODE, message).in_field(self.field.name()).at(place)]);
+        }
+        Ok(findings)
+    }
+
+    /// The mean and the deviation of each channel of a video, in the frames that were seen.
+    pub fn moments(&self) -> [Vec<f64>; 2] {
+        let std = |[n, sum, squares]: &[f64; 3]| (squares / n - (sum / n).powi(2)).max(0.0).sqrt();
+        [self.sums.iter().map(|[n, sum, _]| sum / n).collect(), self.sums.iter().map(std).collect()]
+    }
+
+    /// The episode's longest fault, and whether that is to be black throughout.
+    fn episode(&mut self, episode: u64, frames: &Range<u64>) -> Result<Option<(Finding, bool)>> {
+        let length = frames.end - frames.start;
+        let stride = ((self.fps / SAMPLES_IN_A_SECOND) as u64).min(length / FEWEST_SAMPLES);
+        let stride = stride.max(length.div_ceil(MOST_SAMPLES));
+        // Each sample, with whether it is black and the first of those that it equals.
+        let (mut samples, mut previous) = (Vec::<(u64, bool, u64)>::new(), None);
+        for frame in frames.clone().step_by(stride as usize) {
+            let picture = self.field.read(frame..frame + 1)?;
+            self.add(&picture);
+            let is_repeated = previous.as_ref().is_some_and(|it| self.is_same(it, &picture));
+            let since = samples.last().filter(|_| is_repeated).map_or(frame, |last| last.2);
+            samples.push((frame, is_black(&picture), since));
+            previous = Some(picture);
+        }
+        let runs =
+            samples.chunk_by(|a, b| a.1 == b.1 && (a.1 || a.2 == b.2)).filter(|run| run.len() > 2);
+        let runs =
+            runs.map(|run| (run[0].0..frames.end.min(run[run.len() - 1].0 + stride), run[0].1));
+        let faults = runs.filter(|(run, is_black)| {
+            // A scene in which nothing happens gives equal pictures too.
+            let is_lively = || self.movement.map_or(run == frames, |it| it.moves_in(run));
+            is_long(run.end - run.start, length, self.fps) && (*is_black || is_lively())
+        });
+        Ok(faults.max_by_key(|(run, _)| run.end - run.start).map(|(run, is_black)| {
+            let (count, is_whole) = (run.end - run.start, run == *frames);
+            let how = if is_black { "black" } else { "frozen" };
+            let when =
+                if is_whole { "the whole episode".into() } else { format!("about {count} frames") };
+            let moving = self
+                .movement
+                .filter(|_| !is_black)
+                .map(|it| format!(", while '{}' moves", it.field.name()));
+            let finding = Finding::error(
+                CODE,
+                format!("it is {how} for {when}{}", moving.unwrap_or_default()),
+            );
+            let place = Place { episode, frame: run.start - frames.start };
+            let matters = count * 2 >= length && (is_black || self.movement.is_some());
+            (finding.only_if(matters).at(place), is_black && is_whole)
+        }))
+    }
+
+    fn is_same(&self, first: &Tensor, second: &Tensor) -> bool {
+        if self.field.video().is_none() || first.dtype() != DType::UInt8 {
+            return first.bytes() == second.bytes();
+        }
+        let changes =
+            first.bytes().iter().zip(second.bytes()).map(|(a, b)| u64::from(a.abs_diff(*b)));
+        (changes.sum::<u64>() as f64) < CODEC_NOISE * first.bytes().len() as f64
+    }
+
+    fn add(&mut self, picture: &Tensor) {
+        // A prime, so that no column of the picture is favoured.
+        const EVERY: usize = 13;
+        if picture.dtype() != DType::UInt8 || self.sums.is_empty() {
+            return;
+        }
+        for pixel in picture.bytes().chunks(self.sums.len()).step_by(EVERY) {
+            for ([n, sum, squares], value) in
+                self.sums.iter_mut().zip(pixel.iter().map(|&it| f64::from(it)))
+            {
+                (*n, *sum, *squares) = (*n + 1.0, *sum + value, *squares + value * value);
+            }
+        }
+    }
+}
+
+fn is_black(picture: &Tensor) -> bool {
+    let most = if picture.dtype() == DType::UInt8 { BLACK } else { 0 };
+    picture.bytes().iter().all(|&byte| byte <= most)
+}

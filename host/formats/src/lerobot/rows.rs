@@ -1,0 +1,305 @@
+//! Finding each episode's rows. The rows decide, and the list is asked only where they cannot.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail, ensure};
+use tensormill_core::text::grouped;
+
+use super::episodes::{Episode, Paths};
+use super::info::Info;
+use super::scan::{Piece, Scanned, scan};
+use super::{listing, template};
+use crate::parallel;
+use crate::parquet::{Part, Run};
+use crate::source::{Folder, Medium};
+
+/// Where an episode's frames are.
+pub(super) struct Found {
+    pub listed: Episode,
+    /// False if the list lacks it, and `listed` is made up.
+    pub is_listed: bool,
+    pub length: u64,
+    /// The file with its first row, or why it has none.
+    pub part: Result<usize, String>,
+    /// From its first row's `index` to past its last's.
+    pub indexes: Option<Range<i64>>,
+}
+
+pub(super) struct Rows {
+    pub episodes: Vec<Found>,
+    pub parts: Vec<Part>,
+    pub runs: Vec<Run>,
+    /// One file for each set of column types that occurs.
+    pub typical_parts: Vec<usize>,
+    /// The files with rows that are not used.
+    pub strays: Vec<String>,
+}
+
+/// The files that could be read, and why the others could not.
+struct Files {
+    sound: Vec<(String, Scanned)>,
+    damaged: BTreeMap<String, String>,
+}
+
+/// Each episode's pieces with their files, in the order of storage.
+type Pieces = BTreeMap<u64, Vec<(usize, Piece)>>;
+
+pub(super) fn find(
+    root: &Folder,
+    info: &Info,
+    paths: &Paths,
+    listed: Vec<Episode>,
+) -> Result<Rows> {
+    if is_taken_on_trust(root, info, &listed) {
+        return Ok(as_listed(listed));
+    }
+    let files = Files::scan(root, info, &listed)?;
+    let mut pieces = files.pieces(info, &listed)?;
+    let mut episodes = Vec::from_iter(listed.into_iter().map(|episode| (episode, true)));
+    episodes.extend(unlisted(info, paths, &pieces, &episodes)?.into_iter().map(|it| (it, false)));
+    episodes.sort_by_key(|(episode, _)| episode.index);
+
+    let (mut found, mut runs, mut is_used) =
+        (Vec::new(), Vec::new(), vec![false; files.sound.len()]);
+    for (listed, is_listed) in episodes {
+        let Some(mut own) = pieces.remove(&listed.index) else {
+            let (length, cause) = files.without_rows(&listed);
+            runs.push(Run::Lost { frames: length, cause: cause.clone() });
+            found.push(Found { listed, is_listed, length, part: Err(cause), indexes: None });
+            continue;
+        };
+        let length = own.iter().map(|(_, piece)| piece.len()).sum();
+        let ambiguous = || format!("the rows of episode {} are ambiguous", listed.index);
+        files.put_in_order(&mut own, listed.length == Some(length)).with_context(ambiguous)?;
+        if listed.length.is_some_and(|claimed| claimed < length) {
+            files.refuse_restart(root, &own).with_context(ambiguous)?;
+        }
+        let (first, last) = (&own[0], &own[own.len() - 1]);
+        let indexes = first.1.index.zip(last.1.next_index()).map(|(from, to)| from..to);
+        found.push(Found { listed, is_listed, length, part: Ok(first.0), indexes });
+        own.iter().for_each(|(part, _)| is_used[*part] = true);
+        runs.extend(own.into_iter().map(|(part, piece)| Run::Stored { part, rows: piece.rows }));
+    }
+
+    let used = (0..).zip(&files.sound).filter(|(part, _)| is_used[*part]);
+    let types = BTreeMap::from_iter(used.map(|(part, (_, file))| (file.hash_of_types, part)));
+    let partly_used = BTreeSet::from_iter(pieces.values().flatten().map(|(part, _)| *part));
+    let strays = (0..).zip(&files.sound).filter(|(part, (_, file))| {
+        file.rows > 0 && (!is_used[*part] || partly_used.contains(part))
+    });
+    let named = BTreeSet::from_iter(found.iter().filter_map(|it| it.listed.file.as_ref()));
+    let damaged = files.damaged.keys().filter(|path| !named.contains(path));
+    let strays = strays.map(|(_, (path, _))| path).chain(damaged).cloned().collect();
+    let part = |(path, it): (_, Scanned)| Part { path, version: Some(it.version), rows: it.rows };
+    let (parts, typical_parts) =
+        (files.sound.into_iter().map(part).collect(), types.into_values().collect());
+    Ok(Rows { episodes: found, parts, runs, typical_parts, strays })
+}
+
+/// A server is not asked for every episode's file on opening, if the list's lengths add up. Each
+/// file is then held against the list when it is read.
+fn is_taken_on_trust(root: &Folder, info: &Info, listed: &[Episode]) -> bool {
+    let mut lengths = listed.iter().map(|episode| episode.length.filter(|&length| length > 0));
+    let total = lengths.try_fold(0u64, |sum, length| sum.checked_add(length?));
+    root.medium() == Medium::Remote
+        && info.has_a_file_for_each_episode()
+        && total.is_some_and(|total| info.total_frames.is_none_or(|claimed| claimed == total))
+}
+
+fn as_listed(listed: Vec<Episode>) -> Rows {
+    let (mut parts, mut runs) = (Vec::<Part>::new(), Vec::new());
+    let episodes = listed.into_iter().map(|listed| {
+        let (path, length) = (listed.file.clone().unwrap_or_default(), listed.length.unwrap_or(0));
+        if parts.last().is_none_or(|last| last.path != path) {
+            parts.push(Part { path, version: None, rows: 0 });
+        }
+        let part = parts.len() - 1;
+        let start = parts[part].rows;
+        parts[part].rows += length;
+        runs.push(Run::Stored { part, rows: start..start + length });
+        Found { listed, is_listed: true, length, part: Ok(part), indexes: None }
+    });
+    let episodes = episodes.collect();
+    Rows { episodes, parts, runs, typical_parts: Vec::new(), strays: Vec::new() }
+}
+
+/// The episodes that have rows and that `total_episodes` counts, although the list lacks them.
+/// Other rows are left by a recording that was broken off, or of an episode that was deleted.
+fn unlisted(
+    info: &Info,
+    paths: &Paths,
+    pieces: &Pieces,
+    listed: &[(Episode, bool)],
+) -> Result<Vec<Episode>> {
+    let total = info.total_episodes.filter(|&total| total > listed.len() as u64).unwrap_or(0);
+    let numbers = pieces.range(..total).map(|(&number, _)| number);
+    let is_unlisted = |number: &u64| listed.binary_search_by_key(number, |it| it.0.index).is_err();
+    let episodes = numbers.filter(is_unlisted).map(|index| Episode { index, ..Episode::default() });
+    let mut episodes = Vec::from_iter(episodes);
+    if info.has_a_file_for_each_episode() {
+        paths.name_files(&mut episodes)?;
+    }
+    Ok(episodes)
+}
+
+impl Files {
+    fn scan(root: &Folder, info: &Info, listed: &[Episode]) -> Result<Self> {
+        let mut paths = Vec::from_iter(listed.iter().filter_map(|episode| episode.file.as_deref()));
+        paths.dedup();
+        let given = info.data_path.as_deref().map(template::extent).filter(|it| !it.0.is_empty());
+        let mut found = Vec::new();
+        for (folder, depth) in BTreeSet::from_iter(given.into_iter().chain([("data".into(), 1)])) {
+            found.extend(listing::parquet_files(root, &folder, depth)?.unwrap_or_default());
+        }
+        paths.extend(found.iter().map(String::as_str));
+        paths.sort();
+        paths.dedup();
+        let share = if info.has_a_file_for_each_episode() { parallel::SMALL_ITEMS } else { 1 };
+        let scans = parallel::map(&paths, share, |path| scan(root, path));
+        let mut files = Self { sound: Vec::new(), damaged: BTreeMap::new() };
+        for (path, scanned) in paths.into_iter().zip(scans) {
+            match scanned {
+                Ok(scanned) => files.sound.extend(scanned.map(|it| (path.into(), it))),
+                Err(cause) => drop(files.damaged.insert(path.into(), format!("{cause:#}"))),
+            }
+        }
+        Ok(files)
+    }
+
+    fn path(&self, part: usize) -> &str {
+        &self.sound[part].0
+    }
+
+    fn part_of(&self, path: &str) -> Option<usize> {
+        self.sound.binary_search_by_key(&path, |(path, _)| path).ok()
+    }
+
+    fn pieces(&self, info: &Info, listed: &[Episode]) -> Result<Pieces> {
+        let mut named = vec![Vec::new(); self.sound.len()];
+        for episode in listed {
+            let part = episode.file.as_deref().and_then(|path| self.part_of(path));
+            part.into_iter().for_each(|part| named[part].push(episode));
+        }
+        let goes_by_name =
+            info.has_a_file_for_each_episode() && self.has_stale_numbers(&named, listed);
+        let mut all = Pieces::new();
+        // A named file comes before a copy of it.
+        let mut order = Vec::from_iter(0..self.sound.len());
+        order.sort_by_key(|&part| info.has_a_file_for_each_episode() && named[part].is_empty());
+        for part in order {
+            let ((path, file), named) = (&self.sound[part], &named[part][..]);
+            let pieces = match (&file.pieces, named) {
+                (Some(pieces), [only]) if goes_by_name => {
+                    pieces.iter().map(|it| Piece { episode: only.index, ..it.clone() }).collect()
+                }
+                (Some(pieces), _) => pieces.clone(),
+                (None, _) => cut_as_listed(file.rows, named).with_context(|| path.clone())?,
+            };
+            let is_a_copy = |piece: &Piece| all.contains_key(&piece.episode);
+            if info.has_a_file_for_each_episode()
+                && named.is_empty()
+                && pieces.iter().any(is_a_copy)
+            {
+                continue;
+            }
+            pieces.into_iter().for_each(|it| all.entry(it.episode).or_default().push((part, it)));
+        }
+        Ok(all)
+    }
+
+    /// Whether each episode has a file of its own, with numbers that clash or are not listed, as
+    /// when a script has merged datasets by renaming their files.
+    fn has_stale_numbers(&self, named: &[Vec<&Episode>], listed: &[Episode]) -> bool {
+        let (mut seen, mut is_stale) = (HashMap::new(), false);
+        for (part, (_, file)) in self.sound.iter().enumerate().filter(|it| !named[it.0].is_empty())
+        {
+            let Some([first, rest @ ..]) = file.pieces.as_deref() else { continue };
+            if rest.iter().any(|piece| piece.episode != first.episode) {
+                return false;
+            }
+            let is_listed = listed.binary_search_by_key(&first.episode, |it| it.index).is_ok();
+            is_stale |= seen.insert(first.episode, part).is_some() || !is_listed;
+        }
+        is_stale
+    }
+
+    /// Sorts an episode's pieces by their `index`. The list settles a doubt if it `agrees` on the
+    /// length.
+    fn put_in_order(&self, pieces: &mut Vec<(usize, Piece)>, agrees: bool) -> Result<()> {
+        if pieces.len() == 1 {
+            return Ok(());
+        }
+        let apart = pieces
+            .windows(2)
+            .find(|it| it[0].0 != it[1].0 || it[0].1.rows.end != it[1].1.rows.start);
+        let places = apart.map(|it| {
+            [0, 1].map(|at| format!("row {} of {}", it[at].1.rows.start, self.path(it[at].0)))
+        });
+        let mut sorted = pieces.clone();
+        sorted.sort_by_key(|(_, piece)| piece.index);
+        let steps = || sorted.windows(2).map(|it| it[0].1.next_index().zip(it[1].1.index));
+        let is_seamless = steps().all(|step| step.is_some_and(|(next, index)| next == index));
+        let repeats = steps().flatten().find(|(next, index)| index < next).map(|(_, index)| index);
+        match (places, repeats) {
+            (Some([first, second]), _) if !is_seamless && !agrees => {
+                bail!(
+                    "they are in two places that do not follow each other, from {first} and from {second}"
+                )
+            }
+            (_, Some(index)) if !agrees => {
+                bail!("two of them in {} have the index {index}", self.path(pieces[0].0))
+            }
+            (_, Some(_)) => {}
+            (_, None) => *pieces = sorted,
+        }
+        Ok(())
+    }
+
+    /// Two episodes under one number show in `frame_index`, which then starts twice.
+    fn refuse_restart(&self, root: &Folder, pieces: &[(usize, Piece)]) -> Result<()> {
+        let mut starts = pieces.iter().flat_map(|(part, Piece { rows, .. })| {
+            let (path, file) = &self.sound[*part];
+            let all = file.starts(root, path);
+            let [from, to] = [rows.start, rows.end].map(|end| all.partition_point(|&it| it < end));
+            all[from..to].iter().map(move |row| (row, path))
+        });
+        let Some((row, path)) = starts.nth(1) else { return Ok(()) };
+        bail!("their frame_index starts again in row {row} of {path}")
+    }
+
+    /// The frames that stand for an episode with no rows, so that no read skips it, and the cause.
+    fn without_rows(&self, episode: &Episode) -> (u64, String) {
+        let (index, length) = (episode.index, episode.length);
+        let named = episode.file.as_ref();
+        let damaged = named.and_then(|path| self.damaged.get_key_value(path));
+        let is_missing = named.is_some_and(|path| self.part_of(path).is_none());
+        let cause = match (damaged, named, self.damaged.first_key_value()) {
+            (None, ..) if length == Some(0) => return (0, String::new()),
+            (None, Some(path), _) if is_missing => format!("{path}: the file is missing"),
+            (Some((path, cause)), ..) | (_, _, Some((path, cause))) => format!("{path}: {cause}"),
+            (_, Some(path), _) => {
+                format!("{path}: it has no rows of episode {index}, and no other file has")
+            }
+            _ => format!("no file in data/ has rows of episode {index}, so one is missing"),
+        };
+        (length.unwrap_or(1).max(1), cause)
+    }
+}
+
+/// The pieces of a file that does not number its rows.
+fn cut_as_listed(rows: u64, named: &[&Episode]) -> Result<Vec<Piece>> {
+    let mut end = 0u64;
+    let pieces = named.iter().map(|episode| {
+        let start = end;
+        end = if named.len() == 1 { rows } else { end.saturating_add(episode.length.unwrap_or(0)) };
+        Piece { episode: episode.index, rows: start..end, index: None }
+    });
+    let pieces = pieces.filter(|piece| piece.len() > 0).collect();
+    let [found, claimed] = [rows, end].map(grouped);
+    ensure!(
+        named.is_empty() || end == rows,
+        "it has {found} rows, and the metadata says {claimed}; with no episode_index, they are ambiguous"
+    );
+    Ok(pieces)
+}

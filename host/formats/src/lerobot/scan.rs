@@ -1,0 +1,87 @@
+//! What a file of frames says of its own rows.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::array::ends_of;
+use crate::parquet::Table;
+use crate::source::{Folder, Version};
+
+pub(super) struct Scanned {
+    pub version: Version,
+    pub rows: u64,
+    pub hash_of_types: u64,
+    /// None if it has no `episode_index`.
+    pub pieces: Option<Vec<Piece>>,
+    starts: OnceLock<Vec<u64>>,
+}
+
+impl Scanned {
+    /// The rows at which `frame_index` starts to count from 0, as far as it can be read.
+    pub fn starts(&self, root: &Folder, path: &str) -> &[u64] {
+        self.starts.get_or_init(|| {
+            let table = Table::open(root.file_as_of(path, self.version));
+            let runs = table.and_then(|it| it.runs("frame_index", 1)).unwrap_or_default();
+            let ends = ends_of(runs.iter().map(|(_, len)| *len));
+            let starts = runs.iter().zip(ends).filter(|((first, len), _)| *first == 0 && *len > 1);
+            starts.map(|((_, len), end)| end - len).collect()
+        })
+    }
+}
+
+/// Rows of one episode whose `index` counts up by one.
+#[derive(Clone)]
+pub(super) struct Piece {
+    pub episode: u64,
+    pub rows: Range<u64>,
+    /// That of the first row, if the file has the column.
+    pub index: Option<i64>,
+}
+
+impl Piece {
+    pub fn len(&self) -> u64 {
+        self.rows.end - self.rows.start
+    }
+
+    /// The `index` that would follow.
+    pub fn next_index(&self) -> Option<i64> {
+        Some(self.index?.saturating_add(self.len() as i64))
+    }
+}
+
+/// None if the file is missing.
+pub(super) fn scan(root: &Folder, path: &str) -> Result<Option<Scanned>> {
+    let Some(file) = root.file(path)? else { return Ok(None) };
+    let (version, table) = (file.version(), Table::open(file)?);
+    let pieces = table.has("episode_index").then(|| pieces(&table)).transpose()?;
+    let (rows, hash_of_types) = (table.rows(), table.hash_of_types());
+    Ok(Some(Scanned { version, rows, hash_of_types, pieces, starts: OnceLock::new() }))
+}
+
+fn pieces(table: &Table) -> Result<Vec<Piece>> {
+    // Without an `index` that can be read, rows are in the order of storage.
+    let indexes = table.has("index").then(|| table.runs("index", 1).ok()).flatten();
+    let mut indexes = indexes.map(Vec::into_iter);
+    let (mut pieces, mut row, (mut index, mut left)) = (Vec::new(), 0, (None, 0));
+    for (episode, len) in table.runs("episode_index", 0)? {
+        ensure!(episode >= 0, "row {row} has the episode_index {episode}");
+        let end = row + len;
+        while row < end {
+            if left == 0 {
+                (index, left) = match &mut indexes {
+                    Some(runs) => {
+                        runs.next().map(|it| (Some(it.0), it.1)).context("it is damaged")?
+                    }
+                    None => (None, u64::MAX),
+                };
+            }
+            let piece =
+                Piece { episode: episode as u64, rows: row..row + left.min(end - row), index };
+            (row, index, left) = (piece.rows.end, piece.next_index(), left - piece.len());
+            pieces.push(piece);
+        }
+    }
+    Ok(pieces)
+}

@@ -1,0 +1,35 @@
+//! Work on many files at once, by threads that end with it.
+
+use std::thread;
+
+/// So many items make a share that is worth a thread, if each takes a call or two to the system.
+pub(crate) const SMALL_ITEMS: usize = 128;
+const MOST_THREADS: usize = 16;
+
+/// Each item's outcome, in order. Where no thread can start, as in a browser, this one does all.
+pub(crate) fn map<T: Sync, U: Send>(
+    items: &[T],
+    fewest_in_a_share: usize,
+    work: impl Fn(&T) -> U + Sync,
+) -> Vec<U> {
+    let work = |share: &[T]| Vec::from_iter(share.iter().map(&work));
+    if items.len() <= fewest_in_a_share {
+        return work(items);
+    }
+    let threads = thread::available_parallelism().map_or(1, |it| it.get().min(MOST_THREADS));
+    let mut shares = items.chunks(items.len().div_ceil(threads).max(fewest_in_a_share));
+    let own = shares.next().unwrap_or_default();
+    if own.len() == items.len() {
+        return work(own);
+    }
+    thread::scope(|scope| {
+        let start =
+            |share| (share, thread::Builder::new().spawn_scoped(scope, move || work(share)));
+        let others = Vec::from_iter(shares.map(start));
+        let mut all = work(own);
+        for (share, other) in others {
+            all.extend(other.ok().and_then(|it| it.join().ok()).unwrap_or_else(|| work(share)));
+        }
+        all
+    })
+}

@@ -1,0 +1,191 @@
+//! Rows from many files, in the order that a dataset gives them.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use tensormill_core::text;
+
+use super::Table;
+use super::cells::{Cells, Cursor};
+use crate::array::{ends_of, in_parts};
+use crate::recent::Recent;
+use crate::source::{Folder, Version};
+
+const KEPT_FOOTERS: usize = 16;
+const KEPT_CURSORS: usize = 4;
+
+/// One of the files.
+pub(crate) struct Part {
+    pub path: String,
+    /// Unset if the file has not been looked at yet.
+    pub version: Option<Version>,
+    /// How many it has, or else is said to have.
+    pub rows: u64,
+}
+
+/// Frames that follow each other.
+pub(crate) enum Run {
+    Stored {
+        part: usize,
+        rows: Range<u64>,
+    },
+    /// They are said to exist, and cannot be read for this reason.
+    Lost {
+        frames: u64,
+        cause: String,
+    },
+}
+
+pub(crate) struct Series {
+    root: Folder,
+    pub parts: Vec<Part>,
+    runs: Vec<Run>,
+    /// Where each run's frames end.
+    ends: Vec<u64>,
+    tables: Recent<(usize, Arc<Table>)>,
+}
+
+impl Series {
+    pub fn new(root: Folder, parts: Vec<Part>, mut runs: Vec<Run>) -> Self {
+        runs.dedup_by(|next, last| match (last, next) {
+            (Run::Stored { part, rows }, Run::Stored { part: next_part, rows: next_rows })
+                if part == next_part && rows.end == next_rows.start =>
+            {
+                rows.end = next_rows.end;
+                true
+            }
+            _ => false,
+        });
+        let ends = ends_of(runs.iter().map(|run| match run {
+            Run::Stored { rows, .. } => rows.end - rows.start,
+            Run::Lost { frames, .. } => *frames,
+        }));
+        Self { root, parts, runs, ends, tables: Recent::new(KEPT_FOOTERS) }
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    /// The first file that can be read and has rows, which stands for them all.
+    pub fn first(&self) -> Result<(&str, Arc<Table>)> {
+        let open = |run: &Run| {
+            let part = run.located()?.0;
+            let path = self.parts[part].path.as_str();
+            Ok((path, self.table(part).with_context(|| path.to_owned())?))
+        };
+        let mut runs = in_parts(&self.ends, 0..self.rows()).map(|(run, _)| &self.runs[run]);
+        open(runs.next().context("it has no frames")?).or_else(|error| {
+            let stored = runs.filter(|run| matches!(run, Run::Stored { .. }));
+            stored.take(KEPT_FOOTERS).find_map(|run| open(run).ok()).ok_or(error)
+        })
+    }
+
+    pub fn table(&self, part: usize) -> Result<Arc<Table>> {
+        if let Some(kept) = self.tables.find(|kept| kept.0 == part) {
+            return Ok(kept.1.clone());
+        }
+        let Part { path, version, rows } = &self.parts[part];
+        let opened = version.map(|version| self.root.file_as_of(path, version));
+        let table = Table::open(opened.map_or_else(|| self.root.required(path), Ok)?)?;
+        let [found, claimed] = [table.rows(), *rows].map(|rows| move || text::grouped(rows));
+        ensure!(
+            table.rows() == *rows,
+            "it has {} rows, and the metadata says {}",
+            found(),
+            claimed()
+        );
+        Ok(self.tables.insert((part, table.into())).1.clone())
+    }
+}
+
+impl Run {
+    /// Its file, and its first row there.
+    fn located(&self) -> Result<(usize, u64)> {
+        match self {
+            Self::Stored { part, rows } => Ok((*part, rows.start)),
+            Self::Lost { cause, .. } => Err(anyhow!("{cause}")),
+        }
+    }
+}
+
+/// Reads one column of a series.
+pub(super) struct ColumnReader {
+    series: Arc<Series>,
+    name: String,
+    /// By file and row group. Reading on from one spares decoding a long row group from its start.
+    cursors: Mutex<Vec<((usize, usize), Cursor)>>,
+}
+
+impl ColumnReader {
+    pub fn new(series: &Arc<Series>, name: &str) -> Self {
+        Self { series: series.clone(), name: name.into(), cursors: Mutex::default() }
+    }
+
+    /// Has `append` turn these frames' cells into items. It is told their first row in the file.
+    pub fn read<T>(
+        &self,
+        frames: Range<u64>,
+        out: &mut Vec<T>,
+        append: impl Fn(Cells, u64, &mut Vec<T>) -> Result<()>,
+    ) -> Result<()> {
+        let pieces = in_parts(&self.series.ends, frames).map(|(run, within)| {
+            let (part, start) = self.series.runs[run].located()?;
+            Ok((part, start + within.start..start + within.end))
+        });
+        let pieces = pieces.collect::<Result<Vec<_>>>()?;
+        let read = |(part, rows): &(usize, Range<u64>), out: &mut Vec<T>| {
+            let read = self.read_file(*part, rows.clone(), out, &append);
+            read.with_context(|| self.series.parts[*part].path.clone())
+        };
+        let place = |at: &usize| (pieces[*at].0, pieces[*at].1.start);
+        let mut order = Vec::from_iter(0..pieces.len());
+        if order.is_sorted_by_key(place) {
+            return pieces.iter().try_for_each(|piece| read(piece, out));
+        }
+        // In the order of storage, since a cursor cannot go back.
+        order.sort_by_key(place);
+        let mut items = Vec::from_iter(pieces.iter().map(|_| Vec::new()));
+        order.into_iter().try_for_each(|at| read(&pieces[at], &mut items[at]))?;
+        items.into_iter().for_each(|items| out.extend(items));
+        Ok(())
+    }
+
+    fn read_file<T>(
+        &self,
+        part: usize,
+        rows: Range<u64>,
+        out: &mut Vec<T>,
+        append: &impl Fn(Cells, u64, &mut Vec<T>) -> Result<()>,
+    ) -> Result<()> {
+        let table = self.series.table(part)?;
+        let (leaf, mut row, mut window) = (table.leaf(&self.name)?, rows.start, table.tail.clone());
+        for (group, rows) in in_parts(&table.group_ends, rows) {
+            let kept = self.take_cursor((part, group), rows.start);
+            let mut cursor =
+                kept.map_or_else(|| Cursor::new(&table, leaf, group, &mut window), Ok)?;
+            append(cursor.read(rows.clone())?, row, out)?;
+            row += rows.end - rows.start;
+            if row < table.group_ends[group] {
+                self.keep_cursor((part, group), cursor);
+            }
+        }
+        Ok(())
+    }
+
+    // The lock is never waited for, since a fork could leave it locked for ever.
+    fn take_cursor(&self, place: (usize, usize), row: u64) -> Option<Cursor> {
+        let mut cursors = self.cursors.try_lock().ok()?;
+        let usable = cursors.iter().enumerate().filter(|(_, it)| it.0 == place && it.1.row <= row);
+        let (nearest, _) = usable.max_by_key(|(_, it)| it.1.row)?;
+        Some(cursors.remove(nearest).1)
+    }
+
+    fn keep_cursor(&self, place: (usize, usize), cursor: Cursor) {
+        if let Ok(mut cursors) = self.cursors.try_lock() {
+            cursors.insert(0, (place, cursor));
+            cursors.truncate(KEPT_CURSORS);
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! A folder or file on disk, as a source of bytes.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use tensormill_formats::{ByteSource, Entry, Medium, Version};
+
+/// No file stays open, so threads and forked processes share no offset.
+pub(crate) struct Disk {
+    pub root: PathBuf,
+}
+
+impl Disk {
+    fn path(&self, key: &str) -> PathBuf {
+        if key.is_empty() { self.root.clone() } else { self.root.join(key) }
+    }
+}
+
+fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+fn nanoseconds(time: io::Result<SystemTime>) -> u128 {
+    time.ok().and_then(|it| it.duration_since(UNIX_EPOCH).ok()).map_or(0, |it| it.as_nanos())
+}
+
+#[cfg(unix)]
+fn version_of(file: &fs::Metadata) -> Version {
+    use std::os::unix::fs::MetadataExt;
+    let touched = file.ctime().wrapping_mul(1_000_000_000).wrapping_add(file.ctime_nsec()) as u64;
+    let access = [file.mode().into(), file.uid().into(), file.gid().into(), file.nlink()];
+    Version {
+        size: file.len(),
+        written: u128::from(file.ino()) << 64 ^ nanoseconds(file.modified()),
+        touched: touched.into(),
+        access: access.iter().fold(0, |all: u64, part| all.rotate_left(16) ^ part),
+    }
+}
+
+#[cfg(not(unix))]
+fn version_of(file: &fs::Metadata) -> Version {
+    let [written, touched] = [file.modified(), file.created()].map(nanoseconds);
+    Version { size: file.len(), written, touched, access: 0 }
+}
+
+fn read_at(mut file: &File, offset: u64, into: &mut [u8]) -> io::Result<()> {
+    if offset > 0 {
+        file.seek(SeekFrom::Start(offset))?;
+    }
+    file.read_exact(into)
+}
+
+impl ByteSource for Disk {
+    fn size(&self, key: &str) -> io::Result<Option<u64>> {
+        let metadata = unless_absent(fs::metadata(self.path(key)))?;
+        Ok(metadata.filter(fs::Metadata::is_file).map(|file| file.len()))
+    }
+
+    fn version(&self, key: &str) -> io::Result<Option<Version>> {
+        let metadata = unless_absent(fs::metadata(self.path(key)))?;
+        Ok(metadata.filter(fs::Metadata::is_file).as_ref().map(version_of))
+    }
+
+    fn medium(&self) -> Medium {
+        Medium::Disk
+    }
+
+    fn read_at(&self, key: &str, offset: u64, into: &mut [u8]) -> io::Result<()> {
+        read_at(&File::open(self.path(key))?, offset, into)
+    }
+
+    fn read_unchanged(
+        &self,
+        key: &str,
+        opened: &Version,
+        offset: u64,
+        into: &mut [u8],
+    ) -> io::Result<()> {
+        let Some(file) = unless_absent(File::open(self.path(key)))? else {
+            return opened.check(None);
+        };
+        let read = read_at(&file, offset, into);
+        // After the read, so that a write during it is noticed.
+        opened.check(Some(version_of(&file.metadata()?))).and(read)
+    }
+
+    fn list(&self, folder: &str) -> io::Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for entry in unless_absent(fs::read_dir(self.path(folder)))?.into_iter().flatten() {
+            let entry = entry?;
+            let kind = entry.file_type()?;
+            // A link that leads nowhere is an absent file, as in an unfetched git-annex checkout.
+            if !kind.is_symlink() || entry.path().exists() {
+                let is_folder = kind.is_dir() || kind.is_symlink() && entry.path().is_dir();
+                entries.push(Entry { name: entry.file_name().to_string_lossy().into(), is_folder });
+            }
+        }
+        Ok(entries)
+    }
+}
