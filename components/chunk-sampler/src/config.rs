@@ -28,7 +28,7 @@ pub struct Config {
     pub pad_after: Option<u64>,
     /// The episodes to use, as pairs of start and stop. All, if absent.
     pub episodes: Option<Vec<(u64, u64)>>,
-    /// The fraction of those that is held out.
+    /// The fraction of all episodes that is held out.
     pub validation: f64,
     /// Decides which are held out.
     pub split_seed: u64,
@@ -85,12 +85,20 @@ impl Config {
         Err(Error::new(fault))
     }
 
-    /// Every rank gets equally many, so that none waits for a step that the others never take.
+    /// The windows that are left over, and go to the first ranks. Only validation must see them.
+    pub(crate) fn further_samples(&self, windows: u64) -> u64 {
+        if self.part == Part::Validation && !self.drop_last { windows % self.world_size } else { 0 }
+    }
+
+    /// Those aside, every rank gets equally many, so that none waits for a step that the others
+    /// never take.
     pub(crate) fn samples_per_rank(&self, windows: u64) -> Result<u64> {
         let Self { world_size, batch_size, .. } = self;
         match windows / world_size {
             0 => Err(Error::new(format!("fewer windows ({windows}) than ranks ({world_size})"))),
-            samples if !self.drop_last => Ok(samples),
+            samples if !self.drop_last => {
+                Ok(samples + u64::from(self.rank < self.further_samples(windows)))
+            }
             samples if samples >= *batch_size => Ok(samples - samples % batch_size),
             samples => Err(Error::new(format!(
                 "no batches: {samples} samples do not fill one of {batch_size}, which is dropped"

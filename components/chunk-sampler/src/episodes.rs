@@ -14,8 +14,22 @@ pub fn choose(config: &Config, total: u64) -> Result<Vec<u64>> {
         }
         is_chosen[start.min(stop) as usize..stop as usize].fill(true);
     }
-    let chosen: Vec<u64> = (0..total).filter(|&episode| is_chosen[episode as usize]).collect();
-    if config.validation == 0.0 { Ok(chosen) } else { split(chosen, config) }
+    let mut episodes = Vec::from_iter(0..total);
+    // All episodes are split, so that choosing some moves no other across.
+    if config.validation > 0.0 {
+        episodes = split(episodes, config)?;
+    }
+    episodes.retain(|&episode| is_chosen[episode as usize]);
+    if config.validation > 0.0 && episodes.is_empty() {
+        let (side, fraction) = match config.part {
+            Part::Train => ("all of the chosen episodes are", "smaller"),
+            Part::Validation => ("none of the chosen episodes is", "larger"),
+        };
+        return Err(Error::new(format!(
+            "{side} held out; choose more, a {fraction} validation fraction, or another split_seed"
+        )));
+    }
+    Ok(episodes)
 }
 
 /// Holds out the rounded fraction, but leaves each side at least one episode.

@@ -86,7 +86,10 @@ impl Sampler for ChunkSampler {
         });
         let (first, stride) = match order {
             // Ranks that took turns would each read every block.
-            Order::Pooled(_) => (rank * (self.outline.windows / world_size) + first, 1),
+            Order::Pooled(_) => {
+                let further = self.config.further_samples(self.outline.windows).min(rank);
+                (rank * (self.outline.windows / world_size) + further + first, 1)
+            }
             _ => (rank + first * world_size, world_size),
         };
         let ids = order.ids(&self.windows, first, stride, count as usize);

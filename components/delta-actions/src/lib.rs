@@ -1,4 +1,4 @@
-//! Actions relative to the state at the sample's anchor.
+//! Actions relative to the present state.
 
 use std::ops::{Add, Sub};
 
@@ -14,7 +14,9 @@ pub struct DeltaActions {
     action: String,
     /// Which of the leading dimensions become relative. A gripper's usually does not.
     mask: Option<Vec<bool>>,
-    /// The step of the state's window that is the anchor.
+    /// The step of the state's window that is the present, if that is not the anchor.
+    present: Option<u64>,
+    /// That step, whichever it is.
     #[serde(skip)]
     anchor_step: usize,
 }
@@ -23,7 +25,8 @@ export_transform!(DeltaActions);
 
 impl Default for DeltaActions {
     fn default() -> Self {
-        Self { state: "state".into(), action: "action".into(), mask: None, anchor_step: 0 }
+        let (state, action) = ("state".into(), "action".into());
+        Self { state, action, mask: None, present: None, anchor_step: 0 }
     }
 }
 
@@ -41,7 +44,9 @@ impl Transform for DeltaActions {
         } else if relative > state_width.min(action_width) || relative == 0 {
             let widths = format!("the state has {state_width} and the action {action_width}");
             format!("{relative} dimensions cannot be relative, since {widths}; set `mask`")
-        } else if state.anchor.is_none() {
+        } else if self.present >= Some(state.steps.map_or(1, u64::from)) {
+            "`present` lies beyond the state's window".into()
+        } else if state.anchor.is_none() && self.present.is_none() {
             "the state's window must include the anchor, at offset 0".into()
         } else if self.state == self.action {
             "the state and the action must be different fields".into()
@@ -52,7 +57,8 @@ impl Transform for DeltaActions {
     }
 
     fn prepare(&mut self, schema: &Schema, _: Vec<Summary>) -> Result<()> {
-        self.anchor_step = schema.field(&self.state)?.anchor.unwrap_or(0) as usize;
+        let anchor = schema.field(&self.state)?.anchor.map(u64::from);
+        self.anchor_step = self.present.or(anchor).unwrap_or(0) as usize;
         Ok(())
     }
 

@@ -58,7 +58,13 @@ impl Formulas {
         }
     }
 
-    pub fn line(self, mode: Mode, summary: &Summary, column: usize) -> Result<Line> {
+    pub fn lines(self, mode: Mode, summary: &Summary) -> Result<Vec<Line>> {
+        let widest = summary.std.iter().copied().fold(0.0, f64::max);
+        (0..summary.used.len()).map(|column| self.line(mode, summary, column, widest)).collect()
+    }
+
+    /// `widest` is the largest deviation of any of the field's columns.
+    fn line(self, mode: Mode, summary: &Summary, column: usize, widest: f64) -> Result<Line> {
         let count = summary.used[column] as f64;
         if count == 0.0 {
             let cause = "has no finite value to normalize by: all are NaN, infinite or masked";
@@ -72,7 +78,7 @@ impl Formulas {
         };
         let (first, second) = (first[column], second[column]);
         let (center, spread) = match mode {
-            Mode::MeanStd => (first, self.deviation(second, count)),
+            Mode::MeanStd => (first, self.deviation(second, count, widest)),
             _ => self.center_and_half_range(first, second),
         };
         if !(center.is_finite() && spread.is_finite() && first.is_finite() && second.is_finite()) {
@@ -84,9 +90,11 @@ impl Formulas {
         Ok(Line { center, spread, spread_back: if is_bare { second } else { spread } })
     }
 
-    fn deviation(self, std: f64, count: f64) -> f64 {
+    fn deviation(self, std: f64, count: f64, widest: f64) -> f64 {
         match self {
-            Self::Tensormill => std.max(1e-6),
+            // A column that stood still, but for jitter, is only shifted. It may yet move.
+            Self::Tensormill if std <= (widest * 1e-3).clamp(1e-6, 1e-4) => 1.0,
+            Self::Tensormill => std,
             Self::Lerobot => std + 1e-8,
             Self::Openpi => std + 1e-6,
             Self::DiffusionPolicy => {

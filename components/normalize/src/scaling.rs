@@ -41,8 +41,7 @@ impl Band {
 
 impl Scaling {
     pub fn new(field: &Field, formulas: Formulas, mode: Mode, summary: &Summary) -> Result<Self> {
-        let lines = (0..summary.used.len()).map(|column| formulas.line(mode, summary, column));
-        let lines = lines.collect::<Result<Vec<_>>>()?;
+        let lines = formulas.lines(mode, summary)?;
         let (bands, turn) = match (&summary.shape[..], &field.shape[..]) {
             (own, shape) if shape.ends_with(own) => (vec![Band::new(&lines)], usize::MAX),
             ([own, 1, 1], [.., channels, height, width]) if own == channels => {

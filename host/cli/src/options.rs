@@ -127,7 +127,7 @@ pub struct RecipeOptions {
     /// Leave out a last batch that is not full
     #[arg(long)]
     drop_last: bool,
-    /// The episodes to use, such as 0:20,25
+    /// The episodes to use, such as 0:20,25, or a split's name
     #[arg(long, value_name = "LIST")]
     episodes: Option<Episodes>,
     /// The fraction of episodes to hold out
@@ -148,6 +148,7 @@ impl RecipeOptions {
     }
 
     pub fn apply(&self, mut recipe: Recipe) -> Result<Recipe> {
+        recipe.preset = self.preset.or(recipe.preset);
         for (at, (field, offsets)) in self.window.iter().enumerate() {
             let is_repeated = self.window[..at].iter().any(|(earlier, _)| earlier == field);
             anyhow::ensure!(!is_repeated, "field '{field}' has more than one --window");
@@ -194,7 +195,6 @@ impl RecipeOptions {
                 None => recipe.statistics = source,
             }
         }
-        recipe.preset = self.preset.or(recipe.preset);
         recipe.fps = self.fps.or(recipe.fps);
         recipe.shuffle_block = self.shuffle_block.or(recipe.shuffle_block);
         recipe.shuffle_pool = self.shuffle_pool.or(recipe.shuffle_pool);
@@ -245,6 +245,9 @@ fn for_all_or_one<T: FromStr>(text: &str) -> Result<(Option<String>, T), T::Err>
 
 /// Adding the field would silently take all the others out of a batch.
 fn listed<'a>(recipe: &'a mut Recipe, field: &str, flag: &str) -> Result<&'a mut FieldSpec> {
+    if recipe.preset.is_some() {
+        return Ok(recipe.fields.entry(field.into()).or_default());
+    }
     recipe.fields.get_mut(field).with_context(|| {
         format!(
             "{flag} names field '{field}', so list the batch's fields, as in --window {field}=OFFSETS"

@@ -52,12 +52,13 @@ pub use error::{Error, Fault, Result};
 pub use field::{AbsentChunks, Field, FrameReader, Gap};
 pub use limits::{Limit, Limits};
 pub use manifest::{Interface, Manifest, WIT_VERSION};
+pub(crate) use metadata::is_index_or_time;
 pub use metadata::{Catalog, Clip, Discrepancy, Metadata, is_bookkeeping};
 pub use picture::Framing;
 pub use schema::FieldSchema;
 pub use stored::{
-    Measures, Pooling, StatisticsFormat, StoredStatistics, export_statistics, lerobot_entry,
-    quantile_name,
+    Measures, Pooling, StatisticsFormat, StoredStatistics, export_frozen_statistics,
+    export_statistics, lerobot_entry, quantile_name,
 };
 pub use summary::{Quantile, Summary};
 pub use task::{TASK, TextReader};

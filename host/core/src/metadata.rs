@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::{Measures, Result, StoredStatistics, TextReader};
+use crate::{DType, Measures, Result, StoredStatistics, TextReader};
 
 /// The fields in which LeRobot numbers and times its frames.
 const BOOKKEEPING: [&str; 5] = ["episode_index", "frame_index", "index", "task_index", "timestamp"];
@@ -14,6 +14,17 @@ const BOOKKEEPING: [&str; 5] = ["episode_index", "frame_index", "index", "task_i
 /// Whether a field only numbers or times the frames, and so measures nothing.
 pub fn is_bookkeeping(field: &str) -> bool {
     BOOKKEEPING.contains(&field)
+}
+
+/// Whether a field's name says that it holds indexes or times, as LeRobot's or any other.
+pub(crate) fn is_index_or_time(field: &str, dtype: DType) -> bool {
+    let last_word = field.rsplit(['/', '.', '_']).next().unwrap_or(field);
+    // An index finger is measured in floats, and GR00T's annotations are numbers of tasks.
+    let is_index = ["index", "indexes", "indices", "idx", "id"].contains(&last_word)
+        || field.starts_with("annotation.");
+    is_bookkeeping(field)
+        || (is_index && !dtype.is_float())
+        || field.split(['/', '.', '_']).any(|it| ["timestamp", "timestamps"].contains(&it))
 }
 
 /// A dataset's description. A format that lacks a part leaves it empty.

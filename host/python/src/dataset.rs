@@ -11,6 +11,7 @@ use tensormill::{
 use crate::arrays::{Column, out_of_memory, tensor_of};
 use crate::calls::{self, Interpreter};
 use crate::errors::OrRaise;
+use crate::frozen::Frozen;
 use crate::host::Host;
 use crate::recipe::{Recipe, from_json, to_json};
 
@@ -76,11 +77,15 @@ impl Dataset {
         path: PathBuf,
         format: Option<&str>,
         recipe: &Recipe,
+        frozen: Option<&Frozen>,
         host: &Host,
     ) -> PyResult<()> {
         let by_name = StatisticsFormat::of_file(&path.to_string_lossy());
         let format = format.map_or(Ok(by_name), str::parse).or_raise()?;
-        calls::long(py, || host.0.export_statistics(&self.0, &recipe.0, format, &path))
+        calls::long(py, || match frozen {
+            Some(frozen) => host.0.export_frozen_statistics(&self.0, &frozen.inner, format, &path),
+            None => host.0.export_statistics(&self.0, &recipe.0, format, &path),
+        })
     }
 
     fn read<'py>(&self, py: Python<'py>, name: &str, host: &Host) -> PyResult<Bound<'py, PyAny>> {

@@ -54,6 +54,10 @@ impl Frozen {
         calls::long(py, || self.inner.save(&path))
     }
 
+    fn is_of_other_data(&self, py: Python<'_>, dataset: &Dataset) -> PyResult<bool> {
+        calls::long(py, || Ok(self.inner.is_of_other_data(&dataset.0)))
+    }
+
     fn recipe(&self) -> Recipe {
         Recipe(self.inner.recipe().clone())
     }

@@ -38,7 +38,7 @@ impl Loader {
         let mut builder = tensormill::Loader::builder(&dataset.0, &recipe.0);
         builder = builder.host(&host.0).part(part.parse().or_raise()?).rank(share.0, share.1);
         if let Some(frozen) = frozen {
-            builder = builder.frozen(&frozen.inner);
+            builder = builder.frozen_as_given(&frozen.inner);
         }
         let inner = calls::long(py, || builder.clone().build())?;
         let has_brief_batches = inner.is_brief();
@@ -161,7 +161,11 @@ impl Position {
     }
 
     fn end_epoch(&self) {
-        self.epoch.store(self.epoch().wrapping_add(1), Relaxed);
+        self.restart(self.epoch().wrapping_add(1));
+    }
+
+    fn restart(&self, epoch: u64) {
+        self.epoch.store(epoch, Relaxed);
         self.batch.store(0, Relaxed);
         self.is_under_way.store(false, Relaxed);
     }

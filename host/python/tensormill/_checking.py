@@ -9,7 +9,7 @@ from . import _native
 from ._arguments import PathLike, instance
 from ._dataset import Dataset
 from ._host import Host, native_host
-from ._recipe import Recipe
+from ._recipe import FrozenRecipe, Recipe
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,13 +43,14 @@ def export_statistics(
 ) -> None:
     """Writes LeRobot's stats.json or openpi's norm_stats.json, by default as the name suggests.
 
-    A recipe chooses fields and episodes, and for openpi the windows and the steps that come first.
+    With a recipe, it holds what training with that uses. A frozen one fits nothing.
     """
     recipe = Recipe() if recipe is None else recipe
     instance("dataset", dataset, Dataset, "a tensormill.Dataset")
     instance("recipe", recipe, Recipe, "a tensormill.Recipe")
     native = native_host(host, recipe._plugins)
-    dataset._native.export_statistics(path, format, recipe._native, native)
+    frozen = recipe._frozen if isinstance(recipe, FrozenRecipe) else None
+    dataset._native.export_statistics(path, format, recipe._native, frozen, native)
 
 
 def correct_statistics(folder: PathLike, *, host: Host | None = None) -> Path | None:

@@ -55,6 +55,8 @@ class Fitted:
         frozen = recipe if isinstance(recipe, FrozenRecipe) else None
         if frozen:
             host = host or frozen._host
+            if frozen._frozen.is_of_other_data(dataset._native):
+                recipe = recipe.replace(episodes=None, validation=0.0)
         self.dataset, self.recipe, self.part = dataset, recipe.replace(**options), part
         self._share = whole_number("rank", share[0]), whole_number("world_size", share[1], least=1)
         self._host, self._position = host, Position(0, 0)
@@ -102,6 +104,13 @@ class Fitted:
         if epoch != self.epoch or self._position.is_under_way:
             self._position = Position(epoch, 0)
 
+    def _begin_pass(self) -> Position:
+        """A pass that has delivered a batch has used its epoch up, even if it was left early."""
+        last = self._position
+        epoch, batch = (last.epoch + 1, 0) if last.is_under_way else (last.epoch, last.batch)
+        self._position = position = Position(epoch % 2**64, batch)
+        return position
+
     def statistics(self, field: str) -> Statistics:
         """The statistics that a field is normalized with, which come from the training part."""
         return self.freeze().statistics(field)
@@ -109,6 +118,15 @@ class Fitted:
     def freeze(self) -> FrozenRecipe:
         """The recipe with its statistics and plugins, to save or to use without the dataset."""
         return FrozenRecipe(self._native.freeze(), self._host)
+
+    def _state_at(self, epoch: int, batch: int) -> dict[str, Any]:
+        return {"epoch": epoch, "batch": batch, "fingerprint": self._native.fingerprint}
+
+    def _position_in(self, state: Mapping[str, Any]) -> Position:
+        if not isinstance(state, Mapping) or {"epoch", "batch", "fingerprint"} - state.keys():
+            raise UsageError("a loader's state has the keys 'epoch', 'batch' and 'fingerprint'")
+        epoch, batch = (whole_number(key, state[key]) for key in ("epoch", "batch"))
+        return self._native.position(epoch, batch, str(state["fingerprint"]))
 
     def _take(self, indexes: Iterable[SupportsIndex]) -> Batch:
         try:
@@ -153,29 +171,17 @@ class Resumable(Fitted):
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch delivered. One rank's state serves every rank."""
-        position, fingerprint = self._position, self._native.fingerprint
-        return {"epoch": position.epoch, "batch": position.batch, "fingerprint": fingerprint}
+        return self._state_at(self._position.epoch, self._position.batch)
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from there. Data, recipe and world size must be the same."""
-        if not isinstance(state, Mapping) or {"epoch", "batch", "fingerprint"} - state.keys():
-            raise UsageError("a loader's state has the keys 'epoch', 'batch' and 'fingerprint'")
-        epoch, batch = (whole_number(key, state[key]) for key in ("epoch", "batch"))
-        self._position = self._native.position(epoch, batch, str(state["fingerprint"]))
-
-    def _begin_pass(self, skip: int = 0) -> Position:
-        epoch, batch = self._position.epoch, self._position.batch
-        if self._position.is_under_way:
-            # A loop such as `zip` may stop after the last batch without asking for another.
-            epoch, batch = epoch + (batch >= len(self)), 0
-        self._position = position = Position(epoch, batch + skip)
-        return position
+        self._position = self._position_in(state)
 
 
 class Loader(Resumable):
     """Batches as dicts of NumPy arrays, which are writable and the caller's to keep.
 
-    A pass that reaches its end moves on to the next epoch. One that is left starts over.
+    Each pass is a new epoch, whether or not the last one reached its end.
     """
 
     def __init__(

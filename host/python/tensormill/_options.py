@@ -30,6 +30,8 @@ class Transform:
     _: KW_ONLY
     sha256: str | None = None
     """What the plugin must hash to. A `Plugin` is pinned to its own by default."""
+    validation: bool = False
+    """Whether a random step runs in the validation part too."""
 
 
 class Image(TypedDict, total=False):
@@ -154,9 +156,9 @@ def _set(table: dict[str, Any], name: str, value: Any) -> None:
 
 def _set_by_field(table: dict[str, Any], key: str, values: Mapping[str, Any]) -> None:
     for name, value in values.items():
-        if name not in table["fields"]:
+        if name not in table["fields"] and not table["preset"]:
             raise UsageError(f"field {name!r} has no window")
-        table["fields"][name][key] = value
+        table["fields"].setdefault(name, {})[key] = value
 
 
 def _written_window(window: Window) -> Window:
@@ -204,4 +206,5 @@ def _written_step(step: Transform) -> dict[str, Any]:
         use = os.fspath(plugin)
     else:
         raise UsageError(f"a step must be a Transform, a Plugin, a name or a path, not {plugin!r}")
-    return {"use": use, "sha256": sha256, "config": dict(step.config)}
+    config = dict(step.config)
+    return {"use": use, "sha256": sha256, "config": config, "validation": step.validation}

@@ -16,6 +16,7 @@ from ._fields import Field, Statistics, parse_schema
 from ._host import Host, native_host
 from ._native import Plugin
 from ._options import Options, applied, plugins_in
+from ._pixels import check_pixels, pictures
 from .errors import UsageError
 
 
@@ -72,6 +73,8 @@ class FrozenRecipe(Recipe):
     def __init__(self, frozen: _native.Frozen, host: Host | None) -> None:
         self._frozen, self._host = frozen, host
         self._native, self._plugins = frozen.recipe(), []
+        self._raw_pictures = pictures(self.inputs, self._white)
+        self._model_pictures = pictures(self.outputs, lambda _: None)
 
     @staticmethod
     def load(path: PathLike, *, host: Host | None = None) -> "FrozenRecipe":
@@ -95,11 +98,23 @@ class FrozenRecipe(Recipe):
 
         Random steps are skipped.
         """
+        if self._raw_pictures:
+            check_pixels(fields, self._raw_pictures)
         return self._frozen.normalize(fields)
 
     def denormalize(self, fields: Mapping[str, ArrayLike]) -> dict[str, Array]:
         """Takes a model's fields back to raw values, through each step's inverse."""
+        if self._model_pictures:
+            check_pixels(fields, self._model_pictures)
         return self._frozen.denormalize(fields)
+
+    def _white(self, field: str) -> float | None:
+        """About the largest value of a picture's stored floats, if the recipe tells."""
+        image = self.to_dict()["fields"][field]["image"] or {}
+        if image.get("range"):
+            return float(image["range"][1])
+        summary = None if image.get("dtype") else self._frozen.statistics(field)
+        return None if summary is None else float(Statistics._parse(summary).max.max())
 
     def statistics(self, field: str) -> Statistics:
         """The statistics that a field is normalized with."""

@@ -1,7 +1,9 @@
 """Data whose batches can be checked by eye, and ways to look at a process."""
 
 import importlib.util
+import json
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -62,6 +64,20 @@ def run(*command, **options):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def on_two_ranks(script, *arguments, out):
+    """What each rank of a script beside this file has written to `out`, its last argument."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
+    run(
+        *(sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"),
+        *("--master-addr=127.0.0.1", f"--master-port={port}", "--local-addr=127.0.0.1"),
+        *(Path(__file__).with_name(script), *arguments, out),
+        env=os.environ | loopback,
+    )
+    return [json.loads((out / f"{rank}.json").read_text()) for rank in range(2)]
 
 
 def prefetching_threads():

@@ -90,10 +90,12 @@ def test_offsets_past_the_end_of_a_video(tmp_path):
 
 def test_videos_of_another_size_than_declared(tmp_path):
     write_dataset(tmp_path, size=(32, 48))
-    info = json.loads((tmp_path / "meta/info.json").read_text())
-    assert info["features"][CAMERA]["shape"] != [32, 48, 3]
-    findings = [it for it in found(tmp_path, "metadata") if it.field == CAMERA]
-    assert places(findings) == [("error", CAMERA, episode) for episode in range(3)]
+    info = json.loads((file := tmp_path / "meta/info.json").read_text())
+    for shape, episodes in ([48, 32, 3], [0, 1, 2]), ([32, 48, 3], []), ([3, 32, 48], []):
+        info["features"][CAMERA]["shape"] = shape
+        file.write_text(json.dumps(info))
+        findings = [it for it in found(tmp_path, "metadata") if it.field == CAMERA]
+        assert places(findings) == [("error", CAMERA, episode) for episode in episodes]
 
 
 @pytest.mark.parametrize("name", ["v2.0-gr1", "v2.1-cr5-a", "v2.1-cr5-b", "v2.1-g1"])

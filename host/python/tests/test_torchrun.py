@@ -1,28 +1,13 @@
-import json
-import os
-import socket
-import sys
 from itertools import chain
-from pathlib import Path
 
 import pytest
 
-from support import ANCHORS, run
+from support import ANCHORS, on_two_ranks
 
 
 @pytest.fixture(scope="module")
 def ranks(tmp_path_factory):
-    out = tmp_path_factory.mktemp("ranks")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
-    run(
-        *(sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"),
-        *("--master-addr=127.0.0.1", f"--master-port={port}", "--local-addr=127.0.0.1"),
-        *(Path(__file__).with_name("one_rank.py"), out),
-        env=os.environ | loopback,
-    )
-    return [json.loads((out / f"{rank}.json").read_text()) for rank in range(2)]
+    return on_two_ranks("one_rank.py", out=tmp_path_factory.mktemp("ranks"))
 
 
 @pytest.mark.parametrize("way", ["whole", "map"])

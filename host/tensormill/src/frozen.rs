@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tensormill_core::pipeline::{Chain, Step, Tensors};
+use tensormill_core::pipeline::{Chain, Provenance, Step, Tensors};
 use tensormill_core::recipe::Recipe;
 use tensormill_core::{Cpu, Dataset, Error, FieldSchema, Framing, Result, Summary, sha256};
 use tensormill_sandbox::Plugin;
@@ -18,7 +18,7 @@ use crate::files::{read_within, write_atomically};
 use crate::resolve::Native;
 use crate::{Host, builtin};
 
-/// Version 2 adds framings. A file without any is written as version 1.
+/// Version 2 adds framings and provenance. A file without either is written as version 1.
 const VERSION: u64 = 2;
 const STEPS: &str = "frozen.json";
 const RECIPE: &str = "recipe.toml";
@@ -57,6 +57,8 @@ struct StoredChain {
     inputs: Vec<FieldSchema>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     framings: BTreeMap<String, Framing>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    provenance: Option<Provenance>,
     steps: Vec<StoredStep>,
 }
 
@@ -88,6 +90,31 @@ impl FrozenRecipe {
     /// Takes a model's fields back to raw values, through each step's inverse.
     pub fn denormalize(&self, tensors: Tensors) -> Result<Tensors> {
         self.chain.inverse(tensors)
+    }
+
+    /// Whether it chooses or holds out episodes of other data than this.
+    #[doc(hidden)]
+    pub fn is_of_other_data(&self, dataset: &Dataset) -> bool {
+        self.chain.provenance.as_ref().is_some_and(|it| !it.is_of(dataset, &self.recipe))
+    }
+
+    /// The recipe for a loader of this dataset. On other data than its own, it takes all episodes.
+    pub fn recipe_for(&self, dataset: &Dataset) -> Recipe {
+        let mut recipe = self.recipe.clone();
+        if self.is_of_other_data(dataset) {
+            (recipe.episodes, recipe.validation) = (None, 0.0);
+        }
+        recipe
+    }
+
+    /// Refuses other data whose frame rate would change what the windows span.
+    pub(crate) fn check_rate(&self, dataset: &Dataset, recipe: &Recipe) -> Result<()> {
+        let Some(provenance) = &self.chain.provenance else { return Ok(()) };
+        let is_given = recipe.fps != self.recipe.fps;
+        let fps = if is_given { recipe.fps } else { dataset.metadata().fps };
+        // A rate that was given in training may overrule that dataset's own.
+        let is_own = self.recipe.fps.is_some() && !self.is_of_other_data(dataset);
+        if is_own && !is_given { Ok(()) } else { provenance.check_rate(dataset, fps) }
     }
 
     /// Refuses a recipe whose values these steps would not give.
@@ -196,8 +223,9 @@ impl FrozenRecipe {
             }
         });
         let (inputs, framings) = (self.inputs().into(), self.chain.framings().clone());
-        let version = if framings.is_empty() { 1 } else { VERSION };
-        let stored = StoredChain { version, inputs, framings, steps: steps.collect() };
+        let provenance = self.chain.provenance.clone();
+        let version = if framings.is_empty() && provenance.is_none() { 1 } else { VERSION };
+        let stored = StoredChain { version, inputs, framings, provenance, steps: steps.collect() };
         members.insert(STEPS.into(), serde_json::to_vec_pretty(&stored).map_err(Error::usage)?);
         members.insert(RECIPE.into(), self.recipe.to_toml()?.into());
 
@@ -242,6 +270,7 @@ impl FrozenRecipe {
         }
 
         let mut chain = Chain::new(stored.inputs, &recipe);
+        chain.provenance = stored.provenance;
         for (name, framing) in stored.framings {
             chain.frame(&name, framing).map_err(|cause| damaged(&format!("'{name}': {cause}")))?;
         }

@@ -38,6 +38,8 @@ pub struct LoaderBuilder<'a> {
     recipe: &'a Recipe,
     pub(crate) host: Option<&'a Host>,
     frozen: Option<&'a FrozenRecipe>,
+    /// Whether the recipe's episodes were chosen for this dataset, even if a frozen one has the same.
+    has_own_episodes: bool,
     share: Share,
 }
 
@@ -60,7 +62,14 @@ impl Loader {
     /// # Ok::<(), tensormill::Error>(())
     /// ```
     pub fn builder<'a>(dataset: &'a Dataset, recipe: &'a Recipe) -> LoaderBuilder<'a> {
-        LoaderBuilder { dataset, recipe, host: None, frozen: None, share: Share::default() }
+        LoaderBuilder {
+            dataset,
+            recipe,
+            host: None,
+            frozen: None,
+            has_own_episodes: false,
+            share: Share::default(),
+        }
     }
 }
 
@@ -81,9 +90,16 @@ impl<'a> LoaderBuilder<'a> {
     }
 
     /// Takes the steps and statistics of a frozen recipe, and fits nothing. The loader's own recipe
-    /// may differ from that in how it samples, but not in what becomes of a value.
+    /// may differ from that in how it samples, but not in what becomes of a value. Its choice of
+    /// episodes holds only on the data that it was fitted on.
     pub fn frozen(self, frozen: &'a FrozenRecipe) -> Self {
         Self { frozen: Some(frozen), ..self }
+    }
+
+    /// The same, for a recipe that was made from [`FrozenRecipe::recipe_for`]. Its episodes are
+    /// taken as they are.
+    pub fn frozen_as_given(self, frozen: &'a FrozenRecipe) -> Self {
+        Self { has_own_episodes: true, ..self.frozen(frozen) }
     }
 
     /// Builds a loader whose batches are in host memory.
@@ -96,7 +112,18 @@ impl<'a> LoaderBuilder<'a> {
         let Self { dataset, recipe, share, .. } = self;
         let host = self.host.cloned().unwrap_or_default();
         let fitted = self.frozen.map(|frozen| &frozen.chain);
-        let pipeline = Pipeline::new(dataset, recipe, fitted, share, device, &Native(&host))?;
+        let mut recipe = recipe.clone();
+        if let Some(frozen) = self.frozen {
+            frozen.check_rate(dataset, &recipe)?;
+            let own = frozen.recipe();
+            if !self.has_own_episodes && frozen.is_of_other_data(dataset) {
+                recipe.episodes.take_if(|episodes| Some(&*episodes) == own.episodes.as_ref());
+                if recipe.validation == own.validation {
+                    recipe.validation = 0.0;
+                }
+            }
+        }
+        let pipeline = Pipeline::new(dataset, &recipe, fitted, share, device, &Native(&host))?;
         self.frozen.map_or(Ok(()), |frozen| frozen.allows(pipeline.recipe()))?;
         let batch_bytes = pipeline.batch_bytes();
         let (prefetch_bytes, _) = host.budgets(batch_bytes);

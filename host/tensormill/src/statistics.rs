@@ -7,11 +7,12 @@ use tensormill_core::component::Accumulator;
 use tensormill_core::pipeline::{self, StatisticsOptions};
 use tensormill_core::recipe::Recipe;
 use tensormill_core::{
-    Dataset, Environment, FieldSchema, Result, Role, StatisticsFormat, Summary, export_statistics,
+    Dataset, Environment, FieldSchema, Result, Role, StatisticsFormat, Summary,
+    export_frozen_statistics, export_statistics,
 };
 
 use crate::resolve::Native;
-use crate::{Host, write_atomically};
+use crate::{FrozenRecipe, Host, write_atomically};
 
 impl Host {
     /// The statistics of one field, in bounded memory.
@@ -55,8 +56,8 @@ impl Host {
 
     /// Writes LeRobot's `stats.json` or openpi's `norm_stats.json`, atomically.
     ///
-    /// LeRobot's are of the recipe's fields and episodes, or of all, as they are stored. openpi's
-    /// are of the state and the action as they reach normalization, over whole padded chunks.
+    /// They are those that training with the recipe uses. LeRobot's file has the recipe's other
+    /// fields too, or all, as they are stored.
     pub fn export_statistics(
         &self,
         dataset: &Dataset,
@@ -65,6 +66,18 @@ impl Host {
         path: impl AsRef<Path>,
     ) -> Result<()> {
         let statistics = export_statistics(dataset, recipe, format, &Native(self))?;
+        write_atomically(path, |out| writeln!(out, "{statistics:#}"))
+    }
+
+    /// The same for a frozen recipe, which has those of its normalized fields. Nothing is fitted.
+    pub fn export_frozen_statistics(
+        &self,
+        dataset: &Dataset,
+        frozen: &FrozenRecipe,
+        format: StatisticsFormat,
+        path: impl AsRef<Path>,
+    ) -> Result<()> {
+        let statistics = export_frozen_statistics(dataset, &frozen.chain, format)?;
         write_atomically(path, |out| writeln!(out, "{statistics:#}"))
     }
 }

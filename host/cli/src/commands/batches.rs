@@ -101,12 +101,13 @@ impl Batches {
         let frozen = self.recipe.recipe.as_ref().filter(|path| FrozenRecipe::is_frozen(path));
         let frozen = frozen.map(|path| FrozenRecipe::load(path, host)).transpose()?;
         let recipe = match &frozen {
-            Some(frozen) => self.recipe.apply(frozen.recipe().clone())?,
+            Some(frozen) => self.recipe.apply(frozen.recipe_for(dataset))?,
             None => self.recipe.read(default)?,
         };
         let builder = Loader::builder(dataset, &recipe).host(host).part(self.part);
-        let builder =
-            frozen.iter().fold(builder.rank(self.rank, self.world_size), |b, f| b.frozen(f));
+        let builder = frozen
+            .iter()
+            .fold(builder.rank(self.rank, self.world_size), |b, f| b.frozen_as_given(f));
         let loader = match self.device.open()? {
             Chosen::Cpu => AutoLoader::Cpu(builder.build()?),
             Chosen::Gpu(gpu) => AutoLoader::Gpu(builder.build_on(gpu)?),

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::{Map, Value, json};
-use tensormill::{Episodes, Host, Recipe, StatisticsFormat, StatisticsOptions, Summary};
+use tensormill::{
+    Episodes, FrozenRecipe, Host, Recipe, StatisticsFormat, StatisticsOptions, Summary,
+};
 use tensormill_core::json::nested;
 use tensormill_core::text::{counted, grouped, printable};
 
@@ -42,7 +44,7 @@ pub struct Stats {
     /// Which of the two [default: openpi for a norm_stats.json, or else lerobot]
     #[arg(long, requires = "out", value_parser = one_of::<StatisticsFormat>(StatisticsFormat::NAMES))]
     format: Option<StatisticsFormat>,
-    /// A recipe whose fields and episodes are written, and for openpi its windows and steps
+    /// A recipe, as TOML or frozen, whose statistics in training are written
     #[arg(long, value_name = "FILE", requires = "out", conflicts_with = "field")]
     recipe: Option<PathBuf>,
 }
@@ -95,10 +97,20 @@ impl Stats {
             is_for_lerobot || self.field.is_empty(),
             "openpi's file takes --recipe, not --field"
         );
-        let recipe = self.recipe.as_ref().map_or(Ok(Recipe::new()), tensormill::read_recipe)?;
-        let mut recipe = self.field.iter().fold(recipe, |recipe, field| recipe.window(field, 0));
-        recipe.episodes = self.episodes.clone().or(recipe.episodes);
-        host.export_statistics(&tensormill::open(&self.dataset)?, &recipe, format, out)?;
+        if let Some(frozen) = self.recipe.as_ref().filter(|path| FrozenRecipe::is_frozen(path)) {
+            ensure!(
+                self.episodes.is_none(),
+                "a frozen recipe fits nothing, and takes no --episodes"
+            );
+            let frozen = FrozenRecipe::load(frozen, host)?;
+            host.export_frozen_statistics(&tensormill::open(&self.dataset)?, &frozen, format, out)?;
+        } else {
+            let recipe = self.recipe.as_ref().map_or(Ok(Recipe::new()), tensormill::read_recipe)?;
+            let mut recipe =
+                self.field.iter().fold(recipe, |recipe, field| recipe.window(field, 0));
+            recipe.episodes = self.episodes.clone().or(recipe.episodes);
+            host.export_statistics(&tensormill::open(&self.dataset)?, &recipe, format, out)?;
+        }
         terminal.report(&json!({ "path": path, "format": format }), || {
             printable(&format!("wrote {path}, for {format}")).into()
         })

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::fit::IMAGE;
 use super::frames::{Frames, check_chunks};
 use super::load::load;
 use super::sampling::Sampling;
-use super::{Chain, Pipeline, Share, Source, Step};
+use super::{Chain, Pipeline, Provenance, Share, Source, Step};
 use crate::recipe::{Part, Recipe};
 use crate::{
     Dataset, Device, Environment, Error, FieldSchema, Framing, Result, Role, TASK, schema, sha256,
@@ -25,6 +26,8 @@ impl<D: Device> Pipeline<D> {
         environment: &dyn Environment,
     ) -> Result<Self> {
         let build = || {
+            let fps = rate_of_windows(dataset, recipe)
+                .or(fitted.and_then(|it| it.provenance.as_ref()?.fps()));
             let (dataset, recipe) = resolve(dataset, recipe, fitted, environment)?;
             let start =
                 |recipe, share| Builder::new(&dataset, recipe, share, device.clone(), environment);
@@ -39,6 +42,11 @@ impl<D: Device> Pipeline<D> {
                     builder.adopt(&training.pipeline.chain)?;
                 }
             }
+            if share.part == Part::Validation {
+                builder.skip_augmentation()?;
+            }
+            builder.pipeline.chain.provenance =
+                Provenance::new(&dataset, &builder.pipeline.recipe, fps);
             builder.finish()
         };
         build().map_err(|error| error.working_on(dataset.origin()))
@@ -55,15 +63,23 @@ impl Chain {
         environment: &dyn Environment,
     ) -> Result<(Recipe, Self)> {
         let fit = || {
+            let fps = rate_of_windows(dataset, recipe);
             let (dataset, recipe) = resolve(dataset, recipe, None, environment)?;
             let training = for_fitting(recipe.clone());
             let mut builder =
                 Builder::new(&dataset, training, Share::default(), device, environment)?;
             builder.fit()?;
+            builder.pipeline.chain.provenance = Provenance::new(&dataset, &recipe, fps);
             Ok((recipe, builder.pipeline.chain))
         };
         fit().map_err(|error: Error| error.working_on(dataset.origin()))
     }
+}
+
+/// The frame rate by which a recipe's windows are cut, if some are in seconds.
+fn rate_of_windows(dataset: &Dataset, recipe: &Recipe) -> Option<f64> {
+    let has_seconds = recipe.fields.values().any(|spec| spec.window.is_in_seconds());
+    recipe.fps.or(dataset.metadata().fps).filter(|_| has_seconds)
 }
 
 /// Narrows the dataset to the fields in use, and spells those out in the recipe.
@@ -80,12 +96,22 @@ fn resolve(
             .filter(is_array)
             .try_for_each(|(_, error)| environment.doubt(error.clone()))?;
     }
-    // A frozen recipe has the cameras that it was fitted with, whatever this dataset offers.
+    // A frozen recipe has the fields that it was fitted with, whatever this dataset offers.
     let was_fitted = |name: &str| fitted.is_none_or(|it| schema::find(it.inputs(), name).is_some());
-    let recipe = recipe.spelt_out_with(dataset, &|name| match name {
+    let is_default = |name: &str| match name {
         TASK => fitted.is_none_or(Chain::has_task),
-        camera => was_fitted(camera),
-    })?;
+        field => was_fitted(field),
+    };
+    let recipe = recipe.spelt_out_with(dataset, &is_default, fitted.is_some())?;
+    narrowed(dataset, recipe, environment)
+}
+
+/// The dataset with only the fields of a recipe that is spelt out.
+pub(super) fn narrowed(
+    dataset: &Dataset,
+    recipe: Recipe,
+    environment: &dyn Environment,
+) -> Result<(Dataset, Recipe)> {
     let masks = recipe.fields.values().filter_map(|spec| spec.mask.as_deref());
     let names = recipe.fields.keys().map(String::as_str).filter(|name| !dataset.is_text(name));
     let dataset = dataset.select(names.chain(masks))?;
@@ -100,7 +126,7 @@ fn while_fitting(mut error: Error) -> Error {
     error
 }
 
-fn for_fitting(mut recipe: Recipe) -> Recipe {
+pub(super) fn for_fitting(mut recipe: Recipe) -> Recipe {
     if let Some(episodes) = recipe.fit_episodes.take() {
         recipe = recipe.episodes(episodes).validation(0.0);
     }
@@ -119,7 +145,7 @@ pub(super) struct Builder<'a, D: Device> {
 }
 
 impl<'a, D: Device> Builder<'a, D> {
-    fn new(
+    pub(super) fn new(
         dataset: &'a Dataset,
         recipe: Recipe,
         share: Share,
@@ -160,6 +186,7 @@ impl<'a, D: Device> Builder<'a, D> {
             texts: Vec::new(),
             sources: fields.into_iter().map(|(field, source)| (field.name, source)).collect(),
             fingerprint: String::new(),
+            skipped: Vec::new(),
         };
         Ok(Self { dataset, environment, pipeline, to_load, per_frame })
     }
@@ -179,6 +206,36 @@ impl<'a, D: Device> Builder<'a, D> {
         }
         chain.framings().iter().try_for_each(|(name, &framing)| self.frame(name, framing))?;
         chain.steps().iter().for_each(|step| self.push(step.clone()));
+        Ok(())
+    }
+
+    /// Leaves out the random steps that do not ask to run in validation.
+    fn skip_augmentation(&mut self) -> Result<()> {
+        let Pipeline { chain, recipe, schema, skipped, .. } = &mut self.pipeline;
+        // Only these two steps are added to those that the recipe lists.
+        let is_listed = |name: &str| ![Role::Normalize.name(), IMAGE].contains(&name);
+        let steps =
+            chain.steps().iter().enumerate().filter(|it| is_listed(it.1.component().name()));
+        let specs = recipe.transforms.iter().filter(|spec| is_listed(&spec.plugin));
+        for ((place, step), _) in steps
+            .zip(specs)
+            .filter(|((_, step), spec)| step.description().random && !spec.validation)
+        {
+            let is_new = |name: &String| schema::find(step.inputs(), name).is_none();
+            let adds = |name: &String| is_new(name) && step.replaces(name);
+            let mut later =
+                chain.steps()[place + 1..].iter().flat_map(|it| &it.description().reads);
+            if step.inputs().iter().any(|field| !step.outputs().contains(field)) || later.any(adds)
+            {
+                return Err(Error::usage(format!(
+                    "step '{}' is random, and validation cannot do without it, since it changes \
+                     the fields' shapes; give it validation = true",
+                    step.component().name()
+                )));
+            }
+            *schema = schema.iter().filter(|field| !adds(&field.name)).cloned().collect();
+            skipped.push(place);
+        }
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Step, Tensors};
+use super::{Provenance, Step, Tensors};
 use crate::recipe::{Recipe, Residency};
 use crate::schema::find;
 use crate::{DType, Error, FieldSchema, Framing, Result, Summary, TASK, Tensor, float16, text};
@@ -20,6 +20,8 @@ pub struct Chain {
     /// The inputs that come from the dataset, as pad masks do not, and their own residencies.
     stored: BTreeMap<String, Option<Residency>>,
     resident: Residency,
+    /// Set if the recipe would mean something else on other data.
+    pub provenance: Option<Provenance>,
 }
 
 impl Chain {
@@ -28,7 +30,7 @@ impl Chain {
         let stored = recipe.fields.iter().map(|(name, it)| (name.clone(), it.resident)).collect();
         let (framings, steps, leading_steps) = Default::default();
         let (framed, resident) = (inputs.clone(), recipe.resident);
-        Self { inputs, framings, framed, steps, leading_steps, stored, resident }
+        Self { inputs, framings, framed, steps, leading_steps, stored, resident, provenance: None }
     }
 
     /// Has an input's pictures resized and laid out before the steps, of which it has none yet.

@@ -8,20 +8,30 @@ use serde_json::{Value, json};
 use super::build::Builder;
 use super::frames::Frames;
 use super::load::stream_all;
-use super::{Step, statistics};
+use super::{Pipeline, Step, statistics};
 use crate::component::Request;
-use crate::recipe::{FieldSpec, ImageSpec, Mode, Pixels, Preset, TransformSpec};
+use crate::recipe::{
+    FieldSpec, IGNORE_NAMES, ImageSpec, Mode, Pixels, Preset, RELATIVE, TransformSpec,
+    relative_action,
+};
 use crate::stored::Units;
 use crate::{
-    DType, Device, Error, FieldSchema, Framing, Result, Role, StoredStatistics, Summary, text,
+    DType, Device, Error, FieldSchema, Framing, Result, Role, StoredStatistics, Summary,
+    is_index_or_time, text,
 };
 
 /// The built-in that converts images.
-const IMAGE: &str = "image";
+pub(super) const IMAGE: &str = "image";
 
 impl<D: Device> Builder<'_, D> {
     /// Adds the steps: conversion of images first and normalization last, unless they are listed.
     pub fn fit(&mut self) -> Result<()> {
+        self.fit_until(|_| false)?;
+        self.pipeline.chain.float16_fields().map(drop)
+    }
+
+    /// Adds the steps before the first that `stops` accepts.
+    pub fn fit_until(&mut self, stops: impl Fn(&TransformSpec) -> bool) -> Result<()> {
         let mut specs = self.pipeline.recipe.transforms.clone();
         for (name, framing) in self.framings()? {
             self.frame(&name, framing)?;
@@ -31,7 +41,7 @@ impl<D: Device> Builder<'_, D> {
                 specs.insert(place, TransformSpec::new(name));
             }
         }
-        for spec in &specs {
+        for spec in specs.iter().take_while(|spec| !stops(spec)) {
             let Some(config) = self.config_for(spec) else { continue };
             let component = self.environment.plugin(&self.pipeline.recipe, spec)?;
             let inputs = self.pipeline.schema.to_vec();
@@ -39,7 +49,7 @@ impl<D: Device> Builder<'_, D> {
             let step = Step::new(component, config.to_string(), inputs, fit)?;
             self.push(Arc::new(step));
         }
-        self.pipeline.chain.float16_fields().map(drop)
+        Ok(())
     }
 
     /// Videos and resized pictures are framed by the host. Other pictures are left to the step.
@@ -86,6 +96,10 @@ impl<D: Device> Builder<'_, D> {
         let is_normalize = spec.plugin == Role::Normalize.name();
         if config.is_empty() && is_normalize {
             config.insert("modes".into(), json!(Some(self.modes()).filter(|it| !it.is_empty())?));
+        } else if is_normalize && !self.modes().is_empty() {
+            config.entry("modes").or_insert(json!(self.modes()));
+        } else if spec.plugin == RELATIVE {
+            config.remove(IGNORE_NAMES);
         } else if config.is_empty() && spec.plugin == IMAGE {
             let images = recipe.fields.keys().filter_map(|it| Some((it, self.conversion(it)?)));
             let images = Some(BTreeMap::from_iter(images)).filter(|it| !it.is_empty())?;
@@ -98,12 +112,13 @@ impl<D: Device> Builder<'_, D> {
     }
 
     /// The mode of each field that is normalized.
-    fn modes(&self) -> BTreeMap<&str, Mode> {
+    pub fn modes(&self) -> BTreeMap<&str, Mode> {
         let recipe = &self.pipeline.recipe;
         let is_mask = |name| recipe.fields.values().any(|spec| spec.mask.as_ref() == Some(name));
         let modes = self.pipeline.schema.iter().filter_map(|field| {
             let spec = recipe.fields.get(&field.name)?;
             let is_exempt = field.dtype == DType::Bool
+                || is_index_or_time(&field.name, field.dtype)
                 || is_mask(&field.name)
                 || pixels(spec) == Some(Pixels::UInt8);
             let mode = spec.normalize.or(recipe.normalize.filter(|_| !is_exempt))?;
@@ -112,14 +127,66 @@ impl<D: Device> Builder<'_, D> {
         modes.collect()
     }
 
-    fn summarize(&mut self, field: &FieldSchema, request: &Request) -> Result<Summary> {
+    pub fn summarize(&mut self, field: &FieldSchema, request: &Request) -> Result<Summary> {
         let spec = self.pipeline.recipe.fields.get(&field.name).cloned().unwrap_or_default();
-        if let Some(stored) = self.stored_statistics(&field.name, &spec)? {
-            let config: Value = serde_json::from_str(&request.config).unwrap_or_default();
-            let levels = config["quantiles"].as_array().into_iter().flatten();
-            let levels = Vec::from_iter(levels.filter_map(Value::as_f64));
-            return stored.summary(field, &levels, self.units(&field.name, &spec));
+        let Some(stored) = self.stored_statistics(&field.name, &spec)? else {
+            return self.fitted(field, request, spec);
+        };
+        let config: Value = serde_json::from_str(&request.config).unwrap_or_default();
+        let levels = config["quantiles"].as_array().into_iter().flatten();
+        let levels = Vec::from_iter(levels.filter_map(Value::as_f64));
+        let summary = stored.summary(field, &levels, self.units(&field.name, &spec))?;
+        if self.is_relative(&field.name) && self.is_of_absolute(&summary, field, request, spec)? {
+            return Err(Error::usage(format!(
+                "{}: its statistics of '{}' are those of absolute actions, and '{RELATIVE}' makes \
+                 them relative; set that field's statistics to \"fitted\"",
+                stored.origin, field.name
+            )));
         }
+        Ok(summary)
+    }
+
+    /// Whether a step so far has made a field relative.
+    fn is_relative(&self, field: &str) -> bool {
+        let Pipeline { recipe, chain, .. } = &self.pipeline;
+        let has_run =
+            chain.steps().iter().any(|it| it.component().name() == RELATIVE && it.replaces(field));
+        has_run
+            && recipe
+                .transforms
+                .iter()
+                .any(|it| it.plugin == RELATIVE && relative_action(&it.config) == field)
+    }
+
+    /// No file says which its statistics are, so they are held against both kinds.
+    fn is_of_absolute(
+        &mut self,
+        stored: &Summary,
+        field: &FieldSchema,
+        request: &Request,
+        spec: FieldSpec,
+    ) -> Result<bool> {
+        let frames =
+            Frames::new(self.dataset.field(&field.name)?, self.pipeline.sampling.selection());
+        let absolute = statistics::over_frames(&frames, None, &request.config, self.environment)?;
+        let relative = self.fitted(field, request, spec)?;
+        let values = |it: &Summary| {
+            let quantiles = it.quantiles.iter().map(|quantile| &quantile.values);
+            Vec::from_iter([&it.mean, &it.std].into_iter().chain(quantiles).flatten().copied())
+        };
+        // Each value votes for the nearer, by how much nearer that is for their size.
+        let triples = values(stored).into_iter().zip(values(&absolute)).zip(values(&relative));
+        let votes =
+            triples.map(|((own, a), r)| ((own - r).abs() - (own - a).abs()) / (a.abs() + r.abs()));
+        Ok(votes.filter(|vote| vote.is_finite()).sum::<f64>() > 0.0)
+    }
+
+    fn fitted(
+        &mut self,
+        field: &FieldSchema,
+        request: &Request,
+        spec: FieldSpec,
+    ) -> Result<Summary> {
         let counts_steps =
             self.pipeline.recipe.preset == Some(Preset::OpenPi) && field.steps.is_some();
         let Some(frames) = self.per_frame.get(&field.name).filter(|_| !counts_steps) else {
@@ -146,7 +213,11 @@ impl<D: Device> Builder<'_, D> {
     }
 
     /// The statistics that the recipe names for a field, unless they are to be fitted.
-    fn stored_statistics(&self, field: &str, spec: &FieldSpec) -> Result<Option<StoredStatistics>> {
+    pub fn stored_statistics(
+        &self,
+        field: &str,
+        spec: &FieldSpec,
+    ) -> Result<Option<StoredStatistics>> {
         let recipe = &self.pipeline.recipe;
         match spec.statistics.as_deref().or(recipe.statistics.as_deref()) {
             None | Some("fitted") => Ok(None),

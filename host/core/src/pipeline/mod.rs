@@ -9,6 +9,7 @@ mod blocks;
 mod build;
 mod chain;
 mod description;
+pub(crate) mod export;
 mod fingerprint;
 mod fit;
 mod forecast;
@@ -16,6 +17,7 @@ mod frames;
 mod load;
 mod loan;
 pub(crate) mod pool;
+mod provenance;
 mod sampling;
 mod selection;
 mod statistics;
@@ -28,6 +30,7 @@ use std::sync::Arc;
 
 pub use chain::Chain;
 pub use frames::{check_chunks, read_through};
+pub use provenance::Provenance;
 pub use sampling::Share;
 pub use statistics::{StatisticsOptions, complete_fields, summarize, summarize_quietly};
 pub use step::{Step, Tensors};
@@ -56,6 +59,8 @@ pub struct Pipeline<D: Device> {
     sources: Vec<(String, Source)>,
     schema: Arc<[FieldSchema]>,
     fingerprint: String,
+    /// The places of the steps that do not run, as random ones do not in validation.
+    skipped: Vec<usize>,
 }
 
 /// How a window's field is kept.
@@ -169,7 +174,8 @@ impl<D: Device> Pipeline<D> {
         }
         if self.transforms_batches() {
             let names = self.sources.iter().map(|(name, _)| name.as_str());
-            let transformed = self.transform(&ticket, names.zip(tensors).collect(), |_| true)?;
+            let runs = |place| !self.skipped.contains(&place);
+            let transformed = self.transform(&ticket, names.zip(tensors).collect(), runs)?;
             tensors = transformed.into_values().collect();
         }
         self.device.flush()?;

@@ -156,7 +156,21 @@ impl Sampling {
     }
 
     pub fn batches(&self) -> u64 {
-        self.outline.samples.div_ceil(self.batch_size)
+        self.outline.samples.div_ceil(self.batch_size) + u64::from(self.has_lone_sample())
+    }
+
+    /// Whether this rank's last sample is a batch of its own. Another rank then has a sample more
+    /// than full batches hold, and none may take fewer steps than it.
+    pub fn has_lone_sample(&self) -> bool {
+        let (Outline { windows, samples, .. }, config) = (&self.outline, &self.config);
+        let world_size = config["world_size"].as_u64().unwrap_or(1).max(1);
+        let is_uneven = config["part"] == json!(Part::Validation)
+            && config["drop_last"] == false
+            && windows % world_size > 0;
+        is_uneven
+            && *samples == windows / world_size
+            && samples % self.batch_size == 0
+            && self.batch_size > 1
     }
 
     /// All that decides the order. The rank is left out, so one rank's checkpoint serves them all.

@@ -54,6 +54,8 @@ pub struct Tickets {
     rest: Option<Ticket>,
     /// The samples to pass over after each ticket.
     gap: u64,
+    /// Set if a last batch of one sample is still to come.
+    batches_before_lone: Option<u64>,
     /// The windows whose frames need a forecast.
     foreseen: Vec<usize>,
     /// With the next batch's number in it.
@@ -67,8 +69,12 @@ impl Tickets {
         first_batch: u64,
         foreseen: Vec<usize>,
     ) -> Self {
-        let unplanned =
-            first_batch.saturating_mul(sampling.batch_size())..sampling.outline().samples;
+        let has_lone_sample = sampling.has_lone_sample();
+        let end = sampling.outline().samples - u64::from(has_lone_sample);
+        let unplanned = first_batch.saturating_mul(sampling.batch_size())..end;
+        let batches_before_lone = (sampling.batches().saturating_sub(1))
+            .checked_sub(first_batch)
+            .filter(|_| has_lone_sample);
         Self {
             sampling,
             planner: None,
@@ -76,6 +82,7 @@ impl Tickets {
             unplanned,
             rest: None,
             gap: 0,
+            batches_before_lone,
             foreseen,
             forecast: None,
         }
@@ -83,6 +90,7 @@ impl Tickets {
 
     /// Hands out the next ticket, and then only every `stride`th.
     pub fn every(mut self, stride: u64) -> Self {
+        self.batches_before_lone.take_if(|batches| *batches % stride.max(1) != 0);
         self.gap = stride.saturating_sub(1).saturating_mul(self.sampling.batch_size());
         self
     }
@@ -92,6 +100,7 @@ impl Tickets {
         let (forecast, batch) = current.unwrap_or_else(|| {
             let mut scout = Self::new(self.sampling.clone(), self.epoch, 0, Vec::new());
             (scout.unplanned, scout.rest) = (self.unplanned.clone(), self.rest.clone());
+            scout.batches_before_lone = self.batches_before_lone;
             // The planner is lent, since it holds the epoch's order.
             (scout.gap, scout.planner) = (self.gap, self.planner.take());
             let forecast = Forecast::new(&mut scout, &self.foreseen, self.sampling.selection());
@@ -120,7 +129,12 @@ impl Iterator for Tickets {
         let forecast = (!self.foreseen.is_empty()).then(|| self.next_forecast());
         let planned = match self.rest.take() {
             Some(rest) => Ok(rest),
-            None if self.unplanned.is_empty() => return None,
+            None if self.unplanned.is_empty() => {
+                self.batches_before_lone.take()?;
+                let samples = self.sampling.outline().samples;
+                self.unplanned = samples - 1..samples;
+                self.plan_ahead()
+            }
             None => self.plan_ahead(),
         };
         Some(planned.map(|mut ticket| {

@@ -1,6 +1,7 @@
 //! Which cameras a recipe takes, and in which form.
 
-use super::{FieldSpec, ImageSpec, Mode, Pixels, Recipe};
+use super::preset::is_from_the_future;
+use super::{ImageSpec, Mode, Pixels, Recipe};
 use crate::picture::MOST_CHANNELS;
 use crate::{DType, Dataset, Error, Field, Result, text};
 
@@ -32,9 +33,11 @@ impl Recipe {
         let all = Vec::from_iter(all);
         let names = match (&self.cameras, self.preset) {
             (Some(chosen), _) => chosen.clone(),
-            (None, Some(_)) => {
-                all.iter().filter(|it| is_default(it)).map(|&it| it.into()).collect()
-            }
+            (None, Some(_)) => all
+                .iter()
+                .filter(|it| is_default(it) && !is_from_the_future(it))
+                .map(|&it| it.into())
+                .collect(),
             (None, None) => Vec::new(),
         };
         for name in names {
@@ -52,8 +55,7 @@ impl Recipe {
                     return Err(Error::field(dataset.origin(), &name, cause));
                 }
             }
-            let window = self.preset.map(|it| it.observation_window()).unwrap_or_default();
-            self.fields.entry(name).or_insert(FieldSpec { window, ..FieldSpec::default() });
+            self.fields.entry(name).or_default();
         }
         Ok(())
     }

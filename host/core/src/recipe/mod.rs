@@ -7,6 +7,7 @@ mod image;
 mod names;
 mod offsets;
 mod preset;
+mod relative;
 
 use std::collections::BTreeMap;
 
@@ -18,6 +19,7 @@ pub use image::{Channels, Fit, ImageSpec, Pixels};
 pub(crate) use names::named_enum;
 pub use offsets::Offsets;
 pub use preset::Preset;
+pub(crate) use relative::{IGNORE_NAMES, RELATIVE, relative_action};
 
 named_enum! {
     /// How a field is normalized.
@@ -102,7 +104,8 @@ pub struct Recipe {
     pub pad_before: Option<u64>,
     /// How far a window may reach after its episode. If unset, the last frame is an anchor.
     pub pad_after: Option<u64>,
-    /// The mode for fields that have none of their own, except bools, masks and uint8 images.
+    /// The mode for fields that have none of their own, except bools, masks, indexes,
+    /// timestamps and uint8 images.
     pub normalize: Option<Mode>,
     /// Where statistics come from: `fitted` on the data, which is the default; `stored` with the
     /// dataset; `imagenet`; or the path of a `stats.json` or `norm_stats.json`.
@@ -111,7 +114,7 @@ pub struct Recipe {
     pub resident: Residency,
     /// The episodes to use. All, if unset.
     pub episodes: Option<Episodes>,
-    /// The fraction of those episodes that is held out for validation.
+    /// The fraction of the dataset's episodes that is held out for validation, chosen or not.
     pub validation: f64,
     /// Decides which episodes are held out.
     pub split_seed: u64,
@@ -140,7 +143,8 @@ pub struct Recipe {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct FieldSpec {
-    /// Which frames, relative to the anchor.
+    /// Which frames, relative to the anchor. By default the preset's, or else the anchor.
+    #[serde(skip_serializing_if = "Offsets::is_unset")]
     pub window: Offsets,
     /// Its own mode, in place of the recipe's.
     pub normalize: Option<Mode>,
@@ -167,12 +171,25 @@ pub struct TransformSpec {
     /// What the plugin is told.
     #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
     pub config: serde_json::Map<String, serde_json::Value>,
+    /// Whether a random step runs in the validation part too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub validation: bool,
 }
 
 impl TransformSpec {
     /// A step with no configuration.
     pub fn new(plugin: &str) -> Self {
-        Self { plugin: plugin.into(), sha256: None, config: serde_json::Map::new() }
+        Self {
+            plugin: plugin.into(),
+            sha256: None,
+            config: serde_json::Map::new(),
+            validation: false,
+        }
+    }
+
+    /// Sets [`validation`](field@Self::validation).
+    pub fn validation(self, validation: bool) -> Self {
+        Self { validation, ..self }
     }
 
     /// Pins the plugin to a SHA-256.

@@ -19,8 +19,11 @@ const TOLERANCE_SECONDS: f64 = 1e-4;
 #[serde(try_from = "Written", into = "Written")]
 pub struct Offsets(Form);
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 enum Form {
+    /// The preset's, or else the anchor.
+    #[default]
+    Unset,
     One(i64),
     Range {
         start: i64,
@@ -32,23 +35,25 @@ enum Form {
     Seconds(String),
 }
 
-impl Default for Form {
-    fn default() -> Self {
-        Self::One(0)
-    }
-}
-
 impl Offsets {
     /// Every `stride`th offset of a range.
     pub fn strided(range: Range<i64>, stride: usize) -> Self {
         Self(Form::Range { start: range.start, stop: range.end, stride })
     }
 
+    pub(crate) fn is_unset(&self) -> bool {
+        self.0 == Form::Unset
+    }
+
+    pub(crate) fn is_in_seconds(&self) -> bool {
+        matches!(self.0, Form::Seconds(_))
+    }
+
     /// Whether batches have a time axis for this window.
     pub fn has_time_axis(&self) -> bool {
         match &self.0 {
             Form::Seconds(text) => text.contains([':', ',']),
-            form => !matches!(form, Form::One(_)),
+            form => !matches!(form, Form::One(_) | Form::Unset),
         }
     }
 
@@ -93,6 +98,7 @@ impl Offsets {
     /// Each offset, unless there are none or absurdly many.
     pub fn to_vec(&self) -> Result<Vec<i64>> {
         let offsets: Vec<i64> = match self.0 {
+            Form::Unset => vec![0],
             Form::One(offset) => vec![offset],
             Form::List(ref offsets) => offsets.clone(),
             Form::Seconds(_) => return self.in_frames(None)?.to_vec(),
@@ -190,6 +196,7 @@ impl TryFrom<Written> for Offsets {
 impl From<Offsets> for Written {
     fn from(offsets: Offsets) -> Self {
         match offsets.0 {
+            Form::Unset => Self::One(0),
             Form::One(offset) => Self::One(offset),
             Form::Range { start, stop, stride: 1 } => Self::Text(format!("{start}:{stop}")),
             Form::Range { start, stop, stride } => Self::Text(format!("{start}:{stop}:{stride}")),

@@ -2,7 +2,10 @@
 
 use super::cameras::{is_camera, is_depth};
 use super::{Channels, FieldSpec, Mode, Offsets, Pad, Pixels, Recipe, named_enum};
-use crate::{DType, Dataset, Error, Field, Result, TASK, is_bookkeeping};
+use crate::{DType, Dataset, Error, Field, Result, TASK, is_index_or_time};
+
+/// What LeRobot calls the state of the scene, which ACT takes as it is.
+const ENVIRONMENT_STATE: &str = "observation.environment_state";
 
 named_enum! {
     /// A tool whose windows, padding and normalization are reproduced.
@@ -19,32 +22,27 @@ named_enum! {
 impl Recipe {
     /// The recipe with its fields listed, its windows in frames, and its preset's choices made.
     pub fn spelt_out(&self, dataset: &Dataset) -> Result<Self> {
-        self.spelt_out_with(dataset, &|_| true)
+        self.spelt_out_with(dataset, &|_| true, false)
     }
 
-    /// The same, where a preset adds only the cameras and the task that `is_default` accepts.
+    /// The same, where a preset adds only the fields that `is_default` accepts. It has no further
+    /// say in a recipe that `is_frozen`, which keeps what an earlier release chose for it.
     pub(crate) fn spelt_out_with(
         &self,
         dataset: &Dataset,
         is_default: &dyn Fn(&str) -> bool,
+        is_frozen: bool,
     ) -> Result<Self> {
         let mut recipe = self.clone();
-        if recipe.fields.is_empty() {
-            recipe.list_fields(dataset)?;
-        }
-        if let Some(preset) = recipe.preset {
-            for field in [dataset.state(), dataset.action()].into_iter().flatten() {
-                let window = preset.window(field, dataset).unwrap_or_default();
-                recipe
-                    .fields
-                    .entry(field.name().into())
-                    .or_insert(FieldSpec { window, ..FieldSpec::default() });
-            }
-            if dataset.has_tasks() && is_default(TASK) {
-                recipe.fields.entry(TASK.into()).or_default();
-            }
-        }
+        recipe.list_fields(dataset, is_default)?;
         recipe.add_cameras(dataset, is_default)?;
+        for (name, spec) in recipe.fields.iter_mut().filter(|(_, spec)| spec.window.is_unset()) {
+            let own = self.preset.zip(dataset.field(name).ok()).and_then(|(preset, field)| {
+                let of_camera = field.is_image().then(|| preset.observation_window());
+                preset.window(field, dataset).or(of_camera)
+            });
+            spec.window = own.unwrap_or(0.into());
+        }
         recipe.assign_images(dataset)?;
         recipe.check_texts(dataset)?;
         let is_video = |name: &String| dataset.field(name).is_ok_and(|it| it.video().is_some());
@@ -56,8 +54,9 @@ impl Recipe {
             let in_frames = spec.window.in_frames(fps);
             spec.window = in_frames.map_err(|cause| Error::field(dataset.origin(), name, cause))?;
         }
-        if let Some(preset) = recipe.preset {
-            preset.fill_in(&mut recipe, dataset)?;
+        if !is_frozen {
+            self.preset.map_or(Ok(()), |preset| preset.fill_in(&mut recipe, dataset))?;
+            recipe.fill_in_relative_actions(dataset)?;
         }
         Ok(recipe)
     }
@@ -74,25 +73,51 @@ impl Recipe {
         Ok(())
     }
 
-    fn list_fields(&mut self, dataset: &Dataset) -> Result<()> {
-        if dataset.fields().next().is_none() {
-            return Err(dataset.nothing_readable());
-        }
-        if let (Some(preset), None) = (self.preset, dataset.action()) {
-            return Err(Error::file(
-                dataset.origin(),
-                format!("the preset '{preset}' finds no field 'action', so list the fields"),
-            ));
+    /// Adds a preset's fields but for its cameras. Without one, an empty recipe gets all.
+    fn list_fields(&mut self, dataset: &Dataset, is_default: &dyn Fn(&str) -> bool) -> Result<()> {
+        let has_windows = self.fields.values().any(|spec| !spec.window.is_unset());
+        match (self.preset, dataset.action()) {
+            (None, _) if !self.fields.is_empty() => return Ok(()),
+            _ if self.fields.is_empty() && dataset.fields().next().is_none() => {
+                return Err(dataset.nothing_readable());
+            }
+            (Some(preset), None) if !has_windows => {
+                return Err(Error::file(
+                    dataset.origin(),
+                    format!("the preset '{preset}' finds no field 'action', so list the fields"),
+                ));
+            }
+            _ => {}
         }
         let is_chosen_apart =
             |field: &Field| field.is_on_request() || (field.is_image() && self.cameras.is_some());
-        for field in Vec::from_iter(dataset.fields().filter(|field| !is_chosen_apart(field))) {
-            let window = self.preset.map_or(Some(0.into()), |it| it.window(field, dataset));
-            let spec = window.map(|window| FieldSpec { window, ..FieldSpec::default() });
-            self.fields.extend(spec.map(|spec| (field.name().into(), spec)));
+        let is_taken = |field: &Field| {
+            self.preset
+                .is_none_or(|it| it.window(field, dataset).is_some() && is_default(field.name()))
+        };
+        let fields = dataset.fields().filter(|field| !is_chosen_apart(field) && is_taken(field));
+        let has_task = self.preset.is_some() && dataset.has_tasks() && is_default(TASK);
+        for name in Vec::from_iter(fields.map(Field::name).chain(has_task.then_some(TASK))) {
+            self.fields.entry(name.into()).or_default();
         }
         Ok(())
     }
+}
+
+/// robomimic keeps a second copy of each observation, one step on, which no policy is given.
+pub(super) fn is_from_the_future(name: &str) -> bool {
+    name.starts_with("next_obs/")
+}
+
+/// Whether robomimic's actions are relative, and so lie between -1 and 1 already.
+fn is_within_one(field: &Field, dataset: &Dataset) -> Result<bool> {
+    let ends = dataset.episode_ends();
+    for (&start, &end) in [0].iter().chain(&ends).zip(&ends) {
+        if field.read(start..end)?.to_f64().iter().any(|value| value.abs() > 1.0 + 1e-6) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 impl Preset {
@@ -104,7 +129,9 @@ impl Preset {
     fn window(self, field: &Field, dataset: &Dataset) -> Option<Offsets> {
         let is = |other: Option<&Field>| other.is_some_and(|it| it.name() == field.name());
         let is_observation = match field.is_image() {
+            _ if is_from_the_future(field.name()) => false,
             true => field.dtype() == DType::UInt8 && !is_camera(field),
+            false if field.name() == ENVIRONMENT_STATE => self == Self::LeRobot,
             false => is(dataset.state()) || field.name().starts_with("obs/"),
         };
         match (self, is(dataset.action())) {
@@ -122,31 +149,47 @@ impl Preset {
         }
         recipe.pad.get_or_insert(Pad::Edge);
         let mode = if self == Self::DiffusionPolicy { Mode::MinMax } else { Mode::MeanStd };
-        let wants_quantiles =
-            matches!(recipe.normalize.get_or_insert(mode), Mode::Quantile | Mode::Quantile10);
+        let own_mode = recipe.normalize.filter(|&own| own != mode);
+        recipe.normalize.get_or_insert(mode);
 
         for (name, spec) in recipe.fields.iter_mut().filter(|(name, _)| !dataset.is_text(name)) {
             let field = dataset.field(name)?;
-            if is_bookkeeping(name) {
+            let is_left_raw = spec.normalize.is_none()
+                && own_mode.is_none()
+                && self.leaves_raw(field, dataset)?;
+            if is_index_or_time(name, field.dtype()) || is_left_raw {
                 spec.normalize.get_or_insert(Mode::None);
             } else if field.is_image() {
                 self.fill_in_image(spec, field, field.is_on_request() || recipe.image.is_some());
-                // ImageNet's statistics have no quantiles.
+                // Another mode is meant for the robot's numbers, and not for its cameras.
                 let is_float =
                     spec.image.as_ref().is_some_and(|it| it.dtype != Some(Pixels::UInt8));
-                if wants_quantiles && is_float && spec.statistics.as_deref() == Some("imagenet") {
+                if own_mode.is_some_and(|it| it != Mode::None)
+                    && is_float
+                    && spec.statistics.as_deref() == Some("imagenet")
+                {
                     spec.normalize.get_or_insert(mode);
                 }
             }
         }
-        for step in recipe.transforms.iter_mut().filter(|step| step.plugin == "delta-actions") {
-            for (key, field) in [("state", dataset.state()), ("action", dataset.action())] {
-                if let Some(field) = field {
-                    step.config.entry(key).or_insert(field.name().into());
-                }
-            }
-        }
         Ok(())
+    }
+
+    /// Whether the tool gives a field to its model unnormalized.
+    fn leaves_raw(self, field: &Field, dataset: &Dataset) -> Result<bool> {
+        let name = field.name();
+        let is_robomimic =
+            matches!(dataset.metadata().format.as_deref(), Some("robomimic" | "robosuite"));
+        Ok(match self {
+            Self::LeRobot => name == ENVIRONMENT_STATE,
+            Self::DiffusionPolicy if is_robomimic && name == "actions" => {
+                is_within_one(field, dataset)?
+            }
+            Self::DiffusionPolicy => {
+                is_robomimic && name.starts_with("obs/") && name.ends_with("quat")
+            }
+            Self::OpenPi => false,
+        })
     }
 
     /// A picture that is no video, in a recipe with no shared `image`, is not `as_camera`: it is

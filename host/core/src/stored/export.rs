@@ -3,36 +3,97 @@
 use serde_json::{Map, Value, json};
 
 use super::{Pooling, StatisticsFormat, quantile_name};
-use crate::pipeline::{Chain, StatisticsOptions, check_chunks, complete_fields};
-use crate::recipe::{Mode, Preset, Recipe};
-use crate::{Cpu, Dataset, Environment, Error, Field, Result, json};
+use crate::dataset::{ACTION_NAMES, STATE_NAMES};
+use crate::pipeline::export::{Reached, at_normalization};
+use crate::pipeline::{Chain, StatisticsOptions, complete_fields};
+use crate::recipe::{Preset, Recipe};
+use crate::{DType, Dataset, Environment, Error, Field, FieldSchema, Result, json};
 
 const LEROBOT_LEVELS: [f64; 5] = [0.01, 0.1, 0.5, 0.9, 0.99];
+const OPENPI_LEVELS: [f64; 2] = [0.01, 0.99];
 
-/// The contents of a file of statistics, over the recipe's episodes.
+/// The contents of a file of statistics: those that training with the recipe uses.
 ///
-/// LeRobot's are of the recipe's fields as they are stored. openpi's are of the state and the
-/// action as they reach normalization, under the `openpi` preset unless the recipe has another.
+/// LeRobot's has the recipe's other fields too, as they are stored. For openpi's, a recipe that
+/// normalizes nothing is taken under the `openpi` preset.
 pub fn export_statistics(
     dataset: &Dataset,
     recipe: &Recipe,
     format: StatisticsFormat,
     environment: &dyn Environment,
 ) -> Result<Value> {
-    if format == StatisticsFormat::OpenPi {
-        return for_openpi(dataset, recipe, environment);
-    }
-    let options = StatisticsOptions { episodes: recipe.episodes.clone(), ..Default::default() };
-    let chosen = match recipe.fields.is_empty() {
-        true => dataset.select(complete_fields(dataset, &options, environment)?)?,
-        false => dataset
-            .select(recipe.fields.keys().map(|it| &it[..]).filter(|it| !dataset.is_text(it)))?,
+    let exported = match format {
+        StatisticsFormat::LeRobot => for_lerobot(dataset, recipe, environment),
+        StatisticsFormat::OpenPi => for_openpi(dataset, recipe, environment),
     };
-    chosen.fields().try_for_each(|field| check_chunks(field, environment))?;
-    let entries = chosen.fields().map(|field| {
-        Ok((field.name().into(), lerobot_entry(dataset, field, None, &options, environment)?))
+    exported.map_err(|error| error.working_on(dataset.origin()))
+}
+
+/// The same for a frozen recipe, which has those of its normalized fields. Nothing is fitted.
+pub fn export_frozen_statistics(
+    dataset: &Dataset,
+    chain: &Chain,
+    format: StatisticsFormat,
+) -> Result<Value> {
+    match (format, chain.at_normalization()) {
+        (_, reached) if reached.is_empty() => {
+            Err(Error::usage("the frozen recipe normalizes no field"))
+        }
+        (StatisticsFormat::LeRobot, reached) => Ok(lerobot_entries(dataset, &reached).into()),
+        (StatisticsFormat::OpenPi, reached) => openpi_entries(dataset, &reached),
+    }
+}
+
+fn for_lerobot(dataset: &Dataset, recipe: &Recipe, environment: &dyn Environment) -> Result<Value> {
+    let mut recipe = recipe.clone();
+    let mut cameras = Vec::new();
+    if recipe.fields.is_empty() && recipe.preset.is_none() && recipe.cameras.is_none() {
+        let options = StatisticsOptions { episodes: recipe.episodes.clone(), ..Default::default() };
+        cameras = complete_fields(dataset, &options, environment)?;
+    }
+    recipe = recipe.spelt_out(dataset)?;
+    let is_wanted = |field: &FieldSchema, is_normalized, is_changed| {
+        is_normalized || (is_changed && field.shape.len() < 3)
+    };
+    let (reached, episodes) =
+        at_normalization(dataset, &recipe, &LEROBOT_LEVELS, &is_wanted, environment)?;
+    let mut entries = lerobot_entries(dataset, &reached);
+    let names = recipe.fields.keys().map(String::as_str).chain(cameras);
+    for name in names.filter(|name| !dataset.is_text(name)) {
+        if !entries.contains_key(name) {
+            let options = StatisticsOptions::new().episodes(episodes.clone());
+            let entry = lerobot_entry(dataset, dataset.field(name)?, None, &options, environment)?;
+            entries.insert(name.into(), entry);
+        }
+    }
+    Ok(entries.into())
+}
+
+fn lerobot_entries(dataset: &Dataset, reached: &[Reached]) -> Map<String, Value> {
+    let entries = reached.iter().map(|(field, summary)| {
+        let pooling =
+            dataset.field(&field.name).ok().map(|stored| Pooling::of(dataset, stored, None));
+        let is_camera = pooling.as_ref().map_or(field.shape.len() >= 3, |it| it.is_camera);
+        let divisor = match field.dtype {
+            DType::UInt8 if is_camera => 255.0,
+            _ if dataset.metadata().in_metres.contains(&field.name) => 1000.0,
+            _ => 1.0,
+        };
+        let columns = summary.used.len();
+        let shape = if is_camera { vec![columns, 1, 1] } else { summary.shape.clone() };
+        let per_frame = (field.shape.iter().product::<usize>() / columns.max(1)).max(1) as u64;
+        let count = summary.used.iter().max().map_or(0, |used| used.div_ceil(per_frame));
+        let mut entry = json!({ "count": [count] });
+        for (name, values) in summary.measures() {
+            // A measure that the recipe's own source lacks is NaN.
+            if values.iter().any(|value| !value.is_nan()) {
+                entry[name] =
+                    json::nested(&Vec::from_iter(values.iter().map(|it| it / divisor)), &shape);
+            }
+        }
+        (field.name.clone(), entry)
     });
-    entries.collect::<Result<Map<_, _>>>().map(Value::Object)
+    entries.collect()
 }
 
 /// One field's entry in LeRobot's `stats.json`. `stored` is the length of its old mean.
@@ -54,28 +115,35 @@ pub fn lerobot_entry(
     Ok(entry)
 }
 
+/// A field's name in openpi's file, if that holds it.
+fn openpi_key(field: &str) -> Option<&'static str> {
+    let is_state = STATE_NAMES.contains(&field).then_some("state");
+    is_state.or(ACTION_NAMES.contains(&field).then_some("actions"))
+}
+
 fn for_openpi(dataset: &Dataset, recipe: &Recipe, environment: &dyn Environment) -> Result<Value> {
-    let wanted = [("state", dataset.state()), ("actions", dataset.action())];
-    let wanted = wanted.into_iter().filter_map(|(key, field)| Some((key, field?.name())));
-    let recipe = Recipe { preset: recipe.preset.or(Some(Preset::OpenPi)), ..recipe.clone() };
+    let normalizes =
+        recipe.normalize.is_some() || recipe.fields.values().any(|it| it.normalize.is_some());
+    let preset = recipe.preset.or((!normalizes).then_some(Preset::OpenPi));
     // The file holds no camera, so one that cannot be read is no hindrance.
     let is_readable = |name: &str| dataset.field(name).is_ok();
-    let mut recipe = recipe.spelt_out_with(dataset, &is_readable)?.normalize(Mode::None);
-    recipe.cameras = Some(Vec::new());
-    recipe.statistics = None;
-    for (name, spec) in &mut recipe.fields {
-        // This mode asks for all that the file holds.
-        spec.normalize = wanted.clone().any(|(_, it)| it == name).then_some(Mode::Quantile);
-        spec.statistics = None;
-    }
-    let (_, chain) = Chain::fit(dataset, &recipe, Cpu, environment)?;
-    let entries = wanted.filter_map(|(key, name)| {
-        let summary = chain.statistics(name)?;
-        let mut entry = json!({ "mean": summary.mean, "std": summary.std });
-        for quantile in &summary.quantiles {
+    let recipe =
+        Recipe { preset, ..recipe.clone() }.spelt_out_with(dataset, &is_readable, false)?;
+    let is_wanted = |field: &FieldSchema, _, _| openpi_key(&field.name).is_some();
+    openpi_entries(
+        dataset,
+        &at_normalization(dataset, &recipe, &OPENPI_LEVELS, &is_wanted, environment)?.0,
+    )
+}
+
+fn openpi_entries(dataset: &Dataset, reached: &[Reached]) -> Result<Value> {
+    let entries = reached.iter().filter_map(|(field, summary)| {
+        let mut entry =
+            json!({ "mean": summary.mean, "std": summary.std, "q01": null, "q99": null });
+        for quantile in summary.quantiles.iter().filter(|it| OPENPI_LEVELS.contains(&it.level)) {
             entry[quantile_name(quantile.level)] = json!(quantile.values);
         }
-        Some((key.to_owned(), entry))
+        Some((openpi_key(&field.name)?.to_owned(), entry))
     });
     match Map::from_iter(entries) {
         entries if entries.is_empty() => {

@@ -62,7 +62,11 @@ impl StoredStatistics {
         let shape = field.columns();
         let columns: usize = shape.iter().product();
         // openpi pads every robot's dimensions to its model's.
-        let may_be_longer = self.format == StatisticsFormat::OpenPi && shape.len() == 1;
+        let is_padding = |(name, all): (&String, &Vec<f64>)| {
+            let is_blank = |value: &f64| value.abs() < 1e-6 || (name == "std" && *value == 1.0);
+            name == "count" || all.iter().skip(columns).all(is_blank)
+        };
+        let may_be_longer = shape.len() == 1 && measures.iter().all(is_padding);
         let values =
             |name: &str| match (measures.get(name), if name == "std" { 0.0 } else { offset }) {
                 (None, _) => Ok(None),

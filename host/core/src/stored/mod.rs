@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::recipe::named_enum;
 use crate::{Error, Result, json};
-pub use export::{export_statistics, lerobot_entry};
+pub use export::{export_frozen_statistics, export_statistics, lerobot_entry};
 pub(crate) use fitting::Units;
 pub use pooling::Pooling;
 

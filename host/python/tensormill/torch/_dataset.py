@@ -1,21 +1,22 @@
 """A map-style dataset, for those who keep their own `DataLoader`."""
 
-from collections.abc import Sequence
-from typing import Unpack
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
 
 import torch.utils.data
 
 from .. import _dataset as stored
 from .._arguments import PathLike
 from .._host import Host
-from .._loader import Fitted, Part
+from .._loader import Part
 from .._options import Options
 from .._recipe import Recipe
 from ..errors import UsageError
+from ._passes import EPOCH, Followed
 from ._tensors import Batch, Samples, as_tensors
 
 
-class Dataset(Fitted, torch.utils.data.Dataset[Batch]):
+class Dataset(Followed, torch.utils.data.Dataset[Batch]):
     """Every window, unshuffled, as a dict of tensors. A batch of them is gathered in one call."""
 
     def __init__(
@@ -33,6 +34,23 @@ class Dataset(Fitted, torch.utils.data.Dataset[Batch]):
         # A recipe's own `drop_last` would refuse a part that is smaller than one of its batches.
         options["drop_last"] = False
         super().__init__(dataset, recipe, options, part, (0, 1), host)
+
+    @property
+    def epoch(self) -> int:
+        """The epoch whose random draws samples get. Each pass of a `DataLoader` is a new one."""
+        announced = self._announced(EPOCH)
+        return super().epoch if announced is None else announced
+
+    def state_dict(self) -> dict[str, Any]:
+        """The epoch. The place in it is the sampler's to keep."""
+        return self._state_at(self.epoch, 0)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes that the epoch of the pass that is starting, or else of the next."""
+        epoch, self._is_fresh, self._accelerated = self._position_in(state).epoch, False, None
+        # In place, since a `StatefulDataLoader` calls this once its pass has begun.
+        self._position.restart(epoch)
+        self._tell_parent(epoch)
 
     def __len__(self) -> int:
         return self.total_samples

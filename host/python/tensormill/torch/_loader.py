@@ -1,8 +1,9 @@
 """A loader that yields tensors."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from typing import SupportsIndex, Unpack
+from typing import Any, SupportsIndex, Unpack
 
 import torch
 import torch.distributed
@@ -15,14 +16,23 @@ from .._loader import Part, Resumable
 from .._native import Position
 from .._options import Options
 from .._recipe import Recipe
+from ..errors import UsageError
+from ._callers import AcceleratedPass, is_dealt_out, is_dispatched, lightning_progress
+from ._passes import BATCH, EPOCH, SERIAL, Followed
 from ._tensors import Batch, as_tensors, usable_device
 
 
-class Loader(Resumable, IterableDataset[Batch]):
+class Loader(Followed, Resumable, IterableDataset[Batch]):
     """Like `tensormill.Loader`, but batches are dicts of tensors on `device`.
 
     Workers, its own or a `DataLoader`'s, take turns at the batches, so the order stays the same.
     """
+
+    _serial: int | None = None
+    """In a worker, that of the parent's pass which it took up last."""
+    _next_in_worker: Position | None = None
+    """In a worker, where its own code has told it to go on."""
+    _is_dealt_out = False
 
     def __init__(
         self,
@@ -38,26 +48,134 @@ class Loader(Resumable, IterableDataset[Batch]):
         host: Host | None = None,
         **options: Unpack[Options],
     ) -> None:
-        """`rank` and `world_size` default to those of `torch.distributed`, if it has started."""
+        """`rank` and `world_size` default to those of `torch.distributed`, once it has started."""
         self.device = usable_device(device)
         self.num_workers = whole_number("num_workers", num_workers)
         self.multiprocessing_context = multiprocessing_context
+        self._given_share, self._process = (rank, world_size), os.getpid()
         super().__init__(dataset, recipe, options, part, _share(rank, world_size), host)
+
+    @property
+    def rank(self) -> int:
+        return self._settle_share()[0]
+
+    @property
+    def world_size(self) -> int:
+        return self._settle_share()[1]
+
+    @property
+    def samples(self) -> int:
+        """How many samples this rank gets in an epoch."""
+        self._settle_share()
+        return super().samples
+
+    def __len__(self) -> int:
+        self._settle_share()
+        return super().__len__()
 
     def __iter__(self) -> Iterator[Batch]:
         if worker := get_worker_info():
-            position = self._begin_pass(skip=worker.id)
-            return map(as_tensors, self._native.iterate(position, worker.num_workers))
-        position = self._begin_pass()
+            self._position = self._start_in_worker(worker.id)
+            return self._in_worker(self._position, worker.num_workers)
         if self.num_workers == 0:
-            batches: Iterator[Batch] = map(as_tensors, self._native.iterate(position, 1))
+            self._is_counted = True
+            self._prepare_pass()
+            batches: Iterator[Batch] = map(as_tensors, self._native.iterate(self._begin_pass(), 1))
         else:
-            batches = _counted(self._start_workers(), position)
+            batches = self._start_workers()
         return batches if self.device.type == "cpu" else map(partial(_moved, self.device), batches)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the order and the random draws. A state loaded for this epoch is kept."""
+        super().set_epoch(epoch)
+        if worker := get_worker_info():
+            self._next_in_worker = Position(self.epoch, worker.id)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch delivered. One rank's state serves every rank."""
+        epoch, batch, count = self._position.epoch, self._position.batch, len(self)
+        if worker := get_worker_info():
+            return self._state_at(epoch, min(batch, count)) | {"worker": worker.id}
+        if self._accelerated and not AcceleratedPass.running() and not is_dealt_out():
+            running, epoch, first = self._accelerated
+            epoch, batch = (epoch + 1, 0) if running.has_ended else (epoch, first + running.batches)
+        if batch > 0 and not self._is_counted:
+            raise UsageError(
+                "workers are reading this loader through another dataset, so only they know its "
+                "place; use torchdata's StatefulDataLoader, and have that dataset's state_dict "
+                "and load_state_dict call the loader's"
+            )
+        return self._state_at(epoch, min(batch, count))
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next pass go on from there. Data, recipe and world size must be the same."""
+        if isinstance(state, Mapping) and state.get("fingerprint") != self._native.fingerprint:
+            self._settle_share()
+        position, worker = self._position_in(state), get_worker_info()
+        if worker:
+            turn = 0 if "worker" in state else worker.id
+            self._next_in_worker = Position(position.epoch, position.batch + turn)
+            self._tell_parent(position.epoch)
+        elif (progress := lightning_progress()) and progress.is_after_epoch and position.batch > 0:
+            # Lightning leaves a pass at its last step, and resumes with the next epoch.
+            position = Position(position.epoch + 1, 0)
+        self._position, self._is_fresh, self._accelerated = position, False, None
 
     def take(self, indexes: Iterable[SupportsIndex]) -> Batch:
         """One batch of the windows at these places in the unshuffled order."""
         return _moved(self.device, as_tensors(self._take(indexes)))
+
+    def _settle_share(self) -> tuple[int, int]:
+        """A launcher may start `torch.distributed` after the loader was made."""
+        if get_worker_info():
+            return self._share
+        self._is_dealt_out = self._is_dealt_out or is_dealt_out()
+        if self._is_dealt_out and self._given_share[1] not in (None, 1):
+            raise UsageError(
+                "accelerate deals a prepared loader's batches out itself; leave rank and "
+                "world_size unset, or leave the loader out of prepare()"
+            )
+        share = self._share
+        if self._is_dealt_out:
+            share = 0, 1
+        elif _has_started():
+            share = _share(*self._given_share)
+        if share != self._share:
+            self._share = share
+            self._load(self.freeze())
+        return share
+
+    def _prepare_pass(self) -> None:
+        self._settle_share()
+        if self._native.texts and is_dispatched():
+            raise UsageError(
+                f"accelerate cannot deal out the text {self._native.texts[0]!r}; leave the loader "
+                "out of prepare() and give it device=accelerator.device, since it takes its own "
+                "share of each epoch"
+            )
+        super()._prepare_pass()
+
+    def _start_in_worker(self, turn: int) -> Position:
+        serial, last = self._announced(SERIAL), self._serial
+        chosen, self._next_in_worker, self._serial = self._next_in_worker, None, serial or 0
+        if chosen:
+            return chosen
+        if serial is not None and serial != last:
+            return Position(self._announced(EPOCH) or 0, (self._announced(BATCH) or 0) + turn)
+        if last is not None:
+            return Position(self._position.epoch + 1, turn)
+        if self._is_fresh and self._process != os.getpid():
+            raise UsageError(
+                "this loader cannot tell one pass of its DataLoader from the next; make it an "
+                "attribute of that one's dataset, or call its set_epoch before each pass"
+            )
+        return Position(self._position.epoch, self._position.batch + turn)
+
+    def _in_worker(self, position: Position, workers: int) -> Iterator[Batch]:
+        """It stays in its epoch at the end, since the other workers may not be there yet."""
+        for batch in self._native.iterate(Position(position.epoch, position.batch), workers):
+            position.advance(workers)
+            yield as_tensors(batch)
 
     def _start_workers(self) -> Iterator[Batch]:
         workers = DataLoader(
@@ -71,20 +189,17 @@ class Loader(Resumable, IterableDataset[Batch]):
         return iter(workers)
 
 
+def _has_started() -> bool:
+    return torch.distributed.is_available() and torch.distributed.is_initialized()
+
+
 def _share(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    is_started = torch.distributed.is_available() and torch.distributed.is_initialized()
+    is_started = _has_started()
     if world_size is None:
         world_size = torch.distributed.get_world_size() if is_started else 1
     if rank is None:
         rank = torch.distributed.get_rank() if is_started and world_size != 1 else 0
     return rank, world_size
-
-
-def _counted(batches: Iterator[Batch], position: Position) -> Iterator[Batch]:
-    for batch in batches:
-        position.advance(1)
-        yield batch
-    position.end_epoch()
 
 
 def _moved(device: torch.device, batch: Batch) -> Batch:

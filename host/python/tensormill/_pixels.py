@@ -1,0 +1,45 @@
+"""Refusing pictures whose values run over another range than in training."""
+
+from collections.abc import Callable, Mapping
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._fields import Field
+from .errors import UsageError
+
+Pictures: TypeAlias = dict[str, Literal["bytes", "floats", "floats to 255"]]
+
+
+def pictures(fields: Mapping[str, Field], white: Callable[[str], float | None]) -> Pictures:
+    """What each field of pictures held in training."""
+    kinds: Pictures = {}
+    for name, field in fields.items():
+        if len(field.shape) >= 3 and field.dtype == "uint8":
+            kinds[name] = "bytes"
+        elif len(field.shape) >= 3 and "float" in field.dtype:
+            kinds[name] = "floats to 255" if 2 < (white(name) or 0) <= 255 else "floats"
+    return kinds
+
+
+def check_pixels(fields: Mapping[str, ArrayLike], kinds: Pictures) -> None:
+    for name, kind in kinds.items():
+        if not isinstance(fields, Mapping) or name not in fields:
+            continue
+        try:
+            given = np.asarray(fields[name])
+        except (TypeError, ValueError, RuntimeError):
+            continue  # The conversion that follows says what is wrong with it.
+        is_to_one = given.dtype.kind == "f" and kind != "floats" and 0 < given.max(initial=0) <= 1
+        if kind == "floats" and given.dtype == np.uint8:
+            raise UsageError(
+                f"field {name!r} is uint8, and was floats in training; convert it as those were, "
+                "which for floats from 0 to 1 is to divide by 255"
+            )
+        if is_to_one:
+            stored = "uint8" if kind == "bytes" else "floats"
+            raise UsageError(
+                f"field {name!r} is floats from 0 to 1, and was {stored} from 0 to 255 in "
+                "training; multiply it by 255 and round it"
+            )

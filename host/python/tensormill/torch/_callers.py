@@ -1,0 +1,74 @@
+"""What accelerate and Lightning are doing with a loader, which neither tells it."""
+
+import sys
+from dataclasses import dataclass
+from types import FrameType
+
+
+def _caller(*prefixes: str) -> FrameType | None:
+    """The outermost running method whose qualified name starts so."""
+    frame: FrameType | None = sys._getframe(1)
+    found = None
+    while frame:
+        if frame.f_code.co_qualname.startswith(prefixes):
+            found = frame
+        frame = frame.f_back
+    return found
+
+
+def is_dealt_out() -> bool:
+    """Whether accelerate is calling, which takes all batches and shares them among ranks itself."""
+    return _caller("DataLoaderDispatcher.", "IterableDatasetShard.") is not None
+
+
+def is_dispatched() -> bool:
+    """Whether those batches are also joined and cut, as only tensors can be."""
+    return _caller("DataLoaderDispatcher.") is not None
+
+
+class AcceleratedPass:
+    """A pass of a loader that accelerate has prepared. That reads a step ahead of its user."""
+
+    def __init__(self, frame: FrameType) -> None:
+        self._frame, self._loader = frame, frame.f_locals["self"]
+        self._iteration = self._loader.iteration
+
+    @staticmethod
+    def running() -> "AcceleratedPass | None":
+        frame = _caller("DataLoaderDispatcher.__iter__", "DataLoaderShard.__iter__")
+        return frame and AcceleratedPass(frame)
+
+    @property
+    def has_ended(self) -> bool:
+        return bool(self._loader.iteration > self._iteration)
+
+    @property
+    def batches(self) -> int:
+        """How many its user has had, over all ranks."""
+        is_joined = not getattr(self._loader, "split_batches", True)
+        steps = self._frame.f_locals.get("batch_index", -1) + 1
+        return int(steps * (self._loader.state.num_processes if is_joined else 1))
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where Lightning is about to go on."""
+
+    epoch: int
+    batch: int
+    is_after_epoch: bool
+    """Whether it resumes from a checkpoint that was taken after an epoch's last step."""
+
+
+def lightning_progress() -> Progress | None:
+    """Set while Lightning sets up its training data."""
+    frame = _caller("_FitLoop.setup_data")
+    if frame is None:
+        return None
+    loop = frame.f_locals["self"]
+    if not loop.restarting:
+        return Progress(loop.trainer.current_epoch, 0, False)
+    begun, steps = loop.epoch_progress.total.started, loop.epoch_loop.batch_progress
+    if steps.is_last_batch:
+        return Progress(begun, 0, True)
+    return Progress(max(begun - 1, 0), steps.current.processed, False)
