@@ -145,5 +145,57 @@ def opening(scratch: str, format: str, episodes: int) -> Job:
     return lambda: tensormill.open(path)
 
 
+def write_many(root: Path, version: str, episodes: int) -> None:
+    """Episodes of 20 frames with LeRobot's usual columns, each a row group or a file of its own."""
+    length, in_a_file = 20, 1 if version == "v2.1" else 10_000
+    frames, numbers = np.arange(episodes * length), np.arange(episodes)
+    joints = np.random.default_rng(0).normal(size=(2, len(frames) * 7)).astype(np.float32)
+    state, action = (pa.FixedSizeListArray.from_arrays(values, 7) for values in joints)
+    counts: dict[str, Any] = {
+        "index": frames,
+        "episode_index": frames // length,
+        "frame_index": frames % length,
+    }
+    times: dict[str, Any] = {
+        "timestamp": (frames % length / 10).astype(np.float32),
+        "task_index": frames * 0,
+    }
+    table = pa.table({STATE: state, "action": action} | counts | times)
+    for file, first in enumerate(range(0, episodes, in_a_file)):
+        name = f"episode_{file:06}" if version == "v2.1" else f"file-{file:03}"
+        (folder := root / f"data/chunk-{file // 1000:03}").mkdir(parents=True, exist_ok=True)
+        rows = table.slice(first * length, in_a_file * length)
+        pq.write_table(rows, folder / f"{name}.parquet", row_group_size=length)
+
+    (root / "meta/episodes/chunk-000").mkdir(parents=True)
+    features = {
+        name: {"dtype": str(it.dtype), "shape": [1]} for name, it in (counts | times).items()
+    }
+    features |= {name: {"dtype": "float32", "shape": [7]} for name in (STATE, "action")}
+    info = {"codebase_version": version, "fps": 10, "features": features}
+    (root / "meta/info.json").write_text(json.dumps(info))
+    listed = pa.table(
+        {
+            "episode_index": numbers,
+            "tasks": [["lift"]] * episodes,
+            "length": [length] * episodes,
+            "data/chunk_index": numbers * 0,
+            "data/file_index": numbers // in_a_file,
+        }
+    )
+    pq.write_table(listed, root / "meta/episodes/chunk-000/file-000.parquet")
+    lines = listed.select(["episode_index", "tasks", "length"]).to_pylist()
+    (root / "meta/episodes.jsonl").write_text("\n".join(map(json.dumps, lines)))
+
+
+def first_batch(scratch: str, version: str, episodes: int, by_pyarrow: bool) -> Job:
+    if not (root := Path(scratch) / version).exists():
+        write_many(root, version, episodes)
+    if by_pyarrow:
+        return lambda: pq.read_table(root / "data", columns=[STATE, "action"], partitioning=None)
+    windows = {STATE: range(1), "action": range(16)}
+    return lambda: next(iter(tensormill.Loader(tensormill.open(root), windows=windows, pad="edge")))
+
+
 if __name__ == "__main__":
     peers.serve(globals())

@@ -60,12 +60,12 @@ class Fitted:
         self.dataset, self.recipe, self.part = dataset, recipe.replace(**options), part
         self._share = whole_number("rank", share[0]), whole_number("world_size", share[1], least=1)
         self._host, self._position = host, Position(0, 0)
-        self._load(frozen)
+        self._load(self.recipe, frozen)
 
-    def _load(self, frozen: FrozenRecipe | None) -> None:
+    def _load(self, recipe: Recipe, frozen: FrozenRecipe | None) -> None:
         self._native = _native.Loader(
             self.dataset._native,
-            self.recipe._native,
+            recipe._native,
             frozen._frozen if frozen else None,
             native_host(self._host, self.recipe._plugins),
             self.part,
@@ -145,7 +145,7 @@ class Fitted:
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         attributes, frozen, checkpoint = state
         vars(self).update(attributes)
-        self._load(frozen)
+        self._load(frozen, frozen)
         self._position = self._native.position(*checkpoint)
 
 

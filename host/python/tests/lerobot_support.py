@@ -13,7 +13,9 @@ TASKS = ["open the drawer", "close it"]
 MOMENTS = ("min", "max", "mean", "std")
 
 
-def vectors(values):
+def column(values):
+    if not isinstance(values, np.ndarray):
+        return values
     for axis in reversed(np.shape(values)[1:]):
         flat = values if isinstance(values, pa.Array) else pa.array(np.ravel(values))
         values = pa.FixedSizeListArray.from_arrays(flat, axis)
@@ -71,8 +73,7 @@ class Recorded:
         """`arrange` may change each data file's table."""
         for folder in ("data/chunk-000", "meta/episodes/chunk-000"):
             (root / folder).mkdir(parents=True)
-        as_column = lambda it: vectors(it) if isinstance(it, np.ndarray) else it  # noqa: E731
-        tables = [pa.table({name: as_column(it[name]) for name in it}) for it in self.rows]
+        tables = [pa.table({name: column(it[name]) for name in it}) for it in self.rows]
         for file in set(self.files):
             own = [table for table, at in zip(tables, self.files, strict=True) if at == file]
             table = arrange(file, pa.concat_tables(own))
@@ -84,7 +85,11 @@ class Recorded:
     def _save_v2(self, meta):
         tasks = [{"task_index": index, "task": task} for index, task in enumerate(TASKS)]
         each = [{"episode_index": at, "stats": it} for at, it in enumerate(self.episode_statistics)]
-        for name, lines in {"episodes": self.listed, "tasks": tasks, "episodes_stats": each}.items():
+        for name, lines in {
+            "episodes": self.listed,
+            "tasks": tasks,
+            "episodes_stats": each,
+        }.items():
             (meta / f"{name}.jsonl").write_text("".join(json.dumps(it) + "\n" for it in lines))
 
     def _save_v3(self, meta):

@@ -31,7 +31,8 @@ def windows():
 
 def seen(batches):
     """Each sample's number and its random draw."""
-    return [[int(i), float(x)] for it in batches for i, x in zip(it["i"], it["x"], strict=True)]
+    pairs = (pair for it in batches for pair in zip(it["i"], it["x"], strict=True))
+    return [[i.item(), x.item()] for i, x in pairs]
 
 
 def epoch(number, **share):

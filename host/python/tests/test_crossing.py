@@ -109,7 +109,9 @@ def test_a_combination(seed):
     expected, ranks, steps = case.expected(), [], set()
     for rank in range(case.world_size):
         first, second = case.loader(rank), case.loader(rank)
-        batches, resumed = (DataLoader(it, None, num_workers=case.workers) for it in (first, second))
+        batches, resumed = (
+            DataLoader(it, None, num_workers=case.workers) for it in (first, second)
+        )
         earlier = rows_of(islice(batches, 1))
         before = list(islice(batches, case.rng.integers(1, len(first) + 1)))
         second.load_state_dict(first.state_dict())

@@ -59,13 +59,14 @@ def test_batches_are_writable_and_outlive_everything_else():
     assert digest(kept) == expected
 
 
-def test_a_finished_pass_moves_on_and_an_abandoned_one_starts_over(dataset):
+def test_each_pass_is_a_new_epoch(dataset):
     loader = loader_of(dataset)
-    peeked = frames_of(islice(loader, 2))
     first, second = frames_of(loader), frames_of(islice(loader, len(loader)))
-    third = frames_of(loader)
-    assert first[:2] == peeked and first != second != third and loader.epoch == 3
-    for epoch, expected in [(2, third), (1, second), (0, first), (0, first)]:
+    peeked, fourth = frames_of(islice(loader, 2)), frames_of(loader)
+    assert first != second != fourth and loader.epoch == 4
+    loader.set_epoch(2)
+    assert frames_of(loader)[:2] == peeked != fourth[:2]
+    for epoch, expected in [(3, fourth), (1, second), (0, first), (0, first)]:
         loader.set_epoch(epoch)
         assert frames_of(loader) == expected
 

@@ -119,8 +119,11 @@ def test_lightning_resumes_from_any_checkpoint(tmp_path, data, limit):
     assert run(every=2) == whole
     for step in limit + 2, 2 * limit:
         assert run(step, every=1000) == whole[step * SIZE :]
-    assert run(max_steps=limit + 1) == whole[: (limit + 1) * SIZE]
-    assert run("last")[: (limit - 1) * SIZE] == whole[(limit + 1) * SIZE : 2 * limit * SIZE]
+
+
+def test_lightning_goes_on_where_max_steps_stopped_it(tmp_path):
+    before = by_lightning(loader(), tmp_path, max_steps=15)
+    assert before + by_lightning(loader(), tmp_path, "last") == epoch(0) + epoch(1)
 
 
 def test_lightning_with_a_new_loader_in_each_epoch_or_the_map_style_dataset(tmp_path):

@@ -156,7 +156,11 @@ def test_lerobots_file_has_its_shapes_and_comes_back(robot, tmp_path):
 @pytest.mark.parametrize(
     "windows, mode, message",
     [
-        ({"timestamp": 0}, "mean-std", "field 'timestamp': it has no statistics here"),
+        (
+            {"timestamp": 0},
+            {"timestamp": "mean-std"},
+            "field 'timestamp': it has no statistics here",
+        ),
         ({"action": 0}, "quantile", "field 'action': it has no q01"),
     ],
 )

@@ -58,6 +58,7 @@ def test_a_map_style_batch_is_its_samples_collated(dataset):
     indexes = [7, -1, 7, 120]
     expected = digest([default_collate([windows[index] for index in indexes])])
     for collate in None, lambda samples: default_collate(samples[:]):
+        windows.set_epoch(0)
         assert digest(DataLoader(Subset(windows, indexes), 4, collate_fn=collate)) == expected
     gathered = windows.__getitems__(indexes)
     assert default_collate(gathered) is gathered.batch

@@ -35,7 +35,10 @@ def relative(**config):
 
 def test_validation_runs_only_the_random_steps_that_ask():
     def held_out(*steps):
-        windows, host = {STATE: 0, "action": 0, CAMERA: 0}, tensormill.Host({"device": "2GB"})
+        windows, host = (
+            {STATE: 0, "action": 0, CAMERA: 0},
+            tensormill.Host(limits={"device": "2GB"}),
+        )
         options = {"validation": 0.2, "part": "validation", "host": host}
         return epoch(Loader(robot(), windows=windows, transforms=steps, **options))
 
@@ -144,7 +147,8 @@ def test_dimensions_with_other_names_are_not_subtracted(tmp_path):
 @pytest.mark.parametrize("preset", ["lerobot", "openpi", "diffusion-policy", None])
 def test_an_export_trains_as_its_recipe_did(tmp_path, file, preset):
     options = {"windows": {STATE: 0, "action": range(9)}, "normalize": "quantile"}
-    recipe = Recipe(preset=preset, validation=0.3, transforms=relative(mask=[True] * 2), **options)
+    steps = relative(state=STATE, mask=[True] * 2)
+    recipe = Recipe(preset=preset, validation=0.3, transforms=steps, **options)
     trained, path = Loader(robot(), recipe), tmp_path / file
     sources = {"statistics": {STATE: path, "action": path}}
     for source, data in (recipe, robot()), (trained.freeze(), robot(4, seed=1)):
@@ -169,7 +173,9 @@ def test_the_command_exports_a_frozen_recipe(tmp_path):
 @pytest.mark.parametrize(("rest", "is_padding"), [(0, True), (0.5, False)])
 def test_further_dimensions_in_a_file_must_be_padding(tmp_path, rest, is_padding):
     entry = {"mean": [1, 2, 3, 0, rest], "std": [2, 2, 2, 0, rest]}
-    (path := tmp_path / "norm_stats.json").write_text(json.dumps({"norm_stats": {"actions": entry}}))
+    (path := tmp_path / "norm_stats.json").write_text(
+        json.dumps({"norm_stats": {"actions": entry}})
+    )
     options = {"windows": {"action": 0}, "normalize": "mean-std", "statistics": path} | ORDERED
     if is_padding:
         expected = (robot()["action"] - [1, 2, 3]) / 2

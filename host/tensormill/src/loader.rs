@@ -116,6 +116,10 @@ impl<'a> LoaderBuilder<'a> {
         if let Some(frozen) = self.frozen {
             frozen.check_rate(dataset, &recipe)?;
             let own = frozen.recipe();
+            let has_its_fields = own.fields.keys().all(|name| recipe.fields.contains_key(name));
+            recipe.is_settled = has_its_fields
+                && recipe.pad.is_some() == own.pad.is_some()
+                && frozen.allows(&recipe).is_ok();
             if !self.has_own_episodes && frozen.is_of_other_data(dataset) {
                 recipe.episodes.take_if(|episodes| Some(&*episodes) == own.episodes.as_ref());
                 if recipe.validation == own.validation {

@@ -12,6 +12,7 @@ const EPOCHS: u32 = 10;
 /// The episodes of Push-T whose images are read, as in `robots.py`.
 const WITH_IMAGES: usize = 60;
 const MOST_BYTES: u64 = 512_000_000;
+const MOST_SECONDS: f64 = 2.0;
 
 struct Contenders([Python; 2]);
 
@@ -26,11 +27,12 @@ pub fn run() -> Result<Vec<Line>> {
     let start = || Python::start_with(include_str!("../robots.py"));
     let mut both = Contenders([start()?, start()?]);
     let rows = [chunks(&mut both)?, images(&mut both)?, opening(&mut both)?];
+    let first_batches = [first_batch(&mut both, "v3.0")?, first_batch(&mut both, "v2.1")?];
     let memory = [
         memory("An epoch", "batches --window=img=0 --shuffle-block=161 --memory=250MB")?,
         memory("The statistics", "stats --field=img")?,
     ];
-    Ok(rows.into_iter().flatten().map(Line::from).chain(memory).collect())
+    Ok(rows.into_iter().flatten().map(Line::from).chain(first_batches).chain(memory).collect())
 }
 
 fn chunks(both: &mut Contenders) -> Result<Vec<Row>> {
@@ -108,6 +110,21 @@ fn opening(both: &mut Contenders) -> Result<Vec<Row>> {
         })
     });
     rows.collect()
+}
+
+fn first_batch(both: &mut Contenders, version: &str) -> Result<Line> {
+    let scratch = tempfile::tempdir()?;
+    let job = |by_pyarrow| json!(["first_batch", scratch.path(), version, 90_000, by_pyarrow]);
+    let [ours, theirs] = both.race(3, job(false), job(true))?;
+    let cells = [
+        format!("The first batch of 90,000 episodes of LeRobot {version}"),
+        format!("{ours:.2} s"),
+        "pyarrow, reading both fields".into(),
+        format!("{theirs:.2} s"),
+        format!("{:.2}× as fast", theirs / ours),
+        format!("under {MOST_SECONDS} s"),
+    ];
+    Ok(Line::new(cells, ours < MOST_SECONDS))
 }
 
 fn memory(job: &str, words: &str) -> Result<Line> {

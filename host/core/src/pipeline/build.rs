@@ -102,7 +102,7 @@ fn resolve(
         TASK => fitted.is_none_or(Chain::has_task),
         field => was_fitted(field),
     };
-    let recipe = recipe.spelt_out_with(dataset, &is_default, fitted.is_some())?;
+    let recipe = recipe.spelt_out_with(dataset, &is_default)?;
     narrowed(dataset, recipe, environment)
 }
 

@@ -174,11 +174,18 @@ impl<D: Device> Builder<'_, D> {
             let quantiles = it.quantiles.iter().map(|quantile| &quantile.values);
             Vec::from_iter([&it.mean, &it.std].into_iter().chain(quantiles).flatten().copied())
         };
-        // Each value votes for the nearer, by how much nearer that is for their size.
-        let triples = values(stored).into_iter().zip(values(&absolute)).zip(values(&relative));
-        let votes =
-            triples.map(|((own, a), r)| ((own - r).abs() - (own - a).abs()) / (a.abs() + r.abs()));
-        Ok(votes.filter(|vote| vote.is_finite()).sum::<f64>() > 0.0)
+        let spreads = absolute.std.iter().zip(&relative.std).map(|(a, r)| a + r).cycle();
+        let all =
+            values(stored).into_iter().zip(values(&absolute)).zip(values(&relative)).zip(spreads);
+        let (mut to_absolute, mut to_relative) = (0.0, 0.0);
+        for (((own, absolute), relative), spread) in all {
+            // A dimension that the mask leaves absolute tells nothing, though padding shifts it.
+            if (own / spread).is_finite() && (absolute - relative).abs() > 0.1 * spread {
+                to_absolute += (own - absolute).abs() / spread;
+                to_relative += (own - relative).abs() / spread;
+            }
+        }
+        Ok(2.0 * to_absolute < to_relative)
     }
 
     fn fitted(

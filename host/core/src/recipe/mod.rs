@@ -136,6 +136,10 @@ pub struct Recipe {
     /// The file that the recipe came from. Plugins' paths are relative to it.
     #[serde(skip)]
     pub origin: Option<String>,
+    /// Set for a frozen recipe's own, which keeps what its release's preset chose for it.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub is_settled: bool,
 }
 
 /// How one field enters a batch.
@@ -231,6 +235,7 @@ impl Default for Recipe {
             fields: BTreeMap::new(),
             transforms: Vec::new(),
             origin: None,
+            is_settled: false,
         }
     }
 }

@@ -22,16 +22,14 @@ named_enum! {
 impl Recipe {
     /// The recipe with its fields listed, its windows in frames, and its preset's choices made.
     pub fn spelt_out(&self, dataset: &Dataset) -> Result<Self> {
-        self.spelt_out_with(dataset, &|_| true, false)
+        self.spelt_out_with(dataset, &|_| true)
     }
 
-    /// The same, where a preset adds only the fields that `is_default` accepts. It has no further
-    /// say in a recipe that `is_frozen`, which keeps what an earlier release chose for it.
+    /// The same, where a preset adds only the fields that `is_default` accepts.
     pub(crate) fn spelt_out_with(
         &self,
         dataset: &Dataset,
         is_default: &dyn Fn(&str) -> bool,
-        is_frozen: bool,
     ) -> Result<Self> {
         let mut recipe = self.clone();
         recipe.list_fields(dataset, is_default)?;
@@ -54,7 +52,7 @@ impl Recipe {
             let in_frames = spec.window.in_frames(fps);
             spec.window = in_frames.map_err(|cause| Error::field(dataset.origin(), name, cause))?;
         }
-        if !is_frozen {
+        if !std::mem::take(&mut recipe.is_settled) {
             self.preset.map_or(Ok(()), |preset| preset.fill_in(&mut recipe, dataset))?;
             recipe.fill_in_relative_actions(dataset)?;
         }

@@ -127,8 +127,7 @@ fn for_openpi(dataset: &Dataset, recipe: &Recipe, environment: &dyn Environment)
     let preset = recipe.preset.or((!normalizes).then_some(Preset::OpenPi));
     // The file holds no camera, so one that cannot be read is no hindrance.
     let is_readable = |name: &str| dataset.field(name).is_ok();
-    let recipe =
-        Recipe { preset, ..recipe.clone() }.spelt_out_with(dataset, &is_readable, false)?;
+    let recipe = Recipe { preset, ..recipe.clone() }.spelt_out_with(dataset, &is_readable)?;
     let is_wanted = |field: &FieldSchema, _, _| openpi_key(&field.name).is_some();
     openpi_entries(
         dataset,

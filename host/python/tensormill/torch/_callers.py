@@ -3,6 +3,7 @@
 import sys
 from dataclasses import dataclass
 from types import FrameType
+from typing import Any
 
 
 def _caller(*prefixes: str) -> FrameType | None:
@@ -57,7 +58,9 @@ class Progress:
     epoch: int
     batch: int
     is_after_epoch: bool
-    """Whether it resumes from a checkpoint that was taken after an epoch's last step."""
+    """Whether its last step was the last of an epoch."""
+    states: list[dict[str, Any]]
+    """Those in its checkpoint. It hands them over only inside an epoch."""
 
 
 def lightning_progress() -> Progress | None:
@@ -66,9 +69,8 @@ def lightning_progress() -> Progress | None:
     if frame is None:
         return None
     loop = frame.f_locals["self"]
-    if not loop.restarting:
-        return Progress(loop.trainer.current_epoch, 0, False)
     begun, steps = loop.epoch_progress.total.started, loop.epoch_loop.batch_progress
-    if steps.is_last_batch:
-        return Progress(begun, 0, True)
-    return Progress(max(begun - 1, 0), steps.current.processed, False)
+    states = getattr(loop, "_combined_loader_states_to_load", [])
+    if steps.is_last_batch or not loop.restarting:
+        return Progress(begun, 0, steps.is_last_batch, states)
+    return Progress(max(begun - 1, 0), steps.current.processed, False, states)

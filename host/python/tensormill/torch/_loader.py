@@ -105,11 +105,13 @@ class Loader(Followed, Resumable, IterableDataset[Batch]):
                 "place; use torchdata's StatefulDataLoader, and have that dataset's state_dict "
                 "and load_state_dict call the loader's"
             )
-        return self._state_at(epoch, min(batch, count))
+        dealing = {"is_dealt_out": True} if self._is_dealt_out else {}
+        return self._state_at(epoch, min(batch, count)) | dealing
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes the next pass go on from there. Data, recipe and world size must be the same."""
         if isinstance(state, Mapping) and state.get("fingerprint") != self._native.fingerprint:
+            self._is_dealt_out = self._is_dealt_out or "is_dealt_out" in state
             self._settle_share()
         position, worker = self._position_in(state), get_worker_info()
         if worker:
@@ -141,18 +143,27 @@ class Loader(Followed, Resumable, IterableDataset[Batch]):
         elif _has_started():
             share = _share(*self._given_share)
         if share != self._share:
-            self._share = share
-            self._load(self.freeze())
+            self._share, frozen = share, self.freeze()
+            self._load(frozen, frozen)
         return share
 
     def _prepare_pass(self) -> None:
-        self._settle_share()
+        share, was_dealt_out, self._is_dealt_out = self._share, self._is_dealt_out, False
+        is_inside_epoch = self._position.batch > 0 and not self._position.is_under_way
+        if self._settle_share() != share and was_dealt_out and is_inside_epoch:
+            raise UsageError("this state is of a loader that accelerate prepared; prepare it again")
         if self._native.texts and is_dispatched():
             raise UsageError(
                 f"accelerate cannot deal out the text {self._native.texts[0]!r}; leave the loader "
                 "out of prepare() and give it device=accelerator.device, since it takes its own "
                 "share of each epoch"
             )
+        if self._is_fresh and (progress := lightning_progress()):
+            own = [
+                it for it in progress.states if it.get("fingerprint") == self._native.fingerprint
+            ]
+            if own:
+                self.load_state_dict(own[0])
         super()._prepare_pass()
 
     def _start_in_worker(self, turn: int) -> Position:

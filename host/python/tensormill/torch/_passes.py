@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, Dataset, IterableDataset, get_worker_info
+from torch.utils.data import Dataset, IterableDataset, get_worker_info
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from .._loader import Fitted
@@ -112,7 +112,7 @@ class _Follower:
 
 
 @functools.cache
-def _followed(kind: type[Any]) -> type[Any]:
+def _followed(kind: Any) -> type[Any]:
     class FollowedIterator(kind):  # type: ignore[misc]
         _followers: list[_Follower]
 
@@ -158,7 +158,7 @@ _construct = _BaseDataLoaderIter.__init__
 
 
 @functools.wraps(_construct)
-def _construct_and_follow(iterator: Any, loader: DataLoader[Any]) -> None:
+def _construct_and_follow(iterator: Any, loader: Any) -> None:
     _construct(iterator, loader)
     has_workers, followers = loader.num_workers > 0, []
     for source in _sources(loader.dataset, _DEEPEST_WRAPPER, set()):
@@ -167,7 +167,7 @@ def _construct_and_follow(iterator: Any, loader: DataLoader[Any]) -> None:
             source._is_counted = source is loader.dataset and loader.batch_size is None
             followers.append(_Follower(source, has_workers))
     if followers:
-        iterator.__class__, iterator._followers = _followed(type(iterator)), followers
+        iterator.__class__, iterator._followers = _followed(iterator.__class__), followers
 
 
 _BaseDataLoaderIter.__init__ = _construct_and_follow  # type: ignore[method-assign,assignment]
