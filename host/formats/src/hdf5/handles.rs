@@ -10,7 +10,8 @@ use anyhow::{Result, anyhow, ensure};
 use hdf5_reader::error::Error;
 use hdf5_reader::group::Group;
 use hdf5_reader::{
-    ExternalLinkResolver, FilterRegistry, Hdf5File, OpenOptions, Storage, StorageBuffer,
+    BlockCacheStorage, ExternalLinkResolver, FilterRegistry, Hdf5File, OpenOptions, Storage,
+    StorageBuffer,
 };
 
 use super::{MAGIC, lzf};
@@ -19,6 +20,8 @@ use crate::source::File;
 
 const KEPT_HANDLES: usize = 8;
 const FEWEST_USES: usize = 256;
+const BLOCK_BYTES: usize = 4096;
+const KEPT_BLOCKS: usize = 64;
 const MOST_CHUNK_BYTES: usize = i32::MAX as usize;
 
 pub(super) struct Handles {
@@ -57,6 +60,27 @@ impl Storage for File {
     }
 }
 
+/// The library reads headers a few bytes at a time, so those come from a cache.
+struct Buffered {
+    file: File,
+    blocks: BlockCacheStorage,
+}
+
+impl Storage for Buffered {
+    fn len(&self) -> u64 {
+        self.file.size()
+    }
+
+    fn read_range(&self, offset: u64, len: usize) -> Result<StorageBuffer, Error> {
+        self.file.check_range(offset, len as u64)?;
+        if len < BLOCK_BYTES {
+            self.blocks.read_range(offset, len)
+        } else {
+            self.file.read_range(offset, len)
+        }
+    }
+}
+
 impl Handles {
     pub fn new(files: Vec<File>) -> Self {
         Self { files, most_uses: FEWEST_USES, idle: Mutex::default() }
@@ -78,8 +102,8 @@ impl Handles {
             }
             outcome
         });
+        self.files[file].check_unchanged()?;
         outcome
-            .map_err(|cause| self.files[file].check_unchanged().map_or_else(Into::into, |()| cause))
     }
 
     fn take(&self, file: usize) -> Option<Handle> {
@@ -102,7 +126,11 @@ impl Handles {
             .with_filter_registry(filters)
             .with_external_link_resolver(links.clone());
         let size = bytes.size();
-        let opened = Hdf5File::from_storage_with_options(Arc::new(bytes), options);
+        let blocks = BlockCacheStorage::new(Arc::new(bytes.clone()), BLOCK_BYTES, KEPT_BLOCKS);
+        let opened = Hdf5File::from_storage_with_options(
+            Arc::new(Buffered { file: bytes, blocks }),
+            options,
+        );
         let opened = opened.map_err(|cause| anyhow!("truncated or damaged: {cause}"))?;
         let end = opened.superblock().eof_address;
         ensure!(end <= size, "truncated or damaged: the file has {size} bytes, and needs {end}");

@@ -11,7 +11,7 @@ use super::info::Info;
 use super::scan::{Piece, Scanned, scan};
 use super::{listing, template};
 use crate::parallel;
-use crate::parquet::{Part, Run};
+use crate::parquet::{Part, Run, Schemas};
 use crate::source::{Folder, Medium};
 
 /// Where an episode's frames are.
@@ -30,7 +30,7 @@ pub(super) struct Rows {
     pub episodes: Vec<Found>,
     pub parts: Vec<Part>,
     pub runs: Vec<Run>,
-    /// One file for each set of column types that occurs.
+    /// A file for each schema that occurs, in order.
     pub typical_parts: Vec<usize>,
     /// The files with rows that are not used.
     pub strays: Vec<String>,
@@ -83,17 +83,24 @@ pub(super) fn find(
     }
 
     let used = (0..).zip(&files.sound).filter(|(part, _)| is_used[*part]);
-    let types = BTreeMap::from_iter(used.map(|(part, (_, file))| (file.hash_of_types, part)));
+    let types =
+        BTreeMap::from_iter(used.map(|(part, (_, file))| (file.footer.schema_address(), part)));
     let partly_used = BTreeSet::from_iter(pieces.values().flatten().map(|(part, _)| *part));
     let strays = (0..).zip(&files.sound).filter(|(part, (_, file))| {
-        file.rows > 0 && (!is_used[*part] || partly_used.contains(part))
+        file.footer.rows() > 0 && (!is_used[*part] || partly_used.contains(part))
     });
     let named = BTreeSet::from_iter(found.iter().filter_map(|it| it.listed.file.as_ref()));
     let damaged = files.damaged.keys().filter(|path| !named.contains(path));
     let strays = strays.map(|(_, (path, _))| path).chain(damaged).cloned().collect();
-    let part = |(path, it): (_, Scanned)| Part { path, version: Some(it.version), rows: it.rows };
-    let (parts, typical_parts) =
-        (files.sound.into_iter().map(part).collect(), types.into_values().collect());
+    let part = |(path, it): (_, Scanned)| Part {
+        path,
+        rows: it.footer.rows(),
+        seen: Some((it.version, it.footer)),
+    };
+    let (parts, typical_parts) = (
+        files.sound.into_iter().map(part).collect(),
+        Vec::from_iter(BTreeSet::from_iter(types.into_values())),
+    );
     Ok(Rows { episodes: found, parts, runs, typical_parts, strays })
 }
 
@@ -112,7 +119,7 @@ fn as_listed(listed: Vec<Episode>) -> Rows {
     let episodes = listed.into_iter().map(|listed| {
         let (path, length) = (listed.file.clone().unwrap_or_default(), listed.length.unwrap_or(0));
         if parts.last().is_none_or(|last| last.path != path) {
-            parts.push(Part { path, version: None, rows: 0 });
+            parts.push(Part { path, seen: None, rows: 0 });
         }
         let part = parts.len() - 1;
         let start = parts[part].rows;
@@ -156,7 +163,8 @@ impl Files {
         paths.sort();
         paths.dedup();
         let share = if info.has_a_file_for_each_episode() { parallel::SMALL_ITEMS } else { 1 };
-        let scans = parallel::map(&paths, share, |path| scan(root, path));
+        let schemas = Schemas::new(Some("episode_index"));
+        let scans = parallel::map(&paths, share, |path| scan(root, path, &schemas));
         let mut files = Self { sound: Vec::new(), damaged: BTreeMap::new() };
         for (path, scanned) in paths.into_iter().zip(scans) {
             match scanned {
@@ -194,7 +202,9 @@ impl Files {
                     pieces.iter().map(|it| Piece { episode: only.index, ..it.clone() }).collect()
                 }
                 (Some(pieces), _) => pieces.clone(),
-                (None, _) => cut_as_listed(file.rows, named).with_context(|| path.clone())?,
+                (None, _) => {
+                    cut_as_listed(file.footer.rows(), named).with_context(|| path.clone())?
+                }
             };
             let is_a_copy = |piece: &Piece| all.contains_key(&piece.episode);
             if info.has_a_file_for_each_episode()

@@ -1,18 +1,17 @@
 //! What a file of frames says of its own rows.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 
 use crate::array::ends_of;
-use crate::parquet::Table;
+use crate::parquet::{Footer, Schemas, Table};
 use crate::source::{Folder, Version};
 
 pub(super) struct Scanned {
     pub version: Version,
-    pub rows: u64,
-    pub hash_of_types: u64,
+    pub footer: Arc<Footer>,
     /// None if it has no `episode_index`.
     pub pieces: Option<Vec<Piece>>,
     starts: OnceLock<Vec<u64>>,
@@ -22,7 +21,7 @@ impl Scanned {
     /// The rows at which `frame_index` starts to count from 0, as far as it can be read.
     pub fn starts(&self, root: &Folder, path: &str) -> &[u64] {
         self.starts.get_or_init(|| {
-            let table = Table::open(root.file_as_of(path, self.version));
+            let table = Table::reopen(root.file_as_of(path, self.version), self.footer.clone());
             let runs = table.and_then(|it| it.runs("frame_index", 1)).unwrap_or_default();
             let ends = ends_of(runs.iter().map(|(_, len)| *len));
             let starts = runs.iter().zip(ends).filter(|((first, len), _)| *first == 0 && *len > 1);
@@ -52,12 +51,11 @@ impl Piece {
 }
 
 /// None if the file is missing.
-pub(super) fn scan(root: &Folder, path: &str) -> Result<Option<Scanned>> {
+pub(super) fn scan(root: &Folder, path: &str, schemas: &Schemas) -> Result<Option<Scanned>> {
     let Some(file) = root.file(path)? else { return Ok(None) };
-    let (version, table) = (file.version(), Table::open(file)?);
+    let (version, table) = (file.version(), Table::open_among(file, schemas)?);
     let pieces = table.has("episode_index").then(|| pieces(&table)).transpose()?;
-    let (rows, hash_of_types) = (table.rows(), table.hash_of_types());
-    Ok(Some(Scanned { version, rows, hash_of_types, pieces, starts: OnceLock::new() }))
+    Ok(Some(Scanned { version, footer: table.footer, pieces, starts: OnceLock::new() }))
 }
 
 fn pieces(table: &Table) -> Result<Vec<Piece>> {

@@ -12,6 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tensormill_core::DType;
 
 use super::Table;
+use super::footer::Chunk;
 use super::pages::FullPages;
 use super::window::Window;
 use crate::array::guarded;
@@ -73,19 +74,20 @@ impl Cursor {
     /// `window` is the part of the file that was read last, and may be moved.
     pub fn new(table: &Table, leaf: usize, group: usize, window: &mut Arc<Window>) -> Result<Self> {
         guarded(|| {
-            let group = table.metadata.row_group(group);
-            let chunk = group.columns().get(leaf).context("a row group lacks the column")?;
-            // The crate's own accessor panics on these.
-            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
-            ensure!(start >= 0 && chunk.compressed_size() >= 0, "its footer is damaged");
-            let (start, len) = (start as u64, chunk.compressed_size() as u64);
+            let (footer, Chunk { start, len, .. }) =
+                (&table.footer, table.footer.chunk(group, leaf));
             if len <= WHOLE_CHUNK_BYTES && !window.holds(start, len) {
-                let is_small = group.compressed_size() < READ_AHEAD_BYTES as i64 / 4;
-                let len = if is_small { READ_AHEAD_BYTES } else { len };
+                let next =
+                    (group + 1 < footer.group_ends.len()).then(|| footer.chunk(group + 1, leaf));
+                let is_near =
+                    next.is_some_and(|it| it.start.wrapping_sub(start) < READ_AHEAD_BYTES / 4);
+                let len = if is_near { READ_AHEAD_BYTES.max(len) } else { len };
                 *window = Window::new(window.file.clone(), start, len)?.into();
             }
-            let rows = group.num_rows() as usize;
-            let pages = SerializedPageReader::new(window.clone(), chunk, rows, None)?;
+            let first_row = group.checked_sub(1).map_or(0, |earlier| footer.group_ends[earlier]);
+            let (chunk, rows) =
+                (footer.chunk_metadata(group, leaf)?, footer.group_ends[group] - first_row);
+            let pages = SerializedPageReader::new(window.clone(), &chunk, rows as usize, None)?;
             let column = table.leaves()[leaf].clone();
             Ok(Self {
                 reader: get_column_reader(column.clone(), Box::new(FullPages(pages))),

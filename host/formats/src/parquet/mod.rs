@@ -2,71 +2,67 @@
 
 mod array;
 mod cells;
+mod footer;
 mod pages;
 mod rewrite;
 mod series;
 mod text;
 mod window;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use ::parquet::basic::ConvertedType;
-use ::parquet::file::metadata::{
-    ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
-};
-use ::parquet::file::statistics::Statistics;
 use ::parquet::schema::types::ColumnDescPtr;
 use anyhow::{Context, Result, ensure};
 use tensormill_core::DType;
 
-use crate::array::{ends_of, guarded};
 use crate::source::File;
 pub(crate) use array::{Opened, open_column};
 use cells::{Cells, Cursor};
+pub(crate) use footer::{Footer, Schemas};
 pub(crate) use series::{Part, Run, Series};
 pub(crate) use text::TextColumn;
 use window::Window;
 
 /// So much of a file's end is read at once. It holds most footers, and all of a small file.
-const TAIL_BYTES: u64 = 32 << 10;
+const TAIL_BYTES: u64 = 16 << 10;
 
 /// A Parquet file whose footer has been read.
+#[derive(Clone)]
 pub(crate) struct Table {
     tail: Arc<Window>,
-    metadata: ParquetMetaData,
-    /// Where each row group's rows end.
-    group_ends: Vec<u64>,
+    pub footer: Arc<Footer>,
 }
 
 impl Table {
     pub fn open(file: File) -> Result<Self> {
-        let tail = Window::new(file.clone(), file.size().saturating_sub(TAIL_BYTES), TAIL_BYTES)?;
-        let options = ParquetMetaDataOptions::new()
-            .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
-            .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
-        let reader = ParquetMetaDataReader::new().with_metadata_options(Some(options));
-        let metadata = guarded(|| Ok(reader.parse_and_finish(&tail)?)).or_else(|cause| {
-            ensure!(file.signature()?.starts_with(b"PAR1"), "it is not a Parquet file");
+        Self::open_among(file, &Schemas::new(None))
+    }
+
+    /// Opens one of many files that are alike.
+    pub fn open_among(file: File, schemas: &Schemas) -> Result<Self> {
+        let start = file.size().saturating_sub(TAIL_BYTES);
+        let tail = Window::new(file, start, TAIL_BYTES)?;
+        let footer = Footer::read(&tail, schemas).or_else(|cause| {
+            ensure!(tail.file.signature()?.starts_with(b"PAR1"), "it is not a Parquet file");
             Err(cause.context("truncated or damaged"))
         })?;
-        let rows = metadata.row_groups().iter().map(|group| u32::try_from(group.num_rows()).ok());
-        let rows = rows.collect::<Option<Vec<_>>>().context("its footer is damaged")?;
-        let group_ends = ends_of(rows.into_iter().map(u64::from));
-        Ok(Self { tail: tail.into(), metadata, group_ends })
+        Ok(Self { tail: tail.into(), footer: footer.into() })
+    }
+
+    /// Reads nothing.
+    pub fn reopen(file: File, footer: Arc<Footer>) -> Result<Self> {
+        Ok(Self { tail: Window::new(file, 0, 0)?.into(), footer })
     }
 
     /// The rows of each row group.
     fn group_rows(&self) -> impl Iterator<Item = u64> {
-        self.metadata.row_groups().iter().map(|group| group.num_rows() as u64)
-    }
-
-    pub fn rows(&self) -> u64 {
-        self.group_ends.last().copied().unwrap_or(0)
+        let ends = &self.footer.group_ends;
+        ends.iter().zip([0].iter().chain(ends)).map(|(end, start)| end - start)
     }
 
     fn leaves(&self) -> &[ColumnDescPtr] {
-        self.metadata.file_metadata().schema_descr().columns()
+        self.footer.schema.columns()
     }
 
     /// The names of the columns. One with several members, as a picture has, comes that often.
@@ -98,16 +94,6 @@ impl Table {
         cells::dtype_of(&self.leaves()[self.leaf(name).ok()?]).ok()
     }
 
-    /// The same for two files whose columns have the same types in the same order.
-    pub fn hash_of_types(&self) -> u64 {
-        let mut hash = DefaultHasher::new();
-        for leaf in self.leaves() {
-            (leaf.path().parts().first(), leaf.physical_type() as u8, leaf.converted_type() as u8)
-                .hash(&mut hash);
-        }
-        hash.finish()
-    }
-
     /// Reads all of a small column, a row group at a time.
     fn read<T>(&self, name: &str, take: impl Fn(Cells) -> Result<Vec<T>>) -> Result<Vec<T>> {
         let (leaf, mut all, mut window) = (self.leaf(name)?, Vec::new(), self.tail.clone());
@@ -135,7 +121,7 @@ impl Table {
     }
 
     /// A column with one whole number in each row, as runs of its first value and their lengths.
-    /// Within a run each value is `step` more than the last.
+    /// Within a run each value is `step` more than the last. That is 0 only for the schemas' key.
     pub fn runs(&self, name: &str, step: i64) -> Result<Vec<(i64, u64)>> {
         const ROWS_PER_READ: u64 = 1 << 16;
         let (leaf, mut window) = (self.leaf(name)?, self.tail.clone());
@@ -147,7 +133,7 @@ impl Table {
             _ => runs.push((value, rows)),
         };
         let mut read_group = |(group, rows): (usize, u64)| -> Result<()> {
-            if let (0, Some(value)) = (step, self.only_value(leaf, group)) {
+            if let (0, Some(value)) = (step, self.footer.keys[group]) {
                 push(value, rows);
                 return Ok(());
             }
@@ -162,13 +148,5 @@ impl Table {
         let mut groups = self.group_rows().enumerate().filter(|(_, rows)| *rows > 0);
         groups.try_for_each(&mut read_group).with_context(|| format!("column '{name}'"))?;
         Ok(runs)
-    }
-
-    /// The value of every row in a row group, if the footer says that they have the same.
-    fn only_value(&self, leaf: usize, group: usize) -> Option<i64> {
-        let chunk = self.metadata.row_group(group).columns().get(leaf)?;
-        let Statistics::Int64(of) = chunk.statistics()? else { return None };
-        let is_full = of.null_count_opt() == Some(0);
-        of.min_opt().copied().filter(|min| is_full && Some(min) == of.max_opt())
     }
 }

@@ -7,6 +7,7 @@ use ::parquet::basic::{Compression, Type};
 use ::parquet::column::reader::{get_column_reader, get_typed_column_reader};
 use ::parquet::column::writer::ColumnCloseResult;
 use ::parquet::data_type::{BoolType, DataType, DoubleType, FloatType, Int32Type, Int64Type};
+use ::parquet::file::metadata::ParquetMetaDataReader;
 use ::parquet::file::properties::WriterProperties;
 use ::parquet::file::serialized_reader::SerializedPageReader;
 use ::parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
@@ -22,17 +23,18 @@ type NewRows = [Option<Vec<f64>>];
 impl Table {
     pub fn rewritten(&self, columns: &BTreeMap<String, Vec<Option<Vec<f64>>>>) -> Result<Vec<u8>> {
         guarded(|| {
-            let old = self.metadata.file_metadata();
+            let metadata = ParquetMetaDataReader::new().parse_and_finish(&*self.tail)?;
+            let old = metadata.file_metadata();
             let properties = WriterProperties::builder()
                 .set_compression(Compression::SNAPPY)
                 .set_key_value_metadata(old.key_value_metadata().cloned());
             let schema = old.schema_descr().root_schema_ptr();
             let mut file =
                 SerializedFileWriter::new(Vec::new(), schema, Arc::new(properties.build()))?;
-            for (group, (rows, end)) in self.group_rows().zip(&self.group_ends).enumerate() {
+            for (group, (rows, end)) in self.group_rows().zip(&self.footer.group_ends).enumerate() {
                 let mut writer = file.next_row_group()?;
                 for (leaf, name) in self.names().enumerate() {
-                    let chunk = self.metadata.row_group(group).column(leaf);
+                    let chunk = metadata.row_group(group).column(leaf);
                     let Some(new) = columns.get(name) else {
                         let copy = ColumnCloseResult {
                             bytes_written: chunk.compressed_size() as u64,
@@ -75,7 +77,7 @@ impl Table {
         out: &mut SerializedColumnWriter,
         cast: fn(f64) -> T::T,
     ) -> Result<()> {
-        let (chunk, column) = (self.metadata.row_group(group).column(leaf), &self.leaves()[leaf]);
+        let (chunk, column) = (&self.footer.chunk_metadata(group, leaf)?, &self.leaves()[leaf]);
         let pages = SerializedPageReader::new(self.tail.clone(), chunk, new.len(), None)?;
         let reader = get_column_reader(column.clone(), Box::new(FullPages(pages)));
         let mut reader = get_typed_column_reader::<T>(reader);

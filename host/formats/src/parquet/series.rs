@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, anyhow, ensure};
 use tensormill_core::text;
 
-use super::Table;
 use super::cells::{Cells, Cursor};
+use super::{Footer, Table};
 use crate::array::{ends_of, in_parts};
 use crate::recent::Recent;
 use crate::source::{Folder, Version};
@@ -19,7 +19,7 @@ const KEPT_CURSORS: usize = 4;
 pub(crate) struct Part {
     pub path: String,
     /// Unset if the file has not been looked at yet.
-    pub version: Option<Version>,
+    pub seen: Option<(Version, Arc<Footer>)>,
     /// How many it has, or else is said to have.
     pub rows: u64,
 }
@@ -43,7 +43,8 @@ pub(crate) struct Series {
     runs: Vec<Run>,
     /// Where each run's frames end.
     ends: Vec<u64>,
-    tables: Recent<(usize, Arc<Table>)>,
+    /// Those that were not looked at on opening.
+    tables: Recent<(usize, Table)>,
 }
 
 impl Series {
@@ -69,7 +70,7 @@ impl Series {
     }
 
     /// The first file that can be read and has rows, which stands for them all.
-    pub fn first(&self) -> Result<(&str, Arc<Table>)> {
+    pub fn first(&self) -> Result<(&str, Table)> {
         let open = |run: &Run| {
             let part = run.located()?.0;
             let path = self.parts[part].path.as_str();
@@ -82,21 +83,18 @@ impl Series {
         })
     }
 
-    pub fn table(&self, part: usize) -> Result<Arc<Table>> {
+    pub fn table(&self, part: usize) -> Result<Table> {
+        let Part { path, seen, rows } = &self.parts[part];
+        if let Some((version, footer)) = seen {
+            return Table::reopen(self.root.file_as_of(path, *version), footer.clone());
+        }
         if let Some(kept) = self.tables.find(|kept| kept.0 == part) {
             return Ok(kept.1.clone());
         }
-        let Part { path, version, rows } = &self.parts[part];
-        let opened = version.map(|version| self.root.file_as_of(path, version));
-        let table = Table::open(opened.map_or_else(|| self.root.required(path), Ok)?)?;
-        let [found, claimed] = [table.rows(), *rows].map(|rows| move || text::grouped(rows));
-        ensure!(
-            table.rows() == *rows,
-            "it has {} rows, and the metadata says {}",
-            found(),
-            claimed()
-        );
-        Ok(self.tables.insert((part, table.into())).1.clone())
+        let table = Table::open(self.root.required(path)?)?;
+        let [found, claimed] = [table.footer.rows(), *rows].map(text::grouped);
+        ensure!(found == claimed, "it has {found} rows, and the metadata says {claimed}");
+        Ok(self.tables.insert((part, table)).1.clone())
     }
 }
 
@@ -161,13 +159,13 @@ impl ColumnReader {
     ) -> Result<()> {
         let table = self.series.table(part)?;
         let (leaf, mut row, mut window) = (table.leaf(&self.name)?, rows.start, table.tail.clone());
-        for (group, rows) in in_parts(&table.group_ends, rows) {
+        for (group, rows) in in_parts(&table.footer.group_ends, rows) {
             let kept = self.take_cursor((part, group), rows.start);
             let mut cursor =
                 kept.map_or_else(|| Cursor::new(&table, leaf, group, &mut window), Ok)?;
             append(cursor.read(rows.clone())?, row, out)?;
             row += rows.end - rows.start;
-            if row < table.group_ends[group] {
+            if row < table.footer.group_ends[group] {
                 self.keep_cursor((part, group), cursor);
             }
         }

@@ -49,7 +49,8 @@ impl ChunkReader for Window {
     fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
         let held = self.rest(start);
         let rest = Rest { file: self.file.clone(), start: start + held.len() as u64, held };
-        Ok(BufReader::with_capacity(HEADER_BYTES, rest))
+        // What is in memory needs no buffer.
+        Ok(BufReader::with_capacity(if rest.held.is_empty() { HEADER_BYTES } else { 0 }, rest))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {

@@ -47,7 +47,7 @@ impl Folder {
 
     /// The key of something below this folder.
     pub fn key_of(&self, path: &str) -> String {
-        if self.key.is_empty() { path.into() } else { format!("{}/{path}", self.key) }
+        if self.key.is_empty() { path.into() } else { [&self.key, path].join("/") }
     }
 
     /// The path from this folder to a key at or below it.
