@@ -4,6 +4,8 @@ use std::thread;
 
 /// So many items make a share that is worth a thread, if each takes a call or two to the system.
 pub(crate) const SMALL_ITEMS: usize = 128;
+/// The same, if each is a line of text to parse or to make.
+pub(crate) const SHORT_ITEMS: usize = 4096;
 const MOST_THREADS: usize = 16;
 
 /// Each item's outcome, in order. Where no thread can start, as in a browser, this one does all.

@@ -144,7 +144,7 @@ fn old_bytes(file: &Path) -> Result<Option<Vec<u8>>> {
 
 /// What cannot be read of an old file is lost to the new one, but stays in the backup.
 fn old_text(file: &Path) -> Result<String> {
-    Ok(text::decode(&old_bytes(file)?.unwrap_or_default()).unwrap_or_default().into())
+    Ok(text::decode(&old_bytes(file)?.unwrap_or_default()).unwrap_or_default())
 }
 
 /// No earlier backup is replaced, since the first holds what a checkpoint was trained with.

@@ -1,7 +1,7 @@
 //! A folder or file on disk, as a source of bytes.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -50,10 +50,15 @@ fn version_of(file: &fs::Metadata) -> Version {
     Version { size: file.len(), written, touched, access: 0 }
 }
 
+#[cfg(unix)]
+fn read_at(file: &File, offset: u64, into: &mut [u8]) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, into, offset)
+}
+
+#[cfg(not(unix))]
 fn read_at(mut file: &File, offset: u64, into: &mut [u8]) -> io::Result<()> {
-    if offset > 0 {
-        file.seek(SeekFrom::Start(offset))?;
-    }
+    use std::io::{Read, Seek, SeekFrom};
+    file.seek(SeekFrom::Start(offset))?;
     file.read_exact(into)
 }
 

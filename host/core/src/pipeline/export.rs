@@ -24,11 +24,12 @@ pub(crate) fn at_normalization(
     let mut builder = Builder::new(&dataset, recipe, Share::default(), Cpu, environment)?;
     builder.fit_until(|spec| spec.plugin == Role::Normalize.name())?;
     let mut reached = Vec::new();
-    for field in builder.pipeline.schema.to_vec() {
+    let schema = builder.pipeline.schema.clone();
+    for field in schema.iter() {
         let Some(spec) = builder.pipeline.recipe.fields.get(&field.name) else { continue };
         let is_normalized = builder.modes().contains_key(field.name.as_str());
         let is_changed = builder.pipeline.chain.steps().iter().any(|it| it.replaces(&field.name));
-        if !is_wanted(&field, is_normalized, is_changed) {
+        if !is_wanted(field, is_normalized, is_changed) {
             continue;
         }
         // A file that the recipe names gives the quantiles that it has.
@@ -39,8 +40,8 @@ pub(crate) fn at_normalization(
             })
         };
         let config = json!({ "quantiles": Vec::from_iter(levels.iter().filter(has)) }).to_string();
-        let summary = builder.summarize(&field, &Request { field: field.name.clone(), config })?;
-        reached.push((field, summary));
+        let summary = builder.summarize(field, &Request { field: field.name.clone(), config })?;
+        reached.push((field.clone(), summary));
     }
     Ok((reached, builder.pipeline.outline().episodes.clone().into()))
 }

@@ -9,6 +9,7 @@ use tensormill_core::Clip;
 use super::info::{INFO, Info};
 use super::template::{Place, Template};
 use super::{listing, read_lines};
+use crate::parallel;
 use crate::parquet::Table;
 use crate::source::Folder;
 
@@ -71,7 +72,8 @@ impl<'a> Paths<'a> {
         };
         let found = (templates.len() > 1).then(|| templates.iter().find(leads_to_file));
         let template = found.flatten().unwrap_or(&templates[0]);
-        places.iter().map(|&place| template.fill(place).context(INFO)).collect()
+        let paths = parallel::map(places, parallel::SHORT_ITEMS, |&place| template.fill(place));
+        paths.into_iter().collect::<Result<_>>().context(INFO)
     }
 
     /// Gives episodes the files that their numbers name, as in v2.

@@ -19,11 +19,11 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use tensormill_core::{Clip, Metadata, json, text};
 
-use crate::Recording;
 use crate::array::ends_of;
 use crate::parquet::Series;
 use crate::recognize::Described;
 use crate::source::Folder;
+use crate::{Recording, parallel};
 use catalog::Files;
 pub use correction::corrected_lists;
 use episodes::Paths;
@@ -115,16 +115,24 @@ fn videos(info: &Info, episodes: &[Found]) -> BTreeMap<String, Vec<Clip>> {
 }
 
 /// Reads a file with a JSON value on each line. An error gives the file and the line.
-fn read_lines<T>(root: &Folder, path: &str, read: impl Fn(Value) -> Result<T>) -> Result<Vec<T>> {
+fn read_lines<T: Send>(
+    root: &Folder,
+    path: &str,
+    read: impl Sync + Fn(Value) -> Result<T>,
+) -> Result<Vec<T>> {
     let read_all = || -> Result<_> {
         let bytes = root.required(path)?.metadata(MOST_LINES_BYTES)?;
         let text = text::decode(&bytes).map_err(anyhow::Error::msg)?;
         let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
-        let items = lines.map(|(number, line): (u64, _)| {
-            let value = json::parse(line.as_bytes()).map_err(anyhow::Error::msg);
-            value.and_then(&read).with_context(|| format!("line {number}"))
-        });
-        items.collect()
+        let items = parallel::map(
+            &Vec::from_iter(lines),
+            parallel::SHORT_ITEMS,
+            |&(number, line): &(u64, &str)| {
+                let value = json::parse(line.as_bytes()).map_err(anyhow::Error::msg);
+                value.and_then(&read).with_context(|| format!("line {number}"))
+            },
+        );
+        items.into_iter().collect()
     };
     read_all().with_context(|| path.to_owned())
 }

@@ -27,7 +27,9 @@ impl<'a> Template<'a> {
     pub fn fill(self, place: Place) -> Result<String> {
         let path = substituted(self.0, &place.values())?;
         refuse_leaving(self.0, &path)?;
-        Ok(Vec::from_iter(path.split('/').filter(|part| !["", "."].contains(part))).join("/"))
+        let parts = || path.split('/').filter(|part| !["", "."].contains(part));
+        let is_tidy = parts().count() == path.split('/').count();
+        Ok(if is_tidy { path } else { Vec::from_iter(parts()).join("/") })
     }
 
     pub fn names_episodes(self) -> bool {

@@ -79,7 +79,7 @@ impl Folder {
         let listed = self.source.list(&self.key);
         let mut entries = listed.with_context(|| format!("cannot list {}/", self.key))?;
         entries.retain(|entry| !entry.name.starts_with('.') && entry.name != "__MACOSX");
-        entries.sort();
+        entries.sort_unstable();
         Ok(entries)
     }
 }
