@@ -59,27 +59,30 @@ impl Formulas {
     }
 
     pub fn lines(self, mode: Mode, summary: &Summary) -> Result<Vec<Line>> {
-        let widest = summary.std.iter().copied().fold(0.0, f64::max);
-        (0..summary.used.len()).map(|column| self.line(mode, summary, column, widest)).collect()
+        let widest = match measures(mode, summary) {
+            Ok((_, _, std)) if mode == Mode::MeanStd => std.iter().copied().fold(0.0, f64::max),
+            Ok((_, low, high)) => {
+                low.iter().zip(high).map(|(low, high)| high / 2.0 - low / 2.0).fold(0.0, f64::max)
+            }
+            Err(_) => 0.0,
+        };
+        let still = (widest * 1e-3).min(1e-4);
+        (0..summary.used.len()).map(|column| self.line(mode, summary, column, still)).collect()
     }
 
-    /// `widest` is the largest deviation of any of the field's columns.
-    fn line(self, mode: Mode, summary: &Summary, column: usize, widest: f64) -> Result<Line> {
+    /// A column whose spread is at most `still` only jittered, beside the field's others. It may
+    /// yet move, so Tensormill only shifts it.
+    fn line(self, mode: Mode, summary: &Summary, column: usize, still: f64) -> Result<Line> {
         let count = summary.used[column] as f64;
         if count == 0.0 {
             let cause = "has no finite value to normalize by: all are NaN, infinite or masked";
             return Err(Error::new(format!("column {column} {cause}")));
         }
-        let (names, first, second) = match (mode, &summary.quantiles[..]) {
-            (Mode::MeanStd, _) => ("mean or std", &summary.mean, &summary.std),
-            (Mode::MinMax | Mode::None, _) => ("min or max", &summary.min, &summary.max),
-            (_, [low, high]) => ("quantiles", &low.values, &high.values),
-            _ => return Err(Error::new("its statistics lack the quantiles")),
-        };
+        let (names, first, second) = measures(mode, summary)?;
         let (first, second) = (first[column], second[column]);
         let (center, spread) = match mode {
-            Mode::MeanStd => (first, self.deviation(second, count, widest)),
-            _ => self.center_and_half_range(first, second),
+            Mode::MeanStd => (first, self.deviation(second, count, still)),
+            _ => self.center_and_half_range(first, second, still),
         };
         if !(center.is_finite() && spread.is_finite() && first.is_finite() && second.is_finite()) {
             return Err(Error::new(format!(
@@ -90,10 +93,9 @@ impl Formulas {
         Ok(Line { center, spread, spread_back: if is_bare { second } else { spread } })
     }
 
-    fn deviation(self, std: f64, count: f64, widest: f64) -> f64 {
+    fn deviation(self, std: f64, count: f64, still: f64) -> f64 {
         match self {
-            // A column that stood still, but for jitter, is only shifted. It may yet move.
-            Self::Tensormill if std <= (widest * 1e-3).clamp(1e-6, 1e-4) => 1.0,
+            Self::Tensormill if std <= still.max(1e-6) => 1.0,
             Self::Tensormill => std,
             Self::Lerobot => std + 1e-8,
             Self::Openpi => std + 1e-6,
@@ -104,19 +106,29 @@ impl Formulas {
         }
     }
 
-    fn center_and_half_range(self, low: f64, high: f64) -> (f64, f64) {
+    fn center_and_half_range(self, low: f64, high: f64, still: f64) -> (f64, f64) {
         // Halved first, which cannot overflow.
         let half = high / 2.0 - low / 2.0;
         match self {
             Self::Tensormill => {
                 // A column whose range is no more than rounding is only shifted, to 0.
                 let has_range = half > low.abs() * 4.0 * f64::EPSILON && half.recip().is_finite();
-                (low + half, if has_range { half } else { 1.0 })
+                (low + half, if has_range && half > still { half } else { 1.0 })
             }
             Self::Lerobot => (low, if half == 0.0 { 0.5e-8 } else { half }),
             Self::Openpi => (low, half + 0.5e-6),
             Self::DiffusionPolicy if half < 0.5e-4 => (low, 1.0),
             Self::DiffusionPolicy => (low + half, half),
         }
+    }
+}
+
+/// The two measures that a mode goes by, and what a message calls them.
+fn measures(mode: Mode, summary: &Summary) -> Result<(&'static str, &[f64], &[f64])> {
+    match (mode, &summary.quantiles[..]) {
+        (Mode::MeanStd, _) => Ok(("mean or std", &summary.mean, &summary.std)),
+        (Mode::MinMax | Mode::None, _) => Ok(("min or max", &summary.min, &summary.max)),
+        (_, [low, high]) => Ok(("quantiles", &low.values, &high.values)),
+        _ => Err(Error::new("its statistics lack the quantiles")),
     }
 }

@@ -1,5 +1,6 @@
 //! Cameras that are black or frozen, by a sample of their frames.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use tensormill_core::{DType, Dataset, Environment, Error, Field, Result, Tensor};
@@ -17,12 +18,17 @@ const BLACK: u8 = 12;
 /// A codec changes a repeated picture by less than this many levels on average, and a sensor's
 /// noise by more.
 const CODEC_NOISE: f64 = 0.05;
+/// A coarse codec changes it by up to this much, but alike from each key frame on. So the same
+/// picture comes again within a few samples.
+const COARSE_CODEC_NOISE: f64 = 1.5;
+const KEPT_SAMPLES: usize = 12;
 
 pub struct Sampler<'a> {
     pub field: &'a Field,
     pub movement: Option<&'a Movement>,
     pub fps: f64,
-    /// How many values of each channel were seen, their sum, and the sum of their squares.
+    /// In a video of bytes, how many values of each channel were seen, their sum, and the sum of
+    /// their squares.
     sums: Vec<[f64; 3]>,
 }
 
@@ -34,7 +40,8 @@ pub fn is_camera(dataset: &Dataset, field: &Field) -> bool {
 
 impl<'a> Sampler<'a> {
     pub fn new(field: &'a Field, movement: Option<&'a Movement>, fps: f64) -> Self {
-        let channels = field.video().and(field.shape().last()).copied().unwrap_or(0);
+        let of_bytes = field.video().filter(|_| field.dtype() == DType::UInt8);
+        let channels = of_bytes.and(field.shape().last()).copied().unwrap_or(0);
         Self { field, movement, fps, sums: vec![[0.0; 3]; channels] }
     }
 
@@ -79,14 +86,17 @@ impl<'a> Sampler<'a> {
         let stride = ((self.fps / SAMPLES_IN_A_SECOND) as u64).min(length / FEWEST_SAMPLES);
         let stride = stride.max(length.div_ceil(MOST_SAMPLES));
         // Each sample, with whether it is black and the first of those that it equals.
-        let (mut samples, mut previous) = (Vec::<(u64, bool, u64)>::new(), None);
+        let (mut samples, mut recent) = (Vec::<(u64, bool, u64)>::new(), VecDeque::new());
         for frame in frames.clone().step_by(stride as usize) {
             let picture = self.field.read(frame..frame + 1)?;
             self.add(&picture);
-            let is_repeated = previous.as_ref().is_some_and(|it| self.is_same(it, &picture));
-            let since = samples.last().filter(|_| is_repeated).map_or(frame, |last| last.2);
-            samples.push((frame, is_black(&picture), since));
-            previous = Some(picture);
+            let equal = self.repeated(&recent, &picture).map(|back| samples.len() - 1 - back);
+            samples.push((frame, is_black(&picture), frame));
+            if let Some((first, later)) = equal.and_then(|at| samples[at..].split_first_mut()) {
+                later.iter_mut().for_each(|sample| sample.2 = first.2);
+            }
+            recent.push_front(picture);
+            recent.truncate(if self.sums.is_empty() { 1 } else { KEPT_SAMPLES });
         }
         let runs =
             samples.chunk_by(|a, b| a.1 == b.1 && (a.1 || a.2 == b.2)).filter(|run| run.len() > 2);
@@ -116,19 +126,24 @@ impl<'a> Sampler<'a> {
         }))
     }
 
-    fn is_same(&self, first: &Tensor, second: &Tensor) -> bool {
-        if self.field.video().is_none() || first.dtype() != DType::UInt8 {
-            return first.bytes() == second.bytes();
+    /// Which of the recent samples, latest first, a picture repeats, with no movement between.
+    fn repeated(&self, recent: &VecDeque<Tensor>, picture: &Tensor) -> Option<usize> {
+        if self.sums.is_empty() {
+            return recent.front().filter(|it| it.bytes() == picture.bytes()).map(|_| 0);
         }
-        let changes =
-            first.bytes().iter().zip(second.bytes()).map(|(a, b)| u64::from(a.abs_diff(*b)));
-        (changes.sum::<u64>() as f64) < CODEC_NOISE * first.bytes().len() as f64
+        let change = |other: &Tensor| {
+            let pairs = other.bytes().iter().zip(picture.bytes());
+            pairs.map(|(a, b)| u64::from(a.abs_diff(*b))).sum::<u64>() as f64
+                / picture.bytes().len() as f64
+        };
+        let mut near = recent.iter().map(change).take_while(|&it| it < COARSE_CODEC_NOISE);
+        near.position(|change| change < CODEC_NOISE)
     }
 
     fn add(&mut self, picture: &Tensor) {
         // A prime, so that no column of the picture is favoured.
         const EVERY: usize = 13;
-        if picture.dtype() != DType::UInt8 || self.sums.is_empty() {
+        if self.sums.is_empty() {
             return;
         }
         for pixel in picture.bytes().chunks(self.sums.len()).step_by(EVERY) {

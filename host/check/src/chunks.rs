@@ -5,10 +5,14 @@ use tensormill_core::{AbsentChunks, Dataset, Field, Result};
 
 use crate::finding::{Finding, Place};
 
+/// Where nothing else tells, one absent chunk in so many is taken for a black picture or a pause.
+const FEW_IN: u64 = 20;
+
 pub fn check(dataset: &Dataset, field: &Field) -> Result<Option<Finding>> {
     let Some(AbsentChunks { absent, total }) = field.reader().absent_chunks()? else {
         return Ok(None);
     };
+    let are_many = absent.saturating_mul(FEW_IN) > total;
     let (absent, total) = (grouped(absent), grouped(total));
     let message = format!("{absent} of {total} chunks are absent, and read as the fill value");
     let gap = field.reader().worst_gap()?;
@@ -18,7 +22,7 @@ pub fn check(dataset: &Dataset, field: &Field) -> Result<Option<Finding>> {
     let is_motion = crate::scan::is_motion(dataset, field);
     let is_loss = match gap.and_then(|gap| gap.looks_lost) {
         Some(looks_lost) => looks_lost && (is_motion || !is_scalar),
-        None => is_motion || field.is_image(),
+        None => are_many && (is_motion || field.is_image()),
     };
     Ok(Some(
         Finding::error("absent-chunks", message).only_if(is_loss).in_field(field.name()).at(place),

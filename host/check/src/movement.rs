@@ -17,6 +17,7 @@ pub struct Movement {
     pub field: Field,
     pub episodes: Vec<Episode>,
     ranges: Vec<f64>,
+    is_zero: bool,
 }
 
 /// Whether so many frames of an episode are enough to call a sensor dead.
@@ -27,7 +28,8 @@ pub fn is_long(frames: u64, of: u64, fps: f64) -> bool {
 impl Movement {
     pub fn new(field: &Field, episodes: &[Episode], summary: &Summary) -> Self {
         let ranges = summary.max.iter().zip(&summary.min).map(|(max, min)| max - min).collect();
-        Self { field: field.clone(), episodes: episodes.into(), ranges }
+        let is_zero = summary.min.iter().chain(&summary.max).all(|&bound| bound == 0.0);
+        Self { field: field.clone(), episodes: episodes.into(), ranges, is_zero }
     }
 
     /// Whether several dimensions move in these frames. One alone may be a gripper's, which a
@@ -63,9 +65,14 @@ impl Movement {
             let finding = Finding::error("stuck-state", message).only_if(count * 2 >= length);
             findings.push(finding.in_field(self.field.name()).at(place));
         }
-        // A state that never changes is a placeholder, which `constant-dimension` reports.
-        findings.retain(|_| self.ranges.iter().any(|&range| range > 0.0));
-        Ok(findings)
+        if findings.is_empty() || self.ranges.iter().any(|&range| range > 0.0) {
+            return Ok(findings);
+        }
+        let message = format!("it never changes, while '{}' moves", action.field.name());
+        // Zeros are a placeholder for a state.
+        let finding = Finding::error("stuck-state", message).only_if(!self.is_zero);
+        let place = Place { episode: self.episodes[0].0, frame: 0 };
+        Ok(vec![finding.in_field(self.field.name()).at(place)])
     }
 
     fn equal_runs(&self, frames: &Range<u64>) -> Result<Vec<Range<u64>>> {

@@ -49,14 +49,12 @@ pub(crate) fn recognize_file(origin: &str, file: File) -> Result<Store> {
             recognize_folder(origin, &Folder::root(Arc::new(ZipSource::open(file)?)))
         }
         start if start.starts_with(npy::MAGIC) => Ok(Store::Single(npy::open(file))),
-        start if start.starts_with(hdf5::MAGIC) => {
-            Ok(Store::Described(hdf5::open_file(file)?.into()))
-        }
         [b'P', b'A', b'R', b'1', ..] => bail!(
             "it is a Parquet file; if it is part of a LeRobot dataset, open the folder that has {}",
             lerobot::INFO
         ),
         [0x80, 2..=5, ..] => bail!("it is a pickle, which is never loaded; {SUPPORTED}"),
+        _ if hdf5::is_hdf5(&file)? => Ok(Store::Described(hdf5::open_file(file)?.into())),
         _ => bail!("the format is not recognized; {SUPPORTED}"),
     }
 }

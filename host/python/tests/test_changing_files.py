@@ -119,6 +119,14 @@ def test_chunks_of_the_fill_value_are_no_loss(tmp_path, zeros, chunks):
     assert_array_equal(strict.take(range(120))["action"], values)
 
 
+@pytest.mark.parametrize(("frames", "severity"), [(1, "warning"), (40, "error")])
+def test_chunks_of_one_frame_are_lost_only_if_many_are_absent(tmp_path, frames, severity):
+    values = ROWS.copy()
+    values[50 : 50 + frames] = 0
+    root, _ = as_zarr(tmp_path, values, chunks=(1, 3))
+    assert [it.severity for it in found(root, "absent-chunks")] == [severity]
+
+
 def test_a_lost_chunk_is_found_among_those(tmp_path):
     values = ROWS.copy()
     values[:30] = 0

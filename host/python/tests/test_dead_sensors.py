@@ -49,12 +49,27 @@ def test_a_camera_that_is_always_black_is_one_warning():
     assert dead(fields) == [("warning", "camera", 0, 0)]
 
 
-@pytest.mark.parametrize("codec", [X264, {"codec": "libsvtav1", "options": {"g": "2"}}])
+@pytest.mark.parametrize(("value", "severity"), [(0.3, "error"), (0, "warning")])
+def test_a_state_that_never_changes_is_one_finding(value, severity):
+    fields = robot()
+    fields["observation.state"][:] = value
+    assert dead(fields) == [(severity, "observation.state", 0, 0)]
+
+
+CODECS = [
+    X264,
+    {"codec": "libx264", "options": {"g": "2", "crf": "30"}},
+    {"codec": "libsvtav1", "options": {"g": "2"}},
+    {"codec": "mpeg4"},
+]
+
+
+@pytest.mark.parametrize("codec", CODECS)
 @pytest.mark.parametrize("how", ["black", "frozen"])
 def test_a_dead_video(tmp_path, codec, how):
-    write_dataset(tmp_path, (40, 40, 40), codec)
+    write_dataset(tmp_path, (90, 90, 90), codec)
     still = next(scene(1)) * (how == "frozen")
-    encode(video_of(tmp_path, 1), [still] * 40, **codec)
+    encode(video_of(tmp_path, 1), [still] * 90, **codec)
     (finding,) = found(tmp_path, *CODES)
     assert (finding.field, finding.episode) == (CAMERA, 1)
     assert how in finding.message
@@ -86,6 +101,14 @@ def test_offsets_past_the_end_of_a_video(tmp_path):
     write_rows(tmp_path, (10, 10), spans=[(0, 1), (5, 6)])
     encode(video_of(tmp_path), scene(20), **X264)
     assert places(found(tmp_path, "unreadable")) == [("error", CAMERA, 1)]
+
+
+@pytest.mark.parametrize(("start", "episodes"), [(1.0, []), (0.5, [1]), (0.0, [1])])
+def test_two_episodes_that_are_given_the_same_frames(tmp_path, start, episodes):
+    write_rows(tmp_path, (10, 10), spans=[(0, 1), (start, start + 1)], fps=10)
+    encode(video_of(tmp_path), scene(20), **X264)
+    findings = [it for it in found(tmp_path, "metadata") if "has too" in it.message]
+    assert places(findings) == [("error", CAMERA, episode) for episode in episodes]
 
 
 def test_videos_of_another_size_than_declared(tmp_path):

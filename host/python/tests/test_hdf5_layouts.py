@@ -45,6 +45,37 @@ def test_every_layout_and_soft_links(tmp_path, libver, compression, maxshape):
     assert_array_equal(dataset["obs/a"], np.tile(values, (11, 1)), strict=True)
 
 
+@pytest.mark.parametrize("libver", ["earliest", "latest"])
+@pytest.mark.parametrize("maxshape", [(6, 8), (None, 8), (6, None), (60, 4)])
+def test_room_for_wider_rows_never_gives_other_rows(tmp_path, libver, maxshape):
+    values = np.arange(24.0).reshape(6, 4)
+    with h5py.File(tmp_path / "demos.hdf5", "w", libver=libver) as file:
+        file["data/demo_0/actions"] = values
+        file.create_dataset("data/demo_1/actions", data=values, chunks=(2, 2), maxshape=maxshape)
+    dataset = tensormill.open(tmp_path / "demos.hdf5")
+    if (libver, maxshape) == ("latest", (6, 8)):
+        with pytest.raises(tensormill.DataError, match=r"demo_1: its maxshape \[6, 8\]"):
+            dataset["actions"]
+    else:
+        assert_array_equal(dataset["actions"], np.tile(values, (2, 1)))
+
+
+@pytest.mark.parametrize("size", [512, 4096])
+def test_a_file_that_starts_with_a_block_of_its_users(tmp_path, size):
+    with h5py.File(tmp_path / "episode.hdf5", "w", userblock_size=size) as file:
+        file.create_dataset("action", data=actions(20), compression="gzip")
+    for path in tmp_path, tmp_path / "episode.hdf5":
+        assert_array_equal(tensormill.open(path)["action"], actions(20))
+
+
+def test_maniskill_with_an_action_for_each_of_two_robots(tmp_path):
+    arrays = {f"traj_0/actions/panda-{robot}": actions(9, robot) for robot in range(2)}
+    arrays["traj_0/obs"] = actions(10, 5)
+    dataset = tensormill.open(write_hdf5(tmp_path / "trajectory.h5", arrays))
+    assert_array_equal(dataset["actions/panda-1"], actions(9, 1))
+    assert_array_equal(dataset["obs"], actions(10, 5)[:9])
+
+
 def test_a_demo_in_another_file_is_not_passed_over(tmp_path):
     with h5py.File(tmp_path / "demos.hdf5", "w") as file:
         file["data/demo_0/actions"] = actions(9)

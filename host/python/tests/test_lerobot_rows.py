@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import tensormill
 from lerobot_support import Recorded, found, places
-from robots_support import encoded, epoch
+from robots_support import command, encoded, epoch
 
 VERSIONS = pytest.mark.parametrize("version", ["v2.1", "v3.0"])
 
@@ -165,6 +165,22 @@ def test_a_missing_list_of_episodes_is_named(tmp_path):
     (recorded.save(tmp_path) / "meta/episodes/chunk-000/file-001.parquet").unlink()
     with pytest.raises(tensormill.DataError, match=r"file-001\.parquet: the file is missing"):
         tensormill.open(tmp_path)
+
+
+def test_a_download_without_its_last_files_is_not_taken_for_a_shorter_dataset(tmp_path):
+    recorded = Recorded(files=[0, 0, 1, 1])
+    recorded.lists, last_list = recorded.files, "meta/episodes/chunk-000/file-001.parquet"
+    statistics = (recorded.save(tmp_path) / "meta/stats.json").read_bytes()
+    for path in recorded.path(1), last_list:
+        (tmp_path / path).unlink()
+    dataset = tensormill.open(tmp_path)
+    with pytest.raises(tensormill.DataError, match=f"{last_list}.* 2 of the 4 episodes"):
+        tensormill.Loader(dataset, windows={"action": range(8)})
+    others = tensormill.Loader(dataset, windows={"action": 0}, episodes=[0, 1], shuffle=False)
+    assert_array_equal(epoch(others)["action"], np.concatenate(recorded.actions[:2]))
+    assert "total_frames 141, and its files have 74" in complaints(tmp_path)
+    assert command("check", tmp_path, "--correct-statistics").returncode != 0
+    assert (tmp_path / "meta/stats.json").read_bytes() == statistics
 
 
 @pytest.mark.parametrize("wide", [0, 2])

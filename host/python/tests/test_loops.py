@@ -3,7 +3,7 @@
 from itertools import islice
 
 import pytest
-from accelerate import Accelerator
+from accelerate import Accelerator, DataLoaderConfiguration
 from torch.utils.data import DataLoader, IterableDataset, Subset
 from torchdata.stateful_dataloader import StatefulDataLoader
 
@@ -129,8 +129,15 @@ def test_lightning_goes_on_where_max_steps_stopped_it(tmp_path):
 def test_lightning_with_a_new_loader_in_each_epoch_or_the_map_style_dataset(tmp_path):
     whole = by_lightning(loader, tmp_path, reload_dataloaders_every_n_epochs=1)
     assert whole == epoch(0) + epoch(1) + epoch(2)
+    assert by_lightning(loader, tmp_path, 12, reload_dataloaders_every_n_epochs=1) == whole[COUNT:]
     by_lightning(DataLoader(windows(), SIZE), tmp_path)
     assert by_lightning(DataLoader(windows(), SIZE), tmp_path, 24) == draws(2)
+
+
+def test_lightning_is_refused_where_it_would_start_a_sampler_again(tmp_path):
+    by_lightning(DataLoader(windows(), SIZE, shuffle=True), tmp_path, every=5)
+    with pytest.raises(tensormill.UsageError, match="at an epoch's end"):
+        by_lightning(DataLoader(windows(), SIZE, shuffle=True), tmp_path, 15)
 
 
 def test_lightning_on_two_ranks(tmp_path):
@@ -144,6 +151,23 @@ def test_accelerate_on_two_ranks(tmp_path):
         own = [[it for at, it in enumerate(epoch(n)) if at // SIZE % 2 == rank] for n in range(4)]
         expected = [own[0], own[1][:10], own[2][:20], own[2][20:], own[3]]
         assert runs == {"0": expected, "2": expected}
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("is_stateful", [False, True])
+@pytest.mark.parametrize("steps", [5, 12])
+def test_accelerate_resumes_after_any_step(workers, is_stateful, steps):
+    def prepared(data):
+        options = DataLoaderConfiguration(use_stateful_dataloader=is_stateful)
+        batches = DataLoader(data, batch_size=None, num_workers=workers)
+        return Accelerator(cpu=True, dataloader_config=options).prepare(batches)
+
+    first, second = loader(), loader()
+    batches, resumed = prepared(first), prepared(second)
+    before = seen(batches) + seen(islice(batches, steps))
+    second.load_state_dict(first.state_dict())
+    whole = [it for number in range(3 + steps // 12) for it in epoch(number)]
+    assert before + seen(resumed) + seen(resumed) == whole
 
 
 def test_accelerate_is_told_what_it_cannot_deal_out(tmp_path):

@@ -195,6 +195,16 @@ def test_a_joint_that_stood_still_is_only_shifted(jitter):
     assert_allclose(epoch(loader)["tiny"].std(0), 1, rtol=1e-3)
 
 
+@pytest.mark.parametrize("mode", ["min-max", "quantile"])
+def test_a_joint_that_only_jittered_is_not_stretched_to_a_range(mode):
+    state = motion(200, 0)[STATE] * np.float32([1, 1, 1e-6]) + 1
+    tiny = motion(200, 1)[STATE] * 2e-5
+    loader = Loader(tensormill.Dataset({STATE: state, "tiny": tiny}), normalize=mode)
+    moved = loader.freeze().normalize({STATE: [1, 1, 1.001]})[STATE]
+    assert moved[2] == pytest.approx(0.001, abs=1e-5)
+    assert_allclose(np.ptp(epoch(loader)["tiny"], 0), 2, rtol=0.1)
+
+
 def test_pixels_of_another_range_are_never_cast():
     frames = pictures(20)
 
@@ -202,7 +212,12 @@ def test_pixels_of_another_range_are_never_cast():
         return Loader(tensormill.Dataset({"img": stored}), normalize="mean-std").freeze()
 
     floats, to_one = frames.astype("f4"), frames.astype("f4") / 255
-    for stored, given in (to_one, frames), (frames, to_one.round()), (floats, to_one):
+    for stored, given in (
+        (to_one, frames),
+        (frames, to_one.round()),
+        (floats, to_one),
+        (to_one, floats),
+    ):
         with pytest.raises(tensormill.UsageError, match="255"):
             frozen(stored).normalize({"img": given[0]})
     for stored, given in (floats, frames), (frames, floats):

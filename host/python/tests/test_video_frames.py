@@ -151,6 +151,8 @@ def test_a_dataset_that_lerobot_writes_has_lerobots_frames(tmp_path):
     # LeRobot has stored those of the depths in metres.
     stored = dataset.stored_statistics()["observation.images.depth"]["mean"]
     assert stored == pytest.approx(theirs["observation.images.depth"].mean(), rel=0.01)
+    wrong = [it.field for it in tensormill.check(dataset) if it.code == "stored-statistics"]
+    assert "observation.images.depth" not in wrong
 
 
 def test_depth_that_no_quantizer_made_keeps_its_values(tmp_path):

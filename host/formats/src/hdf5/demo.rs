@@ -7,12 +7,12 @@ use hdf5_reader::Dataset;
 
 use super::attributes::Attributes;
 use super::handles::{Handle, Handles};
-use super::rows::Cell;
+use super::rows::{self, Cell};
 
 /// Links can make a search take very long.
 const MOST_DEPTH: usize = 16;
 const MOST_GROUPS: usize = 10_000;
-/// The first of these that an episode has gives its length.
+/// The first of these that an episode has, as an array or a group of them, gives its length.
 const ONE_FOR_EACH_STEP: [&str; 3] = ["actions", "action", "terminated"];
 
 #[derive(Default)]
@@ -45,7 +45,10 @@ impl Demo {
             Ok((members(handle, &path)?, Attributes::of(&handle.group(&path)?)))
         })?;
         let rows = |member: &Member| member.shape.first().copied();
-        let of_action = ONE_FOR_EACH_STEP.iter().find_map(|key| rows(members.get(*key)?));
+        let of_action = ONE_FOR_EACH_STEP.iter().find_map(|&key| {
+            let own = members.iter().filter(|(path, _)| path.split('/').next() == Some(key));
+            own.filter_map(|(_, member)| rows(member)).max()
+        });
         let length = of_action.or_else(|| members.values().filter_map(rows).max()).unwrap_or(0);
         // Mobile ALOHA hands RGB to OpenCV's encoder, which takes it for BGR.
         let is_bgr = attributes.is_compressed() || members.contains_key("compress_len");
@@ -67,7 +70,12 @@ impl Demo {
     ) -> Result<T> {
         let (folder, name) = key.rsplit_once('/').unwrap_or(("", key));
         let path = format!("{}/{folder}", self.path);
-        handles.with(self.file, |handle| work(&handle.group(&path)?.dataset(name)?))
+        handles.with(self.file, |handle| {
+            let group = handle.group(&path)?;
+            let array = group.dataset(name)?;
+            rows::refuse_spare_columns(&group, &array)?;
+            work(&array)
+        })
     }
 
     /// Its name in a message.

@@ -14,7 +14,7 @@ use hdf5_reader::{
     StorageBuffer,
 };
 
-use super::{MAGIC, lzf};
+use super::{is_hdf5, lzf};
 use crate::array::guarded;
 use crate::source::File;
 
@@ -114,7 +114,7 @@ impl Handles {
 
     fn open(&self, file: usize) -> Result<Handle> {
         let bytes = self.files[file].clone();
-        ensure!(bytes.signature()?.starts_with(MAGIC), "it is not an HDF5 file");
+        ensure!(is_hdf5(&bytes)?, "it is not an HDF5 file");
         let (mut filters, links) = (FilterRegistry::new(), Arc::<ExternalLinks>::default());
         filters.register(lzf::FILTER, Box::new(lzf::filter));
         // Decoded chunks are kept by the field.

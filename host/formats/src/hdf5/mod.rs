@@ -20,7 +20,7 @@ use attributes::Attributes;
 use demo::Demo;
 use handles::{Handle, Handles};
 
-pub(crate) const MAGIC: &[u8] = b"\x89HDF\r\n\x1a\n";
+const MAGIC: &[u8] = b"\x89HDF\r\n\x1a\n";
 const MANISKILL: &str = "maniskill";
 
 /// A dataset's episodes, and the files that they are in.
@@ -29,6 +29,17 @@ struct Demos {
     all: Vec<Demo>,
     /// Whether an array may have a further row, for what was seen after the last action.
     has_final_observations: bool,
+}
+
+/// Its signature is at the start, or after a block of the user's of 512 bytes, 1,024 and so on.
+pub(crate) fn is_hdf5(file: &File) -> Result<bool> {
+    let (starts, length) = ([0].into_iter().chain((9..63).map(|it| 1 << it)), MAGIC.len() as u64);
+    for start in starts.take_while(|start| start + length <= file.size()) {
+        if file.read(start, length)? == MAGIC {
+            return Ok(true);
+        }
+    }
+    file.signature().map(|_| false)
 }
 
 /// The path of the group whose members are demos, and their names.

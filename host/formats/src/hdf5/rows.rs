@@ -2,8 +2,12 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use hdf5_reader::error::Error;
+use hdf5_reader::group::Group;
+use hdf5_reader::messages::HdfMessage;
+use hdf5_reader::messages::layout::{ChunkIndexing, DataLayout};
+use hdf5_reader::object_header::ObjectHeader;
 use hdf5_reader::{
     ByteOrder, Dataset, Datatype, H5Type, SliceInfo, SliceInfoElem, StringSize, VarLenKind,
     dtype_element_size,
@@ -69,6 +73,35 @@ pub(super) fn refuse_odd_numbers(array: &Dataset) -> Result<()> {
         _ => true,
     };
     if is_usual { Ok(()) } else { Err(unsupported("such", "neither integer nor IEEE float")) }
+}
+
+/// Refuses a list of chunks that has room for wider rows. The library would take it for a list
+/// without that room, and give other chunks.
+pub(super) fn refuse_spare_columns(group: &Group, array: &Dataset) -> Result<()> {
+    let (Some(chunk), Some(most)) = (array.chunks(), array.max_dims()) else { return Ok(()) };
+    let sizes = chunk.into_iter().map(|size| u64::from(size).max(1));
+    let mut axes = array.shape().iter().zip(most).zip(sizes).skip(1);
+    if axes.all(|((own, most), size)| own.div_ceil(size) == most.div_ceil(size)) {
+        return Ok(());
+    }
+    let (offsets, lengths) = (group.offset_size(), group.length_size());
+    let header = ObjectHeader::parse_at_storage(group.storage(), array.address(), offsets, lengths);
+    let is_list = header?.messages.iter().any(|message| match message {
+        HdfMessage::DataLayout(message) => matches!(
+            &message.layout,
+            DataLayout::Chunked {
+                chunk_indexing: Some(ChunkIndexing::FixedArray { .. } | ChunkIndexing::Implicit),
+                ..
+            }
+        ),
+        _ => false,
+    });
+    ensure!(
+        !is_list,
+        "its maxshape {most:?} is wider than its rows, which cannot be read in a file of this \
+         libver; write it again without that maxshape"
+    );
+    Ok(())
 }
 
 /// The bytes of some rows of numbers, in their own order.

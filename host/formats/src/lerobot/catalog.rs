@@ -49,6 +49,7 @@ impl Catalog for Files {
         let features = self.info.features.iter().flat_map(|(name, it)| self.of_feature(name, it));
         self.of_totals()
             .chain(self.of_list())
+            .chain(self.info.cameras().enumerate().filter_map(|(at, it)| self.of_clips(at, it)))
             .chain(self.of_strays())
             .chain(features)
             .chain(self.of_columns())
@@ -75,9 +76,10 @@ impl Files {
     }
 
     fn of_totals(&self) -> impl Iterator<Item = Discrepancy> {
+        let stand_ins = u64::from(self.episodes.last().is_some_and(Found::is_stand_in));
         let totals = [
-            ("total_episodes", self.info.total_episodes, self.episodes.len() as u64),
-            ("total_frames", self.info.total_frames, self.series.rows()),
+            ("total_episodes", self.info.total_episodes, self.episodes.len() as u64 - stand_ins),
+            ("total_frames", self.info.total_frames, self.series.rows() - stand_ins),
             ("total_tasks", self.info.total_tasks, self.tasks),
         ];
         totals.into_iter().filter_map(|(key, claimed, found)| {
@@ -142,6 +144,31 @@ impl Files {
         );
         let is_harmless = self.info.has_a_file_for_each_episode();
         Some(Discrepancy { field: None, episode: Some(place), is_harmless, message })
+    }
+
+    /// The first episode whose part of a video begins before another's has ended.
+    fn of_clips(&self, camera: usize, name: &str) -> Option<Discrepancy> {
+        const ROUNDING_FRAMES: f64 = 1.5;
+        let fps = self.info.fps.filter(|_| !self.info.has_a_file_for_each_episode())?;
+        let with_rows = (0..).zip(&self.episodes).filter(|(_, it)| it.length > 0);
+        let mut clips = Vec::from_iter(with_rows.filter_map(|(episode, found)| {
+            let clip = found.listed.clips.get(camera)?.as_ref()?;
+            Some((&clip.file, clip.start_seconds * fps, found.length as f64, episode))
+        }));
+        clips.sort_by(|a, b| a.0.cmp(b.0).then(a.1.total_cmp(&b.1)));
+        let mut pairs = clips.iter().zip(clips.iter().skip(1)).filter(|(a, b)| a.0 == b.0);
+        pairs.find_map(|(&(file, start, length, other), &(_, next, own, episode))| {
+            let shared = (start + length - next).min(own);
+            (shared > ROUNDING_FRAMES).then(|| Discrepancy {
+                field: Some(name.into()),
+                episode: Some(episode),
+                is_harmless: false,
+                message: format!(
+                    "the list of episodes gives it {shared:.0} frames of {file} that episode \
+                     {other} has too"
+                ),
+            })
+        })
     }
 
     fn of_strays(&self) -> Option<Discrepancy> {

@@ -136,6 +136,13 @@ pub(super) fn lists(root: &Folder) -> Result<Vec<String>> {
     Ok(places.map(|(chunk, file)| list_path(chunk, file)).collect())
 }
 
+/// The file that would go on where a v3.0 dataset's lists end.
+pub(super) fn next_list(root: &Folder) -> Result<String> {
+    let last = lists(root)?.into_iter().max().unwrap_or_default();
+    let next = (0..1000).map(|file| list_path(0, file)).find(|path| *path > last);
+    Ok(next.unwrap_or(format!("the one after {last}")))
+}
+
 fn of_v3(paths: &Paths) -> Result<Vec<Episode>> {
     let (lists, mut episodes) = (lists(paths.root)?, Vec::new());
     for list in &lists {

@@ -6,8 +6,8 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail, ensure};
 use tensormill_core::text::grouped;
 
-use super::episodes::{Episode, Paths};
-use super::info::Info;
+use super::episodes::{Episode, Paths, next_list};
+use super::info::{INFO, Info};
 use super::scan::{Piece, Scanned, scan};
 use super::{listing, template};
 use crate::parallel;
@@ -24,6 +24,13 @@ pub(super) struct Found {
     pub part: Result<usize, String>,
     /// From its first row's `index` to past its last's.
     pub indexes: Option<Range<i64>>,
+}
+
+impl Found {
+    /// Whether it only stands for episodes that neither the list nor the rows have.
+    pub fn is_stand_in(&self) -> bool {
+        !self.is_listed && self.part.is_err()
+    }
 }
 
 pub(super) struct Rows {
@@ -81,6 +88,11 @@ pub(super) fn find(
         own.iter().for_each(|(part, _)| is_used[*part] = true);
         runs.extend(own.into_iter().map(|(part, piece)| Run::Stored { part, rows: piece.rows }));
     }
+    if let Some((index, cause)) = missing_end(root, info, &found)? {
+        runs.push(Run::Lost { frames: 1, cause: cause.clone() });
+        let listed = Episode { index, ..Episode::default() };
+        found.push(Found { listed, is_listed: false, length: 1, part: Err(cause), indexes: None });
+    }
 
     let used = (0..).zip(&files.sound).filter(|(part, _)| is_used[*part]);
     let types =
@@ -102,6 +114,26 @@ pub(super) fn find(
         Vec::from_iter(BTreeSet::from_iter(types.into_values())),
     );
     Ok(Rows { episodes: found, parts, runs, typical_parts, strays })
+}
+
+/// The first of the episodes that only the totals know, as when a download lacks the last list
+/// and its rows, and what to say of it.
+fn missing_end(root: &Folder, info: &Info, found: &[Found]) -> Result<Option<(u64, String)>> {
+    let Some(next) = found.last().map(|last| last.listed.index.saturating_add(1)) else {
+        return Ok(None);
+    };
+    let frames = found.iter().fold(0u64, |sum, it| sum.saturating_add(it.length));
+    let lacks_frames = info.total_frames.is_some_and(|total| total > frames);
+    let total = info.total_episodes.unwrap_or(0);
+    if info.has_a_file_for_each_episode() || !lacks_frames || total <= next {
+        return Ok(None);
+    }
+    let (list, [total, here]) = (next_list(root)?, [total, found.len() as u64].map(grouped));
+    let cause = format!(
+        "{list}: the file is missing, and the others list {here} of the {total} episodes that \
+         {INFO} counts; fetch the rest, or correct its totals"
+    );
+    Ok(Some((next, cause)))
 }
 
 /// A server is not asked for every episode's file on opening, if the list's lengths add up. Each

@@ -70,7 +70,9 @@ def lightning_progress() -> Progress | None:
         return None
     loop = frame.f_locals["self"]
     begun, steps = loop.epoch_progress.total.started, loop.epoch_loop.batch_progress
-    states = getattr(loop, "_combined_loader_states_to_load", [])
+    # It keeps the states that it has not handed over, also when it reloads in a later epoch.
+    is_resuming = getattr(loop, "is_resuming", True)
+    states = getattr(loop, "_combined_loader_states_to_load", []) if is_resuming else []
     if steps.is_last_batch or not loop.restarting:
         return Progress(begun, 0, steps.is_last_batch, states)
     return Progress(max(begun - 1, 0), steps.current.processed, False, states)

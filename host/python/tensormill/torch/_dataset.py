@@ -48,6 +48,8 @@ class Dataset(Followed, torch.utils.data.Dataset[Batch]):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes that the epoch of the pass that is starting, or else of the next."""
         epoch, self._is_fresh, self._accelerated = self._position_in(state).epoch, False, None
+        if epoch != self._position.epoch:
+            self._drop_early_pass()
         # In place, since a `StatefulDataLoader` calls this once its pass has begun.
         self._position.restart(epoch)
         self._tell_parent(epoch)

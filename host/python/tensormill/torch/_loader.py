@@ -98,7 +98,10 @@ class Loader(Followed, Resumable, IterableDataset[Batch]):
             return self._state_at(epoch, min(batch, count)) | {"worker": worker.id}
         if self._accelerated and not AcceleratedPass.running() and not is_dealt_out():
             running, epoch, first = self._accelerated
-            epoch, batch = (epoch + 1, 0) if running.has_ended else (epoch, first + running.batches)
+            batch = first + running.batches
+            # accelerate cannot begin a pass that has no batch left.
+            if running.has_ended or batch >= count:
+                epoch, batch = epoch + 1, 0
         if batch > 0 and not self._is_counted:
             raise UsageError(
                 "workers are reading this loader through another dataset, so only they know its "
@@ -121,6 +124,7 @@ class Loader(Followed, Resumable, IterableDataset[Batch]):
         elif (progress := lightning_progress()) and progress.is_after_epoch and position.batch > 0:
             # Lightning leaves a pass at its last step, and resumes with the next epoch.
             position = Position(position.epoch + 1, 0)
+        self._drop_early_pass()
         self._position, self._is_fresh, self._accelerated = position, False, None
 
     def take(self, indexes: Iterable[SupportsIndex]) -> Batch:

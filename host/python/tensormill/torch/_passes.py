@@ -6,6 +6,7 @@ PyTorch's iterators. One whose dataset holds nothing of ours is left as it is.
 """
 
 import functools
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from .._loader import Fitted
 from .._native import Position
+from ..errors import UsageError
 from ._callers import AcceleratedPass, lightning_progress
 
 # The cells of the memory that a pass shares with its workers.
@@ -34,6 +36,8 @@ class Followed(Fitted):
     """With the epoch and the batch at which that pass began."""
     _is_counted = True
     """False if it lies inside another dataset, whose batches need not be its own."""
+    _stateful: "weakref.ref[Any] | None" = None
+    """The `StatefulDataLoader` that read it last."""
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the order and the random draws. A state loaded for this epoch is kept."""
@@ -46,15 +50,29 @@ class Followed(Fitted):
             position = self._begin_pass() if self._position.is_under_way else self._position
             self._accelerated = running, position.epoch, position.batch
         else:
+            if epoch != self._position.epoch:
+                self._drop_early_pass()
             super().set_epoch(epoch)
         self._is_fresh = False
 
     def _prepare_pass(self) -> None:
         """A loader that Lightning has just made, or has no state of, starts where that is."""
         if self._is_fresh and (progress := lightning_progress()):
+            if progress.batch > 0 and not self._is_counted and self._stateful is None:
+                raise UsageError(
+                    "Lightning cannot resume this DataLoader inside an epoch, and would repeat "
+                    "some samples and skip others; give it a tensormill.torch.Loader, or resume "
+                    "from a checkpoint at an epoch's end"
+                )
             batch = progress.batch if self._is_counted else 0
             self._position = Position(progress.epoch, min(batch, self._native.batches))
         self._is_fresh = False
+
+    def _drop_early_pass(self) -> None:
+        """A `StatefulDataLoader` begins a pass once it is asked for its state, as in `prepare`."""
+        outer = self._stateful and self._stateful()
+        if outer is not None and outer._initial_iter_for_state_dict and not get_worker_info():
+            outer.load_state_dict({})
 
     def _tell_parent(self, epoch: int) -> None:
         """Of the epoch that a worker's own state has."""
@@ -69,7 +87,7 @@ class Followed(Fitted):
 
     def __getstate__(self) -> tuple[Any, ...]:
         attributes, *rest = super().__getstate__()
-        return attributes | {"_accelerated": None}, *rest
+        return attributes | {"_accelerated": None, "_stateful": None}, *rest
 
 
 def _signed(number: int) -> int:
@@ -162,6 +180,8 @@ def _construct_and_follow(iterator: Any, loader: Any) -> None:
     _construct(iterator, loader)
     has_workers, followers = loader.num_workers > 0, []
     for source in _sources(loader.dataset, _DEEPEST_WRAPPER, set()):
+        is_stateful = hasattr(loader, "_initial_iter_for_state_dict")
+        source._stateful = weakref.ref(loader) if is_stateful else None
         # Without workers, a loader sees its passes for itself.
         if has_workers or not isinstance(source, IterableDataset):
             source._is_counted = source is loader.dataset and loader.batch_size is None
