@@ -1,5 +1,7 @@
 import os
+import signal
 import sys
+import threading
 
 import pytest
 
@@ -24,3 +26,14 @@ def pusht():
 @pytest.fixture(scope="session")
 def prototype():
     return load_prototype("pusht_dataset")
+
+
+@pytest.fixture
+def ctrl_c():
+    """Presses it from another thread, which can run only if the call lets go of the GIL."""
+    # A shell's background job starts with the signal ignored.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
+    yield timer.start
+    timer.cancel()
+    signal.signal(signal.SIGINT, earlier)

@@ -1,10 +1,7 @@
 """`tensormill.kv` with NumPy, PyTorch and TensorDict."""
 
-import os
 import pickle
-import signal
 import sys
-import threading
 
 import ml_dtypes
 import numpy as np
@@ -195,7 +192,7 @@ def test_metadata_travels_in_the_place_of_the_values(tmp_path):
         pickle.dumps(kv.Store())
 
 
-def test_a_wait_ends_at_its_limit_or_on_a_signal(store):
+def test_a_wait_ends_at_its_limit_or_on_a_signal(store, ctrl_c):
     store.put([1], {"x": [1]})
     with pytest.raises(TimeoutError, match="it lacks '0@x'") as raised:
         store.wait("x", indexes=[0, 1], timeout=0.01)
@@ -203,7 +200,7 @@ def test_a_wait_ends_at_its_limit_or_on_a_signal(store):
     with pytest.raises(DataError, match="lacks '0@x'"):
         store.get([0, 1])
     with pytest.raises(KeyboardInterrupt):
-        threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+        ctrl_c()
         store.wait("x", count=2, timeout=60)
 
 

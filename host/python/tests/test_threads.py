@@ -1,8 +1,5 @@
 """Threads, signals, forks and memory."""
 
-import os
-import signal
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from multiprocessing import get_context
@@ -37,16 +34,6 @@ def test_two_threads_share_a_dataset_a_loader_and_a_frozen_recipe(dataset):
 
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(work, range(16))) == list(map(work, range(16)))
-
-
-@pytest.fixture
-def ctrl_c():
-    """Presses it from another thread, which can run only if the call lets go of the GIL."""
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
-    yield timer.start
-    timer.cancel()
-    signal.signal(signal.SIGINT, earlier)
 
 
 @pytest.mark.parametrize("call", ["next", "next on threads", "take", "normalize", "fit"])

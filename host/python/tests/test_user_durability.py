@@ -8,7 +8,6 @@ import signal
 import sqlite3
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -158,19 +157,16 @@ def test_a_full_disk_is_an_error_that_loses_nothing(path, tmp_path, room):
     assert_whole(UserStore(256, path))
 
 
-def test_ctrl_c_ends_a_wait_for_another_writer(path):
+def test_ctrl_c_ends_a_wait_for_another_writer(path, ctrl_c):
     store = UserStore(K, path)
     hold = (
         "import sys, tensormill as t; t.UserStore(4, sys.argv[1]).update('a', lambda _: input('>'))"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen([sys.executable, "-c", hold, path], **pipes) as holder:
         assert holder.stdout.read(1) == b">"
-        # The timer's thread can run only if the wait lets go of the GIL.
         with pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+            ctrl_c()
             store.update("b", add_one)
         holder.communicate(b"\n")
-    signal.signal(signal.SIGINT, earlier)
     assert store.list() == ["a"]

@@ -70,7 +70,7 @@ class Followed(Fitted):
 
     def _drop_early_pass(self) -> None:
         """A `StatefulDataLoader` begins a pass once it is asked for its state, as in `prepare`."""
-        outer = self._stateful and self._stateful()
+        outer = self._stateful() if self._stateful else None
         if outer is not None and outer._initial_iter_for_state_dict and not get_worker_info():
             outer.load_state_dict({})
 
