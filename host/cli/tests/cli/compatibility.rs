@@ -23,9 +23,16 @@ fn releases() -> Vec<Scratch> {
     vec![pinned(&["0.1"])]
 }
 
+/// The command with the changelog's upgrade step, where a wrong default has been corrected since.
+fn upgraded(release: &Scratch, command: &str) -> String {
+    let noisy = release.read("recipe.toml").replace("\"noise\"", "\"noise\"\nvalidation = true");
+    release.write("upgraded.toml", noisy);
+    command.replace("recipe.toml --part validation", "upgraded.toml --part validation")
+}
+
 fn assert_gives_its_reports(release: &Scratch) {
     for recorded in reports(release) {
-        let report = release.json(recorded["command"].as_str().unwrap());
+        let report = release.json(&upgraded(release, recorded["command"].as_str().unwrap()));
         assert!(keeps(&recorded["report"], &report), "{recorded}\nis now\n{report}");
     }
 }
@@ -69,7 +76,7 @@ fn stored_files_and_built_plugins_give_the_same_reports() {
 }
 
 #[test]
-fn a_frozen_recipe_of_version_2_gives_the_same_report() {
+fn frozen_recipes_of_version_2_give_the_same_reports() {
     assert_gives_its_reports(&pinned(&["0.1", "frozen-2"]));
 }
 

@@ -90,8 +90,9 @@ impl Recipe {
         let is_chosen_apart =
             |field: &Field| field.is_on_request() || (field.is_image() && self.cameras.is_some());
         let is_taken = |field: &Field| {
-            self.preset
-                .is_none_or(|it| it.window(field, dataset).is_some() && is_default(field.name()))
+            // A grid of bytes that is too small for a camera is only a guess at an observation.
+            let is_meant = is_default(field.name()) && !(has_windows && field.is_image());
+            self.preset.is_none_or(|it| it.window(field, dataset).is_some() && is_meant)
         };
         let fields = dataset.fields().filter(|field| !is_chosen_apart(field) && is_taken(field));
         let has_task = self.preset.is_some() && dataset.has_tasks() && is_default(TASK);
