@@ -82,9 +82,11 @@ expected = "clipped.npz"
 """
 
 RESIZING = "--window img=0 --image 6x9,pad,float32,first --normalize mean-std"
+CHOOSING = "--window action=0:0.4s --fps 10 --episodes 0:4 --validation 0.3"
 STORE = [
     "freeze episodes.npz --recipe recipe.toml --out policy.frozen",
     f"freeze episodes.npz {RESIZING} --out resized.frozen",
+    f"freeze episodes.npz {CHOOSING} --out chosen.frozen",
     "users import users.sqlite users.npz",
     "kv put cells.kv rollouts.jsonl",
     "kv get cells.kv --out cells.safetensors",
@@ -107,6 +109,7 @@ REPORT = [
     "batches episodes.npz --recipe shift.toml --limit device=1GB",
     "batches episodes.npz --recipe policy.frozen",
     "batches episodes.npz --recipe resized.frozen",
+    "batches episodes.npz --recipe chosen.frozen",
     "graph batches graph --size 8",
     "graph batches graph --size 8 --component graph-sampler=plugins/graph-sampler.wasm",
     "users list users.sqlite",
