@@ -126,6 +126,29 @@ def test_lightning_goes_on_where_max_steps_stopped_it(tmp_path):
     assert before + by_lightning(loader(), tmp_path, "last") == epoch(0) + epoch(1)
 
 
+STATEFUL = {
+    "stateful": lambda: StatefulDataLoader(loader(), batch_size=None),
+    "stateful workers": lambda: StatefulDataLoader(loader(), batch_size=None, num_workers=2),
+    "map": lambda: StatefulDataLoader(windows(), SIZE),
+    "map workers": lambda: StatefulDataLoader(windows(), SIZE, num_workers=2),
+}
+
+
+@pytest.mark.parametrize("name", DATA | STATEFUL)
+@pytest.mark.parametrize("every", [None, 12])
+def test_lightning_that_counts_steps_resumes_at_an_epochs_end(tmp_path, name, every):
+    data, expected = (DATA | STATEFUL)[name], draws if "map" in name else epoch
+    by_lightning(data, tmp_path, every=every, max_steps=12)
+    assert by_lightning(data, tmp_path, 12, every, max_steps=36) == expected(1) + expected(2)
+    assert by_lightning(data, tmp_path, 24, every, max_steps=36) == expected(2)
+
+
+def test_lightning_resumes_a_run_that_was_resumed(tmp_path):
+    by_lightning(DATA["workers"], tmp_path, every=4, max_steps=12)
+    by_lightning(DATA["workers"], tmp_path, 12, 4, max_steps=20)
+    assert by_lightning(DATA["workers"], tmp_path, 16, 4) == epoch(1)[40:] + epoch(2)
+
+
 def test_lightning_with_a_new_loader_in_each_epoch_or_the_map_style_dataset(tmp_path):
     whole = by_lightning(loader, tmp_path, reload_dataloaders_every_n_epochs=1)
     assert whole == epoch(0) + epoch(1) + epoch(2)

@@ -1,5 +1,6 @@
 """What accelerate and Lightning are doing with a loader, which neither tells it."""
 
+import math
 import sys
 from dataclasses import dataclass
 from types import FrameType
@@ -73,6 +74,23 @@ def lightning_progress() -> Progress | None:
     # It keeps the states that it has not handed over, also when it reloads in a later epoch.
     is_resuming = getattr(loop, "is_resuming", True)
     states = getattr(loop, "_combined_loader_states_to_load", []) if is_resuming else []
+    # Its count of begun epochs falls behind in a run that resumed after an epoch's last step.
+    longest = max(getattr(loop._combined_loader, "limits", None) or [0])
+    whole, rest = divmod(steps.total.processed, longest) if 0 < longest < math.inf else (0, 0)
+    if rest and is_resuming and not steps.is_last_batch and not loop.restarting:
+        return Progress(whole, rest, False, states)
     if steps.is_last_batch or not loop.restarting:
-        return Progress(begun, 0, steps.is_last_batch, states)
-    return Progress(max(begun - 1, 0), steps.current.processed, False, states)
+        return Progress(max(begun, whole), 0, steps.is_last_batch, states)
+    return Progress(max(begun - 1, whole), steps.current.processed, False, states)
+
+
+def close_lightning_epoch() -> None:
+    """Has Lightning resume after a finished epoch as it does without `max_steps`.
+
+    With that, it keeps the old epoch's count of batches, and so leaves the new one after a batch.
+    """
+    if frame := _caller("_FitLoop.setup_data"):
+        loop = frame.f_locals["self"]
+        epochs = loop.epoch_progress.total
+        if loop.epoch_loop.batch_progress.is_last_batch and epochs.processed == epochs.started:
+            loop._restarting = loop.epoch_loop.restarting = False

@@ -12,6 +12,7 @@ from .._loader import Part
 from .._options import Options
 from .._recipe import Recipe
 from ..errors import UsageError
+from ._callers import lightning_progress
 from ._passes import EPOCH, Followed
 from ._tensors import Batch, Samples, as_tensors
 
@@ -48,6 +49,9 @@ class Dataset(Followed, torch.utils.data.Dataset[Batch]):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Makes that the epoch of the pass that is starting, or else of the next."""
         epoch, self._is_fresh, self._accelerated = self._position_in(state).epoch, False, None
+        progress = None if torch.utils.data.get_worker_info() else lightning_progress()
+        if progress and progress.is_after_epoch:
+            epoch += 1
         if epoch != self._position.epoch:
             self._drop_early_pass()
         # In place, since a `StatefulDataLoader` calls this once its pass has begun.

@@ -17,7 +17,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 from .._loader import Fitted
 from .._native import Position
 from ..errors import UsageError
-from ._callers import AcceleratedPass, lightning_progress
+from ._callers import AcceleratedPass, close_lightning_epoch, lightning_progress
 
 # The cells of the memory that a pass shares with its workers.
 EPOCH, BATCH, SERIAL, IS_RESTORED = range(4)
@@ -57,13 +57,8 @@ class Followed(Fitted):
 
     def _prepare_pass(self) -> None:
         """A loader that Lightning has just made, or has no state of, starts where that is."""
+        close_lightning_epoch()
         if self._is_fresh and (progress := lightning_progress()):
-            if progress.batch > 0 and not self._is_counted and self._stateful is None:
-                raise UsageError(
-                    "Lightning cannot resume this DataLoader inside an epoch, and would repeat "
-                    "some samples and skip others; give it a tensormill.torch.Loader, or resume "
-                    "from a checkpoint at an epoch's end"
-                )
             batch = progress.batch if self._is_counted else 0
             self._position = Position(progress.epoch, min(batch, self._native.batches))
         self._is_fresh = False
@@ -106,8 +101,12 @@ class _Follower:
         self.begin()
 
     def begin(self) -> None:
-        self._source._prepare_pass()
-        self._position = position = self._source._begin_pass()
+        source = self._source
+        keeps_place = source._is_counted or source._stateful is not None
+        progress = lightning_progress() if source._is_fresh and not keeps_place else None
+        self._has_lost_place = progress is not None and progress.batch > 0
+        source._prepare_pass()
+        self._position = position = source._begin_pass()
         self._first = position.batch
         if self._shared is not None:
             self._shared[EPOCH], self._shared[BATCH] = _signed(position.epoch), position.batch
@@ -122,6 +121,13 @@ class _Follower:
             self._source._position, self._source._accelerated = self._position, None
 
     def note_batches(self, count: int) -> None:
+        # Not in `begin`, where Lightning would hide the error behind one of its own.
+        if self._has_lost_place:
+            raise UsageError(
+                "Lightning cannot resume this DataLoader inside an epoch, and would repeat some "
+                "samples and skip others; give it a tensormill.torch.Loader, or resume from a "
+                "checkpoint at an epoch's end"
+            )
         self._position.advance(max(self._first + count - self._position.batch, 0))
 
     def note_end(self) -> None:
@@ -186,6 +192,10 @@ def _construct_and_follow(iterator: Any, loader: Any) -> None:
         if has_workers or not isinstance(source, IterableDataset):
             source._is_counted = source is loader.dataset and loader.batch_size is None
             followers.append(_Follower(source, has_workers))
+        state, progress = getattr(loader, "next_iter_state", None), lightning_progress()
+        if state and progress and progress.is_after_epoch:
+            # Lightning leaves a pass before it ends, and would take its empty rest for an epoch.
+            state["_iterator_finished"] = True
     if followers:
         iterator.__class__, iterator._followers = _followed(iterator.__class__), followers
 
