@@ -140,3 +140,24 @@ def test_a_put_that_a_clear_overtakes_stores_nothing(servers, store):
             put.get()
         assert clear.get() == 1
     assert store.list() == {} and not any(client.keys("*:cells:*") for client in clients)
+
+
+@pytest.mark.parametrize("kind", ["server", "cluster"])
+@pytest.mark.parametrize("indexes", [[0, 1, 2], None])
+def test_a_clear_whose_reply_a_signal_cuts_off_counts_and_frees_its_cells(
+    store, kind, servers, indexes
+):
+    nodes = servers[kind][1]
+    store.put([0, 1, 2], {"x": [1, 2, 3]})
+    earlier = signal.signal(signal.SIGALRM, lambda *_: None)
+    for node in nodes:
+        node.client_pause(600, all=False)
+    signal.setitimer(signal.ITIMER_REAL, 0.2)
+    count = store.clear(indexes)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, earlier)
+    assert count == 3
+    left = [
+        key for node in nodes for kept in ("*:cells:*", "*:receipt:*") for key in node.keys(kept)
+    ]
+    assert left == []

@@ -34,7 +34,7 @@ pub fn pack<'a>(mut rest: &'a [(&'a str, Cell)]) -> Vec<Bundle<'a>> {
 }
 
 /// The hasher's keys come from the system's randomness, and the rest tells forks apart.
-fn unique_id() -> String {
+pub fn unique_id() -> String {
     let half = || RandomState::new().hash_one((std::process::id(), SystemTime::now()));
     format!("{:016x}{:016x}", half(), half())
 }

@@ -3,10 +3,10 @@
 //! A put writes its cells to new bundles, which nothing refers to. Then one script points the
 //! partition's index at them. So a put is whole or absent, however many nodes its cells lie on.
 
-use redis::{Cmd, ErrorKind, RedisError, RedisResult, cmd};
+use redis::{Cmd, ErrorKind, FromRedisValue, RedisError, RedisResult, cmd};
 use tensormill_core::kv::{Cell, Schema};
 
-use super::bundles::{Bundle, group, pack};
+use super::bundles::{Bundle, group, pack, unique_id};
 use super::link::Link;
 
 /// The 1 is the format's version.
@@ -142,14 +142,12 @@ impl Partition<'_> {
     }
 
     pub fn remove(&mut self, keys: &[&str]) -> RedisResult<u64> {
-        let remove = with(self.script(include_str!("remove.lua")), keys);
-        let removed: Vec<String> = self.link.ask(&remove)?;
+        let removed: Vec<String> = self.once(include_str!("remove.lua"), keys)?;
         self.release(&removed).map(|()| removed.len() as u64 / 2)
     }
 
     pub fn clear(&mut self) -> RedisResult<u64> {
-        let (count, ids): (u64, Vec<String>) =
-            self.link.ask(&self.script(include_str!("clear.lua")))?;
+        let (count, ids): (u64, Vec<String>) = self.once(include_str!("clear.lua"), &[])?;
         self.delete(&Vec::from_iter(ids.iter().map(String::as_str)))?;
         self.link.ask::<()>(&with(on("SREM", &partitions_key()), self.name))?;
         // A put that began meanwhile may have listed the partition just before that.
@@ -230,7 +228,19 @@ impl Partition<'_> {
     }
 
     fn script(&self, source: &str) -> Cmd {
-        let books = ["index", "schema", "bundles"].map(|kind| book(self.name, kind));
-        with(cmd("EVAL"), (source, books.len(), &books[..]))
+        self.script_with(source, None)
+    }
+
+    fn script_with(&self, source: &str, further_book: Option<&str>) -> Cmd {
+        let kinds = ["index", "schema", "bundles"].into_iter().chain(further_book);
+        let books = Vec::from_iter(kinds.map(|kind| book(self.name, kind)));
+        with(cmd("EVAL"), (source, books.len(), books))
+    }
+
+    /// Runs a script whose reply would differ the second time, and so leaves a receipt.
+    fn once<T: FromRedisValue>(&mut self, source: &str, arguments: &[&str]) -> RedisResult<T> {
+        let receipt = format!("receipt:{}", unique_id());
+        let reply = self.link.ask(&with(self.script_with(source, Some(&receipt)), arguments))?;
+        self.link.ask::<()>(&self.on("UNLINK", &receipt)).map(|()| reply)
     }
 }
