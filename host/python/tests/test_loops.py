@@ -143,6 +143,13 @@ def test_lightning_that_counts_steps_resumes_at_an_epochs_end(tmp_path, name, ev
     assert by_lightning(data, tmp_path, 24, every, max_steps=36) == expected(2)
 
 
+@pytest.mark.parametrize("data", DATA.values(), ids=DATA)
+def test_lightning_resumes_at_an_epochs_end_after_a_resume_by_steps(tmp_path, data):
+    by_lightning(data, tmp_path, every=12, max_steps=12)
+    by_lightning(data, tmp_path, 12, max_steps=24)
+    assert by_lightning(data, tmp_path, 24, max_steps=36) == epoch(2)
+
+
 def test_lightning_resumes_a_run_that_was_resumed(tmp_path):
     by_lightning(DATA["workers"], tmp_path, every=4, max_steps=12)
     by_lightning(DATA["workers"], tmp_path, 12, 4, max_steps=20)

@@ -92,5 +92,5 @@ def close_lightning_epoch() -> None:
     if frame := _caller("_FitLoop.setup_data"):
         loop = frame.f_locals["self"]
         epochs = loop.epoch_progress.total
-        if loop.epoch_loop.batch_progress.is_last_batch and epochs.processed == epochs.started:
+        if loop.epoch_loop.batch_progress.is_last_batch and epochs.processed >= epochs.started:
             loop._restarting = loop.epoch_loop.restarting = False
