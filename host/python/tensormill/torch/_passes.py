@@ -185,17 +185,18 @@ _construct = _BaseDataLoaderIter.__init__
 def _construct_and_follow(iterator: Any, loader: Any) -> None:
     _construct(iterator, loader)
     has_workers, followers = loader.num_workers > 0, []
-    for source in _sources(loader.dataset, _DEEPEST_WRAPPER, set()):
-        is_stateful = hasattr(loader, "_initial_iter_for_state_dict")
-        source._stateful = weakref.ref(loader) if is_stateful else None
+    sources = list(_sources(loader.dataset, _DEEPEST_WRAPPER, set()))
+    stateful = weakref.ref(loader) if hasattr(loader, "_initial_iter_for_state_dict") else None
+    for source in sources:
+        source._stateful = stateful
         # Without workers, a loader sees its passes for itself.
         if has_workers or not isinstance(source, IterableDataset):
             source._is_counted = source is loader.dataset and loader.batch_size is None
             followers.append(_Follower(source, has_workers))
-        state, progress = getattr(loader, "next_iter_state", None), lightning_progress()
-        if state and progress and progress.is_after_epoch:
-            # Lightning leaves a pass before it ends, and would take its empty rest for an epoch.
-            state["_iterator_finished"] = True
+    state = getattr(loader, "next_iter_state", None)
+    if sources and state and (progress := lightning_progress()) and progress.is_after_epoch:
+        # Lightning leaves a pass before it ends, and would take its empty rest for an epoch.
+        state["_iterator_finished"] = True
     if followers:
         iterator.__class__, iterator._followers = _followed(iterator.__class__), followers
 
