@@ -56,20 +56,21 @@ def test_a_state_that_never_changes_is_one_finding(value, severity):
     assert dead(fields) == [(severity, "observation.state", 0, 0)]
 
 
+# A coarse codec needs more frames before the same picture comes again.
 CODECS = [
-    X264,
-    {"codec": "libx264", "options": {"g": "2", "crf": "30"}},
-    {"codec": "libsvtav1", "options": {"g": "2"}},
-    {"codec": "mpeg4"},
+    (X264, 40),
+    ({"codec": "libsvtav1", "options": {"g": "2"}}, 40),
+    ({"codec": "libx264", "options": {"g": "2", "crf": "30"}}, 90),
+    ({"codec": "mpeg4"}, 90),
 ]
 
 
-@pytest.mark.parametrize("codec", CODECS)
+@pytest.mark.parametrize(("codec", "length"), CODECS)
 @pytest.mark.parametrize("how", ["black", "frozen"])
-def test_a_dead_video(tmp_path, codec, how):
-    write_dataset(tmp_path, (90, 90, 90), codec)
+def test_a_dead_video(tmp_path, codec, length, how):
+    write_dataset(tmp_path, [length] * 3, codec)
     still = next(scene(1)) * (how == "frozen")
-    encode(video_of(tmp_path, 1), [still] * 90, **codec)
+    encode(video_of(tmp_path, 1), [still] * length, **codec)
     (finding,) = found(tmp_path, *CODES)
     assert (finding.field, finding.episode) == (CAMERA, 1)
     assert how in finding.message
