@@ -16,7 +16,7 @@ from robots_support import episodes, write_lerobot
 from support import ROOT
 from video_files import CAMERA, write_dataset
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 CLIP = ROOT / "components/built/clip.wasm"
 CLIP_HASH = hashlib.sha256(CLIP.read_bytes()).hexdigest()
 
@@ -24,6 +24,9 @@ CLIP_HASH = hashlib.sha256(CLIP.read_bytes()).hexdigest()
 EXEMPT = [
     ("cargo xtask test", "it runs these tests", ".ci"),
     (r"cargo xtask c\b|cc |./train ", "it builds the library", "host/cli/tests/cli/hosts.rs"),
+    ("cargo xtask bench", "it needs real data and a quiet machine", "tests/bench"),
+    ("pip install ", "it builds the package", "xtask/src/installs.rs"),
+    (r"\[dependencies\]", "it is part of a Cargo.toml", "host/tensormill/Cargo.toml"),
     ("cargo xtask (site|view)", "it builds the viewer", "xtask/src/viewer.rs"),
     ("tensormill view", "it serves until it is stopped", "web-demo/tests/http.spec.js"),
     ("wit-bindgen |clang |wasm-tools ", "xtask uses their libraries", "xtask/src/components.rs"),
@@ -69,7 +72,7 @@ def prepare(page, data):
         Path(name).symlink_to(ROOT / name)
     Path("data").symlink_to(data)
     match page.name:
-        case "check.md":
+        case "check.md" | "datasets.md":
             write_lerobot(Path("my-robot"), episodes())
         case "video.md":
             write_dataset(Path("my-robot"), cameras=(CAMERA, "observation.images.wrist"))
