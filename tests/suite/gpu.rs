@@ -15,7 +15,7 @@ fn assorted() -> Dataset {
     let mut noise = Noise(1);
     let mut field = |name, dtype: DType, frame: &[usize]| {
         let shape = [&[61], frame].concat();
-        let mut bytes = noise.bytes(tensormill_core::byte_len(dtype, &shape).unwrap());
+        let mut bytes = noise.bytes(tensormill::front::byte_len(dtype, &shape).unwrap());
         if dtype == DType::Bool {
             bytes.iter_mut().for_each(|byte| *byte &= 1);
         }

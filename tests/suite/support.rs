@@ -3,20 +3,13 @@
 use std::sync::LazyLock;
 
 use tensormill::{
-    Dataset, Device, Digest, Error, Fault, Gpu, Host, Limit, Limits, Loader, Plugin, Recipe,
-    Result, Tensor, Tensors, TransformSpec, wgpu,
+    Dataset, Device, Digest, Error, Gpu, Host, Loader, Plugin, Recipe, Result, Tensor, Tensors,
+    TransformSpec, wgpu,
 };
+pub use tensormill_testing::{Noise, Silent, alone, limit_of, limited, plugin};
 
 pub static MISBEHAVING: LazyLock<Plugin> = LazyLock::new(|| plugin("misbehaving"));
 pub static MISBEHAVING_DEVICE: LazyLock<Plugin> = LazyLock::new(|| plugin("misbehaving-device"));
-
-pub struct Silent;
-
-impl tensormill::Observer for Silent {}
-
-pub fn plugin(name: &str) -> Plugin {
-    Plugin::from_file(tensormill_testing::component(name)).unwrap()
-}
 
 /// `frame` holds each frame's own number.
 pub fn numbered(ends: &[u64]) -> Dataset {
@@ -66,30 +59,10 @@ pub fn cramped_gpu() -> Gpu {
     })
 }
 
-/// Repeatable numbers, from Knuth's linear congruence.
-pub struct Noise(pub u64);
-
-impl Noise {
-    pub fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (self.0 >> 33) as usize % bound
-    }
-
-    pub fn bytes(&mut self, len: usize) -> Vec<u8> {
-        (0..len).map(|_| self.below(256) as u8).collect()
-    }
-}
-
 pub fn digest(loader: &Loader, epoch: u64) -> String {
     let mut digest = Digest::new();
     loader.epoch(epoch).for_each(|batch| digest.update(&batch.unwrap()));
     digest.hex()
-}
-
-pub fn limited(name: &str, value: impl ToString) -> Host {
-    let mut limits = Limits::default();
-    limits.set(name, &value.to_string()).unwrap();
-    Host::new().limits(limits)
 }
 
 pub fn fault(name: &str, amount: u64) -> TransformSpec {
@@ -130,24 +103,4 @@ pub fn starting_with(body: &str) -> Plugin {
 pub fn as_step(plugin: Plugin, host: Host) -> Error {
     let recipe = chunks().transform(TransformSpec::new(plugin.name()));
     loader(&demo(), &recipe, &host.plugin(plugin)).err().unwrap()
-}
-
-pub fn limit_of(error: &Error) -> Option<Limit> {
-    match error {
-        Error::Plugin { fault: Fault::Limit { limit, .. }, .. } => Some(*limit),
-        _ => None,
-    }
-}
-
-/// Runs the body of the test of this name in a process of its own, after a command of the shell.
-pub fn alone(name: &str, prelude: &str, body: impl FnOnce()) {
-    const MARK: &str = "TENSORMILL_TEST_IS_ALONE";
-    if std::env::var_os(MARK).is_some() {
-        return body();
-    }
-    let script = format!("{prelude} && exec \"$0\" --exact --include-ignored {name}");
-    let mut shell = std::process::Command::new("sh");
-    shell.args(["-c", &script]).arg(std::env::current_exe().unwrap()).env(MARK, "1");
-    let printed = String::from_utf8(shell.output().unwrap().stdout).unwrap();
-    assert!(printed.contains("ok. 1 passed"), "{printed}");
 }

@@ -51,7 +51,7 @@ async function open(choice: Choice, address: string): Promise<void> {
   setTimeout(() => {
     if (current.value !== subject || subject.kind !== "dataset") return;
     // A field that fails here says so in the view that reads it.
-    connection.reader.run("lookOver", {}).catch(() => {});
+    connection.reader.run("survey", {}).catch(() => {});
     subject.dataset.checking.runIfQuick();
   }, LOOK_OVER_DELAY_MS);
 }

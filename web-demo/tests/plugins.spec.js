@@ -87,7 +87,7 @@ test("a plugin that crashes, lies or never ends is stopped, and the page lives o
   const faults = {
     "misbehaving-device": [
       ["copy-to", 999, "broke its contract: 3 bytes from byte 999 on leave a target of 128"],
-      ["allocate-loop", 1e6, "it allocated more than 500 MB in one call"],
+      ["allocate-loop", 1e6, "it went over the device quota of 1.00 GB"],
       ["stale-use", 0, "it used a buffer from an earlier call"],
     ],
     misbehaving: [

@@ -21,7 +21,8 @@ export function needsRealData() {
 }
 
 export function component(name) {
-  return path.resolve(`../components/built/${name}.wasm`);
+  const folder = name.startsWith("misbehaving") ? "tests/plugins" : "components";
+  return path.resolve(`../${folder}/built/${name}.wasm`);
 }
 
 export function tensormill(...words) {

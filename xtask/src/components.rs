@@ -1,6 +1,7 @@
 //! Building the checked-in components, to the same bytes in any checkout.
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, bail, ensure};
@@ -8,49 +9,53 @@ use tensormill_toolchain::{GuestRust, componentize};
 use wit_bindgen_core::Files;
 use wit_bindgen_core::wit_parser::Resolve;
 
+use crate::dist::files_of;
 use crate::shell::{Run, announce, command, root, target_folder};
 use crate::tools;
 
-const IN_RUST: &[&str] = &[
-    "chunk-sampler",
-    "normalize",
-    "delta-actions",
-    "image",
-    "noise",
-    "random-shift",
-    "user-state",
-    "graph-sampler",
-    "kv-merge",
-    "perf-lookup",
-    "misbehaving",
-    "misbehaving-device",
-    "misbehaving-merger",
-    "misbehaving-rule",
-    "misbehaving-source",
-];
 const IN_C: &str = "clip";
+
+/// Each component's name, with the folder that its file is checked in to.
+fn all() -> Result<Vec<(String, PathBuf)>> {
+    let (shipped, for_tests) = (root().join("components"), root().join("tests/plugins"));
+    let builtins = fs::read_to_string(shipped.join("builtins.txt"))?;
+    let names = builtins.lines().chain([IN_C]);
+    let mut all = Vec::from_iter(names.map(|name| (name.into(), shipped.join("built"))));
+    for folder in files_of(&for_tests)?.iter().filter(|it| it.join("Cargo.toml").exists()) {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        all.push((name.into(), for_tests.join("built")));
+    }
+    Ok(all)
+}
 
 /// Builds the components of these names, or all of them if none is given.
 pub fn build(names: &[String], only_check: bool) -> Result<()> {
-    let is_known = |name: &&String| IN_RUST.contains(&name.as_str()) || *name == IN_C;
-    if let Some(unknown) = names.iter().find(|name| !is_known(name)) {
+    let mut chosen = all()?;
+    if let Some(unknown) = names.iter().find(|name| chosen.iter().all(|(it, _)| it != *name)) {
         bail!("there is no component '{unknown}'");
     }
-    let is_wanted = |name: &str| names.is_empty() || names.iter().any(|it| it == name);
+    chosen.retain(|(name, _)| names.is_empty() || names.contains(name));
     announce(if only_check {
         "Comparing the components with their source"
     } else {
         "Building the components"
     });
     let rust = GuestRust::pinned()?;
-    for name in IN_RUST.iter().filter(|name| is_wanted(name)) {
-        let package = format!("--package=tensormill-{name}");
-        let select = ["--quiet", "--profile=component", &package];
-        let (_, component) = rust.build(|cargo| in_this_workspace(cargo).args(select))?;
-        keep(name, &component, only_check)?;
-    }
-    if is_wanted(IN_C) {
-        keep(IN_C, &from_c(&format!("components/{IN_C}"))?, only_check)?;
+    for (name, folder) in chosen {
+        let select = ["--quiet", "--profile=component", &format!("--package=tensormill-{name}")];
+        let component = match name.as_str() {
+            IN_C => from_c(&format!("components/{IN_C}"))?,
+            _ => rust.build(|cargo| in_this_workspace(cargo).args(select))?.1,
+        };
+        let path = folder.join(format!("{name}.wasm"));
+        if fs::read(&path).ok().as_ref() != Some(&component) {
+            ensure!(
+                !only_check,
+                "{name}.wasm differs from its source; run `cargo xtask components`"
+            );
+            fs::write(path, &component)?;
+        }
+        eprintln!("{name}.wasm: {} bytes", component.len());
     }
     Ok(())
 }
@@ -58,17 +63,6 @@ pub fn build(names: &[String], only_check: bool) -> Result<()> {
 /// Another compiler's files get a target folder of their own.
 pub fn in_this_workspace(cargo: &mut Command) -> &mut Command {
     cargo.current_dir(root()).arg("--locked").env("CARGO_TARGET_DIR", target_folder().join("guest"))
-}
-
-fn keep(name: &str, component: &[u8], only_check: bool) -> Result<()> {
-    let path = root().join(format!("components/built/{name}.wasm"));
-    if fs::read(&path).ok().as_deref() != Some(component) {
-        ensure!(!only_check, "{name}.wasm differs from its source; run `cargo xtask components`");
-        let partial = path.with_extension("partial");
-        fs::write(&partial, component).and_then(|()| fs::rename(&partial, &path))?;
-    }
-    eprintln!("{name}.wasm: {} bytes", component.len());
-    Ok(())
 }
 
 /// Does what `wit-bindgen c`, clang and `wasm-tools component new` would do.

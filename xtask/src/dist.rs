@@ -54,16 +54,16 @@ pub fn build() -> Result<Release> {
 
     let program = built.join(format!("tensormill{EXE_SUFFIX}"));
     let library = built.join(format!("{DLL_PREFIX}tensormill_c{DLL_SUFFIX}"));
-    let mut shipped = files_of(&root().join("components/built"))?;
-    shipped.retain(|file| {
-        !file.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"misbehaving"))
-    });
+    let mut manual = files_of(&root().join("docs"))?;
+    manual.retain(|page| page.is_file());
+    let shipped = files_of(&root().join("components/built"))?;
     let release = Release {
         command: pack(
             format!("tensormill-{VERSION}-{OS}-{ARCH}"),
             &[
                 ("", &[program, root().join("README.md")]),
-                ("docs", &files_of(&root().join("docs"))?),
+                ("docs", &manual),
+                ("docs/reference", &files_of(&root().join("docs/reference"))?),
             ],
         )?,
         wheel: copy_into(&out, &[package.wheel])?.remove(0),

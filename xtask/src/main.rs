@@ -1,7 +1,9 @@
 //! The repository's own commands: `cargo xtask help`.
 
+mod areas;
 mod c;
 mod components;
+mod dependencies;
 mod dist;
 mod fuzz;
 mod installs;
@@ -17,13 +19,19 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
+use clap::builder::PossibleValuesParser;
+
+use areas::{AREAS, Area};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Install what is missing, then run every lint and test
-    Test,
-    /// Run the linters and type checkers only
+    /// Install what is missing, then run every lint and test, or the tests of one area
+    Test {
+        #[arg(value_parser = PossibleValuesParser::new(AREAS.map(|area| area.name)))]
+        area: Option<String>,
+    },
+    /// Run the linters and type checkers, except for the viewer's
     Lint,
     /// Build the wheel, install it and run its tests only
     Python,
@@ -45,7 +53,7 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
-    /// Build the viewer and run its tests only
+    /// Build the viewer, and run its linters and tests only
     Browser {
         /// Passed on to Playwright
         #[arg(allow_hyphen_values = true)]
@@ -77,15 +85,19 @@ enum Task {
 
 fn run(task: Task) -> Result<()> {
     match task {
-        Task::Test => test::all(),
+        Task::Test { area } => {
+            let area = AREAS.iter().find(|it| Some(it.name) == area.as_deref());
+            area.map_or_else(test::all, Area::test)
+        }
         Task::Lint => test::lint(),
-        Task::Python => python::test().map(drop),
+        Task::Python => python::test(&[]).map(drop),
         Task::Components { names, check } => components::build(&names, check),
         Task::C => c::build().map(drop),
         Task::Site => viewer::build_site(),
         Task::View { arguments } => viewer::view(&arguments),
         Task::Browser { arguments } => {
             viewer::build_site()?;
+            viewer::lint()?;
             viewer::test(&python::package("dev")?, &arguments)
         }
         Task::Bench { arguments } => test::bench(&arguments),

@@ -1,13 +1,13 @@
 //! Building the wheel, and testing it as installed.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::shell::{Run, announce, cargo, command, target_folder};
+use crate::dist::files_of;
+use crate::shell::{Run, announce, command, root, target_folder};
 use crate::test::equip;
 use crate::{tools, viewer};
 
@@ -39,33 +39,26 @@ pub fn package(profile: &str) -> Result<Package> {
     Ok(Package { wheel, folder })
 }
 
-pub fn test() -> Result<Package> {
+/// Runs the files whose names start with one of `prefixes` after `test_`, or all if there is none.
+pub fn test(prefixes: &[&str]) -> Result<Package> {
     let program = viewer::build_command()?;
-    warn_of_second_builds();
     let (python, package) = (tools::python_for_packaging()?.join("python"), package("dev")?);
-    let clean = tempfile::tempdir()?;
-    installer(&python, clean.path())?.arg(&package.wheel).run()?;
-
-    announce("Testing the wheel");
-    let mut pytest = equip(command(python))?;
-    pytest.env("PYTHONPATH", &package.folder).env("TENSORMILL_CLEAN_ENVIRONMENT", clean.path());
-    pytest.env("TENSORMILL_COMMAND", program);
-    pytest.args(["-m", "pytest", "--quiet", "-rs"]).run().map(|()| package)
-}
-
-/// maturin builds the wheel's crate alone, which may leave features off that the workspace has on.
-fn warn_of_second_builds() {
-    let crates = |selection: &str| {
-        let mut tree = cargo(&format!("tree {selection} --edges normal,build --prefix none"));
-        let lines = tree.args(["--format", "{p} {f}"]).read().unwrap_or_default();
-        BTreeSet::from_iter(lines.lines().map(|line| line.replace(" (*)", "").trim().to_owned()))
-    };
-    for other in crates("--package tensormill-python").difference(&crates("--workspace")) {
-        eprintln!(
-            "warning: the wheel recompiles `{other}` and all that depends on it; turn on the \
-             workspace's features of it in host/cli/Cargo.toml"
-        );
+    let (mut pytest, clean) = (equip(command(&python))?, tempfile::tempdir()?);
+    pytest.env("PYTHONPATH", &package.folder).env("TENSORMILL_COMMAND", program);
+    pytest.args(
+        "-m pytest --quiet -rsf --durations=10 -n auto --maxprocesses=8 --dist=loadfile".split(' '),
+    );
+    if prefixes.is_empty() {
+        installer(&python, clean.path())?.arg(&package.wheel).run()?;
+        pytest.env("TENSORMILL_CLEAN_ENVIRONMENT", clean.path());
     }
+    let is_chosen = |file: &PathBuf| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        prefixes.iter().any(|prefix| name.starts_with(&format!("test_{prefix}")))
+    };
+    pytest.args(files_of(&root().join("host/python/tests"))?.into_iter().filter(is_chosen));
+    announce("Testing the wheel");
+    pytest.run().map(|()| package)
 }
 
 /// Makes an empty virtual environment, and returns its `pip install`.

@@ -4,6 +4,8 @@ use std::env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
+use std::time::Instant;
 
 pub use tensormill_toolchain::Run;
 
@@ -18,8 +20,11 @@ pub fn target_folder() -> PathBuf {
     root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
 }
 
+/// Prints a step with the minutes and seconds since the first, so that a log shows what is slow.
 pub fn announce(step: &str) {
-    eprintln!("\n==> {step}");
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let seconds = START.elapsed().as_secs();
+    eprintln!("\n==> {}:{:02} {step}", seconds / 60, seconds % 60);
 }
 
 /// A command that runs in the repository's root.

@@ -1,36 +1,48 @@
 //! Lints, tests and benchmarks.
 
-use std::env;
+use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::process::Command;
+use std::{env, thread};
 
 use anyhow::{Result, ensure};
 
 use crate::shell::{Run, announce, cargo, command, root, target_folder};
-use crate::{components, dist, installs, python, tools, transfer_queue, viewer};
+use crate::{components, dependencies, dist, installs, python, tools, transfer_queue, viewer};
 
 pub fn all() -> Result<()> {
-    lint()?;
-    components::build(&[], true)?;
-    tests()?;
-    let package = python::test()?;
-    viewer::test(&package, &[])
+    // Builds for WebAssembly mostly keep one core busy, so native ones run beside them.
+    thread::scope(|scope| {
+        let webassembly = scope.spawn(|| {
+            components::build(&[], true)?;
+            viewer::build_site()?;
+            viewer::lint()
+        });
+        // The command embeds the site, but the library and all below it need not wait for that.
+        let native = lint().and_then(|()| {
+            announce("Building the library");
+            equip(cargo("test --locked --workspace --no-run --test suite"))?.run()
+        });
+        native.and(webassembly.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })?;
+    rust("", "")?;
+    let package = python::test(&[])?;
+    viewer::test(&package, &[]).map(|()| announce("All tests have passed"))
 }
 
+/// The viewer has its own linters, which need its build.
 pub fn lint() -> Result<()> {
     let python = tools::python()?;
     announce("Linting");
     cargo("fmt --all --check").run()?;
     let all_code = "--workspace --all-targets --features tensormill-fuzz/libfuzzer-sys";
     cargo(&format!("clippy --locked {all_code} -- -D warnings")).run()?;
+    dependencies::check()?;
     command(tools::cargo_deny()?).args(["--locked", "check", "licenses"]).run()?;
     command(tools::actionlint()?).arg("examples/github/evaluate-plugin.yml").run()?;
     command(python.join("ruff")).arg("check").run()?;
     command(python.join("ruff")).args(["format", "--check"]).run()?;
-    command(python.join("mypy")).run()?;
-    // The type checker reads what the build generates.
-    viewer::build_site()?;
-    viewer::lint()
+    command(python.join("mypy")).run()
 }
 
 /// The folder with real data and the prototypes, if there is one.
@@ -52,16 +64,17 @@ pub fn equip(mut command: Command) -> Result<Command> {
     Ok(command)
 }
 
-fn tests() -> Result<()> {
+/// Runs the tests of Cargo's `targets` whose names contain one of `names`. Empty means all.
+pub fn rust(targets: &str, names: &str) -> Result<()> {
     let test =
         |options| equip(cargo(&format!("test --locked --workspace --no-fail-fast {options}")));
-    announce("Testing");
+    announce("Testing in Rust");
     if fixtures().is_some() {
-        return test("-- --include-ignored")?.run();
+        return test(format!("{targets} -- --include-ignored {names}"))?.run();
     }
-    test("-- --include-ignored --skip real_data")?.run()?;
+    test(format!("{targets} -- --include-ignored --skip real_data {names}"))?.run()?;
     announce("Skipping the tests on real data");
-    test("--tests real_data")?.run()
+    test(format!("{} real_data", if targets.is_empty() { "--tests" } else { targets }))?.run()
 }
 
 pub fn bench(arguments: &[String]) -> Result<()> {

@@ -55,8 +55,11 @@ pub fn valkey() -> Result<PathBuf> {
 /// The Python of the peers, with maturin, pytest and the usual training loops added.
 pub fn python_for_packaging() -> Result<PathBuf> {
     let bin = python()?;
-    add_from_pypi(&bin, &["maturin", "pytest", "accelerate", "lightning", "torchdata"])
-        .map(|()| bin)
+    add_from_pypi(
+        &bin,
+        &["maturin", "pytest", "pytest-xdist", "accelerate", "lightning", "torchdata"],
+    )
+    .map(|()| bin)
 }
 
 /// The `bin` folder of a clang that targets WebAssembly.

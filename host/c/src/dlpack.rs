@@ -120,7 +120,7 @@ pub fn import(tensor: &DLTensor) -> Result<Tensor> {
     let axes =
         list(tensor.shape).or((ndim == 0).then_some(&[])).ok_or_else(|| refuse("has no shape"))?;
     let shape: Option<Vec<usize>> = axes.iter().map(|&axis| axis.try_into().ok()).collect();
-    let sized = shape.and_then(|shape| Some((tensormill_core::byte_len(dtype, &shape)?, shape)));
+    let sized = shape.and_then(|shape| Some((tensormill::front::byte_len(dtype, &shape)?, shape)));
     let (len, shape) =
         sized.ok_or_else(|| refuse(&format!("has the impossible shape {axes:?}")))?;
     if len > 0 && tensor.data.is_null() {

@@ -5,8 +5,8 @@ use std::ffi::{CStr, CString, c_char};
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use tensormill::front::text;
 use tensormill::{Error, Fault, Result};
-use tensormill_core::text;
 
 /// How a call went. Later versions may add codes.
 #[repr(C)]

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CString, c_char};
 
+use tensormill::front::text;
 use tensormill::{Batch, Digest, Error, TASK, Tensors, Texts};
-use tensormill_core::text;
 
 use crate::dlpack::{self, DLManagedTensorVersioned, DLTensor};
 use crate::status::{TensormillStatus, call, given, make, string};

@@ -18,7 +18,7 @@ pub enum Severity {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Finding {
-    /// Its kind, such as `non-finite`. `docs/check.md` lists them.
+    /// Its kind, such as `non-finite`. `docs/reference/findings.md` lists them.
     pub code: &'static str,
     /// How much it matters.
     pub severity: Severity,

@@ -1,4 +1,4 @@
-//! Finds bad data in a dataset. `docs/check.md` has each check and its thresholds.
+//! Finds bad data in a dataset. `docs/reference/findings.md` has each check and its thresholds.
 //!
 //! Every field is summarized by the statistics component, and then streamed once past the watches
 //! that concern it, so memory is bounded by the number of episodes.

@@ -10,7 +10,7 @@ pub struct DeviceOptions {
     #[arg(long, default_value = "cpu")]
     device: Name,
     /// The most that fields and batches may take on the GPU, such as 4GB
-    #[arg(long, value_name = "SIZE", value_parser = tensormill_core::parse_bytes)]
+    #[arg(long, value_name = "SIZE", value_parser = tensormill::front::parse_bytes)]
     gpu_memory: Option<u64>,
 }
 

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow, ensure};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tensormill::front::{Override, UnlistedField};
 use tensormill::{
-    Episodes, FieldSpec, Host, ImageSpec, Limits, Mode, Offsets, Pad, Plugin, Preset, Recipe,
-    Residency,
+    Episodes, Host, ImageSpec, Limits, Mode, Offsets, Pad, Plugin, Preset, Recipe, Residency,
 };
 
 use crate::terminal::Terminal;
@@ -24,13 +24,13 @@ pub struct HostOptions {
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     threads: Option<u16>,
     /// Memory for fields and waiting batches; larger fields stream [default: a third of all]
-    #[arg(long, global = true, value_name = "SIZE", value_parser = tensormill_core::parse_bytes)]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = tensormill::front::parse_bytes)]
     memory: Option<u64>,
     /// Keep videos' decoded frames in this folder, for later epochs, other ranks and later runs
     #[arg(long, global = true, value_name = "DIR")]
     frame_cache: Option<PathBuf>,
     /// The most that it may hold [default: 100GB]
-    #[arg(long, global = true, value_name = "SIZE", requires = "frame_cache", value_parser = tensormill_core::parse_bytes)]
+    #[arg(long, global = true, value_name = "SIZE", requires = "frame_cache", value_parser = tensormill::front::parse_bytes)]
     frame_cache_size: Option<u64>,
     /// Replace a role or a built-in, such as sampler, statistics, normalize or kv-merge
     #[arg(long, global = true, value_name = "ROLE=FILE.wasm", value_parser = pair::<PathBuf>)]
@@ -149,59 +149,20 @@ impl RecipeOptions {
 
     pub fn apply(&self, mut recipe: Recipe) -> Result<Recipe> {
         recipe.preset = self.preset.or(recipe.preset);
-        for (at, (field, offsets)) in self.window.iter().enumerate() {
-            let is_repeated = self.window[..at].iter().any(|(earlier, _)| earlier == field);
-            anyhow::ensure!(!is_repeated, "field '{field}' has more than one --window");
-            recipe = recipe.window(field, offsets.clone());
-        }
-        for (field, mode) in &self.normalize {
-            match field {
-                Some(field) => listed(&mut recipe, field, "--normalize")?.normalize = Some(*mode),
-                None => recipe.normalize = Some(*mode),
-            }
-        }
-        for (field, residency) in &self.resident {
-            match field {
-                Some(field) => {
-                    listed(&mut recipe, field, "--resident")?.resident = Some(*residency)
-                }
-                None => recipe.resident = *residency,
-            }
-        }
-        for (at, (field, image)) in self.image.iter().enumerate() {
-            let earlier = self.image[..at].iter().rev().filter(|(other, _)| other == field);
-            let image = earlier.fold(image.clone(), |image, (_, earlier)| image.or(earlier));
-            match field {
-                Some(field) if recipe.fields.contains_key(field) => {
-                    recipe.images.remove(field);
-                    recipe = recipe.image(field, image);
-                }
-                Some(field) => _ = recipe.images.insert(field.clone(), image),
-                None => recipe.image = Some(image.or(&recipe.image.unwrap_or_default())),
-            }
+        for (flag, option) in self.overrides(recipe.origin.is_some())? {
+            recipe.apply(option).map_err(|UnlistedField(field)| {
+                anyhow!(
+                    "{flag} names field '{field}', so list the batch's fields, as in --window {field}=OFFSETS"
+                )
+            })?;
         }
         if let Some(names) = &self.cameras {
             let names = names.iter().map(|name| name.trim());
             recipe = recipe.cameras(names.filter(|name| !["", "none"].contains(name)));
         }
-        for (field, source) in &self.statistics {
-            // A path in a recipe is relative to its file, and one in a flag is not.
-            let source = match source.ends_with(".json") && recipe.origin.is_some() {
-                true => Some(std::path::absolute(source)?.display().to_string()),
-                false => Some(source.clone()),
-            };
-            match field {
-                Some(field) => listed(&mut recipe, field, "--statistics")?.statistics = source,
-                None => recipe.statistics = source,
-            }
-        }
         recipe.fps = self.fps.or(recipe.fps);
         recipe.shuffle_block = self.shuffle_block.or(recipe.shuffle_block);
         recipe.shuffle_pool = self.shuffle_pool.or(recipe.shuffle_pool);
-        if self.pad == Some(Pad::None) {
-            (recipe.pad_before, recipe.pad_after) = (None, None);
-        }
-        recipe.pad = self.pad.or(recipe.pad);
         recipe.pad_before = self.pad_before.or(recipe.pad_before);
         recipe.pad_after = self.pad_after.or(recipe.pad_after);
         recipe.batch_size = self.batch_size.unwrap_or(recipe.batch_size);
@@ -213,6 +174,36 @@ impl RecipeOptions {
         recipe.split_seed = self.split_seed.unwrap_or(recipe.split_seed);
         recipe.fit_episodes = self.fit_episodes.clone().or(recipe.fit_episodes);
         Ok(recipe)
+    }
+
+    /// The flags that do more than replace one value, each with its name.
+    fn overrides(&self, has_file: bool) -> Result<Vec<(&'static str, Override)>> {
+        let mut all = Vec::new();
+        for (at, (field, offsets)) in self.window.iter().cloned().enumerate() {
+            let is_repeated = self.window[..at].iter().any(|(earlier, _)| *earlier == field);
+            ensure!(!is_repeated, "field '{field}' has more than one --window");
+            all.push(("--window", Override::Window(field, offsets)));
+        }
+        for (field, mode) in self.normalize.iter().cloned() {
+            all.push(("--normalize", Override::Normalize(field, Some(mode))));
+        }
+        for (field, residency) in self.resident.iter().cloned() {
+            all.push(("--resident", Override::Resident(field, Some(residency))));
+        }
+        for (at, (field, image)) in self.image.iter().cloned().enumerate() {
+            let earlier = self.image[..at].iter().rev().filter(|(other, _)| *other == field);
+            let image = earlier.fold(image, |image, (_, earlier)| image.or(earlier));
+            all.push(("--image", Override::Image(field, Some(image))));
+        }
+        for (field, mut source) in self.statistics.iter().cloned() {
+            // A path in a recipe is relative to its file, and one in a flag is not.
+            if source.ends_with(".json") && has_file {
+                source = std::path::absolute(source)?.display().to_string();
+            }
+            all.push(("--statistics", Override::Statistics(field, Some(source))));
+        }
+        all.extend(self.pad.map(|pad| ("--pad", Override::Pad(Some(pad)))));
+        Ok(all)
     }
 }
 
@@ -241,16 +232,4 @@ fn for_all_or_one<T: FromStr>(text: &str) -> Result<(Option<String>, T), T::Err>
     let (field, value) =
         text.rsplit_once('=').map_or((None, text), |(field, value)| (Some(field.into()), value));
     Ok((field, value.parse()?))
-}
-
-/// Adding the field would silently take all the others out of a batch.
-fn listed<'a>(recipe: &'a mut Recipe, field: &str, flag: &str) -> Result<&'a mut FieldSpec> {
-    if recipe.preset.is_some() {
-        return Ok(recipe.fields.entry(field.into()).or_default());
-    }
-    recipe.fields.get_mut(field).with_context(|| {
-        format!(
-            "{flag} names field '{field}', so list the batch's fields, as in --window {field}=OFFSETS"
-        )
-    })
 }

@@ -1,7 +1,7 @@
 //! Tables and numbers for people to read.
 
 use comfy_table::{CellAlignment, Table, presets};
-use tensormill_core::text::printable;
+use tensormill::front::text::printable;
 
 /// Aligned columns without rules. The first `text_columns` are set left, and the others right.
 pub fn table(

@@ -35,7 +35,7 @@ pub trait Component: Send + Sync {
         statistics: &[Summary],
     ) -> Result<Box<dyn Transformer>>;
 
-    /// Whether it is a device transform, and so needs the next method in place of the last.
+    /// Whether this is a device transform. If so, call `device_transformer` instead of `transformer`.
     fn works_on_device(&self) -> bool;
 
     /// Makes it ready to run as a device transform.

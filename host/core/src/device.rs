@@ -20,13 +20,13 @@ pub trait Device: Clone + Send + Sync + 'static {
     /// The device's name in reports.
     fn name(&self) -> &str;
 
-    /// Takes a field of `frames` frames, which arrive in order as `blocks`.
+    /// Takes a field of `frames` frames, which arrive in order as `pieces`.
     #[doc(hidden)]
     fn load(
         &self,
         field: &FieldSchema,
         frames: u64,
-        blocks: &mut dyn Iterator<Item = Result<Tensor>>,
+        pieces: &mut dyn Iterator<Item = Result<Tensor>>,
     ) -> Result<Self::Resident>;
 
     /// Gathers runs of a field into a tensor of shape `[samples, steps, ..]`. A field that was

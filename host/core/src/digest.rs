@@ -9,7 +9,7 @@ pub fn sha256(bytes: &[u8]) -> String {
     text::hex(&Sha256::digest(bytes))
 }
 
-/// SHA-256 over a sequence of batches. `docs/reproducibility.md` defines the bytes that go in.
+/// SHA-256 over a sequence of batches. `docs/reference/file-formats.md` defines the bytes that go in.
 #[derive(Clone, Default)]
 pub struct Digest(Sha256);
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::component::Component;
-use crate::recipe::{Recipe, TransformSpec, named_enum};
+use crate::named_enum;
+use crate::recipe::{Recipe, TransformSpec};
 use crate::video::FrameStore;
 use crate::workers::Alone;
 use crate::{Error, Result, Tensor, Workers};
@@ -17,6 +18,13 @@ named_enum! {
         Statistics = "statistics",
         /// Applies a recipe's `normalize` modes.
         Normalize = "normalize",
+    }
+}
+
+impl Role {
+    /// The name of the built-in that plays this role.
+    pub fn builtin(self) -> &'static str {
+        if self == Self::Sampler { "chunk-sampler" } else { "normalize" }
     }
 }
 
@@ -95,12 +103,12 @@ pub trait Environment {
         Ok(None)
     }
 
-    /// Passes on a doubt about the input as a warning, or refuses it if strict.
-    fn doubt(&self, doubt: Error) -> Result<()> {
+    /// Warns of a likely fault in the input, or returns it as an error if strict.
+    fn warn_or_refuse(&self, fault: Error) -> Result<()> {
         if self.is_strict() {
-            return Err(doubt);
+            return Err(fault);
         }
-        self.observer().warn(&doubt.to_string());
+        self.observer().warn(&fault.to_string());
         Ok(())
     }
 

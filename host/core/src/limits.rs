@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::units::{BYTES, COUNT, SECONDS, quantity};
+use crate::units::{parse_duration, parse_quantity};
 use crate::{Error, Fault, Result, text};
 
 /// What one instance of a component may use. The defaults are meant for a stranger's code.
@@ -88,23 +88,19 @@ impl fmt::Display for Limit {
 impl Limits {
     /// Sets a limit from text, such as `time` to `1.5s` or `memory` to `4GB`.
     pub fn set(&mut self, name: &str, value: &str) -> Result<()> {
-        let read = |units, example| {
-            quantity(value, units).ok_or_else(|| {
-                Error::usage(format!("the {name} limit is written like {example}, not '{value}'"))
-            })
+        let misspelt = |example| {
+            Error::usage(format!("the {name} limit is written like {example}, not '{value}'"))
         };
+        let read = |example| parse_quantity(value).ok_or_else(|| misspelt(example));
         match name {
-            "time" => {
-                let seconds = read(SECONDS, "30s")?;
-                self.time = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
-            }
-            "memory" => self.memory = read(BYTES, "4GB")? as u64,
-            "result" => self.result = read(BYTES, "2GB")? as u64,
-            "log" => self.log = read(BYTES, "1MB")? as u64,
-            "file" => self.file = read(BYTES, "64MB")? as u64,
-            "device" => self.device = read(BYTES, "2GB")? as u64,
-            "handles" => self.handles = read(COUNT, "50000")? as u64,
-            "fuel" => self.fuel = read(COUNT, "5G")? as u64,
+            "time" => self.time = parse_duration(value).ok_or_else(|| misspelt("30s"))?,
+            "memory" => self.memory = read("4GB")?,
+            "result" => self.result = read("2GB")?,
+            "log" => self.log = read("1MB")?,
+            "file" => self.file = read("64MB")?,
+            "device" => self.device = read("2GB")?,
+            "handles" => self.handles = read("50000")?,
+            "fuel" => self.fuel = read("5G")?,
             _ => {
                 let hint = text::suggest(name, Limit::ADJUSTABLE.iter().copied());
                 return Err(Error::usage(format!("there is no limit '{name}'; {hint}")));

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use unit_prefix::NumberPrefix;
+
 /// Escapes the characters that would move a terminal's cursor or reorder a line.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let steers =
@@ -57,14 +59,13 @@ pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Str
 
 /// A size in decimal units, such as `2.84 GB`.
 pub fn bytes(count: u64) -> String {
-    const UNITS: [&str; 6] = ["kB", "MB", "GB", "TB", "PB", "EB"];
-    if count < 1000 {
-        return format!("{count} B");
+    match NumberPrefix::decimal(count as f64) {
+        NumberPrefix::Standalone(_) => format!("{count} B"),
+        NumberPrefix::Prefixed(prefix, value) => {
+            let decimals = 2 - (value as u32).ilog10() as usize;
+            format!("{value:.decimals$} {prefix}B")
+        }
     }
-    let power = count.ilog(1000);
-    let value = count as f64 / 1000f64.powi(power as i32);
-    let decimals = 2 - (value as u32).ilog10() as usize;
-    format!("{value:.decimals$} {}", UNITS[power as usize - 1])
 }
 
 /// A count and its noun, such as `1 episode` or `22,560 windows`.
@@ -92,15 +93,8 @@ pub fn hex(bytes: &[u8]) -> String {
 
 /// The text of a file as editors save it: UTF-8, or UTF-8 or UTF-16 after a byte order mark.
 pub fn decode(bytes: &[u8]) -> Result<String, &'static str> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    text.ok_or("it is not text in UTF-8 or UTF-16")
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed { Err("it is not text in UTF-8 or UTF-16") } else { Ok(text.into()) }
 }
 
 #[cfg(test)]

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use tensormill::front::text::{self, grouped};
 use tensormill::{
     Batch, BatchWriter, Dataset, Digest, FieldSchema, Host, Interface, Loader, Plugin, Recipe,
     Residency, Tensors, TransformSpec,
 };
-use tensormill_core::text::{self, grouped};
 
 use crate::compare::{Tolerance, rows, same_batches, samples};
 use crate::report::Checks;

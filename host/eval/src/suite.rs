@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use tensormill::Limits;
-use tensormill_core::recipe::parse_toml;
-use tensormill_core::text;
+use tensormill::front::parse_toml;
+use tensormill::front::text;
 
 const VERSION: u64 = 1;
 
@@ -111,7 +111,7 @@ impl Suite {
     /// Reads a suite from a TOML file.
     pub fn read(path: &Path) -> Result<Self> {
         let origin = path.display().to_string();
-        let suite: Self = parse_toml(&origin, &tensormill::read_settings(path)?, VERSION)?;
+        let suite: Self = parse_toml(&origin, &tensormill::front::read_settings(path)?, VERSION)?;
         ensure!(!suite.cases.is_empty(), "{origin}: it has no [[case]]");
         for (at, case) in suite.cases.iter().enumerate() {
             case.check(&suite.cases[..at])
@@ -144,6 +144,8 @@ impl Suite {
         if source.contains("\r\n") {
             updated = updated.replace("\r\n", "\n").replace('\n', "\r\n");
         }
-        Ok(tensormill::write_atomically(&self.path, |out| out.write_all(updated.as_bytes()))?)
+        Ok(tensormill::front::write_atomically(&self.path, |out| {
+            out.write_all(updated.as_bytes())
+        })?)
     }
 }

@@ -5,16 +5,15 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tensormill_core::recipe::Channels;
-use tensormill_core::{
-    AbsentChunks, DType, Error, Field, FrameReader, Gap, text, unless_it_panics,
-};
+use tensormill_core::{AbsentChunks, DType, Error, Field, FrameReader, Gap, text};
+use tensormill_unwind::unless_it_panics;
 
 use crate::recent::Recent;
 
 /// NumPy's limit.
 const MAX_AXES: usize = 64;
-/// A field keeps up to this many decoded bands, if they fit in `CACHE_BYTES`, and at least one.
-const CACHED_BANDS: u64 = 4;
+/// A field keeps up to this many decoded chunks, if they fit in `CACHE_BYTES`, and at least one.
+const CACHED_CHUNKS: u64 = 4;
 const CACHE_BYTES: u64 = 1 << 27;
 
 /// An array whose metadata has been read.
@@ -24,8 +23,8 @@ pub(crate) trait Array: Send + Sync {
     /// A shape that has passed [`checked_bytes`].
     fn shape(&self) -> &[u64];
 
-    /// How many frames make a band: a run that costs as much to read in part as in whole.
-    fn band_frames(&self) -> u64;
+    /// How many frames make a chunk, which costs as much to read in part as in whole.
+    fn chunk_frames(&self) -> u64;
 
     /// Appends frames to `out`, little-endian and in C order.
     fn read(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<()>;
@@ -108,10 +107,10 @@ pub(crate) fn field(
 ) -> Result<Field, Error> {
     let array = array.map_err(|cause| field_error(origin, name, &cause))?;
     let (dtype, shape) = (array.dtype(), array.shape().to_vec());
-    let band_bytes = array.band_frames().saturating_mul(array.frame_bytes()).max(1);
-    let bands = Recent::new((CACHE_BYTES / band_bytes).clamp(1, CACHED_BANDS) as usize);
+    let chunk_bytes = array.chunk_frames().saturating_mul(array.frame_bytes()).max(1);
+    let chunks = Recent::new((CACHE_BYTES / chunk_bytes).clamp(1, CACHED_CHUNKS) as usize);
     let holds_pictures = array.holds_pictures();
-    let reader = Reader { origin: origin.into(), name: name.into(), array, bands };
+    let reader = Reader { origin: origin.into(), name: name.into(), array, chunks };
     let field = Field::new(origin, name, dtype, &shape, Arc::new(reader))?;
     Ok(if holds_pictures { field.with_channels(Channels::Last) } else { field })
 }
@@ -120,51 +119,51 @@ fn field_error(origin: &str, name: &str, cause: &anyhow::Error) -> Error {
     Error::field(origin, name, format!("{cause:#}"))
 }
 
-/// Decodes whole bands straight into the output, and keeps those that were read in part.
+/// Decodes whole chunks straight into the output, and keeps those that were read in part.
 struct Reader {
     origin: String,
     name: String,
     array: Box<dyn Array>,
-    /// Decoded bands, by their first frame.
-    bands: Recent<(u64, Vec<u8>)>,
+    /// Decoded chunks, by their first frame.
+    chunks: Recent<(u64, Vec<u8>)>,
 }
 
 impl Reader {
-    fn read_bands(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
-        let band_frames = self.array.band_frames();
-        let whole_start = frames.start.next_multiple_of(band_frames).min(frames.end);
+    fn read_chunks(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
+        let chunk_frames = self.array.chunk_frames();
+        let whole_start = frames.start.next_multiple_of(chunk_frames).min(frames.end);
         let whole_end = match frames.end == self.frames() {
             true => frames.end,
-            false => (frames.end - frames.end % band_frames).max(whole_start),
+            false => (frames.end - frames.end % chunk_frames).max(whole_start),
         };
-        self.read_within_band(frames.start..whole_start, out)?;
+        self.read_within_chunk(frames.start..whole_start, out)?;
         if whole_start < whole_end {
             self.array.read(whole_start..whole_end, out)?;
         }
-        self.read_within_band(whole_end..frames.end, out)
+        self.read_within_chunk(whole_end..frames.end, out)
     }
 
-    fn read_within_band(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
+    fn read_within_chunk(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
         if frames.is_empty() {
             return Ok(());
         }
-        let band_frames = self.array.band_frames();
-        let first = frames.start - frames.start % band_frames;
+        let chunk_frames = self.array.chunk_frames();
+        let first = frames.start - frames.start % chunk_frames;
         let offset = |frame: u64| ((frame - first) * self.array.frame_bytes()) as usize;
-        let band = match self.bands.find(|band| band.0 == first) {
-            Some(band) => band,
+        let chunk = match self.chunks.find(|chunk| chunk.0 == first) {
+            Some(chunk) => chunk,
             None => {
-                let end = self.frames().min(first + band_frames);
+                let end = self.frames().min(first + chunk_frames);
                 let mut bytes = Vec::new();
                 reserve(&mut bytes, offset(end))?;
                 if self.array.read(first..end, &mut bytes).is_err() {
                     // The damage may lie in another episode than the one that is asked for.
                     return self.array.read(frames, out);
                 }
-                self.bands.insert((first, bytes))
+                self.chunks.insert((first, bytes))
             }
         };
-        out.extend_from_slice(&band.1[offset(frames.start)..offset(frames.end)]);
+        out.extend_from_slice(&chunk.1[offset(frames.start)..offset(frames.end)]);
         Ok(())
     }
 
@@ -176,7 +175,7 @@ impl Reader {
 impl FrameReader for Reader {
     fn read(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<(), Error> {
         let start = out.len();
-        let read = self.read_bands(frames, out);
+        let read = self.read_chunks(frames, out);
         read.map_err(|cause| field_error(&self.origin, &self.name, &cause))?;
         if self.array.dtype() == DType::Bool {
             // NumPy takes any byte but zero for true.
@@ -186,7 +185,7 @@ impl FrameReader for Reader {
     }
 
     fn chunk_frames(&self) -> u64 {
-        self.array.band_frames()
+        self.array.chunk_frames()
     }
 
     fn absent_chunks(&self) -> Result<Option<AbsentChunks>, Error> {

@@ -18,7 +18,7 @@ const PNG: &[u8] = b"\x89PNG\r\n\x1a\n";
 const JPEG: &[u8] = b"\xff\xd8\xff";
 const TIFF: [&[u8]; 2] = [b"II*\0", b"MM\0*"];
 /// Neighbouring cells share a compressed page, so about this much is decoded at a time.
-const BAND_BYTES: u64 = 8 << 20;
+const CHUNK_BYTES: u64 = 8 << 20;
 
 /// What every picture of a field decodes to.
 #[derive(Clone, Copy, PartialEq)]
@@ -101,8 +101,8 @@ impl Layout {
         self.shape.iter().product::<u64>() * self.dtype.size() as u64
     }
 
-    pub fn band_frames(&self) -> u64 {
-        (BAND_BYTES / self.bytes().max(1)).clamp(1, 256)
+    pub fn chunk_frames(&self) -> u64 {
+        (CHUNK_BYTES / self.bytes().max(1)).clamp(1, 256)
     }
 
     /// Appends a picture's pixels to `out`.

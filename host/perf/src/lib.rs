@@ -1,20 +1,39 @@
-//! Reads latency profiles and saved sources from bytes. `docs/perf.md` describes each format.
-//!
-//! It knows no engine, file system, thread or clock, so the browser runs the same code.
+//! What an operator costs, from profiles, with a 90% interval.
 //!
 //! ```
-//! let mut profile = tensormill_perf::Profile::default();
-//! let report = profile.import("add.csv", b"op,elements,latency_ms\nadd,1024,0.002\n")?;
-//! assert_eq!((report.rows, profile.tables[0].latencies_us[0]), (1, 2.0));
-//! # Ok::<(), tensormill_core::Error>(())
+//! use tensormill::perf::{Call, Lookup, Origin, Source};
+//!
+//! # let folder = tempfile::tempdir().unwrap();
+//! # let path = folder.path().join("gemm.csv");
+//! # std::fs::write(&path, "op,m,n,k,latency_us\ngemm,1024,4096,4096,43.1\ngemm,4096,4096,4096,166").unwrap();
+//! let source = Source::open(path)?; // A saved source, or any profile.
+//! let call = Call::new("aten.mm").input([2048, 4096], "bf16").input([4096, 4096], "bf16");
+//! let estimate = source.lookup(&call)?.estimate.expect("a table fits it");
+//! assert!(estimate.source == Origin::Interpolated && estimate.covers(86.7));
+//! # Ok::<(), tensormill::Error>(())
 //! ```
 
+mod answer;
+mod call;
 mod import;
+mod pricing;
 mod profile;
 mod recognize;
 mod saved;
+// The rest knows no engine, file system, thread or clock, so the browser runs the same code.
+#[cfg(not(target_arch = "wasm32"))]
+mod source;
+mod stack;
 
-pub use import::{Format, MOST_BYTES, Reading, Skipped, Timed, parse_shapes, read};
+pub use answer::{Answer, Estimate, Origin, Part};
+pub use call::{Call, Measurement, Operand, Table};
+use call::{MOST_AXES, is_axis_value, is_latency};
+pub use import::{Format, Reading, Skipped, Timed, parse_shapes, read as read_bytes};
+pub use pricing::{Bill, Missed, Total, price};
 pub use profile::{Profile, Report};
 pub use recognize::is_profile;
+#[doc(hidden)]
 pub use saved::is_saved;
+#[cfg(not(target_arch = "wasm32"))]
+pub use source::{Accuracy, Source, import, read, validate};
+pub use stack::{Completeness, Lookup, Stack, best_answers};

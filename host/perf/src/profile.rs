@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::{Call, Measurement, Table};
 use serde::Serialize;
 use serde_json::{Map, Value};
-use tensormill_core::perf::{Call, Measurement, Table};
 use tensormill_core::{Error, Result};
 
 use crate::import::{self, Format, Reading, Skipped};
@@ -105,12 +105,11 @@ impl Profile {
     }
 
     /// What is wrong with it, if anything.
-    #[doc(hidden)]
     pub fn check(&self) -> Result<(), String> {
         self.tables.iter().try_for_each(Table::check)?;
         self.measurements.iter().try_for_each(|Measurement { call, latencies_us }| {
             call.check()?;
-            let odd = latencies_us.iter().find(|&&it| !tensormill_core::perf::is_latency(it));
+            let odd = latencies_us.iter().find(|&&it| !crate::is_latency(it));
             odd.map_or(Ok(()), |it| Err(format!("{} cannot have taken {it} µs", call.operator)))
         })
     }

@@ -4,5 +4,6 @@ const ENDINGS: [&str; 5] = [".csv", ".tsv", ".json", ".parquet", ".gz"];
 
 /// Whether a file that begins with `start` is meant as a profile or a saved source.
 pub fn is_profile(name: &str, start: &[u8]) -> bool {
-    crate::is_saved(start) || ENDINGS.iter().any(|ending| name.to_lowercase().ends_with(ending))
+    crate::saved::is_saved(start)
+        || ENDINGS.iter().any(|ending| name.to_lowercase().ends_with(ending))
 }

@@ -1,8 +1,8 @@
-//! A source's own file. `docs/perf.md` gives its layout.
+//! A source's own file. `docs/reference/file-formats.md` gives its layout.
 
+use crate::{Measurement, Table};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use tensormill_core::perf::{Measurement, Table};
 use tensormill_core::{Error, Result, sha256};
 
 use crate::Profile;

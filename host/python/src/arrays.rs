@@ -12,8 +12,8 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyString;
+use tensormill::front::text;
 use tensormill::{DType, Error, FieldSchema, Tensor};
-use tensormill_core::text;
 
 use crate::errors::{OrRaise, UsageError, exception};
 

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
+use tensormill::front::text;
 use tensormill::{Error, Observer, Result};
-use tensormill_core::text;
 
 use crate::errors::OrRaise;
 

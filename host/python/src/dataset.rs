@@ -93,7 +93,7 @@ impl Dataset {
         let column = Column::new(py, name, field.dtype())?;
         let tensor = calls::long(py, || {
             // A field of another length than the dataset's can still be read by itself.
-            self.0.select([name]).map_or(Ok(()), |alone| host.0.look_over_fields(&alone))?;
+            self.0.select([name]).map_or(Ok(()), |alone| host.0.survey_fields(&alone))?;
             read_in_pieces(field)
         });
         column.array(py, tensor?)

@@ -2,8 +2,8 @@
 
 use pyo3::import_exception;
 use pyo3::prelude::*;
+use tensormill::front::text;
 use tensormill::{Error, Fault};
-use tensormill_core::text;
 
 import_exception!(tensormill.errors, ConflictError);
 import_exception!(tensormill.errors, DataError);

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
+use tensormill::front::text;
 use tensormill::{Result, Tensors};
-use tensormill_core::text;
 
 use crate::arrays::Column;
 use crate::calls;

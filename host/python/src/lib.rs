@@ -52,7 +52,7 @@ mod _native {
     /// Has these folders searched first for a libavcodec.
     #[pyfunction]
     fn search_for_libavcodec_in(folders: Vec<PathBuf>) {
-        tensormill::search_for_libavcodec_in(folders);
+        tensormill::front::search_for_libavcodec_in(folders);
     }
 
     /// Runs the `tensormill` command, and returns its exit status.

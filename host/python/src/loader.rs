@@ -41,7 +41,7 @@ impl Loader {
             builder = builder.frozen_as_given(&frozen.inner);
         }
         let inner = calls::long(py, || builder.clone().build())?;
-        let has_brief_batches = inner.is_brief();
+        let has_brief_batches = inner.makes_batches_instantly();
         Ok(Self { columns: Column::all(py, inner.schema())?, inner, has_brief_batches })
     }
 
@@ -95,7 +95,7 @@ impl Loader {
 
     /// Every `stride`th batch from a position on, which moves along with them.
     fn iterate(this: Py<Self>, position: Py<Position>, stride: NonZeroU64) -> Batches {
-        Batches { loader: this, position, stride, source: Mutex::new(Source::Unopened) }
+        Batches { loader: this, position, stride, source: Mutex::new(PassState::Unopened) }
     }
 
     fn take<'py>(
@@ -176,10 +176,10 @@ pub struct Batches {
     loader: Py<Loader>,
     position: Py<Position>,
     stride: NonZeroU64,
-    source: Mutex<Source>,
+    source: Mutex<PassState>,
 }
 
-enum Source {
+enum PassState {
     /// As at first, and after an error, so that an interrupted pass can go on.
     Unopened,
     Open {
@@ -200,25 +200,27 @@ impl Batches {
         let (mut source, loader) = (self.source.try_lock().map_err(busy)?, self.loader.get());
         let source = &mut *source;
         let batch = match source {
-            Source::Ended => return Ok(None),
-            Source::Open { .. } if loader.has_brief_batches => calls::brief(|| self.pull(source)),
+            PassState::Ended => return Ok(None),
+            PassState::Open { .. } if loader.has_brief_batches => {
+                calls::brief(|| self.pull(source))
+            }
             // The first batch also pays for the epoch's order.
             _ => calls::long(py, || self.pull(source)),
         };
         match batch {
             Ok(Some(batch)) => {
                 let arrays =
-                    loader.arrays(py, batch).inspect_err(|_| *source = Source::Unopened)?;
+                    loader.arrays(py, batch).inspect_err(|_| *source = PassState::Unopened)?;
                 self.position.get().advance(self.stride.get());
                 Ok(Some(arrays))
             }
             Ok(None) => {
-                *source = Source::Ended;
+                *source = PassState::Ended;
                 self.position.get().end_epoch();
                 Ok(None)
             }
             Err(error) => {
-                py.detach(|| *source = Source::Unopened);
+                py.detach(|| *source = PassState::Unopened);
                 Err(error)
             }
         }
@@ -226,12 +228,12 @@ impl Batches {
 }
 
 impl Batches {
-    fn pull(&self, source: &mut Source) -> Result<Option<Batch>> {
-        if let Source::Open { batches, process } = source {
+    fn pull(&self, source: &mut PassState) -> Result<Option<Batch>> {
+        if let PassState::Open { batches, process } = source {
             let next = batches.next().transpose();
             // Prefetching threads do not cross a fork, so the child starts its own.
             if next.is_ok() || *process == std::process::id() {
-                return next.inspect_err(|_| *source = Source::Unopened);
+                return next.inspect_err(|_| *source = PassState::Unopened);
             }
         }
         let (loader, position) = (&self.loader.get().inner, self.position.get());
@@ -241,7 +243,7 @@ impl Batches {
             fingerprint: loader.fingerprint().into(),
         };
         let batches = Box::new(loader.resume_every(&checkpoint, self.stride)?);
-        *source = Source::Open { batches, process: std::process::id() };
+        *source = PassState::Open { batches, process: std::process::id() };
         self.pull(source)
     }
 }
@@ -249,8 +251,8 @@ impl Batches {
 /// Waits for the prefetching threads without the GIL.
 impl Drop for Batches {
     fn drop(&mut self) {
-        if let Ok(source @ Source::Open { .. }) = self.source.get_mut() {
-            Python::try_attach(|py| py.detach(|| *source = Source::Ended));
+        if let Ok(source @ PassState::Open { .. }) = self.source.get_mut() {
+            Python::try_attach(|py| py.detach(|| *source = PassState::Ended));
         }
     }
 }

@@ -6,7 +6,9 @@ use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use serde::Serialize;
 use tensormill::Error;
-use tensormill::perf::{self, Answer, Call, Estimate, Lookup, Measurement, Operand, Part, Profile};
+use tensormill::perf::{
+    self, Answer, Call, Completeness, Estimate, Lookup, Measurement, Operand, Part, Profile,
+};
 
 use crate::calls;
 use crate::errors::OrRaise;
@@ -27,7 +29,7 @@ type Listed<'py> = (String, Pairs<String>, Vec<String>, Numbers<'py>, Numbers<'p
 #[pyo3::pymodule(submodule, name = "perf")]
 pub mod module {
     #[pymodule_export]
-    use super::{Source, validate};
+    use super::{Source, best_answers, validate};
 }
 
 #[pyclass(frozen, module = "tensormill._native.perf")]
@@ -109,7 +111,11 @@ impl Source {
         size: usize,
         work: impl FnMut() -> tensormill::Result<T> + Send,
     ) -> PyResult<T> {
-        if size <= BRIEF && self.0.is_ready() { calls::brief(work) } else { calls::long(py, work) }
+        if size <= BRIEF && self.0.has_idle_instance() {
+            calls::brief(work)
+        } else {
+            calls::long(py, work)
+        }
     }
 }
 
@@ -121,6 +127,26 @@ fn validate(
     host: &Host,
 ) -> PyResult<String> {
     calls::long(py, || to_json(&perf::validate(&train, test.as_deref(), &host.0)?))
+}
+
+/// The rule of a `Stack`. `ask(source, calls)` gives a pair for each call: its answer's completeness,
+/// from 0 for a miss to 2 for a whole one, and the answer.
+#[pyfunction]
+fn best_answers<'py>(
+    sources: Vec<Bound<'py, PyAny>>,
+    calls: Vec<Bound<'py, PyAny>>,
+    ask: Bound<'py, PyAny>,
+) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    let ask = |source: &Bound<'py, PyAny>, calls: &[Bound<'py, PyAny>]| {
+        ask.call1((source, calls))?.extract()
+    };
+    let completeness = |(level, _): &(u8, Bound<'py, PyAny>)| match level {
+        0 => Completeness::Miss,
+        1 => Completeness::Partial,
+        _ => Completeness::Whole,
+    };
+    let answers = perf::best_answers(&sources, &calls, ask, completeness)?;
+    Ok(answers.into_iter().map(|(_, answer)| answer).collect())
 }
 
 fn to_json(report: &impl Serialize) -> tensormill::Result<String> {

@@ -31,8 +31,15 @@ impl Recipe {
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         let toml = self.to_toml()?;
         calls::long(py, || {
-            tensormill::write_atomically(&path, |out| out.write_all(toml.as_bytes()))
+            tensormill::front::write_atomically(&path, |out| out.write_all(toml.as_bytes()))
         })
+    }
+
+    /// A copy with a list of `Override`s applied.
+    fn with_overrides(&self, json: &str) -> PyResult<Self> {
+        let mut recipe = self.0.clone();
+        let applied = from_json::<Vec<_>>(json)?.into_iter().try_for_each(|it| recipe.apply(it));
+        applied.map(|()| Self(recipe)).map_err(Error::usage).or_raise()
     }
 
     #[getter]

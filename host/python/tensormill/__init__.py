@@ -7,17 +7,18 @@ from . import _decoders, _native
 from . import kv as kv
 from . import perf as perf
 from ._checking import Finding, check, correct_statistics, export_statistics
-from ._dataset import Dataset, demo_dataset
+from ._dataset import Dataset, demo_dataset, fetch_pusht
 from ._dataset import open as open
+from ._drop_in.pusht import Normalizer, build_valid_indices, download_pusht, load_pusht_zarr
+from ._drop_in.users import UserTensorStore
 from ._fields import Field, Statistics
 from ._host import Host
 from ._loader import Decoding, Loader, digest
 from ._native import Plugin
 from ._options import Options, Transform
-from ._pusht import Normalizer, build_valid_indices, download_pusht, fetch_pusht, load_pusht_zarr
 from ._recipe import FrozenRecipe, Recipe
 from ._user_rule import Ranking, UserRule, UserState
-from ._user_store import UserStore, UserTensorStore
+from ._user_store import UserStore
 from .errors import (
     ConflictError,
     DataError,

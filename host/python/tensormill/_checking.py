@@ -14,7 +14,7 @@ from ._recipe import FrozenRecipe, Recipe
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """One thing that is wrong with a dataset. `docs/check.md` lists the codes."""
+    """One thing that is wrong with a dataset. `docs/reference/findings.md` lists the codes."""
 
     code: str
     severity: Literal["error", "warning"]

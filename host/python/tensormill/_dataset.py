@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -135,3 +136,8 @@ def checked_ends(episode_ends: ArrayLike) -> NDArray[np.int64]:
     if ends.ndim != 1 or (ends < 0).any():
         raise UsageError("episode_ends must be a flat list of frame numbers, none negative")
     return ends
+
+
+def fetch_pusht(folder: PathLike, *, url: str | None = None, sha256: str | None = None) -> Path:
+    """Downloads and unpacks whatever `folder` lacks, and returns the store's path."""
+    return _native.fetch_pusht(folder, url, sha256, native_host(None))

@@ -49,7 +49,7 @@ class Image(TypedDict, total=False):
 
 
 class Options(TypedDict, total=False):
-    """All that decides the bits of a batch. `docs/python.md` describes each."""
+    """All that decides the bits of a batch. `docs/reference/python-api.md` describes each."""
 
     preset: Literal["lerobot", "openpi", "diffusion-policy"] | None
     windows: Mapping[str, Window]
@@ -88,10 +88,8 @@ def applied(recipe: _native.Recipe, options: Options) -> _native.Recipe:
     recipe = _without_origin(recipe) if "transforms" in options else recipe
     # One at a time, so that an error can name its option. Windows come before all that needs them.
     for name, value in sorted(options.items(), key=lambda item: known.index(item[0])):
-        table = json.loads(recipe.to_json())
         try:
-            _set(table, name, value)
-            recipe = _native.Recipe(to_json(table), recipe.origin)
+            recipe = _with(recipe, name, value)
         except UsageError as error:
             raise UsageError(f"{name}: {error}") from None
     return recipe
@@ -110,55 +108,52 @@ def written_episodes(episodes: Episodes | None) -> Episodes | None:
     return episodes
 
 
-def _set(table: dict[str, Any], name: str, value: Any) -> None:
+def _with(recipe: _native.Recipe, name: str, value: Any) -> _native.Recipe:
+    if (overrides := _overrides(name, value)) is not None:
+        return recipe.with_overrides(to_json(overrides))
+    table = json.loads(recipe.to_json())
     match name:
-        case "windows":
-            instance("it", value, Mapping, 'a mapping such as {"action": range(16)}')
-            for key, window in value.items():
-                table["fields"].setdefault(key, {})["window"] = _written_window(window)
-        case "delta_timestamps":
-            instance("it", value, Mapping, 'a mapping such as {"action": [0, 0.1, 0.2]}')
-            _set(table, "windows", {key: _written_seconds(it) for key, it in value.items()})
-        case "image" if isinstance(value, Mapping):
-            table[name] = (table[name] or {}) | dict(value)
-        case "images":
-            instance("it", value, Mapping, 'a mapping such as {"img": {"channels": "first"}}')
-            for key, image in value.items():
-                if key in table["fields"]:
-                    table["fields"][key]["image"] = image
-                    table.get("images", {}).pop(key, None)
-                else:  # A preset or `cameras` may yet add the field, with a window of its own.
-                    table.setdefault("images", {})[key] = image
         case "cameras" if isinstance(value, str):
             raise UsageError(f"it must be a list of names, such as [{value!r}]")
-        case "statistics" if isinstance(value, Mapping):
-            _set_by_field(table, name, {key: _written_source(it) for key, it in value.items()})
-        case "statistics":
-            table[name] = None if value is None else _written_source(value)
-        case "normalize" | "resident" if isinstance(value, Mapping):
-            _set_by_field(table, name, value)
-        case "normalize":
-            table[name] = "none" if value is None else value
-        case "masks":
-            instance("it", value, Mapping, 'a mapping such as {"depth": "depth_is_valid"}')
-            _set_by_field(table, "mask", value)
         case "transforms":
             if isinstance(value, str) or not isinstance(value, Sequence):
                 raise UsageError("it must be a list of steps")
             table["transform"] = [_written_step(_as_transform(step)) for step in value]
         case "episodes" | "fit_episodes":
             table[name] = written_episodes(value)
-        case "pad" if value == "none":
-            table.update(pad=value, pad_before=None, pad_after=None)
         case _:
             table[name] = value
+    return _native.Recipe(to_json(table), recipe.origin)
 
 
-def _set_by_field(table: dict[str, Any], key: str, values: Mapping[str, Any]) -> None:
-    for name, value in values.items():
-        if name not in table["fields"] and not table["preset"]:
-            raise UsageError(f"field {name!r} has no window")
-        table["fields"].setdefault(name, {})[key] = value
+def _overrides(name: str, value: Any) -> list[dict[str, Any]] | None:
+    """The option as the library's `Override`s, unless it only replaces one value."""
+    match name:
+        case "windows":
+            instance("it", value, Mapping, 'a mapping such as {"action": range(16)}')
+            return [{"window": [key, _written_window(it)]} for key, it in value.items()]
+        case "delta_timestamps":
+            instance("it", value, Mapping, 'a mapping such as {"action": [0, 0.1, 0.2]}')
+            return [{"window": [key, _written_seconds(it)]} for key, it in value.items()]
+        case "image":
+            return [{"image": [None, dict(value) if isinstance(value, Mapping) else value]}]
+        case "images":
+            instance("it", value, Mapping, 'a mapping such as {"img": {"channels": "first"}}')
+            return [{"image": [key, it]} for key, it in value.items()]
+        case "statistics" if isinstance(value, Mapping):
+            return [{name: [key, _written_source(it)]} for key, it in value.items()]
+        case "statistics":
+            return [{name: [None, None if value is None else _written_source(value)]}]
+        case "normalize" | "resident" if isinstance(value, Mapping):
+            return [{name: [key, it]} for key, it in value.items()]
+        case "normalize":
+            return [{name: [None, "none" if value is None else value]}]
+        case "masks":
+            instance("it", value, Mapping, 'a mapping such as {"depth": "depth_is_valid"}')
+            return [{"mask": [key, it]} for key, it in value.items()]
+        case "pad":
+            return [{name: value}]
+    return None
 
 
 def _written_window(window: Window) -> Window:

@@ -180,10 +180,6 @@ class UserStore:
             return self._native.export_npz(path, salvage)
 
 
-UserTensorStore = UserStore
-"""The name that the usual hand-written store has."""
-
-
 def _narrow(state: UserState) -> None:
     for name in ("z_long", "z_short"):
         vector = getattr(state, name)

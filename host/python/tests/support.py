@@ -15,7 +15,7 @@ import pytest
 import tensormill
 
 ROOT = Path(__file__).parents[3]
-MISBEHAVING = ROOT / "components/built/misbehaving.wasm"
+MISBEHAVING = ROOT / "tests/plugins/built/misbehaving.wasm"
 WINDOWS = {"frame": 0, "state": 0, "action": range(4)}
 ENDS = np.cumsum([31, 3, 58, 17, 44, 4, 62, 29, 51, 38])
 # Written out the slow way, so that it owes nothing to the sampler.

@@ -124,7 +124,7 @@ def test_a_subclass_and_a_plugin_join_a_stack(source, tmp_path):
             if op_invoke_info.func in ("my.fused", "aten.mm"):
                 return QueryResult(7.0, 0.3, QuerySource.EXTRAPOLATED)
 
-    plugin = tensormill.Plugin(ROOT / "components/built/misbehaving-source.wasm")
+    plugin = tensormill.Plugin(ROOT / "tests/plugins/built/misbehaving-source.wasm")
     formula = perf.open(plugin, config={"us_per_element": 0.5})
     stack = perf.Stack([source, Fused(), formula])
     latencies = [stack.lookup(it, SHAPES, "bf16").latency_us for it in ["aten.mm", "my.fused", "x"]]

@@ -95,3 +95,12 @@ def test_a_download_is_checked_and_unpacked(tmp_path, mirror):
     store = tensormill.fetch_pusht(folder, url=url, sha256=sha256)
     assert store == folder / "pusht/pusht_cchi_v7_replay.zarr" and (store / ".zgroup").exists()
     assert tensormill.download_pusht(folder) == store
+
+
+def test_a_normalizer_that_an_earlier_release_pickled_loads():
+    stored = (
+        b"ctensormill._pusht\nNormalizer\n)\x81(Vstate_mean\nF1.0\nVstate_std\nF2.0\n"
+        b"Vaction_mean\nF3.0\nVaction_std\nF4.0\ndb."
+    )
+    assert pickle.loads(stored) == tensormill.Normalizer(1.0, 2.0, 3.0, 4.0)
+    assert b"_drop_in" not in pickle.dumps(pickle.loads(stored))

@@ -37,5 +37,5 @@ def add_one(state):
 
 
 def misbehaving_host(**limits):
-    plugin = Plugin(ROOT / "components/built/misbehaving-rule.wasm")
+    plugin = Plugin(ROOT / "tests/plugins/built/misbehaving-rule.wasm")
     return Host(components={"user-state": plugin}, limits=limits)

@@ -1,9 +1,8 @@
-//! The generated bindings, for all roles at once. A plugin need export only some of them.
-#![allow(unsafe_code, clippy::all, clippy::undocumented_unsafe_blocks)]
+//! The generated bindings, for the roles of the pipeline and of graphs. A plugin need export only some of them.
+#![allow(missing_docs, unsafe_code, clippy::all, clippy::undocumented_unsafe_blocks)]
 
 pub use self::exports::tensormill::data::{
-    device_transform, graph_sampler, kv_merge, perf_lookup, sampler, statistics, transform,
-    user_state,
+    device_transform, graph_sampler, sampler, statistics, transform,
 };
 pub use self::tensormill::data::{device, log, types};
 
@@ -14,12 +13,9 @@ wasmtime::component::bindgen!({
         world any-role {
             include tensormill:data/device-transform-plugin@0.1.0;
             include tensormill:data/graph-sampler-plugin@0.1.0;
-            include tensormill:data/kv-merge-plugin@0.1.0;
-            include tensormill:data/perf-lookup-plugin@0.1.0;
             include tensormill:data/sampler-plugin@0.1.0;
             include tensormill:data/statistics-plugin@0.1.0;
             include tensormill:data/transform-plugin@0.1.0;
-            include tensormill:data/user-state-plugin@0.1.0;
         }
     ",
     world: "tensormill:host/any-role",

@@ -88,9 +88,7 @@ fn checksum(plugin_sha256: &str, code: &[u8]) -> String {
 #[cfg(unix)]
 fn is_private(metadata: &fs::Metadata) -> bool {
     use std::os::unix::fs::MetadataExt;
-    // SAFETY: `geteuid` has no preconditions.
-    #[allow(unsafe_code)]
-    let user = unsafe { libc::geteuid() };
+    let user = rustix::process::geteuid().as_raw();
     metadata.uid() == user && metadata.mode() & 0o022 == 0
 }
 

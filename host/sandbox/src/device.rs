@@ -6,17 +6,13 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use tensormill_core::component::{BufferId, Buffers, DeviceColumn};
-use tensormill_core::{ByteRange, Error, Fault, Limit, Limits, Result};
+use tensormill_core::{ByteRange, DeviceQuota, Error, Fault, Limit, Limits, OverQuota, Result};
 use wasmtime::component::Resource;
 
 use crate::Plugin;
 use crate::bindings::device::{self as wit, Buffer};
 use crate::bindings::device_transform::{ColumnParam, ColumnResult};
 use crate::convert::{lift, lift_dtype, lower_dtype};
-
-/// However small, each request and each range costs the host something, and so counts as this much.
-const SMALLEST_REQUEST_BYTES: u64 = 4096;
-const SMALLEST_RANGE_BYTES: u64 = 16;
 
 /// One instance's access to the device. It is closed except during a transform's call.
 pub struct Grant {
@@ -26,13 +22,13 @@ pub struct Grant {
     /// The handles of this call. Their numbers go on from call to call, so a stale one is not here.
     handles: HashMap<u32, BufferId>,
     last_handle: u32,
-    /// Dropping a buffer gives nothing back, since a GPU frees it only later.
-    spent: u64,
+    quota: DeviceQuota,
 }
 
 impl Grant {
     pub fn new(plugin: Plugin, limits: Limits) -> Self {
-        Self { plugin, limits, buffers: None, handles: HashMap::new(), last_handle: 0, spent: 0 }
+        let (handles, quota) = Default::default();
+        Self { plugin, limits, buffers: None, handles, last_handle: 0, quota }
     }
 
     /// Starts a call, and makes its arguments.
@@ -42,7 +38,7 @@ impl Grant {
         lent: &'a [DeviceColumn],
         shapes: &'a [Vec<u64>],
     ) -> Vec<ColumnParam<'a>> {
-        (self.buffers, self.spent) = (Some(buffers), 0);
+        (self.buffers, self.quota) = (Some(buffers), DeviceQuota::new(self.limits.device));
         let columns = lent.iter().zip(shapes).map(|(column, shape)| ColumnParam {
             name: &column.name,
             dtype: lower_dtype(column.dtype),
@@ -87,10 +83,8 @@ impl Grant {
     ) -> Result<T> {
         // Fuel does not count the host's work, so the caller must get to look at the clock.
         yield_once().await;
-        self.spent = self.spent.saturating_add(bytes.max(SMALLEST_REQUEST_BYTES));
-        if self.spent > self.limits.device {
-            return Err(self.plugin.fault(self.limits.exceeded(Limit::Device)));
-        }
+        let over = |OverQuota| self.plugin.fault(self.limits.exceeded(Limit::Device));
+        self.quota.charge(bytes).map_err(over)?;
         let closed = || Error::usage("it used the device outside `forward` and `inverse`");
         self.buffers.as_deref().ok_or_else(closed).and_then(request).map_err(|error| match error {
             Error::Usage(cause) => self.breach(cause),
@@ -140,8 +134,7 @@ impl wit::HostBuffer for Grant {
         let (source, target) = (self.find(&source)?, self.find(&target)?);
         let range = |wit::Range { source, target, length }| ByteRange { source, target, length };
         let ranges = Vec::from_iter(ranges.into_iter().map(range));
-        let lengths = ranges.iter().map(|range| range.length.max(SMALLEST_RANGE_BYTES));
-        let bytes = lengths.fold(0, u64::saturating_add);
+        let bytes = DeviceQuota::cost_of_copy(&ranges);
         Ok(self.serve(bytes, |buffers| buffers.copy(source, target, &ranges)).await?)
     }
 

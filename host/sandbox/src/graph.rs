@@ -1,20 +1,13 @@
 //! The graph-sampler role, as calls into wasmtime.
 
-use std::sync::Arc;
-
 use tensormill_core::Result;
 use tensormill_core::graph::{Days, GraphComponent, GraphSampler, Induced, MaskRates, Topology};
 use wasmtime::component::ResourceAny;
 
+use crate::Interface;
 use crate::bindings::graph_sampler as wit;
 use crate::instance::Instance;
 use crate::roles::Loaded;
-use crate::{Interface, Plugin, Policy};
-
-/// Compiles a plugin if need be, and makes it a graph sampler that runs under `policy`.
-pub fn load(plugin: &Plugin, policy: &Policy) -> Result<Arc<dyn GraphComponent>> {
-    Ok(Arc::new(crate::plugin::compile(plugin, policy)?))
-}
 
 struct Sampler {
     instance: Instance,

@@ -30,7 +30,7 @@ pub struct Instance {
 }
 
 impl Instance {
-    pub fn new(engine: &wasmtime::Engine, plugin: &Plugin, policy: &Policy) -> Result<Self> {
+    pub(crate) fn new(engine: &wasmtime::Engine, plugin: &Plugin, policy: &Policy) -> Result<Self> {
         let mut store = Store::new(engine, Meter::new(plugin.clone(), policy.clone()));
         store.limiter(|meter| meter);
         store.set_hostcall_fuel(policy.limits.result.try_into().unwrap_or(usize::MAX));
@@ -74,7 +74,7 @@ impl Instance {
     }
 
     /// Its access to the device.
-    pub fn grant(&mut self) -> &mut Grant {
+    pub(crate) fn grant(&mut self) -> &mut Grant {
         &mut self.store.data_mut().grant
     }
 

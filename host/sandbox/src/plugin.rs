@@ -1,4 +1,4 @@
-//! Plugins, and the terms that they run on.
+//! Plugins, and compiling each of them once.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -7,13 +7,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use tensormill_core::component::Component;
-use tensormill_core::{Error, Fault, Limit, Limits, Observer, Result, sha256, text};
+use tensormill_core::{Error, Fault, Limit, Limits, Result, sha256, text};
 use wasmtime::component::InstancePre;
 
 use crate::meter::Meter;
 use crate::roles::Loaded;
-use crate::{Manifest, Usage, engine};
+use crate::{Manifest, Policy, Usage, engine};
 
 /// A WebAssembly component. It is compiled when first used, once for all its clones and threads.
 #[derive(Clone)]
@@ -63,7 +62,7 @@ impl Plugin {
         paths.iter().map(|path| Self::from_file_within(path, limits)).collect()
     }
 
-    fn new(name: &str, bytes: Cow<'static, [u8]>, is_builtin: bool) -> Result<Self> {
+    pub(crate) fn new(name: &str, bytes: Cow<'static, [u8]>, is_builtin: bool) -> Result<Self> {
         let manifest =
             Manifest::read(&bytes).map_err(|why| Error::plugin(name, Fault::Load(why)))?;
         let (name, sha256, compiled) = (name.into(), sha256(&bytes), OnceLock::new());
@@ -117,28 +116,6 @@ impl fmt::Debug for Plugin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Plugin({:?}, sha256 {})", self.name(), self.sha256())
     }
-}
-
-/// A plugin that ships or shipped with the host. It has no privileges, but fingerprints know it by its name,
-/// so that a checkpoint outlives an upgrade.
-pub fn builtin(name: &str, bytes: impl Into<Cow<'static, [u8]>>) -> Result<Plugin> {
-    Plugin::new(name, bytes.into(), true)
-}
-
-/// The terms that a plugin runs on.
-#[derive(Clone)]
-pub struct Policy {
-    /// What each instance may use.
-    pub limits: Limits,
-    /// The folder for compiled code, if it is to be kept.
-    pub cache: Option<PathBuf>,
-    /// Who gets its messages, and may cancel its calls.
-    pub observer: Arc<dyn Observer>,
-}
-
-/// Compiles a plugin if need be, and makes it a component that runs under `policy`.
-pub fn load(plugin: &Plugin, policy: &Policy) -> Result<Arc<dyn Component>> {
-    Ok(Arc::new(compile(plugin, policy)?))
 }
 
 pub(crate) fn compile(plugin: &Plugin, policy: &Policy) -> Result<Loaded> {

@@ -1,9 +1,9 @@
 //! Using a GPU where that works, and the CPU otherwise.
 
-use tensormill_core::{Error, Result};
-use tensormill_device::Gpu;
+use tensormill_core::{Cpu, Error, Result};
+use tensormill_gpu::Gpu;
 
-use crate::{Host, Loader, LoaderBuilder};
+use crate::{GraphData, GraphFolder, Host, Loader, LoaderBuilder};
 
 /// A loader on whichever device could take the job. Both give the same bits.
 #[derive(Clone)]
@@ -38,9 +38,33 @@ impl LoaderBuilder<'_> {
     }
 }
 
+/// A graph on whichever device could take it. Both give the same bits.
+pub enum AutoGraph {
+    /// Its arrays and steps are on the GPU.
+    Gpu(GraphData<Gpu>),
+    /// They are in host memory.
+    Cpu(GraphData<Cpu>),
+}
+
+impl GraphFolder {
+    /// Loads on the GPU, unless there is none or it has no room for the arrays and a step of `size`
+    /// nodes. Then it warns with the reason, and loads on the CPU.
+    pub fn load_auto(&self, host: &Host, gpu: Result<Gpu>, size: u32) -> Result<AutoGraph> {
+        let load_and_try = |gpu| {
+            let graph = self.load(host, gpu)?;
+            graph.step(graph.days() - 1, size, graph.topology().folds[0], 0)?;
+            Ok(graph)
+        };
+        match try_on(gpu, host, load_and_try)? {
+            Some(graph) => Ok(AutoGraph::Gpu(graph)),
+            None => self.load(host, Cpu).map(AutoGraph::Cpu),
+        }
+    }
+}
+
 /// Builds something on a GPU. If the GPU is the reason that this fails, frees what it took there,
 /// warns, and gives `None`.
-pub(crate) fn try_on<T>(
+fn try_on<T>(
     gpu: Result<Gpu>,
     host: &Host,
     build: impl FnOnce(Gpu) -> Result<T>,

@@ -12,9 +12,11 @@ use tensormill_core::{
 };
 use tensormill_formats::corrected_lists;
 
-use crate::files::{At, source};
+use crate::Host;
+use crate::disk::source;
 use crate::resolve::Native;
-use crate::{Host, write_atomically};
+use tensormill_files::At;
+use tensormill_files::write_atomically;
 
 /// What [`Host::correct_statistics`] has done.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]

@@ -2,14 +2,34 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use tensormill_formats::{ByteSource, Entry, Medium, Version};
+use tensormill_core::{Dataset, Result};
+use tensormill_files::At;
+use tensormill_formats::{ByteSource, Entry, Medium, OpenCamera, Version};
+
+#[cfg(feature = "video")]
+const OPEN_CAMERA: Option<OpenCamera> = Some(tensormill_video::open_camera);
+#[cfg(not(feature = "video"))]
+const OPEN_CAMERA: Option<OpenCamera> = None;
+
+/// Opens a LeRobot, HDF5, Zarr or NumPy dataset, whichever it is. No field is read yet.
+pub fn open(path: impl AsRef<Path>) -> Result<Dataset> {
+    let path = path.as_ref();
+    tensormill_formats::open_with_cameras(&path.display().to_string(), source(path)?, OPEN_CAMERA)
+}
+
+pub(crate) fn source(path: &Path) -> Result<Arc<dyn ByteSource>> {
+    // Absolute, so that fields can still be read after the program has changed its folder.
+    let root = fs::metadata(path).and_then(|_| std::path::absolute(path)).at(path)?;
+    Ok(Arc::new(Disk { root }))
+}
 
 /// No file stays open, so threads and forked processes share no offset.
-pub(crate) struct Disk {
-    pub root: PathBuf,
+struct Disk {
+    root: PathBuf,
 }
 
 impl Disk {

@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 use tensormill_core::pipeline::{Chain, Provenance, Step, Tensors};
 use tensormill_core::recipe::Recipe;
 use tensormill_core::{Cpu, Dataset, Error, FieldSchema, Framing, Result, Summary, sha256};
-use tensormill_sandbox::Plugin;
+use tensormill_sandbox::{Plugin, builtin};
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
-use crate::files::{read_within, write_atomically};
+use crate::Host;
 use crate::resolve::Native;
-use crate::{Host, builtin};
+use tensormill_files::{read_within, write_atomically};
 
 /// Version 2 adds framings and provenance. A file without either is written as version 1.
 const VERSION: u64 = 2;
@@ -93,7 +93,6 @@ impl FrozenRecipe {
     }
 
     /// Whether it chooses or holds out episodes of other data than this.
-    #[doc(hidden)]
     pub fn is_of_other_data(&self, dataset: &Dataset) -> bool {
         self.chain.provenance.as_ref().is_some_and(|it| !it.is_of(dataset, &self.recipe))
     }
@@ -147,7 +146,6 @@ impl FrozenRecipe {
     }
 
     /// The last step, if there is one.
-    #[doc(hidden)]
     pub fn last_step(&self) -> Option<&Step> {
         self.chain.steps().last().map(|step| &**step)
     }
@@ -282,13 +280,11 @@ impl FrozenRecipe {
                 ));
             }
             let bytes = member(&plugin_member(&sha256), host.policy.limits.file)?;
-            let plugin = match builtin::find(&name).transpose()? {
-                _ if !builtin => Plugin::from_bytes(&name, bytes)?,
-                // It may have been compiled already.
-                Some(unchanged) if unchanged.bytes() == bytes => unchanged,
-                _ => tensormill_sandbox::builtin(&name, bytes)?,
+            let plugin = match builtin {
+                true => builtin::stored(&name, bytes)?,
+                false => Plugin::from_bytes(&name, bytes)?,
             };
-            let component = host.load(&plugin)?;
+            let component = host.policy.load(&plugin)?;
             if plugin.sha256() != sha256 {
                 return Err(damaged(&format!("plugin '{name}' does not have its SHA-256")));
             }

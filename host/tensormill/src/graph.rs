@@ -21,14 +21,16 @@ use tensormill_core::graph::GraphComponent;
 pub use tensormill_core::graph::{
     GraphData, GraphRecipe, Group, Kind, MaskRates, Named, Place, Source, Targets, Topology, Values,
 };
-#[doc(hidden)]
 pub use tensormill_core::graph::{Masker, masks_by_channel};
-use tensormill_core::{Cpu, Dataset, Device, Error, Interface, Result};
-use tensormill_device::Gpu;
+use tensormill_core::{Dataset, Device, Interface, Result};
+use tensormill_files::read_settings;
 
-use crate::files::{read_settings, source};
+use crate::Host;
+#[cfg(feature = "gpu")]
+pub use crate::auto::AutoGraph;
+#[cfg(feature = "datasets")]
+use crate::disk::source;
 use crate::resolve::Native;
-use crate::{Host, auto};
 
 /// A graph's arrays and its recipe. Nothing is read until it is loaded.
 #[derive(Clone, Debug)]
@@ -40,14 +42,6 @@ pub struct GraphFolder {
     pub recipe: GraphRecipe,
 }
 
-/// A graph on whichever device could take it. Both give the same bits.
-pub enum AutoGraph {
-    /// Its arrays and steps are on the GPU.
-    Gpu(GraphData<Gpu>),
-    /// They are in host memory.
-    Cpu(GraphData<Cpu>),
-}
-
 impl GraphFolder {
     /// Takes arrays from anywhere, such as [`Dataset::from_tensors`].
     pub fn new(arrays: Dataset, recipe: GraphRecipe) -> Self {
@@ -55,17 +49,22 @@ impl GraphFolder {
     }
 
     /// Opens a folder that has a `graph.toml`, or the layout of the preset `atmos`.
+    #[cfg(feature = "datasets")]
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let (path, origin) = (path.as_ref(), path.as_ref().display().to_string());
         let recipe =
             tensormill_formats::graph_recipe(&origin, source(path)?)?.ok_or_else(|| {
                 let file = GraphRecipe::FILE;
-                Error::file(&origin, format!("it has neither a {file} nor the preset's groupA.npy"))
+                crate::Error::file(
+                    &origin,
+                    format!("it has neither a {file} nor the preset's groupA.npy"),
+                )
             })?;
         Self::with_recipe(path, recipe)
     }
 
     /// Opens a folder of npy and npz files, an npz or a Zarr group, with a recipe from elsewhere.
+    #[cfg(feature = "datasets")]
     pub fn with_recipe(path: impl AsRef<Path>, recipe: GraphRecipe) -> Result<Self> {
         let path = path.as_ref();
         let arrays = tensormill_formats::open_arrays(&path.display().to_string(), source(path)?)?;
@@ -75,20 +74,6 @@ impl GraphFolder {
     /// Checks the arrays, and puts them on a device.
     pub fn load<D: Device>(&self, host: &Host, device: D) -> Result<GraphData<D>> {
         GraphData::load(&self.arrays, &self.recipe, host.graph_sampler()?, device, &Native(host))
-    }
-
-    /// Loads on the GPU, unless there is none or it has no room for the arrays and a step of `size`
-    /// nodes. Then it warns with the reason, and loads on the CPU.
-    pub fn load_auto(&self, host: &Host, gpu: Result<Gpu>, size: u32) -> Result<AutoGraph> {
-        let load_and_try = |gpu| {
-            let graph = self.load(host, gpu)?;
-            graph.step(graph.days() - 1, size, graph.topology().folds[0], 0)?;
-            Ok(graph)
-        };
-        match auto::try_on(gpu, host, load_and_try)? {
-            Some(graph) => Ok(AutoGraph::Gpu(graph)),
-            None => self.load(host, Cpu).map(AutoGraph::Cpu),
-        }
     }
 }
 
@@ -100,12 +85,11 @@ pub fn read_recipe(path: impl AsRef<Path>) -> Result<GraphRecipe> {
 
 impl Host {
     /// Draws masks for inputs that came from no graph of this host's.
-    #[doc(hidden)]
     pub fn masker(&self) -> Result<Masker> {
         Masker::new(self.graph_sampler()?)
     }
 
     fn graph_sampler(&self) -> Result<Arc<dyn GraphComponent>> {
-        tensormill_sandbox::graph::load(&self.playing(Interface::GraphSampler)?, &self.policy)
+        self.policy.load_graph_sampler(&self.playing(Interface::GraphSampler)?)
     }
 }

@@ -30,38 +30,48 @@
 //! | put ragged batches in a key-value store | [`kv`] |
 //! | ask what an operator costs | [`perf`] |
 //!
-//! What these pages show keeps working in later versions. The crates beneath this one are no API.
+//! The features `datasets`, `video`, `fetch`, `gpu`, `kv`, `users` and `perf` are all on by default.
+//! Without them, the crate hosts plugins and runs frozen recipes.
+//!
+//! What these pages show keeps working in later versions, except for [`front`]. The crates beneath
+//! this one are no API.
 
+#[cfg(feature = "gpu")]
 mod auto;
-mod builtin;
+#[cfg(feature = "datasets")]
 pub mod check;
+#[cfg(feature = "datasets")]
 mod correction;
+#[cfg(feature = "datasets")]
 mod disk;
+#[cfg(feature = "fetch")]
 mod fetch;
-mod files;
+#[cfg(feature = "video")]
 mod frame_cache;
+pub mod front;
 mod frozen;
 pub mod graph;
 mod host;
-pub mod kv;
 mod loader;
 mod memory;
-pub mod perf;
 mod resolve;
 mod statistics;
-pub mod users;
+#[cfg(feature = "datasets")]
 mod writer;
 
+#[cfg(feature = "gpu")]
 pub use auto::AutoLoader;
+#[cfg(feature = "datasets")]
 pub use correction::Correction;
+#[cfg(feature = "datasets")]
+pub use disk::open;
+#[cfg(feature = "fetch")]
 pub use fetch::Download;
-pub use files::{open, read_recipe};
-#[doc(hidden)]
-pub use files::{read_settings, write_atomically};
 pub use frozen::FrozenRecipe;
 pub use graph::{GraphData, GraphFolder};
 pub use host::Host;
 pub use loader::{Batches, Checkpoint, Loader, LoaderBuilder};
+pub use resolve::read_recipe;
 pub use tensormill_core::component::{Accumulator, Outline};
 pub use tensormill_core::pipeline::{StatisticsOptions, Tensors};
 pub use tensormill_core::recipe::{
@@ -74,9 +84,19 @@ pub use tensormill_core::{
     FrameReader, Limit, Limits, Metadata, Observer, Quantile, Result, StatisticsFormat,
     StoredStatistics, Summary, TASK, Tensor, TensorView, Texts, demo_dataset,
 };
-pub use tensormill_device::{Gpu, GpuTensor, GpuUsage, wgpu};
-pub use tensormill_sandbox::{Interface, Manifest, Plugin, Usage, WIT_VERSION};
-#[doc(hidden)]
-pub use tensormill_video::search_for_libavcodec_in;
+#[cfg(feature = "gpu")]
+pub use tensormill_gpu::{Gpu, GpuTensor, GpuUsage, wgpu};
+#[cfg(feature = "kv")]
+#[doc(inline)]
+pub use tensormill_kv as kv;
+#[cfg(feature = "perf")]
+#[doc(inline)]
+pub use tensormill_perf as perf;
+pub use tensormill_sandbox::{Interface, Manifest, Plugin, Sandbox, Usage, WIT_VERSION};
+#[cfg(feature = "users")]
+#[doc(inline)]
+pub use tensormill_users as users;
+#[cfg(feature = "users")]
 pub use users::{UserRule, UserState, UserStore};
+#[cfg(feature = "datasets")]
 pub use writer::BatchWriter;

@@ -3,44 +3,62 @@
 use std::fs;
 use std::path::Path;
 
-/// Where the system does not say.
-const ASSUMED_BYTES: u64 = 16_000_000_000;
+use sysinfo::{MemoryRefreshKind, System};
 
-fn number_after(file: &str, label: &str) -> Option<u64> {
-    let text = fs::read_to_string(file).ok()?;
-    let line = text.lines().find_map(|line| line.strip_prefix(label))?;
-    line.split_whitespace().next()?.parse().ok()
+/// A machine or a control group. Cached files count as free.
+struct Pool {
+    size: u64,
+    free: u64,
 }
 
-/// The size of the machine and of each control group around this process, and how much of it no
-/// process has taken. Cached files count as free.
-fn sizes_and_free() -> impl Iterator<Item = (u64, u64)> {
-    let of_machine = |label| number_after("/proc/meminfo", label).map(|kibibytes| kibibytes << 10);
-    let of_group = |folder: String, limit: &str, taken: [&str; 2]| {
-        let size = number_after(&format!("{folder}/{limit}"), "")?;
-        let taken = taken.map(|label| number_after(&format!("{folder}/memory.stat"), label));
-        Some((size, size.saturating_sub(taken.into_iter().flatten().sum())))
+fn machine() -> Option<Pool> {
+    let mut system = System::new().ok()?;
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    let pool = Pool { size: system.total_memory(), free: system.available_memory() };
+    (pool.size > 0).then_some(pool)
+}
+
+/// Each control group around this process: a job scheduler limits the job's own, or one above it.
+/// sysinfo's figures for groups count cached files as taken, so any large read would seem to fill one.
+fn control_groups() -> impl Iterator<Item = Pool> {
+    let pool = |folder: String, limit: &str, taken: [&str; 2]| {
+        let read = |file: &str| fs::read_to_string(format!("{folder}/{file}"));
+        let size: u64 = read(limit).ok()?.trim().parse().ok()?;
+        let usage = read("memory.stat").unwrap_or_default();
+        let usage = usage.lines().filter_map(|line| line.split_once(' '));
+        let taken = usage.filter(|(name, _)| taken.contains(name));
+        let taken = taken.filter_map(|(_, bytes)| bytes.parse::<u64>().ok()).sum();
+        Some(Pool { size, free: size.saturating_sub(taken) })
     };
-    // A job scheduler limits the job's own group, or one that it lies in.
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let group = groups.lines().find_map(|line| line.strip_prefix("0::")).unwrap_or("/");
     let folders = Path::new(group).ancestors().map(|it| format!("/sys/fs/cgroup{}", it.display()));
-    let mut all = Vec::from_iter(folders.map(|it| of_group(it, "memory.max", ["anon ", "shmem "])));
-    let first_version = ["total_rss ", "total_shmem "];
-    all.push(of_group("/sys/fs/cgroup/memory".into(), "memory.limit_in_bytes", first_version));
-    all.push(of_machine("MemTotal:").zip(of_machine("MemAvailable:")));
-    all.into_iter().flatten()
+    let second_version =
+        Vec::from_iter(folders.map(|it| pool(it, "memory.max", ["anon", "shmem"])));
+    let first_version =
+        pool("/sys/fs/cgroup/memory".into(), "memory.limit_in_bytes", ["total_rss", "total_shmem"]);
+    second_version.into_iter().chain([first_version]).flatten()
+}
+
+#[cfg(unix)]
+fn limit_of_process() -> Option<u64> {
+    use rustix::process::{Resource, getrlimit};
+    [Resource::As, Resource::Data].into_iter().filter_map(|it| getrlimit(it).current).min()
+}
+
+#[cfg(not(unix))]
+fn limit_of_process() -> Option<u64> {
+    None
 }
 
 /// The least of the machine's memory, the container's limit and the process's own.
 pub fn available_bytes() -> u64 {
-    let own =
-        ["Max address space", "Max data size"].map(|it| number_after("/proc/self/limits", it));
-    let sizes = sizes_and_free().map(|(size, _)| size);
-    sizes.chain(own.into_iter().flatten()).min().unwrap_or(ASSUMED_BYTES)
+    const IF_UNKNOWN: u64 = 16_000_000_000;
+    let sizes = control_groups().chain(machine()).map(|pool| pool.size);
+    sizes.chain(limit_of_process()).min().unwrap_or(IF_UNKNOWN)
 }
 
 /// Whether a third of the machine and of the container is still free.
 pub fn has_plenty_left() -> bool {
-    sizes_and_free().all(|(size, free)| free >= size / 3)
+    control_groups().chain(machine()).all(|pool| pool.free >= pool.size / 3)
 }

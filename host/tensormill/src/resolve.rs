@@ -1,18 +1,22 @@
-//! Finding the components that a recipe needs.
+//! Finding a recipe, and the components and files that it needs.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tensormill_core::component::Component;
 use tensormill_core::recipe::{Recipe, TransformSpec};
-use tensormill_core::video::FrameStore;
 use tensormill_core::{Environment, Error, Observer, Result, Role, Tensor, Work, Workers, text};
-use tensormill_device::{Crew, Prefetch};
-use tensormill_sandbox::{Interface, Plugin};
+use tensormill_files::read_settings;
+use tensormill_sandbox::{Interface, Plugin, builtin};
 
-use crate::files::read_settings;
-use crate::frame_cache::Segments;
-use crate::{Host, builtin, memory};
+use crate::loader::{Crew, Prefetch};
+use crate::{Host, memory};
+
+/// Reads a recipe from a TOML file.
+pub fn read_recipe(path: impl AsRef<Path>) -> Result<Recipe> {
+    let path = path.as_ref();
+    Recipe::parse(&path.display().to_string(), &read_settings(path)?)
+}
 
 /// A host, as the pipeline sees it.
 pub struct Native<'a>(pub &'a Host);
@@ -40,15 +44,14 @@ impl Native<'_> {
 
 impl Environment for Native<'_> {
     fn component(&self, role: Role) -> Result<Arc<dyn Component>> {
-        let (replacements, name) = (&self.0.replacements, builtin::playing(role));
+        let (replacements, name) = (&self.0.replacements, role.builtin());
         // A replacement for `normalize` may bring statistics of its own, or rely on the built-in's.
         let can_play = |plugin: &&Plugin| {
             role != Role::Statistics
                 || plugin.manifest().interfaces().contains(&Interface::Statistics)
         };
         let given = replacements.get(role.name()).or(replacements.get(name).filter(can_play));
-        let plugin = given.cloned().map(Ok).or_else(|| builtin::find(name));
-        self.0.load(&plugin.unwrap_or_else(|| Err(Error::usage(self.unknown(name))))?)
+        self.0.policy.load(&given.cloned().map_or_else(|| builtin::get(name), Ok)?)
     }
 
     fn plugin(&self, recipe: &Recipe, step: &TransformSpec) -> Result<Arc<dyn Component>> {
@@ -69,11 +72,11 @@ impl Environment for Native<'_> {
             }
             None if is_file && recipe.origin.is_some() => {
                 let cause = format!("plugin '{name}' is not pinned; add sha256 = \"{actual}\"");
-                self.doubt(in_recipe(cause))?;
+                self.warn_or_refuse(in_recipe(cause))?;
             }
             _ => {}
         }
-        self.0.load(&plugin)
+        self.0.policy.load(&plugin)
     }
 
     fn observer(&self) -> &dyn Observer {
@@ -81,7 +84,7 @@ impl Environment for Native<'_> {
     }
 
     fn is_strict(&self) -> bool {
-        self.0.strict
+        self.0.is_strict
     }
 
     fn file(&self, recipe: &Recipe, path: &str) -> Result<(String, Vec<u8>)> {
@@ -102,15 +105,14 @@ impl Environment for Native<'_> {
         Arc::new(Crew::new(self.0.threads, self.0.policy.observer.clone()))
     }
 
+    #[cfg(feature = "video")]
     fn frame_store(
         &self,
         form: &str,
         frame_bytes: usize,
         files: &[u128],
-    ) -> Result<Option<Arc<dyn FrameStore>>> {
-        let Some(room) = &self.0.frame_cache else { return Ok(None) };
-        let observer = self.0.policy.observer.clone();
-        Ok(Some(Arc::new(Segments::open(room, form, frame_bytes, files, observer)?)))
+    ) -> Result<Option<Arc<dyn tensormill_core::video::FrameStore>>> {
+        self.0.frame_store(form, frame_bytes, files)
     }
 
     fn read_ahead(

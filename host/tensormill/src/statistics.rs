@@ -12,7 +12,8 @@ use tensormill_core::{
 };
 
 use crate::resolve::Native;
-use crate::{FrozenRecipe, Host, write_atomically};
+use crate::{FrozenRecipe, Host};
+use tensormill_files::write_atomically;
 
 impl Host {
     /// The statistics of one field, in bounded memory.
@@ -35,7 +36,6 @@ impl Host {
     }
 
     /// The names of all readable fields, but for cameras that lack a video of these episodes.
-    #[doc(hidden)]
     pub fn complete_fields<'a>(
         &self,
         dataset: &'a Dataset,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tensormill_core::{Batch, DType, Error, FieldSchema, Result, Texts};
 use tensormill_formats::{ArrayFormat, ArrayHeader, write_arrays};
 
-use crate::files::{At, folder_of, write_atomically};
+use tensormill_files::{At, folder_of, write_atomically};
 
 /// Writes batches to an `.npz` or `.safetensors` file, as one array for each field.
 /// Texts become rows of UTF-8, filled up with zeros to the length of the longest.

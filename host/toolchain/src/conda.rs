@@ -5,12 +5,13 @@ use std::process::Command;
 use std::{env, fs, io};
 
 use anyhow::{Context, Result};
+use etcetera::base_strategy::{BaseStrategy, choose_native_strategy};
 
 use crate::Run;
 
 /// The folder that tools are installed in.
 pub fn tools_folder() -> Result<PathBuf> {
-    let default = || Some(dirs::cache_dir()?.join("tensormill-dev"));
+    let default = || Some(choose_native_strategy().ok()?.cache_dir().join("tensormill-dev"));
     let tools = env::var_os("TENSORMILL_TOOLS").map(PathBuf::from).or_else(default);
     tools.context("there is no folder for tools; set TENSORMILL_TOOLS")
 }

@@ -104,7 +104,7 @@ impl GuestRust {
         let mut flags = FLAGS.map(String::from).to_vec();
 
         let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
-        let cargo_home = cargo_home.or_else(|| Some(dirs::home_dir()?.join(".cargo")));
+        let cargo_home = cargo_home.or_else(|| Some(env::home_dir()?.join(".cargo")));
         let registries = cargo_home.and_then(|home| fs::read_dir(home.join("registry/src")).ok());
         for registry in registries.into_iter().flatten() {
             flags.push(remap(&registry?.path(), "crates"));

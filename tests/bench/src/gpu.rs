@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use serde_json::json;
+use tensormill::front::text;
 use tensormill::{FieldSchema, Gpu, Host, Loader, Mode, Recipe, wgpu};
-use tensormill_core::text;
 use tensormill_testing::pusht;
 
 use crate::python::Python;

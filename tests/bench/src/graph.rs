@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use tensormill::front::text::bytes;
 use tensormill::{Cpu, GraphFolder, Host};
-use tensormill_core::text::bytes;
 
 use crate::python::{Python, peak_of_command};
 use crate::race::{Line, Row, Target, race, rounded, seconds};

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use serde_json::json;
+use tensormill::front::Step;
+use tensormill::front::text;
 use tensormill::{Error, FieldSchema, Host, Limits, Observer, Plugin, Tensor, Tensors};
-use tensormill_core::pipeline::Step;
-use tensormill_core::text;
 use tensormill_delta_actions::DeltaActions;
 use tensormill_noise::Noise;
 use tensormill_sandbox::Policy;
@@ -64,7 +64,7 @@ fn transform<T: sdk::transform::Transform>(
     let per_call = |seconds: f64| seconds / calls as f64;
 
     let policy = Policy { limits: Limits::default(), cache: None, observer: Arc::new(Silent) };
-    let component = tensormill_sandbox::load(&Plugin::from_bytes(name, wasm)?, &policy)?;
+    let component = policy.load(&Plugin::from_bytes(name, wasm)?)?;
     let step =
         Step::new(component, config.into(), schema, |_, _| Err(Error::usage("no statistics")))?;
     let keys: Vec<u64> = (0..samples as u64).filter(|_| step.description().random).collect();

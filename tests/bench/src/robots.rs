@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tensormill_core::text::bytes;
+use tensormill::front::text::bytes;
 use tensormill_testing::{fixture, pusht};
 
 use crate::python::{Python, peak_of_command};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tensormill_core::text::bytes;
+use tensormill::front::text::bytes;
 use tensormill_testing::{fixture, python};
 
 use crate::python::Python;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use tensormill_core::text;
+use tensormill::front::text;
 
 use crate::race::{Line, rounded};
 

@@ -1,6 +1,6 @@
 //! Stored cells, and the text of their types.
 
-use tensormill_core::kv::{Cell, Content, FieldType};
+use tensormill_kv::{Cell, Content, FieldType};
 
 /// Whatever is taken for a cell or a type must be what writing it gives.
 pub fn cell(input: &[u8]) -> Option<()> {

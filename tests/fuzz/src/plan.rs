@@ -1,9 +1,9 @@
 //! The plans that samplers and mergers return.
 
 use tensormill_core::component::{Outline, Window};
-use tensormill_core::kv::{self, Cell, Column, FieldType, Padding, Scalar, Side};
 use tensormill_core::plan::{FieldPlan, Plan, Starts};
 use tensormill_core::{Cpu, DType, Tensor, byte_len};
+use tensormill_kv::{self as kv, Cell, Column, FieldType, Padding, Scalar, Side};
 
 use crate::MOST_VALUES;
 

@@ -4,11 +4,14 @@
 //! `real_data` in its path. One that needs only Python is marked `"needs TENSORMILL_PYTHON"`, and
 //! one for the GPU `"needs a wgpu adapter"`. `cargo xtask test` provides those two, and runs what it can.
 
+mod shorthands;
 pub mod valkey;
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::Command;
+
+pub use shorthands::{Noise, Silent, alone, limit_of, limited, plugin};
 
 /// A path inside the folder that `TENSORMILL_FIXTURES` names.
 pub fn fixture(path: &str) -> PathBuf {
@@ -25,8 +28,9 @@ pub fn pusht() -> PathBuf {
 pub fn component(name: &str) -> PathBuf {
     // Read at run time, since checkouts may share one target folder.
     let package = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").expect("cargo runs tests"));
+    let folder = if name.starts_with("misbehaving") { "tests/plugins" } else { "components" };
     let mut files =
-        package.ancestors().map(|root| root.join(format!("components/built/{name}.wasm")));
+        package.ancestors().map(|root| root.join(format!("{folder}/built/{name}.wasm")));
     files.find(|file| file.exists()).expect("the component is checked in")
 }
 

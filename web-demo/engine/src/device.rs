@@ -3,24 +3,31 @@
 use std::sync::Arc;
 
 use tensormill_core::component::{BufferId, Buffers};
-use tensormill_core::{ByteRange, text};
+use tensormill_core::{ByteRange, DeviceQuota, text};
 use wasm_bindgen::prelude::*;
 
 use crate::message;
 
-/// What one call may allocate. Writes and copies take only time, which the page limits.
-const QUOTA_BYTES: u64 = 500_000_000;
+/// What one call may allocate, write and copy.
+const QUOTA_BYTES: u64 = 1_000_000_000;
 
 /// The buffers of one call.
 #[wasm_bindgen]
 pub struct Grant {
     buffers: Arc<dyn Buffers>,
-    allocated: u64,
+    quota: DeviceQuota,
 }
 
 impl Grant {
     pub fn new(buffers: Arc<dyn Buffers>) -> Self {
-        Self { buffers, allocated: 0 }
+        Self { buffers, quota: DeviceQuota::new(QUOTA_BYTES) }
+    }
+
+    /// The buffers, if the quota covers a request of this many bytes.
+    fn charge(&mut self, bytes: u64) -> Result<&dyn Buffers, String> {
+        let over = |_| format!("it went over the device quota of {}", text::bytes(QUOTA_BYTES));
+        self.quota.charge(bytes).map_err(over)?;
+        Ok(&*self.buffers)
     }
 }
 
@@ -28,28 +35,30 @@ impl Grant {
 impl Grant {
     /// Allocates zeros.
     pub fn allocate(&mut self, bytes: u64) -> Result<BufferId, String> {
-        const SMALLEST_BYTES: u64 = 4096;
-        self.allocated = self.allocated.saturating_add(bytes.max(SMALLEST_BYTES));
-        if self.allocated > QUOTA_BYTES {
-            return Err(format!("it allocated more than {} in one call", text::bytes(QUOTA_BYTES)));
-        }
-        self.buffers.allocate(bytes).map_err(message)
+        self.charge(bytes)?.allocate(bytes).map_err(message)
     }
 
     /// A buffer's size in bytes.
-    pub fn size(&self, buffer: BufferId) -> Result<u64, String> {
-        self.buffers.size(buffer).map_err(message)
+    pub fn size(&mut self, buffer: BufferId) -> Result<u64, String> {
+        self.charge(0)?.size(buffer).map_err(message)
     }
 
     /// Overwrites a buffer's bytes from `offset` on.
-    pub fn write(&self, target: BufferId, offset: u64, bytes: &[u8]) -> Result<(), String> {
-        self.buffers.write(target, offset, bytes).map_err(message)
+    pub fn write(&mut self, target: BufferId, offset: u64, bytes: &[u8]) -> Result<(), String> {
+        self.charge(bytes.len() as u64)?.write(target, offset, bytes).map_err(message)
     }
 
     /// Copies ranges, each given as its source, its target and its length.
-    pub fn copy(&self, source: BufferId, target: BufferId, ranges: &[u64]) -> Result<(), String> {
+    pub fn copy(
+        &mut self,
+        source: BufferId,
+        target: BufferId,
+        ranges: &[u64],
+    ) -> Result<(), String> {
         let range = |&[source, target, length]: &[u64; 3]| ByteRange { source, target, length };
         let ranges = Vec::from_iter(ranges.as_chunks().0.iter().map(range));
-        self.buffers.copy(source, target, &ranges).map_err(message)
+        self.charge(DeviceQuota::cost_of_copy(&ranges))?
+            .copy(source, target, &ranges)
+            .map_err(message)
     }
 }

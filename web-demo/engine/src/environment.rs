@@ -67,7 +67,7 @@ impl Browser {
 
 impl Environment for Browser {
     fn component(&self, role: Role) -> Result<Arc<dyn Component>> {
-        self.find(if role == Role::Sampler { "chunk-sampler" } else { "normalize" })
+        self.find(role.builtin())
     }
 
     fn plugin(&self, _: &Recipe, step: &TransformSpec) -> Result<Arc<dyn Component>> {

@@ -2,10 +2,9 @@
 
 use serde::Serialize;
 use serde_bytes::Bytes;
-use tensormill_core::perf::{Call, Measurement, Operand, Table};
 use tensormill_core::{Error, Observer, Result, try_zeros};
 use tensormill_formats::ByteSource;
-use tensormill_perf::{Profile, is_profile};
+use tensormill_perf::{Call, Measurement, Operand, Profile, Table, is_profile};
 use wasm_bindgen::prelude::*;
 
 use crate::environment::Listener;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
-use tensormill_core::pipeline::check_chunks;
+use tensormill_core::pipeline::survey;
 use tensormill_core::{Clip, DType, Dataset, Environment, demo_dataset};
 use wasm_bindgen::prelude::*;
 
@@ -61,13 +61,12 @@ impl Session {
         Ok(Self { dataset, browser, pipelines: Pipelines::default() })
     }
 
-    /// Its episodes, and the fields that span them. Any other field gets a warning.
+    /// Its episodes, and the fields that span them. A field that cannot be read gets a warning.
     pub fn info(&self) -> Result<JsValue, String> {
         let Self { dataset, browser, .. } = self;
         let warn = |error| browser.observer().warn(&message(error));
         dataset.faulty_fields().for_each(|(_, error)| warn(error.clone()));
-        let whole =
-            dataset.fields().filter(|field| dataset.check_length(field).map_err(warn).is_ok());
+        let whole = dataset.fields().filter(|field| dataset.check_length(field).is_ok());
         let fields = whole.map(|field| FieldInfo {
             name: field.name(),
             dtype: field.dtype(),
@@ -107,10 +106,9 @@ impl Session {
         reply(tensormill_check::check(&self.dataset, most_bytes as u64, &self.browser))
     }
 
-    /// Warns of absent chunks.
-    #[wasm_bindgen(js_name = lookOver)]
-    pub fn look_over(&self) -> Result<(), String> {
-        self.dataset.fields().try_for_each(|it| check_chunks(it, &self.browser)).map_err(message)
+    /// Warns of damaged files, absent chunks and fields of the wrong length, as `tensormill info` does.
+    pub fn survey(&self) -> Result<(), String> {
+        survey(&self.dataset, &self.browser).map_err(message)
     }
 
     /// The first `columns` cells of every `stride`th frame.

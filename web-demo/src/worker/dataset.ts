@@ -41,7 +41,7 @@ export function datasetJobs(name: string, source?: CachedSource): Handlers<Datas
 
   return {
     info: () => info,
-    lookOver: () => session.lookOver(),
+    survey: () => session.survey(),
     rows: ({ field, start, stop, stride = 1, columns }) =>
       session.rows(field, start, stop, stride, columns),
     curves: ({ field, start, stop, points, columns }): unknown =>

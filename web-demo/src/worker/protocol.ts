@@ -196,7 +196,7 @@ export interface DatasetJobs {
   };
   stored: (job: { field: string }) => Map<string, number[]> | undefined;
   check: (job: { mostBytes: number }) => { findings: Finding[]; skipped?: string[] };
-  lookOver: (job: object) => void;
+  survey: (job: object) => void;
   rows: (job: Span & { stride?: number }) => Float64Array;
   curves: (job: Span & { points: number }) => Curves;
   distribution: (job: { field: string; episodes?: string; columns: number }) => {

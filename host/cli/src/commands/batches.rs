@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
+use tensormill::front::text::{counted, grouped};
 use tensormill::{
     AutoLoader, BatchWriter, Checkpoint, Dataset, Decoding, Device, Digest, FrozenRecipe, Host,
     Loader, Mode, Observer, Outline, Part, Recipe,
 };
-use tensormill_core::text::{counted, grouped};
 
 use crate::device::{Chosen, DeviceOptions};
 use crate::options::{RecipeOptions, one_of};

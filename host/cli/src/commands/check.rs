@@ -51,7 +51,7 @@ impl Check {
         self.allow.iter().for_each(|code| report.allow(code));
         if let Some(junit) = &self.junit {
             let xml = report.to_junit(dataset.origin());
-            tensormill::write_atomically(junit, |out| out.write_all(xml.as_bytes()))?;
+            tensormill::front::write_atomically(junit, |out| out.write_all(xml.as_bytes()))?;
         }
         terminal.report(&report, || report.to_text())?;
         let is_stale = |it: &tensormill::check::Finding| it.code == "stored-statistics";

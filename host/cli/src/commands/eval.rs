@@ -8,10 +8,11 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 use serde_json::{Map, Value, json};
+use tensormill::front::CappedCompiler;
 use tensormill::{Host, Limits, Plugin};
 use tensormill_eval::{Case, Evaluator, Outcome, Suite};
 
-use super::compile::Compiler;
+use super::compile::Compile;
 use crate::Verdict;
 use crate::terminal::Terminal;
 
@@ -71,10 +72,10 @@ impl Eval {
         let cache = &folder.path().join("compiled");
         let host = &host.clone().cache(Some(cache.clone()));
         let compiler =
-            Compiler { relaunch, cache, time: self.compile_time, memory: self.compile_memory };
+            CappedCompiler { cache, time: self.compile_time, memory: self.compile_memory };
         let load = &|path: &Path| {
             let plugin = Plugin::from_file_within(path, limits)?;
-            compiler.compile(&plugin)?;
+            compiler.compile(&plugin, Compile::child(relaunch, &compiler)?)?;
             Ok(host.compile(&plugin).map(|()| plugin)?)
         };
         let report =
@@ -83,7 +84,7 @@ impl Eval {
         for (path, text) in [(self.junit, report.to_junit()), (self.markdown, report.to_markdown())]
         {
             if let Some(path) = path {
-                tensormill::write_atomically(path, |out| out.write_all(text.as_bytes()))?;
+                tensormill::front::write_atomically(path, |out| out.write_all(text.as_bytes()))?;
             }
         }
         let has_passed = report.count(Outcome::Failed) == 0;

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use serde_json::json;
+use tensormill::front::text::printable;
 use tensormill::{Download, Host};
-use tensormill_core::text::printable;
 
 use crate::terminal::Terminal;
 

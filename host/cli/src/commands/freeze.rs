@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use serde_json::json;
+use tensormill::front::text::printable;
 use tensormill::{FrozenRecipe, Host, Recipe, TransformSpec};
-use tensormill_core::text::printable;
 
 use crate::options::RecipeOptions;
 use crate::terminal::Terminal;

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde::Serialize;
+use tensormill::front::text::{self, counted, grouped};
 use tensormill::graph::{AutoGraph, GraphRecipe, read_recipe};
 use tensormill::{Cpu, DType, Device, Digest, GraphData, GraphFolder, Host, Residency};
-use tensormill_core::text::{self, counted, grouped};
 
 use crate::device::{Chosen, DeviceOptions};
 use crate::options::one_of;

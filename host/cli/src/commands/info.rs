@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde::Serialize;
+use tensormill::front::text::{self, counted, printable};
 use tensormill::{DType, Dataset, Encoding, Error, Host};
-use tensormill_core::text::{self, counted, printable};
 
 use crate::table::table;
 use crate::terminal::Terminal;
@@ -54,7 +54,7 @@ impl Info {
     pub fn run(self, host: &Host, terminal: &Terminal) -> Result<()> {
         let dataset = tensormill::open(&self.dataset)?;
         ensure!(dataset.fields().next().is_some(), dataset.nothing_readable());
-        host.look_over(&dataset)?;
+        host.survey(&dataset)?;
         let (frames, metadata) = (dataset.frames(), dataset.metadata());
         let fields = dataset.fields().map(|field| {
             let frames = (field.frames() != frames).then_some(field.frames());

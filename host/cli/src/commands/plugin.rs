@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use include_dir::{Dir, include_dir};
 use serde_json::json;
+use tensormill::front::text::{self, printable};
 use tensormill::{Limits, Plugin};
-use tensormill_core::text::{self, printable};
 use tensormill_toolchain::GuestRust;
 
 use crate::table::table;
@@ -76,7 +76,7 @@ fn new(folder: &Path, terminal: &Terminal) -> Result<()> {
     let write = || -> std::io::Result<()> {
         let parent = std::path::absolute(folder)?.with_file_name("");
         fs::create_dir_all(&parent)?;
-        let staging = tempfile::Builder::new().prefix(".partial-").tempdir_in(parent)?;
+        let staging = tensormill::front::partial_folder_in(&parent)?;
         let root = staging.path().join("crate");
         for (place, files) in COPIED {
             fs::create_dir_all(root.join(place)).and_then(|()| files.extract(root.join(place)))?;
@@ -107,7 +107,7 @@ fn build(folder: &Path, out: Option<PathBuf>) -> Result<PathBuf> {
         GuestRust::any()?.build(|cargo| cargo.current_dir(folder).arg("--release"))?;
     let file = folder.join(format!("{name}.wasm"));
     let file = out.unwrap_or_else(|| file.strip_prefix(".").unwrap_or(&file).into());
-    tensormill::write_atomically(&file, |out| out.write_all(&component))?;
+    tensormill::front::write_atomically(&file, |out| out.write_all(&component))?;
     Ok(file)
 }
 

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::{Map, Value, json};
+use tensormill::front::json::nested;
+use tensormill::front::text::{counted, grouped, printable};
 use tensormill::{
     Episodes, FrozenRecipe, Host, Recipe, StatisticsFormat, StatisticsOptions, Summary,
 };
-use tensormill_core::json::nested;
-use tensormill_core::text::{counted, grouped, printable};
 
 use crate::options::{one_of, pair};
 use crate::table::{number, table};
@@ -61,7 +61,9 @@ impl Stats {
         if names.is_empty() {
             names = host.complete_fields(&dataset, &options)?;
             ensure!(!names.is_empty(), dataset.nothing_readable());
-            dataset.faulty_fields().try_for_each(|(_, error)| host.doubt(error.clone()))?;
+            dataset
+                .faulty_fields()
+                .try_for_each(|(_, error)| host.warn_or_refuse(error.clone()))?;
         }
         let chosen = dataset.select(names)?;
         for (field, _) in &self.mask {

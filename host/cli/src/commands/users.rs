@@ -6,9 +6,9 @@ use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
+use tensormill::front::text::{counted, printable};
 use tensormill::users::ImportOptions;
 use tensormill::{Host, UserState, UserStore};
-use tensormill_core::text::{counted, printable};
 
 use crate::table::{number, table};
 use crate::terminal::Terminal;

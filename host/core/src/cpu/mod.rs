@@ -9,7 +9,7 @@ use crate::{
     try_with_capacity,
 };
 use gather::{WORD, copy_columns, copy_padded, copy_uniform};
-pub(crate) use hints::ask_for_huge_pages;
+pub use hints::ask_for_huge_pages;
 
 /// The device whose batches are [`Tensor`]s in host memory.
 #[derive(Clone, Copy, Debug, Default)]

@@ -1,11 +1,12 @@
-//! How a folder of arrays becomes a graph's steps. `docs/graphs.md` describes the file.
+//! How a folder of arrays becomes a graph's steps. `docs/reference/graph-keys.md` describes the file.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::MaskRates;
-use crate::recipe::{Mode, Offsets, Residency, named_enum, parse_toml};
+use crate::named_enum;
+use crate::recipe::{Mode, Offsets, Residency, parse_toml};
 use crate::{Error, Result};
 
 const VERSION: u64 = 1;

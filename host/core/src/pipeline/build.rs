@@ -9,7 +9,7 @@ use super::fit::IMAGE;
 use super::frames::{Frames, check_chunks};
 use super::load::load;
 use super::sampling::Sampling;
-use super::{Chain, Pipeline, Provenance, Share, Source, Step};
+use super::{Chain, Content, Pipeline, Provenance, Share, Step};
 use crate::recipe::{Part, Recipe};
 use crate::{
     Dataset, Device, Environment, Error, FieldSchema, Framing, Result, Role, TASK, schema, sha256,
@@ -94,7 +94,7 @@ fn resolve(
         dataset
             .faulty_fields()
             .filter(is_array)
-            .try_for_each(|(_, error)| environment.doubt(error.clone()))?;
+            .try_for_each(|(_, error)| environment.warn_or_refuse(error.clone()))?;
     }
     // A frozen recipe has the fields that it was fitted with, whatever this dataset offers.
     let was_fitted = |name: &str| fitted.is_none_or(|it| schema::find(it.inputs(), name).is_some());
@@ -102,7 +102,7 @@ fn resolve(
         TASK => fitted.is_none_or(Chain::has_task),
         field => was_fitted(field),
     };
-    let recipe = recipe.spelt_out_with(dataset, &is_default)?;
+    let recipe = recipe.resolved_with(dataset, &is_default)?;
     narrowed(dataset, recipe, environment)
 }
 
@@ -168,9 +168,9 @@ impl<'a, D: Device> Builder<'a, D> {
                 if recipe.fields.contains_key(&mask.name) {
                     return Err(stored.error(format!("its padding would replace '{}'", mask.name)));
                 }
-                fields.push((mask, Source::PadMask(window)));
+                fields.push((mask, Content::PadMask(window)));
             }
-            fields.push((field, Source::Values(window)));
+            fields.push((field, Content::Values(window)));
             to_load.push(Frames::new(stored, sampling.selection()));
         }
         fields.sort_by(|(a, _), (b, _)| a.name.cmp(&b.name));

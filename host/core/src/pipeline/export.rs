@@ -15,12 +15,12 @@ pub(crate) type Reached = (FieldSchema, Summary);
 /// whether a step has changed them. Also returns the episodes that they are fitted on.
 pub(crate) fn at_normalization(
     dataset: &Dataset,
-    spelt_out: &Recipe,
+    resolved: &Recipe,
     levels: &[f64],
     is_wanted: &dyn Fn(&FieldSchema, bool, bool) -> bool,
     environment: &dyn Environment,
 ) -> Result<(Vec<Reached>, Episodes)> {
-    let (dataset, recipe) = narrowed(dataset, for_fitting(spelt_out.clone()), environment)?;
+    let (dataset, recipe) = narrowed(dataset, for_fitting(resolved.clone()), environment)?;
     let mut builder = Builder::new(&dataset, recipe, Share::default(), Cpu, environment)?;
     builder.fit_until(|spec| spec.plugin == Role::Normalize.name())?;
     let mut reached = Vec::new();

@@ -24,7 +24,7 @@ pub fn check_chunks(field: &Field, environment: &dyn Environment) -> Result<()> 
         return Ok(());
     }
     let (absent, total) = (text::grouped(absent), text::grouped(total));
-    environment.doubt(field.error(format!(
+    environment.warn_or_refuse(field.error(format!(
         "{absent} of {total} chunks are absent and would read as the fill value; \
          is this a partial copy?"
     )))

@@ -7,7 +7,7 @@ use twox_hash::XxHash3_128;
 use super::blocks::Blocks;
 use super::fingerprint::{MOST_HASHED_BYTES, hash_some, hash_texts};
 use super::frames::{Frames, Stage};
-use super::stream::{Camera, Chunks, Shared, Source, Stream};
+use super::stream::{Camera, Chunks, Shared, Stream, Streamed};
 use super::{Held, Pipeline};
 use crate::cache::{Cache, weight};
 use crate::recipe::Recipe;
@@ -24,7 +24,7 @@ struct Planned {
     /// As it is gathered.
     field: FieldSchema,
     /// Unless it is to be resident.
-    source: Option<Source>,
+    source: Option<Streamed>,
 }
 
 impl Planned {
@@ -42,17 +42,18 @@ impl Planned {
     /// The bytes of all its frames as they would be kept.
     fn size(&self) -> u64 {
         let resident = || self.frames.schema_at(Stage::Resident).frame_bytes();
-        let frame_bytes = self.source.as_ref().map_or_else(resident, Source::kept_bytes);
+        let frame_bytes = self.source.as_ref().map_or_else(resident, Streamed::kept_bytes);
         self.frames.len().saturating_mul(frame_bytes as u64)
     }
 
     fn stream_chunks(&mut self) {
-        self.source.get_or_insert_with(|| Source::Chunks(Chunks::new(self.frames.clone()).into()));
+        self.source
+            .get_or_insert_with(|| Streamed::Chunks(Chunks::new(self.frames.clone()).into()));
     }
 
     /// With its distance between keyframes.
     fn camera(&self) -> Option<(u64, &Camera)> {
-        let Some(Source::Video(camera)) = &self.source else { return None };
+        let Some(Streamed::Video(camera)) = &self.source else { return None };
         Some((self.frames.stored().encoding()?.keyframe_distance, camera))
     }
 }
@@ -98,7 +99,7 @@ pub fn load<D: Device>(
         let (Planned { frames, field, source }, stored) = (it, fields[window].stored());
         let is_hashed_whole = size <= MOST_HASHED_BYTES && !stored.is_on_request();
         match &source {
-            Some(Source::Video(it)) => contents.write(&it.reader().identity().to_le_bytes()),
+            Some(Streamed::Video(it)) => contents.write(&it.reader().identity().to_le_bytes()),
             _ if !is_hashed_whole => hash_some(&frames, &mut contents)?,
             _ => {}
         }
@@ -141,7 +142,7 @@ fn open_cameras<D: Device>(
     for Planned { frames, source, .. } in planned.iter_mut() {
         if let Some(video) = frames.stored().video() {
             let reader = video.open(selection.ranges(), budget / INDEX_SHARE / videos)?;
-            *source = Some(Source::Video(Camera::new(frames, reader, environment)?.into()));
+            *source = Some(Streamed::Video(Camera::new(frames, reader, environment)?.into()));
         }
     }
     // Its groups cost the most to enter midway.
@@ -165,11 +166,11 @@ fn share(planned: &[Planned], budget: u64, environment: &dyn Environment) -> Arc
     let (mut pieces, mut frame_bytes) = (0u64, 0);
     for source in planned.iter().filter_map(|it| it.source.as_ref()) {
         frame_bytes += match source {
-            Source::Chunks(chunks) => {
+            Streamed::Chunks(chunks) => {
                 pieces = pieces.saturating_add(weight(chunks.piece_bytes()));
                 chunks.kept_bytes() as u64
             }
-            Source::Video(camera) => weight(camera.kept_bytes()),
+            Streamed::Video(camera) => weight(camera.kept_bytes()),
         };
     }
     let (capacity, workers) = (budget.max(pieces), environment.workers());
@@ -204,11 +205,13 @@ fn largest_resident(sizes: &[u64], budget: u64) -> u64 {
 
 /// What to change, if an order that mixes so many frames at a time would have the same ones decoded
 /// again and again.
-fn advice(frames: &Frames, source: &Source, mixed: u64, cached: u64) -> Option<String> {
+fn advice(frames: &Frames, source: &Streamed, mixed: u64, cached: u64) -> Option<String> {
     let block = match source {
-        Source::Chunks(it) => Some(it.piece_frames()).filter(|&it| (2..frames.len()).contains(&it)),
-        Source::Video(camera) if camera.has_store() => None,
-        Source::Video(_) => {
+        Streamed::Chunks(it) => {
+            Some(it.piece_frames()).filter(|&it| (2..frames.len()).contains(&it))
+        }
+        Streamed::Video(camera) if camera.has_store() => None,
+        Streamed::Video(_) => {
             Some(frames.stored().encoding()?.keyframe_distance).filter(|&it| it > SHORT_GROUP)
         }
     };

@@ -23,17 +23,20 @@ mod selection;
 mod statistics;
 mod step;
 mod stream;
+mod survey;
 mod tickets;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use chain::Chain;
-pub use frames::{check_chunks, read_through};
+pub(crate) use frames::check_chunks;
+pub use frames::read_through;
 pub use provenance::Provenance;
 pub use sampling::Share;
 pub use statistics::{StatisticsOptions, complete_fields, summarize, summarize_quietly};
 pub use step::{Step, Tensors};
+pub use survey::{survey, survey_fields};
 pub use tickets::{Ticket, Tickets};
 
 use crate::component::Outline;
@@ -56,7 +59,7 @@ pub struct Pipeline<D: Device> {
     held: Vec<(FieldSchema, Held<D>)>,
     texts: Vec<(String, TextRuns)>,
     /// Where each field comes from before the other steps, in name order.
-    sources: Vec<(String, Source)>,
+    sources: Vec<(String, Content)>,
     schema: Arc<[FieldSchema]>,
     fingerprint: String,
     /// The places of the steps that do not run, as random ones do not in validation.
@@ -71,7 +74,7 @@ enum Held<D: Device> {
 
 /// How a field of a gathered batch is made from the plan for a window.
 #[derive(Clone, Copy)]
-enum Source {
+enum Content {
     Values(usize),
     PadMask(usize),
 }
@@ -205,15 +208,15 @@ impl<D: Device> Pipeline<D> {
         kept.map(|(name, tensor)| Ok((name.into(), self.device.download(tensor)?))).collect()
     }
 
-    fn gather(&self, ticket: &Ticket, source: Source) -> Result<D::Tensor> {
-        let (Source::Values(window) | Source::PadMask(window)) = source;
+    fn gather(&self, ticket: &Ticket, source: Content) -> Result<D::Tensor> {
+        let (Content::Values(window) | Content::PadMask(window)) = source;
         let ((field, held), runs) = (&self.held[window], ticket.runs(window));
         match (source, held) {
-            (Source::Values(_), Held::Resident(it)) => self.device.gather(it, field, runs),
-            (Source::Values(_), Held::Streamed(it)) => {
+            (Content::Values(_), Held::Resident(it)) => self.device.gather(it, field, runs),
+            (Content::Values(_), Held::Streamed(it)) => {
                 self.device.upload(it.gather(field, ticket)?)
             }
-            (Source::PadMask(_), _) => {
+            (Content::PadMask(_), _) => {
                 let shape = [runs.samples()].into_iter().chain(field.steps).collect();
                 self.device.upload(Tensor::from_bytes(DType::Bool, shape, runs.pad_mask()?)?)
             }

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::named_enum;
+use crate::named_enum;
 use crate::{Error, Result};
 
 named_enum! {

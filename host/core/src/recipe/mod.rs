@@ -1,4 +1,4 @@
-//! Recipes: how a dataset becomes batches. `docs/recipes.md` describes the file.
+//! Recipes: how a dataset becomes batches. `docs/reference/recipe-keys.md` describes the file.
 
 mod cameras;
 mod episodes;
@@ -6,6 +6,7 @@ mod file;
 mod image;
 mod names;
 mod offsets;
+mod overrides;
 mod preset;
 mod relative;
 
@@ -13,11 +14,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::named_enum;
 pub use episodes::Episodes;
 pub use file::parse_toml;
 pub use image::{Channels, Fit, ImageSpec, Pixels};
-pub(crate) use names::named_enum;
 pub use offsets::Offsets;
+pub use overrides::{Override, UnlistedField};
 pub use preset::Preset;
 pub(crate) use relative::{IGNORE_NAMES, RELATIVE, relative_action};
 

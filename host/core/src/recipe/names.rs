@@ -1,6 +1,7 @@
 //! Enums that users spell out.
 
 /// Declares an enum that is parsed from, shown as and serialized as the given names.
+#[macro_export]
 macro_rules! named_enum {
     (
         $(#[$meta:meta])*
@@ -54,5 +55,3 @@ macro_rules! named_enum {
         }
     };
 }
-
-pub(crate) use named_enum;

@@ -1,7 +1,8 @@
 //! Filling in what a recipe leaves to its dataset or to a preset.
 
 use super::cameras::{is_camera, is_depth};
-use super::{Channels, FieldSpec, Mode, Offsets, Pad, Pixels, Recipe, named_enum};
+use super::{Channels, FieldSpec, Mode, Offsets, Pad, Pixels, Recipe};
+use crate::named_enum;
 use crate::{DType, Dataset, Error, Field, Result, TASK, is_index_or_time};
 
 /// What LeRobot calls the state of the scene, which ACT takes as it is.
@@ -21,12 +22,12 @@ named_enum! {
 
 impl Recipe {
     /// The recipe with its fields listed, its windows in frames, and its preset's choices made.
-    pub fn spelt_out(&self, dataset: &Dataset) -> Result<Self> {
-        self.spelt_out_with(dataset, &|_| true)
+    pub fn resolved(&self, dataset: &Dataset) -> Result<Self> {
+        self.resolved_with(dataset, &|_| true)
     }
 
     /// The same, where a preset adds only the fields that `is_default` accepts.
-    pub(crate) fn spelt_out_with(
+    pub(crate) fn resolved_with(
         &self,
         dataset: &Dataset,
         is_default: &dyn Fn(&str) -> bool,

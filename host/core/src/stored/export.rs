@@ -51,7 +51,7 @@ fn for_lerobot(dataset: &Dataset, recipe: &Recipe, environment: &dyn Environment
         let options = StatisticsOptions { episodes: recipe.episodes.clone(), ..Default::default() };
         cameras = complete_fields(dataset, &options, environment)?;
     }
-    recipe = recipe.spelt_out(dataset)?;
+    recipe = recipe.resolved(dataset)?;
     let is_wanted = |field: &FieldSchema, is_normalized, is_changed| {
         is_normalized || (is_changed && field.shape.len() < 3)
     };
@@ -127,7 +127,7 @@ fn for_openpi(dataset: &Dataset, recipe: &Recipe, environment: &dyn Environment)
     let preset = recipe.preset.or((!normalizes).then_some(Preset::OpenPi));
     // The file holds no camera, so one that cannot be read is no hindrance.
     let is_readable = |name: &str| dataset.field(name).is_ok();
-    let recipe = Recipe { preset, ..recipe.clone() }.spelt_out_with(dataset, &is_readable)?;
+    let recipe = Recipe { preset, ..recipe.clone() }.resolved_with(dataset, &is_readable)?;
     let is_wanted = |field: &FieldSchema, _, _| openpi_key(&field.name).is_some();
     openpi_entries(
         dataset,

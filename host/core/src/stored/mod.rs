@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::recipe::named_enum;
+use crate::named_enum;
 use crate::{Error, Result, json};
 pub use export::{export_frozen_statistics, export_statistics, lerobot_entry};
 pub(crate) use fitting::Units;

@@ -1,9 +1,9 @@
 //! A transform keeps to its scope, is undone by its inverse, and makes no NaN.
 
 use anyhow::{Context, Result, bail, ensure};
+use tensormill::front::Scope;
+use tensormill::front::Step;
 use tensormill::{DType, Loader, Tensor, Tensors};
-use tensormill_core::component::Scope;
-use tensormill_core::pipeline::Step;
 
 use crate::compare::{Tolerance, place, rows, same, samples};
 use crate::report::Checks;

@@ -1,10 +1,10 @@
 //! A user-state rule answers within bounds, repeatably, and the same in a batch as alone.
 
 use anyhow::{Result, ensure};
+use tensormill::front::sha256;
+use tensormill::front::text::{self, grouped};
 use tensormill::users::{Feedback, Population, Query, Ranking};
 use tensormill::{Host, Interface, Plugin, UserRule, UserState};
-use tensormill_core::sha256;
-use tensormill_core::text::{self, grouped};
 
 use crate::Case;
 use crate::case::Recording;

@@ -1,6 +1,6 @@
 //! A report as text, JUnit XML and Markdown. In each, a plugin's words stay plain text.
 
-use tensormill_core::text::{escape_markup as escape, printable};
+use tensormill::front::text::{escape_markup as escape, printable};
 
 use super::{Check, Outcome, Report};
 

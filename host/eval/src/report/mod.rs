@@ -5,7 +5,7 @@ mod formats;
 use anyhow::Result;
 use serde::Serialize;
 use tensormill::Error;
-use tensormill_core::text;
+use tensormill::front::text;
 
 /// Every check that was made on a plugin. Its text may come from that plugin.
 #[derive(Debug, Serialize)]

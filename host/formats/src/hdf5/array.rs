@@ -24,7 +24,7 @@ struct Joined {
     key: String,
     dtype: DType,
     shape: Vec<u64>,
-    band_frames: u64,
+    chunk_frames: u64,
     picture: Option<Layout>,
 }
 
@@ -91,9 +91,9 @@ pub(super) fn open(demos: &Arc<Demos>, key: &str) -> Result<Result<Box<dyn Array
     let ends = ends_of(demos.all.iter().map(|demo| demo.length));
     let shape = [&ends[ends.len() - 1..], &frame].concat();
     checked_bytes(dtype, &shape)?;
-    let band_frames = chunk.map_or(1, u64::from).clamp(1, first_demo.length);
+    let chunk_frames = chunk.map_or(1, u64::from).clamp(1, first_demo.length);
     let (demos, key) = (demos.clone(), key.into());
-    Ok(Ok(Box::new(Joined { demos, ends, key, dtype, shape, band_frames, picture })))
+    Ok(Ok(Box::new(Joined { demos, ends, key, dtype, shape, chunk_frames, picture })))
 }
 
 impl Joined {
@@ -103,7 +103,7 @@ impl Joined {
         }
         let cell = demo.members[&self.key].cell.clone().map_err(|cause| anyhow!(cause))?;
         let step =
-            (PIECE_BYTES / self.frame_bytes().max(1)).max(1).next_multiple_of(self.band_frames);
+            (PIECE_BYTES / self.frame_bytes().max(1)).max(1).next_multiple_of(self.chunk_frames);
         demo.with_array(&self.demos.handles, &self.key, |array| {
             let mut start = rows.start;
             while start < rows.end {
@@ -169,8 +169,8 @@ impl Array for Joined {
         &self.shape
     }
 
-    fn band_frames(&self) -> u64 {
-        self.band_frames
+    fn chunk_frames(&self) -> u64 {
+        self.chunk_frames
     }
 
     fn read(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<()> {

@@ -86,8 +86,8 @@ impl Array for Millimetres {
         self.0.shape()
     }
 
-    fn band_frames(&self) -> u64 {
-        self.0.band_frames()
+    fn chunk_frames(&self) -> u64 {
+        self.0.chunk_frames()
     }
 
     fn holds_pictures(&self) -> bool {

@@ -8,7 +8,7 @@ use tensormill_core::text::grouped;
 
 use super::episodes::{Episode, Paths, next_list};
 use super::info::{INFO, Info};
-use super::scan::{Piece, Scanned, scan};
+use super::scan::{Fragment, Scanned, scan};
 use super::{listing, template};
 use crate::parallel;
 use crate::parquet::{Part, Run, Schemas};
@@ -49,8 +49,8 @@ struct Files {
     damaged: BTreeMap<String, String>,
 }
 
-/// Each episode's pieces with their files, in the order of storage.
-type Pieces = BTreeMap<u64, Vec<(usize, Piece)>>;
+/// Each episode's fragments with their files, in the order of storage.
+type Fragments = BTreeMap<u64, Vec<(usize, Fragment)>>;
 
 pub(super) fn find(
     root: &Folder,
@@ -62,21 +62,22 @@ pub(super) fn find(
         return Ok(as_listed(listed));
     }
     let files = Files::scan(root, info, &listed)?;
-    let mut pieces = files.pieces(info, &listed)?;
+    let mut fragments = files.fragments(info, &listed)?;
     let mut episodes = Vec::from_iter(listed.into_iter().map(|episode| (episode, true)));
-    episodes.extend(unlisted(info, paths, &pieces, &episodes)?.into_iter().map(|it| (it, false)));
+    episodes
+        .extend(unlisted(info, paths, &fragments, &episodes)?.into_iter().map(|it| (it, false)));
     episodes.sort_by_key(|(episode, _)| episode.index);
 
     let (mut found, mut runs, mut is_used) =
         (Vec::new(), Vec::new(), vec![false; files.sound.len()]);
     for (listed, is_listed) in episodes {
-        let Some(mut own) = pieces.remove(&listed.index) else {
+        let Some(mut own) = fragments.remove(&listed.index) else {
             let (length, cause) = files.without_rows(&listed);
             runs.push(Run::Lost { frames: length, cause: cause.clone() });
             found.push(Found { listed, is_listed, length, part: Err(cause), indexes: None });
             continue;
         };
-        let length = own.iter().map(|(_, piece)| piece.len()).sum();
+        let length = own.iter().map(|(_, fragment)| fragment.len()).sum();
         let ambiguous = || format!("the rows of episode {} are ambiguous", listed.index);
         files.put_in_order(&mut own, listed.length == Some(length)).with_context(ambiguous)?;
         if listed.length.is_some_and(|claimed| claimed < length) {
@@ -86,7 +87,9 @@ pub(super) fn find(
         let indexes = first.1.index.zip(last.1.next_index()).map(|(from, to)| from..to);
         found.push(Found { listed, is_listed, length, part: Ok(first.0), indexes });
         own.iter().for_each(|(part, _)| is_used[*part] = true);
-        runs.extend(own.into_iter().map(|(part, piece)| Run::Stored { part, rows: piece.rows }));
+        runs.extend(
+            own.into_iter().map(|(part, fragment)| Run::Stored { part, rows: fragment.rows }),
+        );
     }
     if let Some((index, cause)) = missing_end(root, info, &found)? {
         runs.push(Run::Lost { frames: 1, cause: cause.clone() });
@@ -97,7 +100,7 @@ pub(super) fn find(
     let used = (0..).zip(&files.sound).filter(|(part, _)| is_used[*part]);
     let types =
         BTreeMap::from_iter(used.map(|(part, (_, file))| (file.footer.schema_address(), part)));
-    let partly_used = BTreeSet::from_iter(pieces.values().flatten().map(|(part, _)| *part));
+    let partly_used = BTreeSet::from_iter(fragments.values().flatten().map(|(part, _)| *part));
     let strays = (0..).zip(&files.sound).filter(|(part, (_, file))| {
         file.footer.rows() > 0 && (!is_used[*part] || partly_used.contains(part))
     });
@@ -168,11 +171,11 @@ fn as_listed(listed: Vec<Episode>) -> Rows {
 fn unlisted(
     info: &Info,
     paths: &Paths,
-    pieces: &Pieces,
+    fragments: &Fragments,
     listed: &[(Episode, bool)],
 ) -> Result<Vec<Episode>> {
     let total = info.total_episodes.filter(|&total| total > listed.len() as u64).unwrap_or(0);
-    let numbers = pieces.range(..total).map(|(&number, _)| number);
+    let numbers = fragments.range(..total).map(|(&number, _)| number);
     let is_unlisted = |number: &u64| listed.binary_search_by_key(number, |it| it.0.index).is_err();
     let episodes = numbers.filter(is_unlisted).map(|index| Episode { index, ..Episode::default() });
     let mut episodes = Vec::from_iter(episodes);
@@ -215,7 +218,7 @@ impl Files {
         self.sound.binary_search_by_key(&path, |(path, _)| path).ok()
     }
 
-    fn pieces(&self, info: &Info, listed: &[Episode]) -> Result<Pieces> {
+    fn fragments(&self, info: &Info, listed: &[Episode]) -> Result<Fragments> {
         let mut named = vec![Vec::new(); self.sound.len()];
         for episode in listed {
             let part = episode.file.as_deref().and_then(|path| self.part_of(path));
@@ -223,29 +226,32 @@ impl Files {
         }
         let goes_by_name =
             info.has_a_file_for_each_episode() && self.has_stale_numbers(&named, listed);
-        let mut all = Pieces::new();
+        let mut all = Fragments::new();
         // A named file comes before a copy of it.
         let mut order = Vec::from_iter(0..self.sound.len());
         order.sort_by_key(|&part| info.has_a_file_for_each_episode() && named[part].is_empty());
         for part in order {
             let ((path, file), named) = (&self.sound[part], &named[part][..]);
-            let pieces = match (&file.pieces, named) {
-                (Some(pieces), [only]) if goes_by_name => {
-                    pieces.iter().map(|it| Piece { episode: only.index, ..it.clone() }).collect()
-                }
-                (Some(pieces), _) => pieces.clone(),
+            let fragments = match (&file.fragments, named) {
+                (Some(fragments), [only]) if goes_by_name => fragments
+                    .iter()
+                    .map(|it| Fragment { episode: only.index, ..it.clone() })
+                    .collect(),
+                (Some(fragments), _) => fragments.clone(),
                 (None, _) => {
                     cut_as_listed(file.footer.rows(), named).with_context(|| path.clone())?
                 }
             };
-            let is_a_copy = |piece: &Piece| all.contains_key(&piece.episode);
+            let is_a_copy = |fragment: &Fragment| all.contains_key(&fragment.episode);
             if info.has_a_file_for_each_episode()
                 && named.is_empty()
-                && pieces.iter().any(is_a_copy)
+                && fragments.iter().any(is_a_copy)
             {
                 continue;
             }
-            pieces.into_iter().for_each(|it| all.entry(it.episode).or_default().push((part, it)));
+            fragments
+                .into_iter()
+                .for_each(|it| all.entry(it.episode).or_default().push((part, it)));
         }
         Ok(all)
     }
@@ -256,8 +262,8 @@ impl Files {
         let (mut seen, mut is_stale) = (HashMap::new(), false);
         for (part, (_, file)) in self.sound.iter().enumerate().filter(|it| !named[it.0].is_empty())
         {
-            let Some([first, rest @ ..]) = file.pieces.as_deref() else { continue };
-            if rest.iter().any(|piece| piece.episode != first.episode) {
+            let Some([first, rest @ ..]) = file.fragments.as_deref() else { continue };
+            if rest.iter().any(|fragment| fragment.episode != first.episode) {
                 return false;
             }
             let is_listed = listed.binary_search_by_key(&first.episode, |it| it.index).is_ok();
@@ -266,20 +272,20 @@ impl Files {
         is_stale
     }
 
-    /// Sorts an episode's pieces by their `index`. The list settles a doubt if it `agrees` on the
-    /// length.
-    fn put_in_order(&self, pieces: &mut Vec<(usize, Piece)>, agrees: bool) -> Result<()> {
-        if pieces.len() == 1 {
+    /// Sorts an episode's fragments by their `index`. Where that is ambiguous, the list of episodes
+    /// decides, if it `agrees` on the length.
+    fn put_in_order(&self, fragments: &mut Vec<(usize, Fragment)>, agrees: bool) -> Result<()> {
+        if fragments.len() == 1 {
             return Ok(());
         }
-        let apart = pieces
+        let apart = fragments
             .windows(2)
             .find(|it| it[0].0 != it[1].0 || it[0].1.rows.end != it[1].1.rows.start);
         let places = apart.map(|it| {
             [0, 1].map(|at| format!("row {} of {}", it[at].1.rows.start, self.path(it[at].0)))
         });
-        let mut sorted = pieces.clone();
-        sorted.sort_by_key(|(_, piece)| piece.index);
+        let mut sorted = fragments.clone();
+        sorted.sort_by_key(|(_, fragment)| fragment.index);
         let steps = || sorted.windows(2).map(|it| it[0].1.next_index().zip(it[1].1.index));
         let is_seamless = steps().all(|step| step.is_some_and(|(next, index)| next == index));
         let repeats = steps().flatten().find(|(next, index)| index < next).map(|(_, index)| index);
@@ -290,17 +296,17 @@ impl Files {
                 )
             }
             (_, Some(index)) if !agrees => {
-                bail!("two of them in {} have the index {index}", self.path(pieces[0].0))
+                bail!("two of them in {} have the index {index}", self.path(fragments[0].0))
             }
             (_, Some(_)) => {}
-            (_, None) => *pieces = sorted,
+            (_, None) => *fragments = sorted,
         }
         Ok(())
     }
 
     /// Two episodes under one number show in `frame_index`, which then starts twice.
-    fn refuse_restart(&self, root: &Folder, pieces: &[(usize, Piece)]) -> Result<()> {
-        let mut starts = pieces.iter().flat_map(|(part, Piece { rows, .. })| {
+    fn refuse_restart(&self, root: &Folder, fragments: &[(usize, Fragment)]) -> Result<()> {
+        let mut starts = fragments.iter().flat_map(|(part, Fragment { rows, .. })| {
             let (path, file) = &self.sound[*part];
             let all = file.starts(root, path);
             let [from, to] = [rows.start, rows.end].map(|end| all.partition_point(|&it| it < end));
@@ -329,19 +335,19 @@ impl Files {
     }
 }
 
-/// The pieces of a file that does not number its rows.
-fn cut_as_listed(rows: u64, named: &[&Episode]) -> Result<Vec<Piece>> {
+/// The fragments of a file that does not number its rows.
+fn cut_as_listed(rows: u64, named: &[&Episode]) -> Result<Vec<Fragment>> {
     let mut end = 0u64;
-    let pieces = named.iter().map(|episode| {
+    let fragments = named.iter().map(|episode| {
         let start = end;
         end = if named.len() == 1 { rows } else { end.saturating_add(episode.length.unwrap_or(0)) };
-        Piece { episode: episode.index, rows: start..end, index: None }
+        Fragment { episode: episode.index, rows: start..end, index: None }
     });
-    let pieces = pieces.filter(|piece| piece.len() > 0).collect();
+    let fragments = fragments.filter(|fragment| fragment.len() > 0).collect();
     let [found, claimed] = [rows, end].map(grouped);
     ensure!(
         named.is_empty() || end == rows,
         "it has {found} rows, and the metadata says {claimed}; with no episode_index, they are ambiguous"
     );
-    Ok(pieces)
+    Ok(fragments)
 }

@@ -13,7 +13,7 @@ pub(super) struct Scanned {
     pub version: Version,
     pub footer: Arc<Footer>,
     /// None if it has no `episode_index`.
-    pub pieces: Option<Vec<Piece>>,
+    pub fragments: Option<Vec<Fragment>>,
     starts: OnceLock<Vec<u64>>,
 }
 
@@ -32,14 +32,14 @@ impl Scanned {
 
 /// Rows of one episode whose `index` counts up by one.
 #[derive(Clone)]
-pub(super) struct Piece {
+pub(super) struct Fragment {
     pub episode: u64,
     pub rows: Range<u64>,
     /// That of the first row, if the file has the column.
     pub index: Option<i64>,
 }
 
-impl Piece {
+impl Fragment {
     pub fn len(&self) -> u64 {
         self.rows.end - self.rows.start
     }
@@ -54,15 +54,15 @@ impl Piece {
 pub(super) fn scan(root: &Folder, path: &str, schemas: &Schemas) -> Result<Option<Scanned>> {
     let Some(file) = root.file(path)? else { return Ok(None) };
     let (version, table) = (file.version(), Table::open_among(file, schemas)?);
-    let pieces = table.has("episode_index").then(|| pieces(&table)).transpose()?;
-    Ok(Some(Scanned { version, footer: table.footer, pieces, starts: OnceLock::new() }))
+    let fragments = table.has("episode_index").then(|| fragments(&table)).transpose()?;
+    Ok(Some(Scanned { version, footer: table.footer, fragments, starts: OnceLock::new() }))
 }
 
-fn pieces(table: &Table) -> Result<Vec<Piece>> {
+fn fragments(table: &Table) -> Result<Vec<Fragment>> {
     // Without an `index` that can be read, rows are in the order of storage.
     let indexes = table.has("index").then(|| table.runs("index", 1).ok()).flatten();
     let mut indexes = indexes.map(Vec::into_iter);
-    let (mut pieces, mut row, (mut index, mut left)) = (Vec::new(), 0, (None, 0));
+    let (mut fragments, mut row, (mut index, mut left)) = (Vec::new(), 0, (None, 0));
     for (episode, len) in table.runs("episode_index", 0)? {
         ensure!(episode >= 0, "row {row} has the episode_index {episode}");
         let end = row + len;
@@ -75,11 +75,11 @@ fn pieces(table: &Table) -> Result<Vec<Piece>> {
                     None => (None, u64::MAX),
                 };
             }
-            let piece =
-                Piece { episode: episode as u64, rows: row..row + left.min(end - row), index };
-            (row, index, left) = (piece.rows.end, piece.next_index(), left - piece.len());
-            pieces.push(piece);
+            let fragment =
+                Fragment { episode: episode as u64, rows: row..row + left.min(end - row), index };
+            (row, index, left) = (fragment.rows.end, fragment.next_index(), left - fragment.len());
+            fragments.push(fragment);
         }
     }
-    Ok(pieces)
+    Ok(fragments)
 }

@@ -14,8 +14,8 @@ use crate::strided;
 pub use archive::Npz;
 pub(crate) use header::{Header, MAGIC};
 
-/// Fortran order scatters a frame over the whole file, so frames are gathered in large bands.
-const FORTRAN_BAND_BYTES: u64 = 32 << 20;
+/// Fortran order scatters a frame over the whole file, so frames are gathered in large chunks.
+const FORTRAN_CHUNK_BYTES: u64 = 32 << 20;
 
 struct NpyArray {
     file: File,
@@ -55,12 +55,12 @@ impl NpyArray {
     fn read_fortran_order(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
         let mut shape: Vec<usize> = self.shape().iter().map(|&axis| axis as usize).collect();
         let stored_order: Vec<usize> = (0..shape.len()).rev().collect();
-        for start in frames.clone().step_by(self.band_frames() as usize) {
-            let count = self.band_frames().min(frames.end - start);
+        for start in frames.clone().step_by(self.chunk_frames() as usize) {
+            let count = self.chunk_frames().min(frames.end - start);
             let columns = self.read_columns(start, count)?;
             shape[0] = count as usize;
-            let band = grow(out, columns.len())?;
-            strided::untranspose(&columns, band, &shape, &stored_order, self.dtype().size());
+            let chunk = grow(out, columns.len())?;
+            strided::untranspose(&columns, chunk, &shape, &stored_order, self.dtype().size());
         }
         Ok(())
     }
@@ -90,9 +90,9 @@ impl Array for NpyArray {
         &self.header.shape
     }
 
-    fn band_frames(&self) -> u64 {
+    fn chunk_frames(&self) -> u64 {
         match self.header.is_fortran {
-            true => (FORTRAN_BAND_BYTES / self.frame_bytes().max(1)).min(self.shape()[0]).max(1),
+            true => (FORTRAN_CHUNK_BYTES / self.frame_bytes().max(1)).min(self.shape()[0]).max(1),
             false => 1,
         }
     }

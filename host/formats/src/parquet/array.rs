@@ -13,7 +13,7 @@ use crate::element::Element;
 use crate::picture::Layout;
 
 /// A page cannot be decoded in part, so numbers are read about this many bytes at a time.
-const BAND_BYTES: u64 = 1 << 16;
+const CHUNK_BYTES: u64 = 1 << 16;
 const NO_PICTURE: &str = "the picture's bytes are not in the file";
 
 struct Column {
@@ -123,9 +123,9 @@ impl Array for Column {
         self.picture.is_some()
     }
 
-    fn band_frames(&self) -> u64 {
-        let of_numbers = (BAND_BYTES / self.frame_bytes().max(1)).max(1);
-        self.picture.map_or(of_numbers, |layout| layout.band_frames())
+    fn chunk_frames(&self) -> u64 {
+        let of_numbers = (CHUNK_BYTES / self.frame_bytes().max(1)).max(1);
+        self.picture.map_or(of_numbers, |layout| layout.chunk_frames())
     }
 
     fn read(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<()> {

@@ -16,8 +16,8 @@ use crate::array::{Array, reserve};
 use crate::source::Folder;
 use crate::strided::{self, Axis};
 
-/// Chunks that are long and narrow make a row of them too large to hold, so a band may be less.
-const MAX_BAND_BYTES: u64 = 1 << 28;
+/// Chunks that are long and narrow make a row of them too large to hold, so a part of a row may count as a chunk.
+const MAX_CHUNK_BYTES: u64 = 1 << 28;
 
 pub(super) struct ZarrArray {
     dtype: DType,
@@ -36,30 +36,30 @@ impl ZarrArray {
         Ok(Self { dtype, grid, chunks })
     }
 
-    fn chunk_frames(&self) -> u64 {
+    fn grid_row_frames(&self) -> u64 {
         self.grid.chunk_shape()[0].get()
     }
 
     /// Appends frames that all lie in one row of the grid.
     fn read_row(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
         let other_axes = self.shape()[1..].iter().map(|&len| 0..len);
-        let band = ArraySubset::from([frames].into_iter().chain(other_axes));
+        let wanted = ArraySubset::from([frames].into_iter().chain(other_axes));
         let (start, size) = (out.len(), self.dtype.size());
-        let len = usize::try_from(band.num_elements() * size as u64)?;
+        let len = usize::try_from(wanted.num_elements() * size as u64)?;
         reserve(out, len)?;
-        let row = ChunkGridTraits::chunks_in_array_subset(&self.grid, &band)?;
+        let row = ChunkGridTraits::chunks_in_array_subset(&self.grid, &wanted)?;
         for position in row.context("the frames lie outside the array")?.indices() {
             let chunk = ChunkGridTraits::subset(&self.grid, &position)?;
             let chunk = chunk.context("the chunk lies outside the array")?;
-            let part = chunk.overlap(&band)?;
+            let part = chunk.overlap(&wanted)?;
             let mut block = self.chunks.read(chunk, &part)?;
             // Where the chunk is all that `out` has room for, it need not be copied.
-            if let Some(block) = block.take_if(|it| it.region == band && out.capacity() == len) {
+            if let Some(block) = block.take_if(|it| it.region == wanted && out.capacity() == len) {
                 *out = block.bytes;
                 break;
             }
             let (source, from) = match &block {
-                Some(block) if block.region == band => {
+                Some(block) if block.region == wanted => {
                     out.extend_from_slice(&block.bytes);
                     break;
                 }
@@ -69,7 +69,7 @@ impl ZarrArray {
                 }
                 None => (self.chunks.fill_value(), vec![0; position.len()]),
             };
-            let (corner, to) = locate(&part, &band, size);
+            let (corner, to) = locate(&part, &wanted, size);
             let axes: Vec<Axis> = zip(part.shape_usize(), zip(from, to))
                 .map(|(len, (from_stride, to_stride))| Axis { len, from_stride, to_stride })
                 .collect();
@@ -96,16 +96,17 @@ impl Array for ZarrArray {
         self.grid.array_shape()
     }
 
-    fn band_frames(&self) -> u64 {
+    fn chunk_frames(&self) -> u64 {
         let chunk_bytes = self.grid.chunk_shape().num_elements_u64() * self.dtype.size() as u64;
-        (MAX_BAND_BYTES.max(chunk_bytes) / self.frame_bytes().max(1)).clamp(1, self.chunk_frames())
+        (MAX_CHUNK_BYTES.max(chunk_bytes) / self.frame_bytes().max(1))
+            .clamp(1, self.grid_row_frames())
     }
 
     fn read(&self, frames: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
-        let chunk_frames = self.chunk_frames();
-        for row in frames.start / chunk_frames..frames.end.div_ceil(chunk_frames) {
-            let first = row * chunk_frames;
-            let end = first.saturating_add(chunk_frames).min(frames.end);
+        let row_frames = self.grid_row_frames();
+        for row in frames.start / row_frames..frames.end.div_ceil(row_frames) {
+            let first = row * row_frames;
+            let end = first.saturating_add(row_frames).min(frames.end);
             self.read_row(first.max(frames.start)..end, out)?;
         }
         Ok(())

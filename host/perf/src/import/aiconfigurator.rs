@@ -1,6 +1,6 @@
 //! aiconfigurator's tables, which are in milliseconds.
 
-use tensormill_core::perf::Call;
+use crate::Call;
 
 use super::sheet::{Row, Sheet};
 use super::{Format, Outcome, Reading, Timed};

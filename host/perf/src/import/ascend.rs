@@ -1,6 +1,6 @@
 //! Ascend's `kernel_details.csv`, and TensorCast's tables, which have one kernel each.
 
-use tensormill_core::perf::{Call, Operand};
+use crate::{Call, Operand};
 
 use super::sheet::{Column, Row, Sheet};
 use super::{Format, Outcome, Reading, Timed};

@@ -4,7 +4,7 @@ use csv::{ReaderBuilder, StringRecord};
 
 use super::Outcome;
 use super::numbers::Notation;
-use super::sheet::{Row, Sheet, column_name, is_latency_column, is_telling};
+use super::sheet::{Row, Sheet, column_name, is_latency_column, marks_header_row};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How far down the header is looked for, below titles and notes.
@@ -15,7 +15,7 @@ pub fn read(text: &str) -> Outcome<Sheet> {
         let candidates = records(text, delimiter).take(MOST_TITLE_ROWS).enumerate();
         let headers = candidates.map(|(at, (_, record))| (names(&record), at, delimiter));
         headers
-            .filter(|(names, ..)| names.len() > 1 && names.iter().any(|it| is_telling(it)))
+            .filter(|(names, ..)| names.len() > 1 && names.iter().any(|it| marks_header_row(it)))
             .min_by_key(|(names, ..)| names.iter().filter(|name| !name.is_empty()).count() < 2)
     });
     let Some((names, at, delimiter)) = found.max_by_key(|(names, ..)| names.len()) else {

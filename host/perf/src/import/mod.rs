@@ -53,7 +53,7 @@ fn recognize(stem: &str, bytes: &[u8]) -> Outcome<Reading> {
     if bytes.starts_with(b"PAR1") {
         return from_sheet(stem, &parquet::read(bytes)?);
     }
-    if crate::is_saved(bytes) {
+    if crate::saved::is_saved(bytes) {
         return Err("it is a saved source, and a profile or a table is needed here".into());
     }
     if bytes.starts_with(b"PK\x03\x04") {

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
-use tensormill_core::unless_it_panics;
+use tensormill_unwind::unless_it_panics;
 
 use super::Outcome;
 use super::numbers::Notation;

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use crate::{Call, is_latency};
 use serde::Serialize;
-use tensormill_core::perf::{Call, is_latency};
 use tensormill_core::text::counted;
 use tensormill_core::{Error, Result};
 
@@ -84,8 +84,7 @@ pub struct Reading {
 
 impl Reading {
     /// Refuses a file that has no measurement.
-    #[doc(hidden)]
-    pub fn measured(self, name: &str) -> Result<Self> {
+    pub(crate) fn measured(self, name: &str) -> Result<Self> {
         let cause = match (self.rows.first(), self.skipped.iter().max_by_key(|it| it.rows)) {
             (Some(Timed { latency_us: Some(_), .. }), _) => return Ok(self),
             (Some(_), _) => {

@@ -1,6 +1,6 @@
 //! A table of text, whichever kind of file it came from.
 
-use tensormill_core::perf::{Call, MOST_AXES, is_axis_value};
+use crate::{Call, MOST_AXES, is_axis_value};
 
 use super::Outcome;
 use super::numbers::{self, Notation};
@@ -51,7 +51,7 @@ pub fn column_name(header: &str) -> String {
 }
 
 /// Whether a column's name shows that its row is the header.
-pub fn is_telling(name: &str) -> bool {
+pub fn marks_header_row(name: &str) -> bool {
     is_latency_column(name)
         || OPERATORS.contains(&name)
         || ["latency", "input_shapes"].contains(&name)

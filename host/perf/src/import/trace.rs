@@ -5,9 +5,9 @@
 
 use std::collections::BTreeMap;
 
+use crate::{Call, Operand};
 use serde::Deserialize;
 use serde_json::Value;
-use tensormill_core::perf::{Call, Operand};
 
 use super::{Format, Outcome, Reading, Timed};
 

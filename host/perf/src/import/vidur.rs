@@ -1,6 +1,6 @@
 //! Vidur's tables, in which each row times several operators, in milliseconds.
 
-use tensormill_core::perf::Call;
+use crate::Call;
 
 use super::sheet::Sheet;
 use super::{Format, Outcome, Reading, Timed};

@@ -101,7 +101,7 @@ impl Store {
             Ok(ready) => (ready, None),
             Err(late) => (
                 late.ready.clone(),
-                Some(tensormill_core::text::printable(&late.to_string()).into()),
+                Some(tensormill::front::text::printable(&late.to_string()).into()),
             ),
         })
     }

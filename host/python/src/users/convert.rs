@@ -7,8 +7,8 @@ use numpy::prelude::*;
 use numpy::{PyArray1, PyArrayDyn, PyReadonlyArrayDyn};
 use pyo3::intern;
 use pyo3::prelude::*;
+use tensormill::front::text;
 use tensormill::users::{Feedback, Query, Ranking, UserState};
-use tensormill_core::text;
 
 use crate::errors::UsageError;
 

@@ -70,7 +70,7 @@ impl UserRule {
         values: usize,
         work: impl FnMut() -> Result<T> + Send,
     ) -> PyResult<T> {
-        let is_brief = values <= BRIEF_VALUES && self.0.is_ready();
+        let is_brief = values <= BRIEF_VALUES && self.0.has_idle_instance();
         if is_brief { calls::brief(work) } else { calls::long(py, work) }
     }
 

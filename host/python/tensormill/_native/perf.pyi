@@ -1,9 +1,13 @@
-from collections.abc import Sequence
-from typing import TypeAlias, final
+from collections.abc import Callable, Sequence
+from typing import TypeAlias, TypeVar, final
 
 from .._arguments import PathLike
 from .._arrays import Array
 from . import Host
+
+_Source = TypeVar("_Source")
+_Call = TypeVar("_Call")
+_Answer = TypeVar("_Answer")
 
 Operand: TypeAlias = tuple[Sequence[int], str, str]
 Call: TypeAlias = tuple[
@@ -28,4 +32,9 @@ class Source:
     def tables(self) -> list[tuple[str, list[tuple[str, str]], list[str], Array, Array]]: ...
     def estimate(self, table: int, points: Array) -> Array: ...
 
+def best_answers(
+    sources: Sequence[_Source],
+    calls: Sequence[_Call],
+    ask: Callable[[_Source, list[_Call]], list[tuple[int, _Answer]]],
+) -> list[_Answer]: ...
 def validate(train: PathLike, test: PathLike | None, host: Host) -> str: ...

@@ -1,6 +1,6 @@
 """Subgraphs, time windows and masks, from data of the shape [days, nodes, channels]."""
 
-from ._data import AtmosData, GraphData
-from ._masking import recon_masked, ssl_mask
+from .._drop_in.atmos import AtmosData, recon_masked, ssl_mask
+from ._data import GraphData
 
 __all__ = ["AtmosData", "GraphData", "recon_masked", "ssl_mask"]

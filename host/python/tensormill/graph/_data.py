@@ -156,13 +156,3 @@ class GraphData:
 
     def __repr__(self) -> str:
         return f"<tensormill.GraphData of {self.D} days and {self.N} nodes, on the {self.store}>"
-
-
-class AtmosData(GraphData):
-    """`GraphData` with the argument names and class attributes of the loader that it replaces."""
-
-    A_FLAGMAP = (0, 2, 1, 3, 4, 7, 8)
-    RECON_GROUP = ["satellite"] * 9 + ["meteorology"] * 12 + ["static"] * 9
-
-    def __init__(self, tdir: PathLike, *arguments: Any, **options: Any) -> None:
-        super().__init__(tdir, *arguments, **options)

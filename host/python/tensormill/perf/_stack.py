@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
+from .._native import perf as native
 from ..errors import UsageError
 from ._calls import DTypes, OpInvokeInfo, Shapes, invocation
 from ._results import Explanation, QueryResult
@@ -47,27 +48,23 @@ class Stack(DataSourcePerformanceModel):
         return self.lookup_many([invocation(op_invoke_info, shapes, dtypes, named)])[0]
 
     def lookup_many(self, calls: Iterable[OpInvokeInfo]) -> list[QueryResult | None]:
-        calls = list(calls)
-        results: list[QueryResult | None] = [None] * len(calls)
-        for source in self.sources:
-            places = [at for at, result in enumerate(results) if not _is_whole(result)]
-            found = _method(source, "lookup_many")(source, [calls[at] for at in places])
-            for at, later in zip(places, found, strict=True):
-                if results[at] is None or _is_whole(later):
-                    results[at] = later
-        return results
+        def ask(source: object, calls: list[OpInvokeInfo]) -> list[tuple[int, QueryResult | None]]:
+            found = _method(source, "lookup_many")(source, calls)
+            return [(_completeness(it), it) for it, _ in zip(found, calls, strict=True)]
+
+        return native.best_answers(self.sources, list(calls), ask)
 
     def explain(
         self, op_invoke_info: Any, shapes: Shapes = None, dtypes: DTypes = None, **named: Any
     ) -> Explanation:
         """That of the source which answers, or else the first source's."""
+
+        def ask(source: object, calls: list[OpInvokeInfo]) -> list[tuple[int, Explanation]]:
+            found = _method(source, "explain")(source, *calls)
+            return [(_completeness(found.result), found)]
+
         call = invocation(op_invoke_info, shapes, dtypes, named)
-        tried: list[Explanation] = []
-        for source in self.sources:
-            tried.append(_method(source, "explain")(source, call))
-            if _is_whole(tried[-1].result):
-                return tried[-1]
-        return next((partial for partial in tried if partial.result is not None), tried[0])
+        return native.best_answers(self.sources, [call], ask)[0]
 
     def store(self, op_invoke_info: OpInvokeInfo, result: QueryResult) -> None:
         """Stores in the first source that can be written to."""
@@ -85,5 +82,5 @@ def _method(source: object, name: str) -> Any:
     return getattr(type(source), name, getattr(DataSourcePerformanceModel, name))
 
 
-def _is_whole(result: QueryResult | None) -> bool:
-    return result is not None and result.source.name != "PARTIAL"
+def _completeness(result: QueryResult | None) -> int:
+    return 0 if result is None else 1 if result.source.name == "PARTIAL" else 2

@@ -1,7 +1,7 @@
 """Batches as PyTorch tensors."""
 
+from .._drop_in.pusht_torch import PushtChunkDataset
 from ._dataset import Dataset
 from ._loader import Loader
-from ._pusht import PushtChunkDataset
 
 __all__ = ["Dataset", "Loader", "PushtChunkDataset"]

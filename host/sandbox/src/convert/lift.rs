@@ -7,6 +7,7 @@ use tensormill_core::{FieldSchema, Quantile, Summary, Tensor};
 use super::lift_dtype;
 use crate::bindings::{sampler, types as wit};
 
+/// A shape from a guest. An axis that is too long for this machine stays too long.
 pub fn shape(shape: Vec<u64>) -> Vec<usize> {
     shape.into_iter().map(|axis| usize::try_from(axis).unwrap_or(usize::MAX)).collect()
 }

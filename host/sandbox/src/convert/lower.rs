@@ -6,6 +6,7 @@ use tensormill_core::{FieldSchema, Quantile, Summary, TensorView};
 use super::lower_dtype;
 use crate::bindings::{sampler, types as wit};
 
+/// A shape as the WIT has it.
 pub fn shape(shape: &[usize]) -> Vec<u64> {
     shape.iter().map(|&axis| axis as u64).collect()
 }

@@ -9,12 +9,14 @@ use crate::bindings::types::Dtype;
 
 macro_rules! dtypes {
     ($($core:ident $wit:ident),+) => {
+        /// An element type as the WIT has it.
         pub fn lower_dtype(dtype: DType) -> Dtype {
             match dtype {
                 $(DType::$core => Dtype::$wit),+
             }
         }
 
+        /// An element type from a guest.
         pub fn lift_dtype(dtype: Dtype) -> DType {
             match dtype {
                 $(Dtype::$wit => DType::$core),+

@@ -13,8 +13,8 @@ use tensormill_core::{Environment, Error, Result, text};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::Host;
-use crate::files::{At, temporary_beside};
 use crate::resolve::Native;
+use tensormill_files::{At, partial_file_beside, persist};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -84,10 +84,10 @@ impl Download {
         let response = config.build().new_agent().get(&self.url).call();
         let body = response.map_err(|error| Error::file(&self.url, error))?.into_body();
 
-        let (file, size) = (temporary_beside(archive)?, body.content_length());
+        let (file, size) = (partial_file_beside(archive).at(archive)?, body.content_length());
         self.copy_checked(body.into_reader(), file.as_file(), &self.url, size, environment)?;
         unpack::open(file.as_file()).map_err(|cause| Error::file(&self.url, cause))?;
-        file.as_file().sync_all().and_then(|()| Ok(file.persist(archive).map(drop)?)).at(archive)
+        persist(file, archive).at(archive)
     }
 
     fn copy_checked(

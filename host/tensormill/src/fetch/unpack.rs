@@ -7,7 +7,7 @@ use std::path::{Component, Path};
 use tensormill_core::{Environment, Error, Result};
 use zip::ZipArchive;
 
-use crate::files::At;
+use tensormill_files::{At, partial_folder_in};
 
 pub fn open(file: &File) -> Result<ZipArchive<io::BufReader<&File>>, String> {
     let archive = ZipArchive::new(io::BufReader::new(file));
@@ -26,7 +26,7 @@ pub fn unpack(
     };
     let file = File::open(archive).at(archive)?;
     let mut zip = open(&file).map_err(refuse)?;
-    let staging = tempfile::Builder::new().prefix(".partial-").tempdir_in(folder).at(folder)?;
+    let staging = partial_folder_in(folder).at(folder)?;
     let total = zip.len();
     for index in 0..total {
         let mut entry = zip.by_index(index).map_err(|error| refuse(error.to_string()))?;

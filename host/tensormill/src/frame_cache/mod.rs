@@ -14,17 +14,55 @@ use std::sync::Arc;
 
 use tensormill_core::video::{Address, FrameStore};
 use tensormill_core::{Observer, Result};
+use tensormill_files::At;
 use twox_hash::XxHash3_128;
 
-use crate::files::At;
-pub(crate) use room::Room;
+use crate::Host;
+use room::Room;
 
 /// A segment has about this many bytes, and is the unit that is counted and removed.
 const SEGMENT_BYTES: u64 = 4_000_000;
 const HEADER_BYTES: usize = 24;
+const DEFAULT_LIMIT_BYTES: u64 = 100_000_000_000;
+
+/// A host's settings for the frame cache.
+#[derive(Clone, Default)]
+pub(crate) struct FrameCache {
+    room: Option<Arc<Room>>,
+    limit_bytes: Option<u64>,
+}
+
+impl Host {
+    /// Keeps the decoded frames of videos in a folder, for later epochs, other ranks and later runs.
+    pub fn frame_cache(mut self, folder: impl AsRef<Path>) -> Self {
+        let limit_bytes = self.frame_cache.limit_bytes.unwrap_or(DEFAULT_LIMIT_BYTES);
+        self.frame_cache.room = Some(Arc::new(Room::new(folder.as_ref(), limit_bytes)));
+        self
+    }
+
+    /// Sets the most that the [frame cache](Self::frame_cache) may hold. By default it is 100 GB.
+    pub fn frame_cache_bytes(mut self, frame_cache_bytes: u64) -> Self {
+        self.frame_cache.limit_bytes = Some(frame_cache_bytes);
+        match self.frame_cache.room.clone() {
+            Some(room) => self.frame_cache(room.folder()),
+            None => self,
+        }
+    }
+
+    pub(crate) fn frame_store(
+        &self,
+        form: &str,
+        frame_bytes: usize,
+        files: &[u128],
+    ) -> Result<Option<Arc<dyn FrameStore>>> {
+        let Some(room) = &self.frame_cache.room else { return Ok(None) };
+        let observer = self.policy.observer.clone();
+        Ok(Some(Arc::new(Segments::open(room, form, frame_bytes, files, observer)?)))
+    }
+}
 
 /// One camera's frames in one form.
-pub(crate) struct Segments {
+struct Segments {
     room: Arc<Room>,
     /// Of the form.
     seed: u64,
@@ -40,7 +78,7 @@ struct Slot {
 }
 
 impl Segments {
-    pub fn open(
+    fn open(
         room: &Arc<Room>,
         form: &str,
         frame_bytes: usize,

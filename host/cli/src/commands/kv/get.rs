@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::{Map, json};
-use tensormill::kv::{Fetched, Padding, Scalar, Side, Wanted};
+use tensormill::front::text::{counted, printable};
+use tensormill::kv::{Fetched, Padding, SampleFormat, Scalar, Side, Wanted};
 use tensormill::{Error, Host};
-use tensormill_core::text::{counted, printable};
 
-use super::{Format, Indexes, Place, chosen, jsonl, tensors};
+use super::{Indexes, Place, chosen, format_of};
 use crate::commands::refuse_to_overwrite;
 use crate::terminal::Terminal;
 
@@ -57,8 +57,11 @@ fn fill(text: &str) -> Result<(Option<String>, Scalar)> {
 
 impl Get {
     pub fn run(self, host: &Host, terminal: &Terminal) -> Result<()> {
-        let format = Format::of(&self.out)?;
-        ensure!(self.pad.is_none() || format == Format::Safetensors, "only safetensors are padded");
+        let format = format_of(&self.out)?;
+        ensure!(
+            self.pad.is_none() || format == SampleFormat::Safetensors,
+            "only safetensors are padded"
+        );
         refuse_to_overwrite(&self.out, [&self.place.store])?;
         // A consumer that waits may well start before the first producer.
         let store = match self.wait {
@@ -70,16 +73,15 @@ impl Get {
         let indexes = indexes.unwrap_or_else(|| store.ready(fields.as_deref()))?;
         if indexes.is_empty() && self.indexes.is_none() {
             let partition = &self.place.partition;
-            host.doubt(Error::usage(format!("no sample of partition '{partition}' is ready")))?;
+            host.warn_or_refuse(Error::usage(format!(
+                "no sample of partition '{partition}' is ready"
+            )))?;
         }
         if let Some(limit) = self.wait {
             store.wait(fields.as_deref(), Wanted::Indexes(&indexes), limit)??;
         }
         let fetched = self.padded(store.fetch(&indexes, fields.as_deref())?)?;
-        match format {
-            Format::Jsonl => jsonl::write(&self.out, &fetched, indexes.len())?,
-            Format::Safetensors => tensors::write(&self.out, fetched.merge()?)?,
-        }
+        format.write(&self.out, &fetched)?;
         let describe = |(name, field_type, _)| (String::from(name), json!({ "type": field_type }));
         let types = Map::from_iter(fetched.fields().map(describe));
         terminal.report(&json!({ "samples": indexes.len(), "fields": types }), || {

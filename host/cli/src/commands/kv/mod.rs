@@ -1,20 +1,17 @@
 //! `tensormill kv`.
 
 mod get;
-mod json;
-mod jsonl;
 mod put;
-mod tensors;
 
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Map, json};
 use tensormill::Host;
-use tensormill::kv::{Store, ValkeyBackend};
-use tensormill_core::text::{counted, grouped, printable};
+use tensormill::front::text::{counted, grouped, printable};
+use tensormill::kv::{SampleFormat, Store, ValkeyBackend};
 
 use crate::table::table;
 use crate::terminal::Terminal;
@@ -57,12 +54,6 @@ pub struct Place {
 
 #[derive(Clone)]
 pub struct Indexes(Vec<u64>);
-
-#[derive(Clone, Copy, PartialEq)]
-enum Format {
-    Jsonl,
-    Safetensors,
-}
 
 impl KvCommand {
     pub fn run(self, host: &Host, terminal: &Terminal) -> Result<()> {
@@ -119,17 +110,10 @@ impl FromStr for Indexes {
     }
 }
 
-impl Format {
-    fn of(path: &Path) -> Result<Self> {
-        let name = path.to_string_lossy();
-        ensure!(!ValkeyBackend::is_url(&name), "the store comes first, and the file second");
-        let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        match ending.as_str() {
-            "jsonl" | "ndjson" => Ok(Self::Jsonl),
-            "safetensors" => Ok(Self::Safetensors),
-            _ => bail!("{name}: its name must end in .jsonl or .safetensors"),
-        }
-    }
+fn format_of(file: &Path) -> Result<SampleFormat> {
+    let is_store = ValkeyBackend::is_url(&file.to_string_lossy());
+    ensure!(!is_store, "the store comes first, and the file second");
+    Ok(SampleFormat::of(file)?)
 }
 
 /// A flag that is never given stands for all fields.

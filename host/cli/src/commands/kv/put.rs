@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::{Map, json};
-use tensormill::kv::{Column, FieldType, Schema};
-use tensormill::{Error, Host, TensorView};
-use tensormill_core::text::{counted, suggest};
+use tensormill::front::text::{counted, suggest};
+use tensormill::kv::{FieldType, SampleField, Samples, Schema};
+use tensormill::{Error, Host};
 
-use super::{Format, Indexes, Place, jsonl, tensors};
+use super::{Indexes, Place, format_of};
 use crate::terminal::Terminal;
 
 #[derive(Args)]
@@ -31,21 +31,6 @@ pub struct Put {
     types: Vec<(String, FieldType)>,
 }
 
-/// What a file holds.
-pub struct Samples<'a> {
-    pub count: usize,
-    pub fields: Vec<Field<'a>>,
-}
-
-pub struct Field<'a> {
-    pub name: String,
-    /// Its type, where its column's form would stand for another.
-    pub field_type: Option<FieldType>,
-    /// The samples that have it, counted from the file's first.
-    pub positions: Vec<usize>,
-    pub column: Column<TensorView<'a>>,
-}
-
 fn typed_field(text: &str) -> Result<(String, FieldType)> {
     let (name, field_type) = text.rsplit_once('=').context("it is written FIELD=TYPE")?;
     Ok((name.into(), field_type.parse()?))
@@ -53,22 +38,18 @@ fn typed_field(text: &str) -> Result<(String, FieldType)> {
 
 impl Put {
     pub fn run(self, host: &Host, terminal: &Terminal) -> Result<()> {
-        let (format, file) = (Format::of(&self.file)?, self.file.display());
+        let (format, file) = (format_of(&self.file)?, self.file.display());
         let bytes = fs::read(&self.file).with_context(|| file.to_string())?;
         // A new store is made only once the file has proved good.
         let store = (!self.place.is_absent()).then(|| self.place.open(host)).transpose()?;
         let mut known = store.as_ref().map_or(Ok(Schema::new()), |store| store.schema())?;
         known.extend(self.types.clone());
-        let samples = match format {
-            Format::Jsonl => jsonl::read(&bytes, &known),
-            Format::Safetensors => tensors::read(&bytes, &known),
-        };
-        let Samples { count, fields } = samples.with_context(|| file.to_string())?;
-        self.look_over(count, &fields, host)?;
+        let Samples { count, fields, .. } = format.read(&file.to_string(), &bytes, &known)?;
+        self.check_fields(count, &fields, host)?;
 
         let indexes = self.indexes(count)?;
         let pick =
-            |field: &Field<'_>| Vec::from_iter(field.positions.iter().map(|&at| indexes[at]));
+            |field: &SampleField<'_>| Vec::from_iter(field.positions.iter().map(|&at| indexes[at]));
         let places = Vec::from_iter(fields.iter().map(pick));
         let own_types =
             fields.iter().filter_map(|it| Some((it.name.clone(), it.field_type.clone()?)));
@@ -100,18 +81,20 @@ impl Put {
         Ok(indexes)
     }
 
-    fn look_over(&self, count: usize, fields: &[Field<'_>], host: &Host) -> Result<()> {
+    fn check_fields(&self, count: usize, fields: &[SampleField<'_>], host: &Host) -> Result<()> {
         let (file, names) = (self.file.display(), || fields.iter().map(|field| &field.name[..]));
         if count == 0 {
-            return Ok(host.doubt(Error::file(file, "it has no samples"))?);
+            return Ok(host.warn_or_refuse(Error::file(file, "it has no samples"))?);
         }
         for (name, _) in &self.types {
             let hint = suggest(name, names());
             ensure!(names().any(|it| it == name), "{file}: it has no field '{name}'; {hint}");
         }
-        for Field { name, positions, .. } in fields.iter().filter(|it| it.positions.len() < count) {
+        for SampleField { name, positions, .. } in
+            fields.iter().filter(|it| it.positions.len() < count)
+        {
             let cause = format!("only {} of the {count} samples have it", positions.len());
-            host.doubt(Error::field(&file, name, cause))?;
+            host.warn_or_refuse(Error::field(&file, name, cause))?;
         }
         Ok(())
     }

@@ -9,8 +9,8 @@ use anyhow::{Result, ensure};
 use clap::Subcommand;
 use serde_json::{Map, Value, json};
 use tensormill::Host;
+use tensormill::front::text::{counted, grouped, printable};
 use tensormill::perf::{self, Format, Source, Table};
-use tensormill_core::text::{counted, grouped, printable};
 
 use crate::table::{number, table};
 use crate::terminal::Terminal;

@@ -1,8 +1,8 @@
 //! The report on a whole trace.
 
 use anyhow::Result;
+use tensormill::front::text::{counted, grouped};
 use tensormill::perf::{Bill, Total};
-use tensormill_core::text::{counted, grouped};
 
 use super::microseconds;
 use crate::table::table;

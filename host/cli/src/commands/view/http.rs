@@ -1,148 +1,66 @@
-//! As much of HTTP/1.1 as a browser needs to read files in ranges.
+//! Serving the viewer's routes over HTTP.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
-use std::net::{TcpListener, TcpStream};
-use std::ops::Range;
-use std::thread;
-use std::time::Duration;
+use std::io;
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-const MOST_HEAD_BYTES: u64 = 64 << 10;
-const PATIENCE: Duration = Duration::from_secs(30);
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, HOST, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{HeaderName, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::serve::ListenerExt;
+use mime_guess::mime::APPLICATION_OCTET_STREAM;
+use tower_http::services::ServeFile;
 
-pub struct Request<'a> {
-    /// Without its query, and still percent-encoded.
-    pub path: &'a str,
-    pub host: &'a str,
-}
+use super::routes::Routes;
 
-pub enum Response {
+/// The last two keep other sites' pages from loading a dataset's file as a script or an image.
+const HEADERS: [(HeaderName, &str); 3] = [
+    (CACHE_CONTROL, "no-store"),
+    (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
+];
+
+pub enum Answer {
     Bytes {
         media_type: &'static str,
         bytes: Vec<u8>,
     },
-    /// A client may ask for a part of it.
-    File(File),
-    Refusal {
-        status: &'static str,
-        cause: String,
-    },
+    /// A client may ask for a part of the file.
+    File(PathBuf),
+    Refusal(StatusCode, String),
 }
 
-impl Response {
-    pub fn refusal(status: &'static str, cause: impl ToString) -> Self {
-        Self::Refusal { status, cause: cause.to_string() }
-    }
-}
-
-/// Gives each connection a thread, for ever.
-pub fn serve(listener: &TcpListener, answer: impl Fn(Request<'_>) -> Response + Sync) -> ! {
-    thread::scope(|scope| {
-        loop {
-            let answer = &answer;
-            let served = listener.accept().and_then(|(stream, _)| {
-                thread::Builder::new().spawn_scoped(scope, move || converse(&stream, answer))
-            });
-            // Files or threads have run out, and will come free.
-            if served.is_err() {
-                thread::sleep(Duration::from_millis(50));
-            }
-        }
+/// Answers requests until the process ends.
+pub fn serve(listener: TcpListener, routes: Routes) -> io::Result<()> {
+    listener.set_nonblocking(true)?;
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let listener = tokio::net::TcpListener::from_std(listener)?;
+        // The page reads many small ranges, one after another.
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        axum::serve(listener, get(respond).with_state(Arc::new(routes)).into_make_service()).await
     })
 }
 
-fn converse(stream: &TcpStream, answer: impl Fn(Request<'_>) -> Response) -> io::Result<()> {
-    stream.set_nodelay(true)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.set_write_timeout(Some(PATIENCE))?;
-    let mut reader = BufReader::new(stream);
-    loop {
-        let (mut head, mut limited) = (Vec::new(), reader.by_ref().take(MOST_HEAD_BYTES));
-        while limited.read_until(b'\n', &mut head)? > "\r\n".len() {}
-        if head.is_empty() {
-            return Ok(());
+async fn respond(State(routes): State<Arc<Routes>>, request: Request) -> Response {
+    let host = request.headers().get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+    let response = match routes.answer(host, request.uri().path()) {
+        Answer::Bytes { media_type, bytes } => {
+            ([(CONTENT_TYPE, media_type)], bytes).into_response()
         }
-        let mut headers = [httparse::EMPTY_HEADER; 100];
-        let mut request = httparse::Request::new(&mut headers);
-        if !request.parse(&head).is_ok_and(|status| status.is_complete()) {
-            return hang_up(stream, "400 Bad Request");
-        }
-        let Some(method @ ("GET" | "HEAD")) = request.method else {
-            return hang_up(stream, "405 Method Not Allowed");
-        };
-        let header = |name: &str| {
-            let header = request.headers.iter().find(|it| it.name.eq_ignore_ascii_case(name));
-            header.and_then(|header| str::from_utf8(header.value).ok()).unwrap_or_default()
-        };
-        let path = request.path.and_then(|target| target.split('?').next()).unwrap_or_default();
-        let response = answer(Request { path, host: header("host") });
-        send(stream, response, header("range"), method == "GET")?;
-        if request.version == Some(0) || header("connection").eq_ignore_ascii_case("close") {
-            return Ok(());
-        }
-    }
-}
-
-/// For a request that may have a body, after which the next one could not be found.
-fn hang_up(mut stream: &TcpStream, status: &str) -> io::Result<()> {
-    let headers = "Allow: GET, HEAD\r\nContent-Length: 0\r\nConnection: close";
-    stream.write_all(format!("HTTP/1.1 {status}\r\n{headers}\r\n\r\n").as_bytes())
-}
-
-fn send(stream: &TcpStream, response: Response, range: &str, has_body: bool) -> io::Result<()> {
-    let mut more = String::new();
-    let (status, media_type, len, mut body): (_, _, _, Box<dyn Read>) = match response {
-        Response::Bytes { media_type, bytes } => {
-            ("200 OK", media_type, bytes.len() as u64, Box::new(io::Cursor::new(bytes)))
-        }
-        Response::Refusal { status, cause } => (
-            status,
-            "text/plain; charset=utf-8",
-            cause.len() as u64,
-            Box::new(io::Cursor::new(cause)),
-        ),
-        Response::File(mut file) => {
-            let size = file.metadata()?.len();
-            let (status, part) = match requested(range, size) {
-                None => ("200 OK", 0..size),
-                Some(part) if part.is_empty() => {
-                    more = format!("Content-Range: bytes */{size}\r\n");
-                    ("416 Range Not Satisfiable", 0..0)
+        Answer::Refusal(status, cause) => (status, cause).into_response(),
+        Answer::File(path) => {
+            match ServeFile::new_with_mime(path, &APPLICATION_OCTET_STREAM).try_call(request).await
+            {
+                Ok(response) => response.map(Body::new),
+                Err(error) => {
+                    (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response()
                 }
-                Some(part) => {
-                    more =
-                        format!("Content-Range: bytes {}-{}/{size}\r\n", part.start, part.end - 1);
-                    ("206 Partial Content", part)
-                }
-            };
-            more += "Accept-Ranges: bytes\r\n";
-            file.seek(SeekFrom::Start(part.start))?;
-            let len = part.end - part.start;
-            (status, "application/octet-stream", len, Box::new(file.take(len)))
+            }
         }
     };
-    let mut out = BufWriter::new(stream);
-    // The last two keep other sites' pages from loading a dataset's file as a script or an image.
-    write!(
-        out,
-        "HTTP/1.1 {status}\r\nContent-Type: {media_type}\r\nContent-Length: {len}\r\n{more}\
-         Cache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\n\
-         Cross-Origin-Resource-Policy: same-origin\r\n\r\n"
-    )?;
-    if has_body && io::copy(&mut body, &mut out)? < len {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
-    out.flush()
-}
-
-/// The part of a file that a `Range` header asks for, unless it is one that may be ignored.
-fn requested(header: &str, size: u64) -> Option<Range<u64>> {
-    let (first, last) = header.trim().strip_prefix("bytes=")?.split_once('-')?;
-    match (first, last) {
-        ("", len) => Some(size.saturating_sub(len.parse().ok()?)..size),
-        (first, "") => Some(first.parse().ok()?..size),
-        (first, last) => {
-            Some(first.parse().ok()?..last.parse::<u64>().ok()?.saturating_add(1).min(size))
-        }
-    }
+    (HEADERS, response).into_response()
 }

@@ -50,7 +50,6 @@ impl View {
         if !self.no_open && open::that_detached(&url).is_err() {
             terminal.note("No browser could be started, so open that address yourself.");
         }
-        let routes = Routes { site: SITE, dataset };
-        http::serve(&listener, |request| routes.answer(request))
+        Ok(http::serve(listener, Routes { site: SITE, dataset })?)
     }
 }

@@ -5,9 +5,10 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
+use axum::http::StatusCode;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::http::{Request, Response};
+use super::http::Answer;
 
 /// The page's own tag, which is given the dataset's name and its path as the user typed it.
 const DATASET_TAG: &str = r#"<meta name="dataset" content="" />"#;
@@ -26,11 +27,11 @@ pub struct Shown {
 }
 
 impl Routes {
-    pub fn answer(&self, Request { path, host }: Request<'_>) -> Response {
+    pub fn answer(&self, host: &str, path: &str) -> Answer {
         // Another site could point its own name at loopback, and then read what is served here.
         let name = host.rsplit_once(':').map_or(host, |(name, _port)| name);
         if !["127.0.0.1", "localhost", "[::1]"].iter().any(|it| name.eq_ignore_ascii_case(it)) {
-            return Response::refusal("403 Forbidden", "this server answers only as localhost");
+            return refusal(StatusCode::FORBIDDEN, "this server answers only as localhost");
         }
         let path = percent_decode_str(path).decode_utf8_lossy();
         match (&Vec::from_iter(path.split('/'))[..], &self.dataset) {
@@ -39,39 +40,33 @@ impl Routes {
             (["", "dataset", name, key @ ..], Some(dataset)) if *name == dataset.name => {
                 dataset.answer(key).unwrap_or_else(|error| match error.kind() {
                     ErrorKind::NotFound | ErrorKind::NotADirectory => not_found(),
-                    ErrorKind::PermissionDenied => Response::refusal("403 Forbidden", error),
-                    _ => Response::refusal("500 Internal Server Error", error),
+                    ErrorKind::PermissionDenied => refusal(StatusCode::FORBIDDEN, error),
+                    _ => refusal(StatusCode::INTERNAL_SERVER_ERROR, error),
                 })
             }
             _ => not_found(),
         }
     }
 
-    fn page(&self) -> Response {
+    fn page(&self) -> Answer {
         match (self.site_file("index.html"), &self.dataset) {
-            (Response::Bytes { media_type, bytes }, Some(Shown { name, typed, .. })) => {
+            (Answer::Bytes { bytes, .. }, Some(Shown { name, typed, .. })) => {
                 let content = format!("\"name={}&amp;path={}\"", encoded(name), encoded(typed));
                 let tag = DATASET_TAG.replace("\"\"", &content);
                 let bytes = String::from_utf8_lossy(&bytes).replace(DATASET_TAG, &tag).into();
-                Response::Bytes { media_type, bytes }
+                Answer::Bytes { media_type: HTML, bytes }
             }
             (page, _) => page,
         }
     }
 
-    fn site_file(&self, name: &str) -> Response {
+    fn site_file(&self, name: &str) -> Answer {
         let Some((_, bytes)) = self.site.iter().find(|(own, _)| *own == name) else {
             return not_found();
         };
-        let media_type = match name.rsplit('.').next() {
-            Some("html") => HTML,
-            Some("js") => "text/javascript",
-            Some("css") => "text/css",
-            Some("svg") => "image/svg+xml",
-            Some("wasm") => "application/wasm",
-            _ => "application/octet-stream",
-        };
-        Response::Bytes { media_type, bytes: bytes.to_vec() }
+        let media_type =
+            mime_guess::from_path(name).first_raw().unwrap_or("application/octet-stream");
+        Answer::Bytes { media_type, bytes: bytes.to_vec() }
     }
 }
 
@@ -91,7 +86,7 @@ impl Shown {
         Ok(Self { name: name.to_string_lossy().into(), typed, root, follows_links })
     }
 
-    fn answer(&self, key: &[&str]) -> io::Result<Response> {
+    fn answer(&self, key: &[&str]) -> io::Result<Answer> {
         let mut path = self.root.clone();
         for part in key.strip_suffix(&[""]).unwrap_or(key) {
             let components = Vec::from_iter(Path::new(part).components());
@@ -103,18 +98,20 @@ impl Shown {
         let path = path.canonicalize()?;
         if !self.follows_links && !path.starts_with(&self.root) {
             let cause = "it is a link that leaves the dataset; --follow-links allows those";
-            return Ok(Response::refusal("403 Forbidden", cause));
+            return Ok(refusal(StatusCode::FORBIDDEN, cause));
         }
         match fs::metadata(&path)? {
             folder if folder.is_dir() => listing(&path),
-            file if file.is_file() => File::open(path).map(Response::File),
+            // Opened here, since `ServeFile` answers 404 for a file that may not be read, and the page
+            // would take that for an absent chunk.
+            file if file.is_file() => File::open(&path).map(|_| Answer::File(path)),
             _ => Ok(not_found()),
         }
     }
 }
 
 /// An index of the kind that static servers make, so that the page has one way to read both.
-fn listing(folder: &Path) -> io::Result<Response> {
+fn listing(folder: &Path) -> io::Result<Answer> {
     let mut page = String::from("<!doctype html>\n");
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
@@ -124,7 +121,7 @@ fn listing(folder: &Path) -> io::Result<Response> {
         let name = encoded(&entry.file_name().to_string_lossy());
         page += &format!("<a href=\"{name}{slash}\">{name}</a>\n");
     }
-    Ok(Response::Bytes { media_type: HTML, bytes: page.into() })
+    Ok(Answer::Bytes { media_type: HTML, bytes: page.into() })
 }
 
 /// Nothing that is left has a meaning in HTML or in an address.
@@ -134,6 +131,10 @@ fn encoded(text: &str) -> String {
     utf8_percent_encode(text, UNSAFE).to_string()
 }
 
-fn not_found() -> Response {
-    Response::refusal("404 Not Found", "there is no such file")
+fn refusal(status: StatusCode, cause: impl ToString) -> Answer {
+    Answer::Refusal(status, cause.to_string())
+}
+
+fn not_found() -> Answer {
+    refusal(StatusCode::NOT_FOUND, "there is no such file")
 }

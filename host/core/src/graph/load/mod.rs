@@ -149,8 +149,9 @@ impl<'a, D: Device> Loader<'a, D> {
         };
         let table = self.table(&rows, rows.frames(), precision, pieces)?;
         if has_nan.get() {
-            self.environment
-                .doubt(stored.error("it has NaN, which will reach the model; fill the gaps"))?;
+            self.environment.warn_or_refuse(
+                stored.error("it has NaN, which will reach the model; fill the gaps"),
+            )?;
         }
         Ok(table)
     }

@@ -82,7 +82,7 @@ impl<D: Device> Loader<'_, D> {
         )?;
         if hides_more.get() {
             self.environment
-                .doubt(values.error(
+                .warn_or_refuse(values.error(
                     "some are NaN or infinite where the mask is not 0, and are masked too",
                 ))?;
         }

@@ -25,7 +25,7 @@ pub struct Chunks {
 }
 
 /// Frames to copy from a piece into a batch.
-struct Part<'a> {
+struct Excerpt<'a> {
     piece: usize,
     rows: Range<usize>,
     out: &'a mut [u8],
@@ -71,7 +71,7 @@ impl Chunks {
         out: &mut [u8],
     ) -> Result<()> {
         let (cache, bytes, mut parts) = (shared.cache.here(), out.len(), self.parts(runs, out));
-        let key = |parts: &[Part<'_>]| (window, parts[0].piece as u64);
+        let key = |parts: &[Excerpt<'_>]| (window, parts[0].piece as u64);
         let mut jobs = Vec::from_iter(parts.chunk_by_mut(|a, b| a.piece == b.piece));
         // What is there comes first, since reading the rest may push it out.
         jobs.sort_by_cached_key(|parts| !cache.holds(key(parts)));
@@ -100,7 +100,7 @@ impl Chunks {
     }
 
     /// The runs, cut where pieces end, in the order of the pieces.
-    fn parts<'a>(&self, runs: Runs<'_>, mut rest: &'a mut [u8]) -> Vec<Part<'a>> {
+    fn parts<'a>(&self, runs: Runs<'_>, mut rest: &'a mut [u8]) -> Vec<Excerpt<'a>> {
         let mut parts = Vec::new();
         for Range { mut start, end } in spans(runs) {
             while start < end {
@@ -109,7 +109,7 @@ impl Chunks {
                 let stop = end.min(self.ends[piece]);
                 let rows = (start - first) as usize..(stop - first) as usize;
                 let (out, later) = rest.split_at_mut(rows.len() * self.frame_bytes);
-                parts.push(Part { piece, rows, out });
+                parts.push(Excerpt { piece, rows, out });
                 (start, rest) = (stop, later);
             }
         }

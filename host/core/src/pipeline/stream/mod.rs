@@ -38,12 +38,12 @@ impl Shared {
     }
 }
 
-pub enum Source {
+pub enum Streamed {
     Chunks(Box<Chunks>),
     Video(Box<Camera>),
 }
 
-impl Source {
+impl Streamed {
     /// The bytes that one frame takes in the cache.
     pub fn kept_bytes(&self) -> usize {
         match self {
@@ -56,21 +56,21 @@ impl Source {
 pub struct Stream {
     frames: Frames,
     window: usize,
-    source: Source,
+    source: Streamed,
     shared: Arc<Shared>,
     /// For what is gathered, and for what the steps make of it.
     spares: [Arc<Spares>; 2],
 }
 
 impl Stream {
-    pub fn new(frames: Frames, window: usize, source: Source, shared: Arc<Shared>) -> Self {
+    pub fn new(frames: Frames, window: usize, source: Streamed, shared: Arc<Shared>) -> Self {
         Self { frames, window, source, shared, spares: Default::default() }
     }
 
     pub fn camera(&self) -> Option<&Camera> {
         match &self.source {
-            Source::Video(camera) => Some(camera),
-            Source::Chunks(_) => None,
+            Streamed::Video(camera) => Some(camera),
+            Streamed::Chunks(_) => None,
         }
     }
 
@@ -83,16 +83,16 @@ impl Stream {
     pub fn gather(&self, field: &FieldSchema, ticket: &Ticket) -> Result<Tensor> {
         let runs = ticket.runs(self.window);
         let stage = match &self.source {
-            Source::Chunks(chunks) => chunks.stage(),
-            Source::Video(_) => Stage::Framed,
+            Streamed::Chunks(chunks) => chunks.stage(),
+            Streamed::Video(_) => Stage::Framed,
         };
         let kept = self.frames.schema_at(stage);
         let count = runs.samples().saturating_mul(field.steps.unwrap_or(1));
         let mut out = self.spares[0].take(count.saturating_mul(kept.frame_bytes()))?;
         match &self.source {
             _ if out.bytes.is_empty() => {}
-            Source::Chunks(it) => it.gather(self.window, runs, &self.shared, &mut out.bytes)?,
-            Source::Video(it) => it.gather(self.window, ticket, &self.shared, &mut out.bytes)?,
+            Streamed::Chunks(it) => it.gather(self.window, runs, &self.shared, &mut out.bytes)?,
+            Streamed::Video(it) => it.gather(self.window, ticket, &self.shared, &mut out.bytes)?,
         }
         let gathered = Tensor::from_storage(kept.dtype, kept.frames_shape(count), out)?;
         self.finish(gathered, stage)?.reshape(field.batch_shape(runs.samples()))

@@ -1,0 +1,95 @@
+//! Reading files within a limit, and writing them so that they appear whole or not at all.
+
+use std::fs::File;
+use std::io::{self, BufWriter, ErrorKind, Read};
+use std::path::Path;
+
+use tempfile::{Builder, NamedTempFile, TempDir};
+use tensormill_core::{Error, Result, text, try_with_capacity};
+
+const MOST_SETTINGS_BYTES: u64 = 16_000_000;
+/// What the name of a file or folder starts with until it is whole.
+const PARTIAL: &str = ".partial-";
+
+/// Reads a file of the kind that people type, such as a recipe.
+pub fn read_settings(path: &Path) -> Result<Vec<u8>> {
+    read_within(path, MOST_SETTINGS_BYTES)
+}
+
+/// Reads a file of at most `most` bytes, so that a dataset given in its place cannot fill the memory.
+pub fn read_within(path: &Path, most: u64) -> Result<Vec<u8>> {
+    let too_large = || {
+        Error::file(
+            path.display(),
+            format!("it is too large; at most {} are read", text::bytes(most)),
+        )
+    };
+    let file = File::open(path).at(path)?;
+    let size = file.metadata().at(path)?.len();
+    if size > most {
+        return Err(too_large());
+    }
+    let mut bytes = try_with_capacity(size as usize)?;
+    // A pipe has no size.
+    let read = file.take(most + 1).read_to_end(&mut bytes).at(path)?;
+    if read as u64 <= most { Ok(bytes) } else { Err(too_large()) }
+}
+
+/// Writes a file so that it appears whole or not at all. An earlier file stays until then.
+pub fn write_atomically(
+    path: impl AsRef<Path>,
+    write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> Result<()> {
+    let path = path.as_ref();
+    let partial = partial_file_beside(path).at(path)?;
+    let mut out = BufWriter::new(partial.as_file());
+    write(&mut out).and_then(|()| Ok(out.into_inner().map(drop)?)).at(path)?;
+    persist(partial, path).at(path)
+}
+
+/// A file that can be renamed to `path`, and is removed if it never is.
+pub fn partial_file_beside(path: &Path) -> io::Result<NamedTempFile> {
+    // tempfile's own files are private, whatever the user's umask.
+    let create = |name: &Path| File::options().read(true).write(true).create_new(true).open(name);
+    Builder::new().prefix(PARTIAL).make_in(folder_of(path), create)
+}
+
+/// A folder in which to assemble what is then renamed into `folder`. It is removed when dropped.
+pub fn partial_folder_in(folder: &Path) -> io::Result<TempDir> {
+    Builder::new().prefix(PARTIAL).tempdir_in(folder)
+}
+
+/// Renames a partial file to `path`. After that, a power cut loses neither its bytes nor its name.
+pub fn persist(partial: NamedTempFile, path: &Path) -> io::Result<()> {
+    partial.as_file().sync_all()?;
+    partial.persist(path)?;
+    sync_folder(folder_of(path))
+}
+
+/// Makes the names in a folder outlast a power cut, unless the system cannot sync that folder.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    use ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+    match File::open(folder).and_then(|folder| folder.sync_all()) {
+        Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied | Unsupported) => {
+            Ok(())
+        }
+        outcome => outcome,
+    }
+}
+
+/// The folder that holds `path`, which is `.` for a bare name.
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Names the file in an I/O error.
+pub trait At<T> {
+    /// Turns an I/O error into a data error about `path`.
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.map_err(|error| Error::file(path.display(), error))
+    }
+}

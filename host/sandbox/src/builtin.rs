@@ -1,0 +1,47 @@
+//! The components that ship inside the host. `cargo xtask components` builds their files.
+
+use std::sync::LazyLock;
+
+use tensormill_core::{Error, Result};
+
+use crate::Plugin;
+
+type Builtin = (&'static str, LazyLock<Result<Plugin>>);
+
+macro_rules! embed {
+    ($($name:literal),+) => {
+        static BUILTINS: [Builtin; [$($name),+].len()] = [$(($name, LazyLock::new(|| {
+            let bytes = include_bytes!(concat!(
+                env!("CARGO_MANIFEST_DIR"), "/../../components/built/", $name, ".wasm"
+            ));
+            Plugin::new($name, bytes[..].into(), true)
+        }))),+];
+    };
+}
+
+include!(concat!(env!("OUT_DIR"), "/builtins.rs"));
+
+/// The name of each built-in.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    BUILTINS.iter().map(|(name, _)| *name)
+}
+
+/// The built-in of this name, if there is one.
+pub fn find(name: &str) -> Option<Result<Plugin>> {
+    BUILTINS.iter().find(|(own, _)| *own == name).map(|(_, plugin)| (**plugin).clone())
+}
+
+/// The built-in of this name.
+pub fn get(name: &str) -> Result<Plugin> {
+    find(name).unwrap_or_else(|| Err(Error::usage(format!("there is no built-in '{name}'"))))
+}
+
+/// A built-in as a frozen recipe stored it, perhaps from an earlier release. It has no privileges,
+/// but fingerprints know it by its name, so that a checkpoint outlives an upgrade.
+pub fn stored(name: &str, bytes: Vec<u8>) -> Result<Plugin> {
+    match find(name).transpose()? {
+        // This release's own may have been compiled already.
+        Some(unchanged) if unchanged.bytes() == bytes => Ok(unchanged),
+        _ => Plugin::new(name, bytes.into(), true),
+    }
+}

@@ -1,0 +1,12 @@
+//! What the command, the Python package, the C library and `eval` need beyond the main API: text
+//! for terminals, safe files, and a look inside a recipe's steps. Unlike the rest of this crate, it
+//! may change in any release.
+
+pub use tensormill_core::component::Scope;
+pub use tensormill_core::pipeline::Step;
+pub use tensormill_core::recipe::{Override, UnlistedField, parse_toml};
+pub use tensormill_core::{byte_len, json, parse_bytes, sha256, text};
+pub use tensormill_files::{partial_folder_in, read_settings, write_atomically};
+pub use tensormill_sandbox::CappedCompiler;
+#[cfg(feature = "video")]
+pub use tensormill_video::search_for_libavcodec_in;

@@ -1,0 +1,312 @@
+//! Batches, epoch by epoch.
+
+mod crew;
+mod prefetch;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use tensormill_core::component::Outline;
+use tensormill_core::pipeline::{Pipeline, Share, Ticket, Tickets};
+use tensormill_core::recipe::{Part, Recipe};
+use tensormill_core::video::Decoding;
+use tensormill_core::{Batch, Cpu, Dataset, Device, Error, FieldSchema, Observer, Result, Summary};
+
+pub(crate) use self::crew::Crew;
+pub(crate) use self::prefetch::Prefetch;
+use self::prefetch::results_ahead;
+use crate::resolve::Native;
+use crate::{FrozenRecipe, Host};
+
+/// Below these sizes, handing a batch to another thread costs more than making it.
+const WORTH_PREFETCHING_BYTES: usize = 1 << 20;
+const WORTH_PREFETCHING_TRANSFORMED_BYTES: usize = 1 << 17;
+const INSTANT_BATCH_BYTES: usize = 1 << 17;
+
+/// A recipe fitted to a dataset, ready to give batches. Threads may share it.
+pub struct Loader<D: Device = Cpu> {
+    pipeline: Arc<Pipeline<D>>,
+    /// The threads that are worth using, for batches of `batch_bytes`.
+    threads: usize,
+    batch_bytes: usize,
+    prefetch_bytes: usize,
+    observer: Arc<dyn Observer>,
+}
+
+/// Options for a [`Loader`] that are no part of its recipe.
+#[derive(Clone)]
+#[must_use]
+pub struct LoaderBuilder<'a> {
+    dataset: &'a Dataset,
+    recipe: &'a Recipe,
+    pub(crate) host: Option<&'a Host>,
+    frozen: Option<&'a FrozenRecipe>,
+    /// Whether the recipe's episodes were chosen for this dataset, even if a frozen one has the same.
+    has_own_episodes: bool,
+    share: Share,
+}
+
+impl Loader {
+    /// Fits the recipe and loads its fields into memory, with a default [`Host`].
+    pub fn new(dataset: &Dataset, recipe: &Recipe) -> Result<Self> {
+        Self::builder(dataset, recipe).build()
+    }
+
+    /// Starts a loader with further options.
+    ///
+    /// ```
+    /// use tensormill::{Loader, Mode, Part, Recipe};
+    ///
+    /// let dataset = tensormill::demo_dataset()?;
+    /// let recipe = Recipe::new().window("action", 0..16).normalize(Mode::MinMax).validation(0.1);
+    /// let train = Loader::builder(&dataset, &recipe).rank(0, 2).build()?;
+    /// let held_out = Loader::builder(&dataset, &recipe).part(Part::Validation).build()?;
+    /// assert_eq!(held_out.statistics("action"), train.statistics("action"));
+    /// # Ok::<(), tensormill::Error>(())
+    /// ```
+    pub fn builder<'a>(dataset: &'a Dataset, recipe: &'a Recipe) -> LoaderBuilder<'a> {
+        LoaderBuilder {
+            dataset,
+            recipe,
+            host: None,
+            frozen: None,
+            has_own_episodes: false,
+            share: Share::default(),
+        }
+    }
+}
+
+impl<'a> LoaderBuilder<'a> {
+    /// Uses this host's plugins, limits and threads.
+    pub fn host(self, host: &'a Host) -> Self {
+        Self { host: Some(host), ..self }
+    }
+
+    /// Samples this side of the recipe's split. Statistics come from the training side either way.
+    pub fn part(self, part: Part) -> Self {
+        Self { share: Share { part, ..self.share }, ..self }
+    }
+
+    /// Takes every `world_size`th sample of each epoch's order, from the `rank`th on.
+    pub fn rank(self, rank: u64, world_size: u64) -> Self {
+        Self { share: Share { rank, world_size, ..self.share }, ..self }
+    }
+
+    /// Takes the steps and statistics of a frozen recipe, and fits nothing. The loader's own recipe
+    /// may differ from that in how it samples, but not in what becomes of a value. Its choice of
+    /// episodes holds only on the data that it was fitted on.
+    pub fn frozen(self, frozen: &'a FrozenRecipe) -> Self {
+        Self { frozen: Some(frozen), ..self }
+    }
+
+    /// The same, for a recipe that was made from [`FrozenRecipe::recipe_for`]. Its episodes are
+    /// taken as they are.
+    pub fn frozen_as_given(self, frozen: &'a FrozenRecipe) -> Self {
+        Self { has_own_episodes: true, ..self.frozen(frozen) }
+    }
+
+    /// Builds a loader whose batches are in host memory.
+    pub fn build(self) -> Result<Loader> {
+        self.build_on(Cpu)
+    }
+
+    /// Builds a loader whose fields and batches are on a device.
+    pub fn build_on<D: Device>(self, device: D) -> Result<Loader<D>> {
+        let Self { dataset, recipe, share, .. } = self;
+        let host = self.host.cloned().unwrap_or_default();
+        let fitted = self.frozen.map(|frozen| &frozen.chain);
+        let mut recipe = recipe.clone();
+        if let Some(frozen) = self.frozen {
+            frozen.check_rate(dataset, &recipe)?;
+            let own = frozen.recipe();
+            let has_its_fields = own.fields.keys().all(|name| recipe.fields.contains_key(name));
+            recipe.is_settled = has_its_fields
+                && recipe.pad.is_some() == own.pad.is_some()
+                && frozen.allows(&recipe).is_ok();
+            if !self.has_own_episodes && frozen.is_of_other_data(dataset) {
+                recipe.episodes.take_if(|episodes| Some(&*episodes) == own.episodes.as_ref());
+                if recipe.validation == own.validation {
+                    recipe.validation = 0.0;
+                }
+            }
+        }
+        let pipeline = Pipeline::new(dataset, &recipe, fitted, share, device, &Native(&host))?;
+        self.frozen.map_or(Ok(()), |frozen| frozen.allows(pipeline.recipe()))?;
+        let batch_bytes = pipeline.batch_bytes();
+        let (prefetch_bytes, _) = host.budgets(batch_bytes);
+        let is_worth_prefetching = match pipeline.transforms_batches() {
+            _ if pipeline.streams() => true,
+            true => batch_bytes >= WORTH_PREFETCHING_TRANSFORMED_BYTES,
+            false => batch_bytes >= WORTH_PREFETCHING_BYTES && !D::QUEUES_WORK,
+        };
+        let threads = if is_worth_prefetching { host.threads } else { 1 };
+        pipeline.reserve(results_ahead(threads, batch_bytes, prefetch_bytes))?;
+        Ok(Loader {
+            pipeline: Arc::new(pipeline),
+            threads,
+            batch_bytes,
+            prefetch_bytes,
+            observer: host.policy.observer.clone(),
+        })
+    }
+}
+
+impl<D: Device> Loader<D> {
+    /// The batches of one epoch.
+    pub fn epoch(&self, epoch: u64) -> Batches<D> {
+        self.batches_from(epoch, 0, 1)
+    }
+
+    /// The rest of the epoch in which a checkpoint was taken, on any rank.
+    pub fn resume(&self, checkpoint: &Checkpoint) -> Result<Batches<D>> {
+        self.resume_every(checkpoint, NonZeroU64::MIN)
+    }
+
+    /// Like [`resume`](Self::resume), but makes only every `stride`th batch, so that several
+    /// processes can take turns at one rank's epoch.
+    pub fn resume_every(&self, checkpoint: &Checkpoint, stride: NonZeroU64) -> Result<Batches<D>> {
+        let Checkpoint { epoch, batch, ref fingerprint } = *checkpoint;
+        if fingerprint != self.fingerprint() {
+            return Err(Error::usage(format!(
+                "cannot resume: the data, recipe or world size has changed (the checkpoint's \
+                 fingerprint is {fingerprint}, and this loader's {})",
+                self.fingerprint()
+            )));
+        }
+        if batch > self.batches() {
+            let batches = self.batches();
+            return Err(Error::usage(format!("cannot resume at batch {batch} of {batches}")));
+        }
+        Ok(self.batches_from(epoch, batch, stride.get()))
+    }
+
+    /// One batch of the windows at these indexes, unshuffled. Only random steps need the epoch.
+    pub fn take(&self, epoch: u64, indexes: &[u64]) -> Result<Batch<D::Tensor>> {
+        self.pipeline.execute(self.pipeline.plan_samples(epoch, indexes)?)
+    }
+
+    /// The number of batches that this rank gets in an epoch.
+    pub fn batches(&self) -> u64 {
+        self.pipeline.batches()
+    }
+
+    /// The episodes, windows and samples of an epoch.
+    pub fn outline(&self) -> &Outline {
+        self.pipeline.outline()
+    }
+
+    /// The fields of a batch, in name order.
+    pub fn schema(&self) -> &[FieldSchema] {
+        self.pipeline.schema()
+    }
+
+    /// The names of batches' [`texts`](Batch::texts).
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.pipeline.chain().texts()
+    }
+
+    /// Whether batches have [`tasks`](Batch::tasks).
+    pub fn has_tasks(&self) -> bool {
+        self.pipeline.chain().has_task()
+    }
+
+    /// For each camera that is a video, its decoder and what that has done so far.
+    pub fn decoding(&self) -> BTreeMap<String, Decoding> {
+        self.pipeline.decoding()
+    }
+
+    /// The statistics that a field is normalized with.
+    pub fn statistics(&self, field: &str) -> Option<&Summary> {
+        self.pipeline.chain().statistics(field)
+    }
+
+    /// A hash of the data and all that decides the batches, except the rank.
+    pub fn fingerprint(&self) -> &str {
+        self.pipeline.fingerprint()
+    }
+
+    /// Whether a batch is only a small gather from memory, which takes a few microseconds.
+    pub fn makes_batches_instantly(&self) -> bool {
+        let is_gathered = !self.pipeline.transforms_batches() && !self.pipeline.streams();
+        is_gathered && self.batch_bytes <= INSTANT_BATCH_BYTES
+    }
+
+    /// The device that batches land on.
+    pub fn device(&self) -> &D {
+        self.pipeline.device()
+    }
+
+    /// The recipe with its fitted steps, to save or to use without the dataset.
+    pub fn freeze(&self) -> FrozenRecipe {
+        FrozenRecipe {
+            recipe: self.pipeline.recipe().clone(),
+            chain: self.pipeline.chain().clone(),
+        }
+    }
+
+    fn batches_from(&self, epoch: u64, batch: u64, stride: u64) -> Batches<D> {
+        let pipeline = self.pipeline.clone();
+        let tickets = pipeline.plan_epoch(epoch, batch).every(stride);
+        let work = Arc::new(move |ticket: Result<Ticket>| pipeline.execute(ticket?));
+        let source =
+            Prefetch::new(tickets, work, self.threads, self.batch_bytes, self.prefetch_bytes);
+        Batches {
+            source: Some(source.observer(self.observer.clone())),
+            position: Checkpoint { epoch, batch, fingerprint: self.fingerprint().into() },
+            stride,
+            total: self.batches(),
+        }
+    }
+}
+
+impl<D: Device> Clone for Loader<D> {
+    fn clone(&self) -> Self {
+        Self { pipeline: self.pipeline.clone(), observer: self.observer.clone(), ..*self }
+    }
+}
+
+/// A place in an epoch, to store beside a model's weights.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// The epoch.
+    pub epoch: u64,
+    /// How many of its batches have been delivered.
+    pub batch: u64,
+    /// The loader's [`fingerprint`](Loader::fingerprint).
+    pub fingerprint: String,
+}
+
+/// The batches of one epoch. An error is the last item.
+pub struct Batches<D: Device = Cpu> {
+    /// Gone after an error or the last batch, and its threads with it.
+    source: Option<Prefetch<Tickets, Batch<D::Tensor>>>,
+    position: Checkpoint,
+    stride: u64,
+    total: u64,
+}
+
+impl<D: Device> Batches<D> {
+    /// Where [`Loader::resume`] would go on: after the last batch delivered, not prefetched.
+    pub fn checkpoint(&self) -> Checkpoint {
+        self.position.clone()
+    }
+}
+
+impl<D: Device> Iterator for Batches<D> {
+    type Item = Result<Batch<D::Tensor>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let next = self.source.as_mut()?.next();
+        match next {
+            Some(Ok(_)) => self.position.batch += self.stride.min(self.total - self.position.batch),
+            _ => self.source = None,
+        }
+        next
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (0, (self.total - self.position.batch).try_into().ok())
+    }
+}

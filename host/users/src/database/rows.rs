@@ -1,0 +1,130 @@
+//! The two kinds of row, and their checksums.
+
+use crate::UserState;
+use rusqlite::{Connection, OptionalExtension, Row, params};
+use twox_hash::XxHash3_128;
+
+use super::sum::ExactSum;
+use tensormill_sqlite::{Failure, Outcome};
+
+pub const TABLES: [&str; 2] = [
+    "CREATE TABLE store (revision INTEGER, count INTEGER, first TEXT, sum BLOB, checksum BLOB)",
+    "CREATE TABLE users (id TEXT PRIMARY KEY, revision INTEGER, next TEXT, state BLOB, checksum BLOB)",
+];
+
+/// The one row of `store`.
+pub struct Header {
+    /// How many transactions have changed the store.
+    pub revision: i64,
+    pub count: i64,
+    /// The lowest id.
+    pub first: Option<String>,
+    /// Of all users' `z_long`. Its length is k.
+    pub sum: Vec<ExactSum>,
+}
+
+impl Header {
+    pub fn read(connection: &Connection) -> Outcome<Self> {
+        let select = "SELECT revision, count, first, sum, checksum FROM store WHERE rowid = 1";
+        let (revision, count, first, sum, stored): (_, _, _, Vec<u8>, [u8; 16]) =
+            connection.query_row(select, [], |row| row.try_into())?;
+        let sums = sum.as_chunks().0.iter().map(ExactSum::from_bytes).collect();
+        let header = Self { revision, count, first, sum: sums };
+        if header.checksum(&sum) != stored || UserState::check_k(header.sum.len()).is_err() {
+            return Err(Failure::Damaged("its count and sum fail their checksum".into()));
+        }
+        Ok(header)
+    }
+
+    pub fn write(&self, connection: &Connection) -> Outcome<()> {
+        let sum = Vec::from_iter(self.sum.iter().flat_map(|sum| sum.to_bytes())).into_flattened();
+        connection.execute(
+            "REPLACE INTO store (rowid, revision, count, first, sum, checksum) \
+             VALUES (1, ?, ?, ?, ?, ?)",
+            params![self.revision, self.count, self.first, sum, self.checksum(&sum)],
+        )?;
+        Ok(())
+    }
+
+    fn checksum(&self, sum: &[u8]) -> [u8; 16] {
+        checksum([&self.revision.to_le_bytes(), &self.count.to_le_bytes(), link(&self.first), sum])
+    }
+}
+
+/// A stored user.
+#[derive(Clone, Debug)]
+pub struct Record {
+    /// The user's state.
+    pub state: UserState,
+    /// The store's revision when that was written.
+    pub revision: i64,
+    /// The next higher id. It proves that no user lies between, so that one whom damage has hidden
+    /// is not taken for new.
+    pub(super) next: Option<String>,
+}
+
+impl Record {
+    pub(super) const SELECT: &str = "SELECT id, revision, next, state, checksum FROM users";
+
+    /// The last user whose id compares with `id` in this way.
+    pub(super) fn last(
+        connection: &Connection,
+        operator: &'static str,
+        id: &str,
+        k: usize,
+    ) -> Outcome<Option<Self>> {
+        let select = format!("{} WHERE id {operator} ? ORDER BY id DESC LIMIT 1", Self::SELECT);
+        connection.query_row(&select, [id], |row| Ok(Self::read(row, k))).optional()?.transpose()
+    }
+
+    pub(super) fn read(row: &Row<'_>, k: usize) -> Outcome<Self> {
+        let (user_id, revision, next, bytes, stored): (String, _, _, Vec<u8>, [u8; 16]) =
+            row.try_into()?;
+        let damaged = format!("user '{user_id}' fails its checksum");
+        let parts = bytes.split_last_chunk().filter(|(vectors, _)| vectors.len() == 8 * k);
+        let record = parts.map(|(vectors, &reward_ma)| {
+            let mut values = vectors.as_chunks().0.iter().copied().map(f32::from_le_bytes);
+            let (z_long, z_short) = (values.by_ref().take(k).collect(), values.collect());
+            let reward_ma = f64::from_le_bytes(reward_ma);
+            Self { state: UserState { user_id, z_long, z_short, reward_ma }, revision, next }
+        });
+        record.filter(|record| record.checksum(&bytes) == stored).ok_or(Failure::Damaged(damaged))
+    }
+
+    /// Returns its `rowid`.
+    pub(super) fn write(&self, connection: &Connection) -> Outcome<i64> {
+        let bytes = encode(&self.state);
+        Ok(connection.query_one(
+            "INSERT INTO users VALUES (?1, ?2, ?3, ?4, ?5) \
+             ON CONFLICT DO UPDATE SET revision = ?2, next = ?3, state = ?4, checksum = ?5 \
+             RETURNING rowid",
+            params![self.state.user_id, self.revision, self.next, bytes, self.checksum(&bytes)],
+            |row| row.get(0),
+        )?)
+    }
+
+    /// A hash that tells whether any bit of a state's numbers has changed.
+    pub fn fingerprint(state: &UserState) -> u128 {
+        XxHash3_128::oneshot(&encode(state))
+    }
+
+    fn checksum(&self, state: &[u8]) -> [u8; 16] {
+        let id = self.state.user_id.as_bytes();
+        checksum([id, &self.revision.to_le_bytes(), link(&self.next), state])
+    }
+}
+
+fn encode(UserState { z_long, z_short, reward_ma, .. }: &UserState) -> Vec<u8> {
+    let values = z_long.iter().chain(z_short).map(|value| value.to_le_bytes());
+    [Vec::from_iter(values).as_flattened(), &reward_ma.to_le_bytes()].concat()
+}
+
+/// No id is empty, so that can stand for none.
+fn link(id: &Option<String>) -> &[u8] {
+    id.as_deref().unwrap_or_default().as_bytes()
+}
+
+fn checksum(columns: [&[u8]; 4]) -> [u8; 16] {
+    let lengths = columns.map(|column| (column.len() as u64).to_le_bytes());
+    XxHash3_128::oneshot(&[lengths.as_flattened(), &columns.concat()].concat()).to_le_bytes()
+}
