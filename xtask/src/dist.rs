@@ -108,7 +108,7 @@ fn copy_into(folder: &Path, files: &[PathBuf]) -> Result<Vec<PathBuf>> {
     files.iter().map(copy).collect()
 }
 
-/// As `sha256sum` writes them.
+/// The checksums of a folder's files, as `sha256sum` writes them.
 fn checksums(folder: &Path) -> Result<String> {
     let mut sums = String::new();
     for file in files_of(folder)? {

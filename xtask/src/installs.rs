@@ -13,7 +13,7 @@ use crate::dist::{self, files_of};
 use crate::shell::{Run, announce, cargo, command, root, target_folder};
 use crate::{python, tools, viewer};
 
-/// Its data, recipe and digest are those of the first release.
+/// The job that each installation runs. Its data, recipe and digest are those of the first release.
 const JOB: &str = "batches episodes.npz --recipe recipe.toml";
 const IN_PYTHON: &str = "import tensormill as t; \
     print(t.digest(t.Loader(t.open('episodes.npz'), t.Recipe.load('recipe.toml'))))";

@@ -18,8 +18,8 @@ const BLACK: u8 = 12;
 /// A codec changes a repeated picture by less than this many levels on average, and a sensor's
 /// noise by more.
 const CODEC_NOISE: f64 = 0.05;
-/// A coarse codec changes it by up to this much, but alike from each key frame on. So the same
-/// picture comes again within a few samples.
+/// A coarse codec changes a repeated picture by up to this much, but alike from each keyframe on.
+/// So the same picture comes again within a few samples.
 const COARSE_CODEC_NOISE: f64 = 1.5;
 const KEPT_SAMPLES: usize = 12;
 
@@ -80,12 +80,12 @@ impl<'a> Sampler<'a> {
         [self.sums.iter().map(|[n, sum, _]| sum / n).collect(), self.sums.iter().map(std).collect()]
     }
 
-    /// The episode's longest fault, and whether that is to be black throughout.
+    /// The episode's longest fault, and whether the fault is that every frame is black.
     fn episode(&mut self, episode: u64, frames: &Range<u64>) -> Result<Option<(Finding, bool)>> {
         let length = frames.end - frames.start;
         let stride = ((self.fps / SAMPLES_IN_A_SECOND) as u64).min(length / FEWEST_SAMPLES);
         let stride = stride.max(length.div_ceil(MOST_SAMPLES));
-        // Each sample, with whether it is black and the first of those that it equals.
+        // Each sample's frame, whether it is black, and the first sample that it equals.
         let (mut samples, mut recent) = (Vec::<(u64, bool, u64)>::new(), VecDeque::new());
         for frame in frames.clone().step_by(stride as usize) {
             let picture = self.field.read(frame..frame + 1)?;

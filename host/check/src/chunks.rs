@@ -5,7 +5,7 @@ use tensormill_core::{AbsentChunks, Dataset, Field, Result};
 
 use crate::finding::{Finding, Place};
 
-/// Where nothing else tells, one absent chunk in so many is taken for a black picture or a pause.
+/// Without other evidence, one absent chunk in this many is taken for a black picture or a pause.
 const FEW_IN: u64 = 20;
 
 pub fn check(dataset: &Dataset, field: &Field) -> Result<Option<Finding>> {

@@ -30,7 +30,7 @@ impl Columns<'_> {
         self.summary.max[column] - self.summary.min[column]
     }
 
-    /// Its q01 and q99.
+    /// A column's q01 and q99.
     pub fn usual(&self, column: usize) -> (f64, f64) {
         let quantiles = &self.summary.quantiles;
         (quantiles[1].values[column], quantiles[LEVELS.len() - 2].values[column])

@@ -27,7 +27,7 @@ pub fn check(dataset: &Dataset) -> Vec<Finding> {
     findings
 }
 
-/// The error of a camera of which no video opens starts with an episode.
+/// If none of a camera's videos opens, the message starts with an episode's number.
 fn unreadable_field(error: &Error) -> Finding {
     let finding = Finding::of("unreadable", error);
     let number =

@@ -12,7 +12,7 @@ pub struct EpisodeComparison<'a> {
     columns: &'a Columns<'a>,
     origin: String,
     stored: Vec<Measures>,
-    /// Of each column in this episode. Sums are taken from the field's mean, to keep their digits.
+    /// Each column's sums in this episode, taken from the field's mean to keep their digits.
     sums: Vec<Sums>,
     first: Option<Finding>,
     more: u64,

@@ -14,9 +14,9 @@ const SHORTER_BY: u64 = 10;
 
 pub struct Episodes {
     lengths: Vec<u64>,
-    /// Of all the frames that were added.
+    /// For each episode, a hash of all the frames that were added.
     hashes: Vec<Option<u128>>,
-    /// Their lengths are not known.
+    /// The episodes whose lengths are not known.
     damaged: BTreeSet<u64>,
 }
 

@@ -10,7 +10,7 @@ use tensormill_core::Error;
 pub enum Severity {
     /// Training on the data as it is would go wrong.
     Error,
-    /// It is worth a look, and may be just what was meant.
+    /// The data is worth a look, but may be just what was meant.
     Warning,
 }
 
@@ -18,7 +18,7 @@ pub enum Severity {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Finding {
-    /// Its kind, such as `non-finite`. `docs/reference/findings.md` lists them.
+    /// The kind of finding, such as `non-finite`. `docs/reference/findings.md` lists the codes.
     pub code: &'static str,
     /// How much it matters.
     pub severity: Severity,
@@ -78,7 +78,7 @@ impl Finding {
         }
     }
 
-    /// An error stays one only if it matters, and is otherwise a warning.
+    /// Turns an error into a warning, unless it `matters`.
     pub(crate) fn only_if(self, matters: bool) -> Self {
         Self { severity: if matters { self.severity } else { Severity::Warning }, ..self }
     }

@@ -46,7 +46,7 @@ impl Report {
         own.for_each(|finding| finding.severity = Severity::Warning);
     }
 
-    /// For a terminal.
+    /// The report as text for a terminal.
     pub fn to_text(&self) -> String {
         let mut text = String::new();
         let kind = |it: &Finding| (it.severity, it.code, it.field.clone());
@@ -63,7 +63,7 @@ impl Report {
         format!("{text}\n{errors}, {warnings}\n").trim_start().into()
     }
 
-    /// For a CI system's list of tests: one for each kind of finding, which fails on errors.
+    /// The report as JUnit XML, with one test for each kind of finding, which fails on errors.
     pub fn to_junit(&self, dataset: &str) -> String {
         let lines = |code, severity| {
             let own = self.findings.iter().filter(|it| (it.code, it.severity) == (code, severity));

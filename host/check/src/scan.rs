@@ -29,7 +29,7 @@ pub struct Scan<'a> {
     dataset: &'a Dataset,
     /// The episodes that are not known to be damaged.
     presumed: Vec<Episode>,
-    /// Each set, and whether it is the one that LeRobot reads.
+    /// Each set of stored statistics, and whether it is the one that LeRobot reads.
     stored: Vec<(&'a StoredStatistics, bool)>,
     environment: &'a dyn Environment,
     episodes: Episodes,
@@ -57,7 +57,7 @@ impl<'a> Scan<'a> {
         self.state.as_ref().or(self.action.as_ref())
     }
 
-    /// The stored statistics, if these episodes are all that they are of.
+    /// The stored statistics, if they cover just these episodes.
     fn stored_of(&self, episodes: &[Episode]) -> &[(&'a StoredStatistics, bool)] {
         let is_all =
             episodes.len() == self.presumed.len() && self.dataset.metadata().damaged.is_empty();
@@ -221,7 +221,7 @@ impl<'a> Scan<'a> {
         Ok(())
     }
 
-    /// What only shows once every field has been read.
+    /// The findings that only show once every field has been read.
     pub fn finish(self) -> Result<Vec<Finding>> {
         let mut findings = self.episodes.findings();
         if let (Some(state), Some(action)) = (&self.state, &self.action) {

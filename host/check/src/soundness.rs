@@ -13,7 +13,7 @@ const PIECE_BYTES: u64 = 16 << 20;
 /// An episode's number and frames.
 pub type Episode = (u64, Range<u64>);
 
-/// Those that have frames and are not known to be damaged.
+/// The episodes that have frames and are not known to be damaged.
 pub fn presumed(dataset: &Dataset) -> Vec<Episode> {
     let ends = dataset.episode_ends();
     let all = (0..).zip([0].iter().chain(&ends).zip(&ends).map(|(&start, &end)| start..end));
@@ -44,7 +44,7 @@ pub fn tried(
     Ok(sound)
 }
 
-/// Some frames, in runs that can be held in memory.
+/// Cuts a range of frames into pieces that fit in memory.
 pub fn pieces(field: &Field, frames: &Range<u64>) -> impl Iterator<Item = Range<u64>> + use<> {
     let (step, end) = ((PIECE_BYTES / field.frame_bytes().max(1) as u64).max(1), frames.end);
     frames.clone().step_by(step as usize).map(move |start| start..end.min(start + step))

@@ -10,10 +10,10 @@ pub const CODE: &str = "stored-statistics";
 /// The share of a column's range by which a value may be off. Writers sum in float32, and take
 /// quantiles from histograms.
 pub const TOLERANCE: f64 = 0.002;
-/// The same for images, of which writers take only some frames and pixels.
+/// The tolerance for images, of which writers take only some frames and pixels.
 const IMAGE_TOLERANCE: f64 = 0.05;
 
-/// The same for a video, of which both sides take only some frames, as a share of white.
+/// The tolerance for a video, as a share of white. Writers and this check both sample its frames.
 const VIDEO_TOLERANCE: f64 = 0.1;
 
 /// By how much a stored value may miss a column's `own`.
@@ -44,7 +44,7 @@ pub fn of_video(field: &Field, all: &StoredStatistics, sampled: &[Vec<f64>; 2]) 
 }
 
 pub struct Comparison<'a> {
-    /// As they are pooled.
+    /// The recomputed statistics, pooled as the stored ones are.
     columns: &'a Columns<'a>,
     pooling: &'a Pooling,
     /// Whether LeRobot reads this set, and so needs every field in it.
@@ -53,12 +53,12 @@ pub struct Comparison<'a> {
     stored: Option<&'a Measures>,
     /// The stored q01 and q99, if they fit the field.
     bounds: Option<(&'a [f64], &'a [f64])>,
-    /// The frames with a value outside those.
+    /// How many frames have a value outside `bounds`.
     outside: u64,
 }
 
 impl<'a> Comparison<'a> {
-    /// `has_frames` is set if it will be shown frames of these columns.
+    /// Set `has_frames` if the comparison will be shown frames of these columns.
     pub fn new(
         columns: &'a Columns<'a>,
         pooling: &'a Pooling,
@@ -86,7 +86,7 @@ impl<'a> Comparison<'a> {
         self.pooling.is_camera
     }
 
-    /// How a measure is wrong where it is most so, if it is.
+    /// The finding for the column in which a measure is most wrong, if any is wrong.
     fn fault(&self, name: &str, stored: &[f64], [own, low, high]: [&[f64]; 3]) -> Option<String> {
         let columns = self.columns;
         if stored.len() != own.len() && self.is_image() {

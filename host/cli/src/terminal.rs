@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use tensormill::Observer;
 use tensormill::front::text::printable;
 
-/// Work that is over sooner shows no bar.
+/// Work that is over sooner than this shows no progress bar.
 const PATIENCE: Duration = Duration::from_millis(400);
 
 pub struct Terminal {

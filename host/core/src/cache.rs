@@ -30,9 +30,9 @@ struct Entries<K, V> {
     by_worth: BTreeMap<(Worth, u64), K>,
     claimed: BTreeSet<K>,
     bytes: u64,
-    /// The capacity, or less once it may not grow.
+    /// The capacity, or less once `may_grow` has said no.
     limit: u64,
-    /// The size at which to ask again.
+    /// The size at which to call `may_grow` again.
     next_step: u64,
     tick: u64,
 }
@@ -40,7 +40,7 @@ struct Entries<K, V> {
 struct Entry<V> {
     value: Arc<V>,
     bytes: u64,
-    /// Its worth, and the tick at which it was last used.
+    /// The value's worth, and the tick at which it was last used.
     place: (Worth, u64),
 }
 
@@ -61,7 +61,7 @@ impl<K: Ord + Copy, V> Cache<K, V> {
         Self::growing_while(capacity, || true)
     }
 
-    /// The same, but it stays at the size that it has once `may_grow` says no.
+    /// Like [`new`](Self::new), but the cache stops growing once `may_grow` returns false.
     pub fn growing_while(capacity: u64, may_grow: fn() -> bool) -> Self {
         let (by_key, by_worth, claimed, released, after_fork) = Default::default();
         let (limit, next_step) = (capacity, GROWTH_STEP_BYTES);

@@ -15,7 +15,7 @@ pub trait Component: Send + Sync {
     /// Its name in messages.
     fn name(&self) -> &str;
 
-    /// What a fingerprint knows it by: a built-in's name, or anything else's SHA-256.
+    /// The component's identity in fingerprints: a built-in's name, or any other's SHA-256.
     fn identity(&self) -> &str;
 
     /// The component's file.
@@ -24,10 +24,10 @@ pub trait Component: Send + Sync {
     /// Starts the statistics of a field.
     fn accumulator(&self, config: &str, field: &FieldSchema) -> Result<Box<dyn Accumulator>>;
 
-    /// Asks what it would do to these fields as a transform.
+    /// Asks what the component would do to these fields as a transform.
     fn describe(&self, config: &str, fields: &[FieldSchema]) -> Result<Description>;
 
-    /// Makes it ready to run as a transform.
+    /// Starts an instance as a transform.
     fn transformer(
         &self,
         config: &str,
@@ -38,7 +38,7 @@ pub trait Component: Send + Sync {
     /// Whether this is a device transform. If so, call `device_transformer` instead of `transformer`.
     fn works_on_device(&self) -> bool;
 
-    /// Makes it ready to run as a device transform.
+    /// Starts an instance as a device transform.
     fn device_transformer(
         &self,
         config: &str,
@@ -46,7 +46,7 @@ pub trait Component: Send + Sync {
         statistics: &[Summary],
     ) -> Result<Box<dyn DeviceTransformer>>;
 
-    /// Makes it ready to plan samples.
+    /// Starts an instance as a sampler.
     fn planner(&self, config: &str, ends: &[u64], windows: &[Window]) -> Result<Box<dyn Planner>>;
 
     /// The error for a result that its interface rules out.
@@ -150,7 +150,7 @@ pub enum Scope {
 /// What a transform does to a batch.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Description {
-    /// How much it must see at once.
+    /// How much of the data the transform must see at once.
     pub scope: Scope,
     /// Whether it needs random keys.
     pub random: bool,
@@ -189,7 +189,7 @@ pub struct Window {
 pub struct Outline {
     /// The episodes in use, ascending.
     pub episodes: Vec<u64>,
-    /// How many of them are too short to give a window.
+    /// How many of those episodes are too short to give a window.
     pub short_episodes: u64,
     /// How many windows there are, over all ranks.
     pub windows: u64,

@@ -76,7 +76,7 @@ impl Dataset {
         self.episode_ends.as_ref().map_or(1, |ends| ends.len() as u64)
     }
 
-    /// One of those texts for each frame of some whole episodes.
+    /// The text of this name for each frame of some whole episodes.
     pub(crate) fn read_text(&self, name: &str, frames: &[Range<u64>]) -> Result<TextRuns> {
         let source = self
             .texts
@@ -101,12 +101,12 @@ impl Dataset {
         }
     }
 
-    /// Its frame rate, names of dimensions, tasks and videos, where the format has them.
+    /// The dataset's frame rate, names of dimensions, tasks and videos, where the format has them.
     pub fn metadata(&self) -> &Metadata {
         &self.metadata
     }
 
-    /// The statistics that came with it, if any did. They may well be wrong.
+    /// The statistics that came with the dataset, if any did. They may well be wrong.
     pub fn stored_statistics(&self) -> Result<Option<StoredStatistics>> {
         self.metadata.catalog.as_ref().map_or(Ok(None), |catalog| catalog.statistics())
     }
@@ -168,7 +168,7 @@ impl Dataset {
         self.fields.iter().filter_map(|(name, field)| Some((name.as_str(), field.as_ref().err()?)))
     }
 
-    /// Those of them that are a fault, as a column of text or an absent video is not.
+    /// The unreadable fields that indicate a fault. A column of text or an absent video does not.
     #[doc(hidden)]
     pub fn faulty_fields(&self) -> impl Iterator<Item = (&str, &Error)> {
         self.unreadable_fields().filter(|(name, _)| !self.metadata.passed_over.contains(*name))

@@ -120,11 +120,11 @@ impl Columns<'_> {
 /// Bytes to copy from one tensor to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ByteRange {
-    /// Where they start in the source.
+    /// The offset of the first byte in the source.
     pub source: u64,
-    /// Where they start in the target.
+    /// The offset of the first byte in the target.
     pub target: u64,
-    /// How many there are.
+    /// The number of bytes.
     pub length: u64,
 }
 

@@ -82,12 +82,12 @@ pub trait Environment {
         Box::new((0..count).map(move |index| work(index)))
     }
 
-    /// Tells whether a cache may go on filling that budget.
+    /// A function that tells whether a cache may go on filling the memory budget.
     fn memory_gauge(&self) -> fn() -> bool {
         || true
     }
 
-    /// Who shares the work inside one batch.
+    /// The threads that share the work inside one batch.
     fn workers(&self) -> Arc<dyn Workers> {
         Arc::new(Alone)
     }

@@ -68,24 +68,24 @@ pub enum Error {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Fault {
-    /// It is not a component that this host can run.
+    /// The file is not a component that this host can run.
     #[error("cannot be loaded: {0}")]
     Load(String),
-    /// It was stopped at a limit.
+    /// The component was stopped at a limit.
     #[error("went over its {limit} limit of {allowed}; {}", .limit.remedy())]
     Limit {
-        /// Which one.
+        /// The limit that was exceeded.
         limit: Limit,
-        /// Its value, with the unit.
+        /// The limit's value, with its unit.
         allowed: String,
     },
-    /// It panicked with this message.
+    /// The component panicked with this message.
     #[error("panicked: {0}")]
     Panic(String),
-    /// It did something that WebAssembly forbids, such as reading outside its memory.
+    /// The component did something that WebAssembly forbids, such as reading outside its memory.
     #[error("crashed: {0}")]
     Trap(String),
-    /// It returned something that its interface or its own description rules out.
+    /// The component returned something that its interface or its own description rules out.
     #[error("broke its contract: {0}")]
     Contract(String),
 }

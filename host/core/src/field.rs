@@ -24,7 +24,7 @@ pub trait FrameReader: Send + Sync {
         Ok(None)
     }
 
-    /// The run of those that is most likely to be a loss, if they are known.
+    /// The run of absent chunks that is most likely to be a loss, if the absent chunks are known.
     fn worst_gap(&self) -> Result<Option<Gap>> {
         Ok(None)
     }
@@ -35,7 +35,8 @@ pub trait FrameReader: Send + Sync {
 pub struct Gap {
     /// Its first frame.
     pub frame: u64,
-    /// False if the fill value goes on in a stored frame beside it. Unset if none could tell.
+    /// False if a stored frame beside the gap also holds the fill value. Unset if no frame could
+    /// tell.
     pub looks_lost: Option<bool>,
 }
 
@@ -65,7 +66,8 @@ pub struct Field {
 impl Field {
     /// The most that one field may claim to hold. A larger shape is taken for a damaged header.
     pub const MAX_BYTES: u64 = 1_000_000_000_000;
-    /// The same for a field of images, which files hold at a small part of their decoded size.
+    /// The most that a field of images may claim to hold. Files keep images at a small part of
+    /// their decoded size.
     pub const MAX_IMAGE_BYTES: u64 = 100_000 * Self::MAX_BYTES;
     /// The most that one frame may hold, since a component must be able to see a whole one.
     pub const MAX_FRAME_BYTES: u64 = 1 << 28;
@@ -171,12 +173,12 @@ impl Field {
         self.is_on_request
     }
 
-    /// How it is encoded, if it is a video.
+    /// How the field is encoded, if it is a video.
     pub fn encoding(&self) -> Option<&Encoding> {
         self.video.as_ref().map(|video| video.encoding())
     }
 
-    /// Its files, if it is a video.
+    /// The field's files, if it is a video.
     #[doc(hidden)]
     pub fn video(&self) -> Option<&dyn Video> {
         self.video.as_deref()

@@ -132,12 +132,12 @@ impl Manifest {
         self.imports.iter().any(|import| ours(import).is_some_and(|(name, _)| name == "device"))
     }
 
-    /// The version of the WIT package that it was built against.
+    /// The version of the WIT package that the component was built against.
     pub fn wit_version(&self) -> Option<&str> {
         self.exports.iter().find_map(|export| Some(ours(export)?.1))
     }
 
-    /// Why this host will not run it, if there is a reason that shows without compiling.
+    /// Why this host will not run the component, if a reason shows without compiling it.
     pub fn objection(&self) -> Option<String> {
         let versions = self.exports.iter().chain(&self.imports).filter_map(|name| ours(name));
         if let Some((_, version)) =

@@ -103,7 +103,7 @@ pub trait Catalog: Send + Sync {
     /// The statistics that came with the dataset, if any did.
     fn statistics(&self) -> Result<Option<StoredStatistics>>;
 
-    /// A second set, which other tools than its own read.
+    /// A second set of statistics, which tools other than the format's own read.
     fn other_statistics(&self) -> Result<Option<StoredStatistics>> {
         Ok(None)
     }
@@ -113,7 +113,7 @@ pub trait Catalog: Send + Sync {
         Ok(None)
     }
 
-    /// All in which the description disagrees with the files.
+    /// Every way in which the description disagrees with the files.
     fn discrepancies(&self) -> Vec<Discrepancy>;
 }
 

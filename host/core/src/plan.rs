@@ -32,7 +32,7 @@ pub struct FieldPlan {
 pub enum Starts {
     /// At these frames, sample after sample.
     Listed(Vec<u64>),
-    /// This far from each sample's id.
+    /// Each run starts this many frames from its sample's id.
     FromIds(i64),
 }
 
@@ -116,7 +116,7 @@ fn first_not_below(mut values: impl Iterator<Item = u64> + Clone, bound: u64) ->
 #[derive(Clone, Copy, Debug)]
 pub struct Runs<'a> {
     lengths: &'a [u32],
-    /// With `shift` added, these are the starts.
+    /// Each run's start, less `shift`.
     bases: &'a [u64],
     shift: i64,
     before: &'a [u32],

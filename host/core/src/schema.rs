@@ -17,9 +17,9 @@ pub struct FieldSchema {
     pub dtype: DType,
     /// The shape of one frame.
     pub shape: Vec<usize>,
-    /// The frames in one sample. Without it there is one, and no time axis.
+    /// The number of frames in one sample. If unset, a sample has one frame and no time axis.
     pub steps: Option<usize>,
-    /// Which of those frames is the sample's anchor, at offset 0, if one is.
+    /// The index of the step at offset 0, the sample's anchor, if the window has such a step.
     pub anchor: Option<usize>,
 }
 

@@ -4,11 +4,12 @@ use std::sync::{Arc, Mutex, Weak};
 
 use crate::{Result, try_zeros};
 
-/// The allocator reuses smaller blocks by itself.
+/// The allocator reuses smaller allocations by itself.
 const FEWEST_BYTES: usize = 1 << 17;
 const MOST_KEPT: usize = 4;
 
-/// Fresh memory costs a page fault for every 4 kB, which is more than copying a frame into it.
+/// Memory kept for later batches. Fresh memory costs a page fault for every 4 kB, which is more
+/// than copying a frame into it.
 ///
 /// The lock is never waited for, since a fork could leave it locked for ever.
 #[derive(Default)]

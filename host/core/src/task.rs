@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::{Field, Metadata, Result};
 
-/// The name under which a recipe asks for it.
+/// The name under which a recipe asks for each sample's task as text.
 pub const TASK: &str = "task";
 const FRAMES_PER_READ: u64 = 1 << 20;
 const TEXTS_PER_READ: u64 = 1 << 12;
@@ -31,7 +31,7 @@ pub(crate) enum TextSource {
     ByRow(Field),
     /// Each episode has one text at most.
     ByEpisode,
-    /// Each row has its own.
+    /// Each row has its own text.
     Column(Arc<dyn TextReader>),
 }
 

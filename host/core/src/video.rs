@@ -52,7 +52,7 @@ pub trait Video: Send + Sync {
     /// Fails if this machine has no decoder for an episode's video.
     fn check_decoder(&self, episode: usize) -> Result<()>;
 
-    /// How their size differs from the declared one, if it does.
+    /// How the videos' size differs from the declared one, if it does.
     fn misdeclared_size(&self) -> Option<String>;
 
     /// Starts to read some episodes' frames. Their indexes are kept within `index_bytes`.
@@ -73,7 +73,7 @@ pub trait VideoReader: Send + Sync {
     /// The usual size of a [packed](Picture::pack) picture.
     fn packed_bytes(&self) -> usize;
 
-    /// Fails if the file of one of these frames has changed. They ascend.
+    /// Fails if the file of one of these frames has changed. The frames must be in ascending order.
     fn check_unchanged(&self, frames: &mut dyn Iterator<Item = u64>) -> Result<()>;
 
     /// The frames of one episode that are decoded from the same keyframe as this one.
@@ -97,7 +97,8 @@ pub trait Picture {
     /// Fills `out` with the field's pixels.
     fn draw(&self, channels: Channels, out: &mut [u8]) -> Result<()>;
 
-    /// Appends its smallest form, which for most videos is half the size of its pixels.
+    /// Appends the picture in its smallest form, which for most videos is half the size of its
+    /// pixels.
     fn pack(&self, out: &mut Vec<u8>);
 }
 

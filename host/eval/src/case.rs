@@ -92,7 +92,8 @@ impl<'a> Trial<'a> {
             again.context("it keeps state between calls")
         });
         if roles.iter().any(|role| role.is_step()) {
-            // In no other role, or it could choose the very inputs that it is checked on.
+            // The plugin gets no other role, or it could choose the very inputs that it is checked
+            // on.
             match self
                 .loader(plugin, &[Interface::Transform])
                 .and_then(|it| Ok((self.batches(&it)?, it)))
@@ -145,7 +146,7 @@ impl<'a> Trial<'a> {
             host = host.component(role.name(), plugin.clone())?;
         }
         if roles.iter().any(|role| role.is_step()) {
-            // Under a name of its own, so that it takes no built-in's place by accident.
+            // The step has a name of its own, so that it takes no built-in's place by accident.
             let mut step = TransformSpec::new("the plugin under evaluation");
             step.config = self.case.config.clone();
             (host, recipe) = (host.plugin_as(&step.plugin, plugin.clone()), recipe.transform(step));

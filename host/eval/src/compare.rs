@@ -64,7 +64,7 @@ fn element(tensor: &Tensor, at: usize) -> &[u8] {
     &tensor.bytes()[at * tensor.dtype().size()..][..tensor.dtype().size()]
 }
 
-/// With as many digits as its type needs.
+/// An element as text, with as many digits as its type needs.
 fn value(tensor: &Tensor, at: usize) -> String {
     let wide = element(tensor, at).try_into();
     match (tensor.dtype(), wide) {

@@ -18,7 +18,7 @@ const VERSION: u64 = 1;
 pub struct Suite {
     #[serde(default, rename = "case")]
     pub(crate) cases: Vec<Case>,
-    /// Its file. Paths in it are relative to that.
+    /// The suite's file. Paths in the suite are relative to it.
     #[serde(skip)]
     path: PathBuf,
 }

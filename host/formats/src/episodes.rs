@@ -24,7 +24,7 @@ pub fn open(origin: &str, source: Arc<dyn ByteSource>) -> Result<Dataset> {
     open_with_cameras(origin, source, None)
 }
 
-/// The same, with a field for each video that `open_camera` can read.
+/// Like [`open`], with a field for each video that `open_camera` can read.
 pub fn open_with_cameras(
     origin: &str,
     source: Arc<dyn ByteSource>,
@@ -102,7 +102,7 @@ fn read_ends(field: &Field) -> Result<Vec<u64>> {
     if count > MAX_EPISODES {
         return Err(field.error(format!("it claims {count} episodes; the limit is {MAX_EPISODES}")));
     }
-    // Read as the fill value, these would pass for empty episodes.
+    // Read as the fill value, absent chunks would pass for empty episodes.
     if let Some(chunks) = field.reader().absent_chunks()? {
         let (absent, total) = (chunks.absent, chunks.total);
         return Err(field.error(format!("{absent} of its {total} chunks are absent")));

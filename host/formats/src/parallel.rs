@@ -2,9 +2,9 @@
 
 use std::thread;
 
-/// So many items make a share that is worth a thread, if each takes a call or two to the system.
+/// This many items are worth a thread, if each takes a system call or two.
 pub(crate) const SMALL_ITEMS: usize = 128;
-/// The same, if each is a line of text to parse or to make.
+/// This many items are worth a thread, if each is a line of text to parse or to make.
 pub(crate) const SHORT_ITEMS: usize = 4096;
 const MOST_THREADS: usize = 16;
 

@@ -14,11 +14,11 @@ pub type OpenCamera = fn(Recording) -> Result<Field>;
 pub struct Recording {
     /// Names the dataset in messages.
     pub origin: String,
-    /// The camera's.
+    /// The camera's name.
     pub name: String,
     /// Holds the files.
     pub source: Arc<dyn ByteSource>,
-    /// For each episode, with the file's key in `source`.
+    /// Each episode's clip, with the file's key in `source`.
     pub clips: Vec<Clip>,
     /// Where each episode ends, exclusive.
     pub episode_ends: Arc<[u64]>,
@@ -63,10 +63,10 @@ pub struct Depth {
 pub struct Quantizer {
     /// The depth of the lowest code.
     pub min: f64,
-    /// The depth of the highest.
+    /// The depth of the highest code.
     pub max: f64,
     /// What is added before the logarithm is taken.
     pub shift: f64,
-    /// Whether one is.
+    /// Whether the codes are spread over the logarithm of the depth.
     pub is_logarithmic: bool,
 }

@@ -28,7 +28,7 @@ struct Shared {
     link: Link,
     kernels: Kernels,
     pool: Pool,
-    /// Or what went wrong with it, after which none of its commands can be relied on.
+    /// The stream, or the error after which none of its commands can be relied on.
     stream: Mutex<Result<Stream>>,
     process: u32,
 }
@@ -37,9 +37,9 @@ struct Shared {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct GpuUsage {
-    /// The bytes sent to it: fields, plans and the results of steps.
+    /// The bytes sent to the GPU: fields, plans and the results of steps.
     pub uploaded_bytes: u64,
-    /// The bytes read back from it.
+    /// The bytes read back from the GPU.
     pub downloaded_bytes: u64,
     /// The buffers that were allocated.
     pub allocations: u64,
@@ -81,17 +81,17 @@ impl Gpu {
         self
     }
 
-    /// The device that its buffers belong to.
+    /// The wgpu device that the tensors' buffers belong to.
     pub fn device(&self) -> &wgpu::Device {
         &self.0.link.device
     }
 
-    /// The queue that fills them.
+    /// The wgpu queue that fills the tensors' buffers.
     pub fn queue(&self) -> &wgpu::Queue {
         &self.0.link.queue
     }
 
-    /// What it has done so far.
+    /// The transfers and allocations so far, and the memory that is held now.
     pub fn usage(&self) -> Result<GpuUsage> {
         self.with_stream(|stream| {
             let Stream { uploaded_bytes, downloaded_bytes, .. } = *stream;

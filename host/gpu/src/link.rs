@@ -22,8 +22,8 @@ pub struct Link {
     pub window: u64,
     /// The most bytes that cross between the host and the device at a time.
     pub chunk: usize,
-    /// It tells of a lost device without taking the application's callback, and polls one without
-    /// a panic.
+    /// wgpu's inner device. It tells of a lost device without taking the application's callback,
+    /// and polls one without a panic.
     core: Arc<wgpu::wgc::device::Device>,
 }
 

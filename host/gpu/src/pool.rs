@@ -8,7 +8,7 @@ use wgpu::{Buffer, BufferUsages};
 
 use crate::stream::Stream;
 
-/// Beyond these, and beyond what loaders have reserved, the oldest idle buffers are freed.
+/// Beyond these bounds, and beyond what loaders have reserved, the oldest idle buffers are freed.
 const SPARE_BYTES: u64 = 256 << 20;
 const SPARE_BUFFERS: usize = 256;
 
@@ -20,7 +20,7 @@ pub struct Ledger {
     /// The bytes of all buffers, idle or not.
     pub held_bytes: u64,
     pub allocations: u64,
-    /// Oldest first.
+    /// The idle buffers, oldest first.
     idle: VecDeque<Buffer>,
     idle_bytes: u64,
     most_idle: (usize, u64),
@@ -64,13 +64,14 @@ impl Pool {
         let size = buffer_size(bytes);
         let mut free = self.ledger().take_free(size);
         if free.is_none() && self.ledger().idle.iter().any(|buffer| buffer.size() == size) {
-            // Queued work refers to it. Waiting keeps the host from piling up batches.
+            // Queued work still refers to the idle buffers. Waiting keeps the host from piling up
+            // batches.
             stream.flush()?;
             stream.link.wait(|is_idle| {
                 free = self.ledger().take_free(size);
                 free.is_some() || is_idle
             })?;
-            // Then it is the application that holds them.
+            // If no buffer has come free by now, the application holds them.
             if free.is_none() {
                 self.ledger().forget(|buffer| buffer.size() == size);
             }

@@ -22,7 +22,7 @@ pub struct Stream {
     pub downloaded_bytes: u64,
     encoder: Option<CommandEncoder>,
     commands: usize,
-    /// The first is being filled, and has `staged` bytes in it.
+    /// The staging buffers. The first is being filled, and has `staged` bytes in it.
     ring: VecDeque<(Buffer, Mapping)>,
     staged: usize,
     readback: Buffer,

@@ -8,11 +8,11 @@ use serde::Serialize;
 pub enum Origin {
     /// This very call was timed, or it costs nothing.
     Measured,
-    /// It lies among calls that were timed.
+    /// The call lies among calls that were timed.
     Interpolated,
-    /// It lies beyond them.
+    /// The call lies beyond those that were timed.
     Extrapolated,
-    /// It is the sum of only some of a composite's parts.
+    /// The estimate is the sum of only some of a composite's parts.
     Partial,
 }
 
@@ -32,9 +32,9 @@ pub struct Estimate {
     pub low_us: f64,
     /// The interval's upper end.
     pub high_us: f64,
-    /// From 0 to 1.
+    /// The confidence in the estimate, from 0 to 1.
     pub confidence: f64,
-    /// What it rests on.
+    /// What the estimate rests on.
     pub source: Origin,
 }
 
@@ -64,11 +64,11 @@ pub struct Part {
     pub kernel: String,
     /// The shapes that were looked for.
     pub query_shapes: Vec<Vec<u64>>,
-    /// Those that matched, or the nearest row's axes. A miss has none.
+    /// The shapes that matched, or the nearest row's axes. A miss has none.
     pub matched_shapes: Vec<Vec<u64>>,
     /// The rule that matched, such as `transpose`, or a miss's reason, such as `unmapped`.
     pub rule: String,
-    /// The same for a person to read.
+    /// The rule or the reason, worded for a person to read.
     pub note: String,
     /// Its latency, unless it was missed.
     #[serde(flatten)]

@@ -37,11 +37,11 @@ impl Operand {
 /// One use of an operator, described by its operands, by named values, or by both.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
-    /// Such as `aten.mm.default`, `MatMulV3` or `gemm`.
+    /// The operator's name, such as `aten.mm.default`, `MatMulV3` or `gemm`.
     pub operator: String,
-    /// What it reads.
+    /// The tensors that the call reads.
     pub inputs: Vec<Operand>,
-    /// What it writes, if that is known.
+    /// The tensors that the call writes, if they are known.
     pub outputs: Vec<Operand>,
     /// Sizes by name, such as `m` or `devices`.
     pub axes: Vec<(String, f64)>,

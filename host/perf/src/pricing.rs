@@ -19,7 +19,7 @@ pub struct Total {
     pub latency_us: f64,
     /// The sum of their intervals' lower ends.
     pub low_us: f64,
-    /// The sum of their upper ends.
+    /// The sum of their intervals' upper ends.
     pub high_us: f64,
     /// What the trace itself says that they took, if it does.
     pub recorded_us: Option<f64>,
@@ -33,7 +33,7 @@ pub struct Missed {
     pub operator: String,
     /// The kernel that was looked for.
     pub kernel: String,
-    /// Such as `unmapped`.
+    /// Why the calls were missed, such as `unmapped`.
     pub reason: String,
     /// The first one's reason, for a person to read.
     pub note: String,
@@ -47,11 +47,12 @@ pub struct Missed {
 pub struct Bill {
     /// All calls that have an estimate.
     pub total: Total,
-    /// The same, by what their estimates rest on.
+    /// The calls that have an estimate, by what it rests on.
     pub by_source: BTreeMap<Origin, Total>,
-    /// How many calls have none.
+    /// How many calls have no estimate.
     pub missed_calls: usize,
-    /// Those, and what is missing from partial ones. The commonest comes first.
+    /// The calls without an estimate, and the parts that partial estimates lack. The commonest
+    /// comes first.
     pub missed: Vec<Missed>,
 }
 

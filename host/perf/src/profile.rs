@@ -29,9 +29,9 @@ pub struct Profile {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Report {
-    /// Its name.
+    /// The file's name.
     pub file: String,
-    /// What it turned out to be.
+    /// The format that the file turned out to have.
     pub format: Format,
     /// How many latencies were taken, or how many operators were mapped.
     pub rows: usize,

@@ -17,7 +17,7 @@ struct Header {
     config: Map<String, Value>,
     tables: Vec<TableHeader>,
     measurements: Vec<Measurement>,
-    /// The bytes of each.
+    /// The size of each model in bytes.
     models: Vec<usize>,
 }
 

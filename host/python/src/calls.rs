@@ -25,7 +25,7 @@ thread_local! {
 
 #[derive(Clone, Copy)]
 enum Call {
-    /// As on every prefetching thread.
+    /// No call is under way, as on every prefetching thread.
     None,
     Begun,
     Polled(Instant),

@@ -180,7 +180,7 @@ pub struct Batches {
 }
 
 enum PassState {
-    /// As at first, and after an error, so that an interrupted pass can go on.
+    /// The state at first, and after an error, so that an interrupted pass can go on.
     Unopened,
     Open {
         batches: Box<tensormill::Batches>,

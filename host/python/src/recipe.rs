@@ -60,7 +60,8 @@ impl Recipe {
     }
 }
 
-/// By way of a value, so that an error gives no line and column in text that the user never saw.
+/// Parses by way of a value, so that an error gives no line and column in text that the user never
+/// saw.
 pub fn from_json<T: DeserializeOwned>(json: &str) -> PyResult<T> {
     serde_json::from_str(json).and_then(serde_json::from_value).map_err(Error::usage).or_raise()
 }

@@ -180,7 +180,7 @@ def _from_folder(folder: str, source: str) -> str:
 
 
 def _without_origin(recipe: _native.Recipe) -> _native.Recipe:
-    """The same recipe, whose files of statistics are still found."""
+    """The recipe without its origin, with its paths of statistics made absolute."""
     table, folder = json.loads(recipe.to_json()), os.path.dirname(recipe.origin or "")
     for part in table, *table["fields"].values():
         if part["statistics"]:

@@ -33,7 +33,7 @@ class Ranking(NamedTuple):
     """A choice among candidates."""
 
     chosen: Array
-    """Their indexes, the first choice first."""
+    """The indexes of the chosen candidates, the first choice first."""
     scores: Array
     """Every candidate's score."""
     probabilities: Array

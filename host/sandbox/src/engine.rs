@@ -37,7 +37,7 @@ fn config() -> Config {
     config
         .max_wasm_stack(Limit::STACK_BYTES)
         .async_stack_size(Limit::STACK_BYTES + HOST_STACK_BYTES);
-    // Its results differ between processors.
+    // Relaxed SIMD gives different results on different processors.
     config.wasm_relaxed_simd(false);
     config.wasm_memory64(false);
     config.wasm_backtrace_max_frames(None).generate_address_map(false);

@@ -92,7 +92,7 @@ impl Instance {
         let limit = meter.exceeded.or(match error.downcast_ref() {
             Some(Trap::OutOfFuel) => Some(Limit::Fuel),
             Some(Trap::StackOverflow) => Some(Limit::Stack),
-            // wasmtime gives these two no type that could be matched.
+            // wasmtime gives these two errors no type that could be matched.
             _ if cause.contains("fuel allocated for hostcalls") => Some(Limit::Result),
             _ if cause.contains("handle limit exceeded") => Some(Limit::Handles),
             _ => None,

@@ -12,7 +12,7 @@ use crate::{Plugin, Policy};
 /// A message counts as at least this long, so that a flood of empty ones is stopped too.
 const SHORTEST_MESSAGE_BYTES: u64 = 32;
 const TABLE_ENTRY_BYTES: u64 = 8;
-/// Of core instances, memories and tables each. Toolchains emit a handful.
+/// The most core instances, memories and tables, each by itself. Toolchains emit a handful.
 const MOST_PARTS: usize = 100;
 
 /// What a plugin has used so far. Both figures are repeatable on any machine.

@@ -35,7 +35,7 @@ pub struct Sandbox {
     pub policy: Policy,
     #[doc(hidden)]
     pub is_strict: bool,
-    /// By the role or the built-in that they replace.
+    /// Plugins, by the name of the role or the built-in that they replace.
     #[doc(hidden)]
     pub replacements: BTreeMap<String, Plugin>,
 }

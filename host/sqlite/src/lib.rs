@@ -16,7 +16,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, ffi};
 use tensormill_core::{Error, Observer, Result};
 use tensormill_files::{partial_file_beside, sync_folder};
 
-/// With the usual 4 kB, a page would hold a single user of k = 256.
+/// The size of a page. With the usual 4 kB, a page would hold a single user of k = 256.
 pub const PAGE_BYTES: usize = 16_384;
 /// How long to wait for another process's lock.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -73,7 +73,7 @@ pub struct Place {
     /// Absolute, so that SQLite takes it for no URI, and a change of folder does not matter.
     path: PathBuf,
     observer: Arc<dyn Observer>,
-    /// What follows the news that the file is no database.
+    /// Advice to append to the error for a file that is no database.
     hint: &'static str,
 }
 
@@ -230,9 +230,9 @@ impl Database {
 pub struct Format {
     /// Its name in messages.
     pub kind: &'static str,
-    /// In SQLite's `application_id`.
+    /// The value of SQLite's `application_id`.
     pub application: i32,
-    /// In SQLite's `user_version`.
+    /// The value of SQLite's `user_version`.
     pub version: i32,
     /// The statements that create its tables.
     pub tables: [&'static str; 2],

@@ -10,7 +10,7 @@ use crate::{GraphData, GraphFolder, Host, Loader, LoaderBuilder};
 pub enum AutoLoader {
     /// The fields and batches are on the GPU.
     Gpu(Loader<Gpu>),
-    /// They are in host memory, and the host's observer has been told why.
+    /// The fields and batches are in host memory, and the host's observer has been told why.
     Cpu(Loader),
 }
 
@@ -42,7 +42,7 @@ impl LoaderBuilder<'_> {
 pub enum AutoGraph {
     /// Its arrays and steps are on the GPU.
     Gpu(GraphData<Gpu>),
-    /// They are in host memory.
+    /// The graph's arrays and steps are in host memory.
     Cpu(GraphData<Cpu>),
 }
 

@@ -24,7 +24,7 @@ use tensormill_files::write_atomically;
 pub struct Correction {
     /// The file that LeRobot reads, which was written.
     pub file: PathBuf,
-    /// Where its earlier contents are, if it had any.
+    /// Where the file's earlier contents are, if it had any.
     pub backup: Option<PathBuf>,
     /// The further files of statistics that were written.
     pub others: Vec<Correction>,

@@ -68,7 +68,8 @@ struct StoredStep {
     sha256: String,
     /// Whether fingerprints know it by its name, as they must after a newer one has replaced it.
     builtin: bool,
-    /// As text, so that the plugin is given the very bytes that it was fitted with.
+    /// The step's configuration as text, so that the plugin gets the very bytes that it was fitted
+    /// with.
     config: String,
     statistics: BTreeMap<String, Summary>,
 }
@@ -92,7 +93,7 @@ impl FrozenRecipe {
         self.chain.inverse(tensors)
     }
 
-    /// Whether it chooses or holds out episodes of other data than this.
+    /// Whether the recipe's choice or split of episodes was made for other data than this dataset.
     pub fn is_of_other_data(&self, dataset: &Dataset) -> bool {
         self.chain.provenance.as_ref().is_some_and(|it| !it.is_of(dataset, &self.recipe))
     }

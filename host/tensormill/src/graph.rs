@@ -38,7 +38,7 @@ use crate::resolve::Native;
 pub struct GraphFolder {
     /// The arrays, each as a field.
     pub arrays: Dataset,
-    /// What is made of them.
+    /// The recipe that turns the arrays into steps.
     pub recipe: GraphRecipe,
 }
 

@@ -69,7 +69,7 @@ impl Host {
         write_atomically(path, |out| writeln!(out, "{statistics:#}"))
     }
 
-    /// The same for a frozen recipe, which has those of its normalized fields. Nothing is fitted.
+    /// Writes a file of statistics for a frozen recipe's normalized fields. Nothing is fitted.
     pub fn export_frozen_statistics(
         &self,
         dataset: &Dataset,

@@ -93,7 +93,7 @@ pub fn check_values(name: &str, values: &[f32], len: usize) -> Result<(), String
 /// The stored users, as a new one's start depends on them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Population {
-    /// The sum of their `z_long`.
+    /// The sum of the users' `z_long`.
     pub sum: Vec<f64>,
     /// How many there are.
     pub count: u64,
@@ -135,7 +135,7 @@ pub struct Ranking {
 pub struct Feedback<'a> {
     /// The query's candidates.
     pub candidates: &'a [f32],
-    /// The indexes of those that earned the reward.
+    /// The indexes of the candidates that earned the reward.
     pub chosen: &'a [u32],
     /// The ranking's probabilities.
     pub probabilities: &'a [f32],

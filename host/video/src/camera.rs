@@ -36,7 +36,7 @@ struct CameraField {
     camera: Arc<Camera>,
     layout: Layout,
     encoding: Encoding,
-    /// For reads outside a loader.
+    /// The reader for frames that are read outside a loader.
     reader: OnceLock<Reader>,
 }
 
@@ -97,7 +97,7 @@ impl Camera {
         episodes.filter(|&episode| !self.frames_of(episode).is_empty())
     }
 
-    /// The first of those in each file.
+    /// In each file, the first episode that has some of these frames.
     pub fn first_in_each_file(&self, frames: &[Range<u64>]) -> Vec<usize> {
         let mut seen = BTreeSet::new();
         self.episodes_in(frames).filter(|&episode| seen.insert(self.spans[episode].0)).collect()

@@ -11,16 +11,16 @@ use crate::mp4::{File, Index, Sample};
 #[derive(Clone, Copy)]
 pub struct Span {
     pub start: f64,
-    /// Without one, it runs to the file's end.
+    /// If unset, the episode runs to the file's end.
     pub end: Option<f64>,
 }
 
 pub struct Clip {
-    /// For each row.
+    /// The sample that each row shows.
     pub samples: Vec<u32>,
     /// The row after each group's last.
     group_ends: Vec<u32>,
-    /// Of `samples`.
+    /// A hash of `samples`.
     pub hash: u128,
 }
 

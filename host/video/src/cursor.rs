@@ -19,7 +19,8 @@ pub struct Cursor {
     pub stream: Arc<Stream>,
     /// The file's number, and the keyframe that the decoder has started from.
     place: Option<(usize, u32)>,
-    /// Its high bits count the seeks, so that a picture from before one is never taken for a sample.
+    /// The first tag since the last seek. Its high bits count the seeks, so that a picture from
+    /// before one is never taken for a sample.
     first_tag: i64,
     /// The sample to send next.
     next: u32,
@@ -27,7 +28,7 @@ pub struct Cursor {
     pending: BTreeSet<u32>,
     is_drained: bool,
     packet: Vec<u8>,
-    /// Since this was last taken.
+    /// The frames decoded since this count was last taken.
     pub decoded: u64,
 }
 

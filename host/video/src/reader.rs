@@ -30,7 +30,7 @@ pub struct Reader {
     layout: Layout,
     indexes: Cache<usize, Index>,
     clips: Cache<usize, Clip>,
-    /// The one that was used last comes last.
+    /// The idle decoders, the most recently used last.
     idle: Mutex<Vec<Cursor>>,
     /// The first chosen episode in each file.
     chosen: Vec<usize>,

@@ -20,7 +20,7 @@ pub struct Column {
     q01: f64,
     median: f64,
     q99: f64,
-    /// Of equal width, from `min` to `max`.
+    /// The counts in bins of equal width, from `min` to `max`.
     bins: Vec<u64>,
 }
 

@@ -61,7 +61,8 @@ impl Session {
         Ok(Self { dataset, browser, pipelines: Pipelines::default() })
     }
 
-    /// Its episodes, and the fields that span them. A field that cannot be read gets a warning.
+    /// The dataset's episodes, and the fields that span them. A field that cannot be read gets a
+    /// warning.
     pub fn info(&self) -> Result<JsValue, String> {
         let Self { dataset, browser, .. } = self;
         let warn = |error| browser.observer().warn(&message(error));

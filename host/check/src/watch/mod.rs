@@ -20,7 +20,7 @@ pub trait Watch {
 
     fn finish(&mut self, _found: &mut Vec<Finding>) {}
 
-    /// Whether it is worth reading a wide field again for.
+    /// Whether this watch is worth reading a wide field again for.
     fn needs_frames(&self) -> bool {
         true
     }

@@ -10,9 +10,9 @@ const FROZEN_SECONDS: f64 = 2.0;
 const IDLE_SECONDS: f64 = 1.0;
 /// An action is idle while each dimension stays within this share of its range.
 const IDLE_SHARE: f64 = 0.01;
-/// A jump crosses this share of a dimension's usual range in one frame,
+/// A jump crosses at least this share of a dimension's usual range in one frame.
 const JUMP_SHARE: f64 = 0.5;
-/// and is this many times the episode's other steps, on average.
+/// A jump is also at least this many times the mean of the episode's other steps.
 const JUMP_STEPS: f64 = 20.0;
 
 /// Actions that repeat exactly, and episodes that start with the robot at rest.
@@ -80,7 +80,7 @@ pub struct Jumps<'a> {
 /// One dimension's steps in one episode.
 #[derive(Clone, Copy, Default)]
 struct Steps {
-    /// Of those that are too small to be a jump.
+    /// The sum of the steps that are too small to be a jump.
     sum: f64,
     small: u64,
     large: u64,

@@ -4,12 +4,13 @@ use super::{Tally, Watch};
 use crate::columns::Columns;
 use crate::finding::{Finding, Place, shown};
 
-/// A value that quantile normalization takes beyond the first is a warning, and the second an error.
+/// A value that quantile normalization takes beyond `FAR` is a warning, and beyond `EXPLODED` an
+/// error.
 const FAR: f64 = 20.0;
 const EXPLODED: f64 = 100.0;
 
 pub struct NonFinite<'a> {
-    /// If a frame's cells are its columns.
+    /// The field's statistics, if each cell of a frame is one of their columns.
     columns: Option<&'a Columns<'a>>,
     tally: Tally,
 }

@@ -76,7 +76,7 @@ struct Report {
     steps: usize,
     digest: String,
     device: String,
-    /// Those of the first step.
+    /// The fields of the first step.
     fields: BTreeMap<String, FieldReport>,
 }
 

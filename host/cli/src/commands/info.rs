@@ -43,7 +43,7 @@ struct FieldReport<'a> {
     shape: &'a [usize],
     #[serde(skip_serializing_if = "Option::is_none")]
     names: Option<&'a Vec<String>>,
-    /// Only where it is not the dataset's.
+    /// The field's length, if that is not the dataset's.
     #[serde(skip_serializing_if = "Option::is_none")]
     frames: Option<u64>,
     #[serde(flatten)]

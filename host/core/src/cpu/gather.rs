@@ -7,7 +7,7 @@ use crate::plan::{Run, Runs};
 /// Short runs are copied in whole words of this size, so buffers have one spare at their end.
 pub const WORD: usize = 32;
 
-/// A larger field is unlikely to stay in the processor's cache.
+/// A field larger than this is unlikely to stay in the processor's cache.
 const CACHE_BYTES: usize = 2 << 20;
 
 /// A copy of a size known at compile time is a few moves, where `memcpy` would be a call.

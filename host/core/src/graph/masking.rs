@@ -15,11 +15,11 @@ use crate::{DType, Device, Error, Result, Tensor, try_zeros};
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct MaskRates {
-    /// That on one day, one group of a node is hidden.
+    /// The probability that one group of a node is hidden on one day.
     pub group: f64,
-    /// That on all days, a node's groups with `blackout` are hidden.
+    /// The probability that a node's groups with `blackout` are hidden on all days.
     pub blackout: f64,
-    /// That on all days, all of a node's groups are hidden.
+    /// The probability that all of a node's groups are hidden on all days.
     pub node: f64,
 }
 
@@ -60,8 +60,8 @@ fn floats(shape: &[usize], flags: &[u8]) -> Result<Tensor> {
     Tensor::from_slice(shape, &Vec::from_iter(flags.iter().copied().map(f32::from)))
 }
 
-/// From float32 masks of the shape `[masks, steps, nodes]` to `[nodes, steps, channels]`.
-/// `channels` has the mask of each.
+/// Turns float32 masks of the shape `[masks, steps, nodes]` into `[nodes, steps, channels]`.
+/// `channels[c]` is the index of channel `c`'s mask.
 pub fn masks_by_channel(masks: &Tensor, channels: &[usize]) -> Result<Tensor> {
     let (&[count, steps, nodes], values) = (masks.shape(), masks.as_slice::<f32>()?) else {
         return Err(Error::usage("each day's mask must have one value for each node"));

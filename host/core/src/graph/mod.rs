@@ -37,7 +37,7 @@ pub struct GraphData<D: Device> {
     sampler: Arc<Checked>,
     /// Each day's index into the yearly arrays.
     years: Vec<u32>,
-    /// For each group, those of its sources.
+    /// `groups[g][s]` is the table for source `s` of group `g`.
     groups: Vec<Vec<Table<D>>>,
     edge_attributes: Named<Table<D>>,
     /// The values, and their mask with a last row of zeros.
@@ -71,7 +71,7 @@ impl<D: Device> GraphData<D> {
         self.days
     }
 
-    /// Its edges, and the fold of each node.
+    /// The graph's edges, and the fold of each node.
     pub fn topology(&self) -> &Topology {
         self.sampler.topology()
     }
@@ -105,7 +105,7 @@ impl<D: Device> GraphData<D> {
         self.sampler.target_days(self.has_target(fold)?, period, None)
     }
 
-    /// The same days, in an epoch's order.
+    /// The [`target_days`](Self::target_days), in an epoch's order.
     pub fn epoch(&self, epoch: u64, fold: i64, period: Option<u32>) -> Result<Vec<u32>> {
         let key = self.key(Purpose::Order, epoch, 0);
         let days = self.sampler.target_days(self.has_target(fold)?, period, Some(key))?;

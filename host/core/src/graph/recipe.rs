@@ -116,10 +116,10 @@ pub struct Group {
     pub name: String,
     /// The arrays whose channels it joins.
     pub sources: Vec<Source>,
-    /// Its type.
+    /// The element type of the group's tensor.
     #[serde(default)]
     pub dtype: Values,
-    /// Its days.
+    /// Which days the group's tensor has.
     #[serde(default)]
     pub place: Place,
     /// The name of its mask, if it is hidden at times and is to be reconstructed.
@@ -139,12 +139,12 @@ pub struct Group {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Source {
-    /// Its path without `.npy`. A member of an npz is `file/member`.
+    /// The array's path without `.npy`. A member of an npz is `file/member`.
     pub array: String,
-    /// Its leading axes.
+    /// What the array's leading axes count.
     #[serde(default)]
     pub kind: Kind,
-    /// Some of its channels, written as a window is. One alone drops the axis.
+    /// The channels to take, written as a window is. A single channel drops the axis.
     pub channels: Option<Offsets>,
     /// How each channel is normalized.
     #[serde(default)]

@@ -14,7 +14,7 @@ struct Rows {
     per_frame: u64,
     /// The cells in a stored row.
     width: usize,
-    /// Those that are wanted, unless all are.
+    /// The wanted channels, or `None` for all.
     channels: Option<Vec<usize>>,
 }
 

@@ -51,22 +51,22 @@ pub struct Topology {
 /// The days of one step.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Days {
-    /// One for each day of the window.
+    /// The day of each step of the window.
     pub inputs: Vec<u32>,
-    /// One for each horizon.
+    /// The day of each horizon.
     pub targets: Vec<u32>,
-    /// How many of those count. The others are masked.
+    /// How many of `targets` count. The others are masked.
     pub valid_targets: u32,
 }
 
 /// The edges among some nodes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Induced {
-    /// Their numbers in the graph.
+    /// Each edge's number in the graph.
     pub edges: Vec<u32>,
-    /// Where each one's source is among the nodes.
+    /// The position of each edge's source among the nodes.
     pub sources: Vec<u32>,
-    /// Where each one's target is among the nodes.
+    /// The position of each edge's target among the nodes.
     pub targets: Vec<u32>,
 }
 

@@ -18,7 +18,7 @@ pub(crate) const MOST_CHANNELS: usize = 4;
 pub struct Framing {
     /// Where the stored pictures have their channels.
     pub stored: Channels,
-    /// Where the framed ones have them.
+    /// Where the framed pictures have their channels.
     pub channels: Channels,
     /// The height and width, if they change.
     pub size: Option<[usize; 2]>,

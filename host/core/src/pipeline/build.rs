@@ -136,7 +136,7 @@ pub(super) fn for_fitting(mut recipe: Recipe) -> Recipe {
 pub(super) struct Builder<'a, D: Device> {
     pub dataset: &'a Dataset,
     pub environment: &'a dyn Environment,
-    /// Its fields are not loaded until they are needed.
+    /// The pipeline under construction. Its fields are not loaded until they are needed.
     pub pipeline: Pipeline<D>,
     /// What is to be loaded for each window.
     pub to_load: Vec<Frames>,
@@ -239,7 +239,7 @@ impl<'a, D: Device> Builder<'a, D> {
         Ok(())
     }
 
-    /// Has a field's pictures framed. That comes before every step.
+    /// Frames a field's pictures, which happens before every step.
     pub(super) fn frame(&mut self, name: &str, framing: Framing) -> Result<()> {
         let framed = self.pipeline.chain.frame(name, framing);
         framed.map_err(|cause| Error::field(self.dataset.origin(), name, cause))?;
@@ -284,7 +284,7 @@ impl<'a, D: Device> Builder<'a, D> {
             json!(contents),
         ];
         identity.extend((!chain.framings().is_empty()).then(|| json!(chain.framings())));
-        // Checkpoints store it, so what goes into it is a format.
+        // Checkpoints store the fingerprint, so its inputs are part of their format.
         let fingerprint = sha256(crate::json::canonical(identity.into()).to_string().as_bytes());
         Ok(Pipeline { fingerprint, ..self.pipeline })
     }

@@ -33,7 +33,7 @@ impl Chain {
         Self { inputs, framings, framed, steps, leading_steps, stored, resident, provenance: None }
     }
 
-    /// Has an input's pictures resized and laid out before the steps, of which it has none yet.
+    /// Resizes and lays out an input's pictures before the steps. No step has been added yet.
     pub fn frame(&mut self, name: &str, framing: Framing) -> Result<(), String> {
         let at = self.inputs.iter().position(|field| field.name == name);
         let at = at.ok_or("it is no input of the recipe")?;
@@ -103,7 +103,7 @@ impl Chain {
         self.texts().any(|name| name == TASK)
     }
 
-    /// The names of all texts that they have, in order.
+    /// The names of a batch's texts, in order.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.stored.keys().map(String::as_str).filter(|name| find(&self.inputs, name).is_none())
     }

@@ -11,8 +11,9 @@ use crate::{Cpu, Dataset, Environment, FieldSchema, Result, Role, Summary, quant
 /// A field as it reaches normalization, and its statistics there.
 pub(crate) type Reached = (FieldSchema, Summary);
 
-/// Those of the fields that `is_wanted` accepts, which is told whether they are normalized and
-/// whether a step has changed them. Also returns the episodes that they are fitted on.
+/// The fields that `is_wanted` accepts, with their statistics as they reach normalization, and the
+/// episodes that those are fitted on. `is_wanted` is told whether a field is normalized, and
+/// whether a step has changed it.
 pub(crate) fn at_normalization(
     dataset: &Dataset,
     resolved: &Recipe,

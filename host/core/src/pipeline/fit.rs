@@ -158,7 +158,8 @@ impl<D: Device> Builder<'_, D> {
                 .any(|it| it.plugin == RELATIVE && relative_action(&it.config) == field)
     }
 
-    /// No file says which its statistics are, so they are held against both kinds.
+    /// Whether stored statistics seem to be of absolute values. No file says so, so they are
+    /// compared with both the absolute and the relative values.
     fn is_of_absolute(
         &mut self,
         stored: &Summary,

@@ -15,10 +15,11 @@ use crate::cache::Worth;
 const MOST_USES: usize = 1 << 20;
 
 pub struct Forecast {
-    /// For each window, sorted. A window that is not foreseen has none.
+    /// For each window, the coming uses of its frames, sorted. A window without a forecast has
+    /// none.
     uses: Vec<Vec<Use>>,
     batches: u32,
-    /// For each window, whether its cached frames have had their worth set from this.
+    /// For each window, whether this forecast has set the worth of its cached frames.
     is_applied: Vec<AtomicBool>,
 }
 
@@ -63,7 +64,7 @@ impl Forecast {
         self.batches
     }
 
-    /// True for a window only the first time.
+    /// Returns true only the first time that it is called for a window.
     pub fn is_new_to(&self, window: usize) -> bool {
         self.is_applied.get(window).is_some_and(|it| !it.swap(true, Relaxed))
     }
@@ -81,7 +82,8 @@ impl Forecast {
         own.iter().for_each(|it| it.is_past.store(true, Relaxed));
     }
 
-    /// The more, the sooner the frame is wanted again. It is 0 if no such use is known.
+    /// A frame's worth in the cache: higher the sooner it is wanted again, and 0 if no use is
+    /// known.
     pub fn worth(&self, window: usize, frame: u64) -> Worth {
         let next = self.uses_of(window, frame).find(|it| !it.is_past.load(Relaxed));
         next.map_or(0, |it| (u32::MAX - it.batch).into())

@@ -48,7 +48,7 @@ pub enum Stage {
     Transformed,
     /// Rounded to float16, if the recipe says so.
     Resident,
-    /// Widened again.
+    /// Widened from float16 to float32 again.
     Delivered,
 }
 

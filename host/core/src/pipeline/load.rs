@@ -21,9 +21,9 @@ const SHORT_GROUP: u64 = 16;
 /// A window's field on its way to being kept.
 struct Planned {
     frames: Frames,
-    /// As it is gathered.
+    /// The field's type and shape as it is gathered.
     field: FieldSchema,
-    /// Unless it is to be resident.
+    /// How the field is streamed, or `None` if it is to be resident.
     source: Option<Streamed>,
 }
 
@@ -51,7 +51,7 @@ impl Planned {
             .get_or_insert_with(|| Streamed::Chunks(Chunks::new(self.frames.clone()).into()));
     }
 
-    /// With its distance between keyframes.
+    /// The distance between keyframes and the camera, if the field is a video.
     fn camera(&self) -> Option<(u64, &Camera)> {
         let Some(Streamed::Video(camera)) = &self.source else { return None };
         Some((self.frames.stored().encoding()?.keyframe_distance, camera))
@@ -145,7 +145,7 @@ fn open_cameras<D: Device>(
             *source = Some(Streamed::Video(Camera::new(frames, reader, environment)?.into()));
         }
     }
-    // Its groups cost the most to enter midway.
+    // The camera with the longest groups of pictures costs the most to enter midway.
     let slowest = planned.iter().rev().filter_map(Planned::camera).max_by_key(|it| it.0);
     let Some((_, slowest)) = slowest else { return Ok((budget, None)) };
     let Recipe { shuffle, shuffle_block, .. } = pipeline.recipe;

@@ -8,14 +8,14 @@ use crate::{ByteRange, Device, Error, Result};
 /// What a component has been lent, or has made, in one call. It can name nothing else.
 pub struct Loan<D: Device> {
     device: D,
-    /// By id. No id is used twice.
+    /// The buffers by id. No id is used twice.
     slots: Mutex<Vec<Option<Slot<D::Tensor>>>>,
 }
 
 struct Slot<T> {
     tensor: T,
     bytes: usize,
-    /// If not, the batch still needs it as it is.
+    /// False if the batch still needs the tensor unchanged.
     is_writable: bool,
 }
 

@@ -55,10 +55,10 @@ pub struct Pipeline<D: Device> {
     recipe: Recipe,
     sampling: Arc<Sampling>,
     chain: Chain,
-    /// One for each of the sampler's windows, but for those of the texts, which come last.
+    /// The field of each of the sampler's windows, except the windows of texts, which come last.
     held: Vec<(FieldSchema, Held<D>)>,
     texts: Vec<(String, TextRuns)>,
-    /// Where each field comes from before the other steps, in name order.
+    /// What each field of a gathered batch holds before the per-batch steps, in name order.
     sources: Vec<(String, Content)>,
     schema: Arc<[FieldSchema]>,
     fingerprint: String,

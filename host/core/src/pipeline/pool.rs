@@ -19,7 +19,7 @@ impl<T> Pool<T> {
         self.0.try_lock().ok().and_then(|mut idle| idle.pop()).map_or_else(create, Ok)
     }
 
-    /// Only for an instance whose calls succeeded: a trap leaves one unusable.
+    /// Returns an instance to the pool. Its calls must have succeeded: a trap leaves one unusable.
     pub fn give_back(&self, instance: T) {
         if let Ok(mut idle) = self.0.try_lock() {
             idle.push(instance);

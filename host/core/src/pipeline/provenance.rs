@@ -6,7 +6,8 @@ use twox_hash::XxHash3_128;
 use crate::recipe::Recipe;
 use crate::{Dataset, Error, Result};
 
-/// Kept by a recipe that means something else on other data.
+/// The data that a recipe was fitted on. Kept if the recipe would mean something else on other
+/// data.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Provenance {
     /// A hash of the episodes' ends and of a few frames.
@@ -16,7 +17,7 @@ pub struct Provenance {
 }
 
 impl Provenance {
-    /// `recipe` is spelt out, and `fps` is set if its windows were in seconds.
+    /// `recipe` lists every field, and `fps` is set if its windows were in seconds.
     pub(super) fn new(dataset: &Dataset, recipe: &Recipe, fps: Option<f64>) -> Option<Self> {
         let chooses = recipe.episodes.is_some() || recipe.validation > 0.0;
         (chooses || fps.is_some()).then(|| Self { data: hash(dataset, recipe), fps })
@@ -44,7 +45,7 @@ impl Provenance {
     }
 }
 
-/// Stored in frozen recipes, so what goes into it is a format. Videos are left out.
+/// Frozen recipes store this hash, so its inputs are part of their format. Videos are left out.
 fn hash(dataset: &Dataset, recipe: &Recipe) -> String {
     let (mut hash, ends) = (XxHash3_128::new(), dataset.episode_ends());
     ends.iter().for_each(|end| hash.write(&end.to_le_bytes()));

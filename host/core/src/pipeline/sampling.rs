@@ -15,7 +15,7 @@ use crate::{Dataset, Error, Result};
 
 /// One call plans about this many samples, so that small batches share its fixed cost.
 const SAMPLES_PER_PLAN: u64 = 2048;
-/// Fewer are planned at once where they could have more runs than this.
+/// Fewer samples are planned at once where they could have more runs than this.
 const STEPS_PER_PLAN: u64 = 1 << 18;
 /// A sampler may repeat windows, but one that claims more than this for each frame is at fault.
 const MOST_SAMPLES_PER_FRAME: u64 = 1024;
@@ -93,7 +93,7 @@ impl Sampling {
         Self::start(component, origin, config, episode_ends, windows, recipe.batch_size.into())
     }
 
-    /// The same, with a local shuffle that takes these blocks.
+    /// This sampling, with a local shuffle that takes these blocks.
     pub fn with_blocks(&self, blocks: &Blocks) -> Result<Self> {
         let Self { component, origin, episode_ends, windows, batch_size, .. } = self;
         let mut config = self.config.clone();
@@ -159,8 +159,8 @@ impl Sampling {
         self.outline.samples.div_ceil(self.batch_size) + u64::from(self.has_lone_sample())
     }
 
-    /// Whether this rank's last sample is a batch of its own. Another rank then has a sample more
-    /// than full batches hold, and none may take fewer steps than it.
+    /// Whether this rank's last sample is a batch of its own. That is so when another rank has one
+    /// sample more than its full batches hold, since every rank must take as many steps.
     pub fn has_lone_sample(&self) -> bool {
         let (Outline { windows, samples, .. }, config) = (&self.outline, &self.config);
         let world_size = config["world_size"].as_u64().unwrap_or(1).max(1);

@@ -13,7 +13,7 @@ use crate::{
     Dataset, Device, Environment, Error, Field, FieldSchema, Result, Role, Summary, Tensor, schema,
 };
 
-/// The built-in component needs at most 17, and that only for the widest fields.
+/// The built-in component needs at most 17 passes, and that only for the widest fields.
 const MOST_PASSES: usize = 64;
 
 /// Which statistics of a field to compute, and over what.
@@ -60,7 +60,7 @@ impl StatisticsOptions {
         Ok(self.selection(dataset)?.frames())
     }
 
-    /// A field's values in those frames, a piece at a time.
+    /// A field's values in the frames that these options cover, a piece at a time.
     #[doc(hidden)]
     pub fn read(
         &self,
@@ -71,7 +71,7 @@ impl StatisticsOptions {
         Ok(Frames::new(field, &self.selection(dataset)?).pieces(environment))
     }
 
-    /// Those frames, in order.
+    /// The frames that these options cover, in order.
     #[doc(hidden)]
     pub fn ranges(&self, dataset: &Dataset) -> Result<Vec<Range<u64>>> {
         Ok(self.selection(dataset)?.ranges().into())
@@ -106,7 +106,7 @@ pub fn summarize(
     summarize_quietly(&dataset, field, options, environment)
 }
 
-/// The same, for a caller that has seen to absent chunks itself.
+/// Like [`summarize`], for a caller that has dealt with absent chunks itself.
 pub fn summarize_quietly(
     dataset: &Dataset,
     field: &str,

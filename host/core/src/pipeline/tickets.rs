@@ -15,7 +15,7 @@ pub struct Ticket {
     plan: Arc<Plan>,
     samples: Range<usize>,
     epoch: u64,
-    /// With this batch's number in it.
+    /// The forecast, and this batch's number in it.
     forecast: Option<(Arc<Forecast>, u32)>,
 }
 
@@ -45,7 +45,7 @@ impl Ticket {
 /// The tickets of an epoch, in order. An error is the last item.
 pub struct Tickets {
     sampling: Arc<Sampling>,
-    /// Kept for the whole epoch, since it holds that epoch's order.
+    /// The sampler's instance. It is kept for the whole epoch, since it holds that epoch's order.
     planner: Option<Box<dyn Planner>>,
     epoch: u64,
     /// The samples of the epoch that are not planned yet.
@@ -58,7 +58,7 @@ pub struct Tickets {
     batches_before_lone: Option<u64>,
     /// The windows whose frames need a forecast.
     foreseen: Vec<usize>,
-    /// With the next batch's number in it.
+    /// The forecast, and the next batch's number in it.
     forecast: Option<(Arc<Forecast>, u32)>,
 }
 

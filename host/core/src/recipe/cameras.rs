@@ -11,7 +11,7 @@ pub(super) fn is_camera(field: &Field) -> bool {
     field.is_on_request() || (field.is_image() && field.dtype() == DType::UInt8 && has_sides)
 }
 
-/// Its values are lengths, which a conversion that is meant for colours would ruin.
+/// A depth map's values are lengths, which a conversion that is meant for colours would ruin.
 pub(super) fn is_depth(field: &Field) -> bool {
     field.is_image() && field.dtype() == DType::UInt16 && field.schema().columns()[0] == 1
 }

@@ -24,7 +24,7 @@ impl Recipe {
 /// Reads a TOML file whose optional `version` key is at most `newest`. An error gives the line.
 pub fn parse_toml<T: DeserializeOwned>(origin: &str, bytes: &[u8], newest: u64) -> Result<T> {
     let source = text::decode(bytes).map_err(|cause| Error::file(origin, cause))?;
-    // It would mean every default, but is far more likely what a failed export left.
+    // An empty file would mean every default, but is far more likely what a failed export left.
     if source.trim().is_empty() {
         return Err(Error::file(origin, "the file is empty"));
     }

@@ -27,16 +27,16 @@ named_enum! {
     /// How a field is normalized.
     #[derive(Default)]
     pub enum Mode("normalization") {
-        /// Not at all.
+        /// The values stay as they are.
         #[default]
         None = "none",
-        /// To mean 0 and standard deviation 1.
+        /// Scaled to mean 0 and standard deviation 1.
         MeanStd = "mean-std",
-        /// So that the smallest value is -1 and the largest 1.
+        /// Scaled so that the smallest value is -1 and the largest 1.
         MinMax = "min-max",
-        /// So that the 1st percentile is -1 and the 99th 1.
+        /// Scaled so that the 1st percentile is -1 and the 99th 1.
         Quantile = "quantile",
-        /// So that the 10th percentile is -1 and the 90th 1.
+        /// Scaled so that the 10th percentile is -1 and the 90th 1.
         Quantile10 = "quantile10",
     }
 }
@@ -55,7 +55,7 @@ named_enum! {
     /// How a field is kept on the device.
     #[derive(Default)]
     pub enum Residency("residency") {
-        /// As it is.
+        /// The values are kept unchanged.
         #[default]
         Exact = "exact",
         /// Rounded from float32 to half the size. Batches are float32 again.
@@ -138,7 +138,8 @@ pub struct Recipe {
     /// The file that the recipe came from. Plugins' paths are relative to it.
     #[serde(skip)]
     pub origin: Option<String>,
-    /// Set for a frozen recipe's own, which keeps what its release's preset chose for it.
+    /// Set in a frozen recipe, which keeps the choices that the preset made in the release that
+    /// froze it.
     #[doc(hidden)]
     #[serde(skip)]
     pub is_settled: bool,
@@ -152,11 +153,11 @@ pub struct FieldSpec {
     /// Which frames, relative to the anchor. By default the preset's, or else the anchor.
     #[serde(skip_serializing_if = "Offsets::is_unset")]
     pub window: Offsets,
-    /// Its own mode, in place of the recipe's.
+    /// This field's mode of normalization, in place of the recipe's.
     pub normalize: Option<Mode>,
-    /// Its own residency, in place of the recipe's.
+    /// This field's residency, in place of the recipe's.
     pub resident: Option<Residency>,
-    /// Its own source of statistics, in place of the recipe's.
+    /// This field's source of statistics, in place of the recipe's.
     pub statistics: Option<String>,
     /// The form in which its images are wanted.
     pub image: Option<ImageSpec>,
@@ -174,7 +175,7 @@ pub struct TransformSpec {
     pub plugin: String,
     /// The SHA-256 that the plugin must have.
     pub sha256: Option<String>,
-    /// What the plugin is told.
+    /// The plugin's configuration.
     #[serde(default, skip_serializing_if = "serde_json::Map::is_empty")]
     pub config: serde_json::Map<String, serde_json::Value>,
     /// Whether a random step runs in the validation part too.

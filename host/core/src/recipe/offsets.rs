@@ -21,7 +21,7 @@ pub struct Offsets(Form);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 enum Form {
-    /// The preset's, or else the anchor.
+    /// The preset's window, or else the anchor alone.
     #[default]
     Unset,
     One(i64),
@@ -31,7 +31,7 @@ enum Form {
         stride: usize,
     },
     List(Vec<i64>),
-    /// Any of those as text, until the frame rate is known.
+    /// A window in seconds, kept as text until the frame rate is known.
     Seconds(String),
 }
 

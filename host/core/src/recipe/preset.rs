@@ -26,7 +26,8 @@ impl Recipe {
         self.resolved_with(dataset, &|_| true)
     }
 
-    /// The same, where a preset adds only the fields that `is_default` accepts.
+    /// Like [`resolved`](Self::resolved), but a preset adds only the fields that `is_default`
+    /// accepts.
     pub(crate) fn resolved_with(
         &self,
         dataset: &Dataset,
@@ -72,7 +73,8 @@ impl Recipe {
         Ok(())
     }
 
-    /// Adds a preset's fields but for its cameras. Without one, an empty recipe gets all.
+    /// Adds a preset's fields, except its cameras. Without a preset, an empty recipe gets all
+    /// fields.
     fn list_fields(&mut self, dataset: &Dataset, is_default: &dyn Fn(&str) -> bool) -> Result<()> {
         let has_windows = self.fields.values().any(|spec| !spec.window.is_unset());
         match (self.preset, dataset.action()) {

@@ -6,7 +6,7 @@ use super::{Preset, Recipe};
 use crate::{Dataset, Error, Result};
 
 pub(crate) const RELATIVE: &str = "delta-actions";
-/// A key of its configuration that is meant for the host.
+/// A key of the step's configuration that is meant for the host.
 pub(crate) const IGNORE_NAMES: &str = "ignore_names";
 const GRIPPER_WORDS: [&str; 4] = ["grip", "finger", "claw", "jaw"];
 
@@ -110,7 +110,7 @@ fn check_names(config: &Config, dataset: &Dataset) -> Result<()> {
     )))
 }
 
-/// A name's words, without those that only say whose it is.
+/// A name's words, without those that only say which field it belongs to.
 fn words(name: &str) -> Vec<String> {
     let words = name.split(|it: char| !it.is_alphanumeric()).map(str::to_lowercase);
     words

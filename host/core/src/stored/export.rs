@@ -29,7 +29,7 @@ pub fn export_statistics(
     exported.map_err(|error| error.working_on(dataset.origin()))
 }
 
-/// The same for a frozen recipe, which has those of its normalized fields. Nothing is fitted.
+/// The contents of a file of statistics for a frozen recipe's normalized fields. Nothing is fitted.
 pub fn export_frozen_statistics(
     dataset: &Dataset,
     chain: &Chain,

@@ -17,7 +17,7 @@ pub use pooling::Pooling;
 named_enum! {
     /// A layout of a file of statistics.
     pub enum StatisticsFormat("format of statistics") {
-        /// LeRobot's `stats.json`. Those of images are by channel, over values from 0 to 1.
+        /// LeRobot's `stats.json`. An image's statistics are by channel, over values from 0 to 1.
         LeRobot = "lerobot",
         /// openpi's `norm_stats.json`, whose fields are `state` and `actions`.
         OpenPi = "openpi",
@@ -40,7 +40,7 @@ pub type Measures = BTreeMap<String, Vec<f64>>;
 pub struct StoredStatistics {
     /// The file that they came from.
     pub origin: String,
-    /// Its layout.
+    /// The file's layout.
     pub format: StatisticsFormat,
     /// The measures of each field.
     pub fields: BTreeMap<String, Measures>,

@@ -13,7 +13,7 @@ pub struct Pooling {
     pub is_camera: bool,
     /// What a delivered value is divided by.
     pub divisor: f64,
-    /// That of each measure.
+    /// The shape of each measure.
     pub shape: Vec<usize>,
 }
 
@@ -37,7 +37,7 @@ impl Pooling {
         Self { is_camera, divisor, shape }
     }
 
-    /// Whether a field's usual summary has the same columns.
+    /// Whether these columns are those of the field's ordinary summary.
     pub fn is_usual(&self, field: &Field) -> bool {
         self.is_camera || (self.shape == field.shape() && !field.is_image())
     }

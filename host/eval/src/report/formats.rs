@@ -21,7 +21,7 @@ impl Report {
         format!("{passed} passed, {failed} failed, {skipped} skipped")
     }
 
-    /// For a terminal.
+    /// The report as text for a terminal.
     pub fn to_text(&self) -> String {
         let lines = self.checks.iter().map(|Check { case, name, outcome, detail }| {
             let colon = if detail.is_empty() { "" } else { ": " };
@@ -34,7 +34,7 @@ impl Report {
         format!("{}\n{}: {}\n", String::from_iter(lines), printable(&self.plugin), self.totals())
     }
 
-    /// For a CI system's list of tests.
+    /// The report as JUnit XML, for a CI system's list of tests.
     pub fn to_junit(&self) -> String {
         let cases = self.checks.iter().map(|Check { case, name, outcome, detail }| {
             let inside = match (outcome, escape(detail)) {
@@ -60,7 +60,7 @@ impl Report {
         )
     }
 
-    /// For a pull request or a job's summary.
+    /// The report as Markdown, for a pull request or a job's summary.
     pub fn to_markdown(&self) -> String {
         // Inside `code`, GitHub makes no links or mentions of addresses and names either.
         let code = |text: &str| {

@@ -10,7 +10,8 @@ use zarrs::metadata::Configuration;
 const MISMATCH: &str = "it fails its checksum";
 
 pub(crate) enum Checksum {
-    /// Wrapped because, left to itself, zarrs strips a checksum inside a shard without checking it.
+    /// One of zarrs' checksums. It is wrapped because zarrs strips a checksum inside a shard
+    /// without checking it.
     Zarrs(Box<dyn BytesToBytesCodecTraits>),
     Crc32 {
         is_last: bool,

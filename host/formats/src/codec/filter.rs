@@ -1,6 +1,6 @@
 //! The arithmetic filters of numcodecs, with NumPy's rounding.
 //!
-//! Of these zarrs has only `fixedscaleoffset`, and casts its values through float32.
+//! Of these filters zarrs has only `fixedscaleoffset`, and casts its values through float32.
 
 use anyhow::{Result, ensure};
 use tensormill_core::DType;

@@ -30,7 +30,7 @@ pub(crate) enum Codec {
     Verbatim,
     Filter(Filter),
     PackBits,
-    /// That of zarrs divides by an element size of zero.
+    /// The byte shuffle. zarrs' own divides by an element size of zero.
     Shuffle {
         element_bytes: usize,
     },

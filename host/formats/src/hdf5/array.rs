@@ -28,7 +28,7 @@ struct Joined {
     picture: Option<Layout>,
 }
 
-/// The array, or in the inner result why it is no field by its nature.
+/// Opens the array of one key. The inner error says why the key, although sound, is no field.
 pub(super) fn open(demos: &Arc<Demos>, key: &str) -> Result<Result<Box<dyn Array>, &'static str>> {
     // An empty demo's arrays have whatever type and shape its writer fell back on.
     let with_frames = || demos.all.iter().filter(|demo| demo.length > 0 && demo.damage.is_none());

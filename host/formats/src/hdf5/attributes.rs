@@ -19,7 +19,7 @@ const TASK: [Place; 4] = [
     ("problem_info", "/language_instruction"),
 ];
 
-/// A group's.
+/// A group's attributes.
 pub(super) struct Attributes(Vec<Attribute>);
 
 impl Attributes {

@@ -9,7 +9,7 @@ use super::attributes::Attributes;
 use super::handles::{Handle, Handles};
 use super::rows::{self, Cell};
 
-/// Links can make a search take very long.
+/// Bounds on the search for arrays, which links can make very long.
 const MOST_DEPTH: usize = 16;
 const MOST_GROUPS: usize = 10_000;
 /// The first of these that an episode has, as an array or a group of them, gives its length.
@@ -17,7 +17,7 @@ const ONE_FOR_EACH_STEP: [&str; 3] = ["actions", "action", "terminated"];
 
 #[derive(Default)]
 pub(super) struct Demo {
-    /// Empty if it is the only file.
+    /// The episode's name, which is empty if its file is the whole dataset.
     pub name: String,
     file: usize,
     /// Its group's path in that file.

@@ -26,7 +26,8 @@ const MOST_CHUNK_BYTES: usize = i32::MAX as usize;
 
 pub(super) struct Handles {
     files: Vec<File>,
-    /// A new handle lists the demos again, so it lasts the longer, the more there are.
+    /// How often a handle is used before it is dropped. A new handle lists the demos again, so this
+    /// grows with their number.
     most_uses: usize,
     idle: Mutex<Vec<Handle>>,
 }

@@ -31,7 +31,7 @@ struct Demos {
     has_final_observations: bool,
 }
 
-/// Its signature is at the start, or after a block of the user's of 512 bytes, 1,024 and so on.
+/// HDF5's signature is at the start, or after a user block of 512 bytes, 1,024 and so on.
 pub(crate) fn is_hdf5(file: &File) -> Result<bool> {
     let (starts, length) = ([0].into_iter().chain((9..63).map(|it| 1 << it)), MAGIC.len() as u64);
     for start in starts.take_while(|start| start + length <= file.size()) {
@@ -118,7 +118,7 @@ fn by_number(name: &str) -> Vec<(Option<u128>, String)> {
     runs.map(String::from_utf8_lossy).map(|run| (run.parse().ok(), run.into_owned())).collect()
 }
 
-/// `whole` speaks for all demos.
+/// `whole` has the attributes that apply to all demos.
 fn described(
     handles: Handles,
     all: Vec<Demo>,

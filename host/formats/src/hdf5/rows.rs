@@ -36,7 +36,7 @@ impl Cell {
                 number(if *signed { 'i' } else { 'u' }, size, byte_order)
             }
             Datatype::FloatingPoint { size, byte_order } => number('f', size, byte_order),
-            // It is how h5py saves a bool.
+            // h5py saves a bool as such an enum.
             Datatype::Enum { base, members }
                 if matches!(**base, Datatype::FixedPoint { size: 1, .. })
                     && members.iter().any(|it| it.name == "TRUE") =>

@@ -94,7 +94,8 @@ impl Files {
         })
     }
 
-    /// One for each way in which the list of episodes is wrong, at the first that shows it.
+    /// A discrepancy for each way in which the list of episodes is wrong, at the first episode that
+    /// shows it.
     fn of_list(&self) -> impl Iterator<Item = Discrepancy> {
         let first_of = |is_harmless, fault: &dyn Fn(&Found, &str) -> Option<String>| {
             let mut faults = (0..).zip(&self.episodes).filter_map(|(episode, found)| {

@@ -16,7 +16,7 @@ use crate::recognize::Arrays;
 /// For each column that has several types, a file with another than the one that it is read as.
 pub(super) type Mixed = BTreeMap<String, (String, DType)>;
 
-/// Opens them, and notes their names and texts. `typical_parts` have every type that occurs.
+/// Opens the columns, and notes their names and texts. `typical_parts` have every type that occurs.
 pub(super) fn open(
     origin: &str,
     info: &Info,

@@ -32,7 +32,7 @@ pub(super) struct Episode {
     pub rows: Option<Range<u64>>,
     /// The file with its frames.
     pub file: Option<String>,
-    /// One for each camera that the list has.
+    /// The episode's clip for each camera that the list has.
     pub clips: Vec<Option<Clip>>,
 }
 
@@ -40,7 +40,7 @@ pub(super) struct Episode {
 pub(super) struct Paths<'a> {
     root: &'a Folder,
     info: &'a Info,
-    /// The given one, if it can be filled in, and then the usual one.
+    /// The template in `info.json`, if it can be filled in, and then the usual one.
     data: Vec<Template<'a>>,
     video: Vec<Template<'a>>,
 }

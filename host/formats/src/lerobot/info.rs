@@ -38,7 +38,7 @@ pub(super) struct Feature {
     video_info: Value,
 }
 
-/// One at a time, so that an error can name its key.
+/// Reads one key. Keys are read one at a time, so that an error can name its key.
 fn entry<'a, T: Deserialize<'a>>(json: &'a Value, key: &'static str) -> Result<T> {
     T::deserialize(&json[key]).context(key)
 }
@@ -46,7 +46,8 @@ fn entry<'a, T: Deserialize<'a>>(json: &'a Value, key: &'static str) -> Result<T
 impl Info {
     pub fn read(root: &Folder) -> Result<Self> {
         let json = root.required(INFO)?.json()?;
-        // Before the rest, which another version may lay out in another way.
+        // The version is checked first, since another version may lay the other keys out
+        // differently.
         let version = json["codebase_version"].as_str().context("it has no codebase_version")?;
         let (version, known) =
             (format!("v{}", version.trim_start_matches('v')), VERSIONS.join(", "));
@@ -123,7 +124,8 @@ impl Feature {
         (is_picture || self.is_video() && is_quantized) && self.info["depth_unit"] == "m"
     }
 
-    /// Writers give a list, a list in a list, a list under a key, or a table of indexes.
+    /// The names of the feature's dimensions. Writers give a list, a list in a list, a list under a
+    /// key, or a table of indexes.
     pub fn names(&self) -> Option<Vec<String>> {
         fn collect(names: &Value, all: &mut Vec<String>) {
             match names {

@@ -31,7 +31,7 @@ pub(crate) use info::INFO;
 use info::Info;
 use rows::{Found, Rows};
 
-/// A line for each episode, with statistics in it, adds up.
+/// The largest JSON Lines file. With statistics on each episode's line, such a file grows large.
 const MOST_LINES_BYTES: u64 = 1_000_000_000;
 
 pub(crate) fn open(origin: &str, root: &Folder) -> Result<Described> {

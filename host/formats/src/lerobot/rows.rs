@@ -139,8 +139,8 @@ fn missing_end(root: &Folder, info: &Info, found: &[Found]) -> Result<Option<(u6
     Ok(Some((next, cause)))
 }
 
-/// A server is not asked for every episode's file on opening, if the list's lengths add up. Each
-/// file is then held against the list when it is read.
+/// Whether to trust the list of episodes on opening. If its lengths add up, a server is not asked
+/// for every episode's file, and each file is checked against the list when it is read.
 fn is_taken_on_trust(root: &Folder, info: &Info, listed: &[Episode]) -> bool {
     let mut lengths = listed.iter().map(|episode| episode.length.filter(|&length| length > 0));
     let total = lengths.try_fold(0u64, |sum, length| sum.checked_add(length?));

@@ -12,7 +12,7 @@ use crate::source::{Folder, Version};
 pub(super) struct Scanned {
     pub version: Version,
     pub footer: Arc<Footer>,
-    /// None if it has no `episode_index`.
+    /// The file's fragments, or `None` if it has no `episode_index`.
     pub fragments: Option<Vec<Fragment>>,
     starts: OnceLock<Vec<u64>>,
 }
@@ -35,7 +35,7 @@ impl Scanned {
 pub(super) struct Fragment {
     pub episode: u64,
     pub rows: Range<u64>,
-    /// That of the first row, if the file has the column.
+    /// The first row's `index`, if the file has that column.
     pub index: Option<i64>,
 }
 
@@ -50,7 +50,7 @@ impl Fragment {
     }
 }
 
-/// None if the file is missing.
+/// Reads how a file numbers its rows. Returns `None` if the file is missing.
 pub(super) fn scan(root: &Folder, path: &str, schemas: &Schemas) -> Result<Option<Scanned>> {
     let Some(file) = root.file(path)? else { return Ok(None) };
     let (version, table) = (file.version(), Table::open_among(file, schemas)?);

@@ -14,7 +14,7 @@ use crate::source::Folder;
 const OF_ALL: &str = "meta/stats.json";
 const OF_EACH: &str = "meta/episodes_stats.jsonl";
 
-/// Those that LeRobot would use. Their origin is their path in the dataset.
+/// The statistics that LeRobot would use. Their origin is their path in the dataset.
 pub(super) fn read(root: &Folder, info: &Info) -> Result<Option<StoredStatistics>> {
     if has_lines(root, info)? {
         let read = |line: Value| Ok(StoredStatistics::from_json(OF_EACH, &line["stats"])?);
@@ -23,12 +23,12 @@ pub(super) fn read(root: &Folder, info: &Info) -> Result<Option<StoredStatistics
     of_all(root)
 }
 
-/// Those that GR00T reads, where LeRobot would use others.
+/// The statistics that GR00T reads, where LeRobot would use others.
 pub(super) fn beside(root: &Folder, info: &Info) -> Result<Option<StoredStatistics>> {
     if has_lines(root, info)? { of_all(root) } else { Ok(None) }
 }
 
-/// Where a field's statistics of single episodes are, and those by `episode_index`.
+/// Where a field's statistics of single episodes are stored, and each episode's by `episode_index`.
 pub(super) fn of_each(
     root: &Folder,
     info: &Info,

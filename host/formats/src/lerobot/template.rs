@@ -18,7 +18,7 @@ pub(super) struct Place<'a> {
 }
 
 impl<'a> Template<'a> {
-    /// None if it has a placeholder or a format that is not known.
+    /// Returns `None` if the text has a placeholder or a format that is not known.
     pub fn new(text: &'a str) -> Result<Option<Self>> {
         refuse_leaving(text, text)?;
         Ok(substituted(text, &Place::default().values()).is_ok().then_some(Self(text)))

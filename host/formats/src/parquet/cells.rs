@@ -33,7 +33,7 @@ pub(super) struct Cells {
 }
 
 pub(super) enum Values {
-    /// Little-endian.
+    /// The numbers' type and their little-endian bytes.
     Numbers(DType, Vec<u8>),
     Bytes(Vec<ByteArray>),
 }

@@ -17,14 +17,14 @@ use crate::array::{ends_of, guarded};
 use crate::recent::Recent;
 
 const KEPT_SCHEMAS: usize = 4;
-/// The footer's length and the signature follow it.
+/// The size of what follows the footer: its length and the signature.
 const TRAILER_BYTES: u64 = 8;
 
 pub(crate) struct Footer {
     pub(super) schema: SchemaDescPtr,
     /// Where each row group's rows end.
     pub(super) group_ends: Vec<u64>,
-    /// Row group by row group.
+    /// Each column's chunk, row group by row group.
     chunks: Vec<Chunk>,
     /// For each row group, the value of the key column if every row has the same.
     pub(super) keys: Vec<Option<i64>>,
@@ -113,7 +113,7 @@ impl Footer {
         self.chunks[group * self.schema.num_columns() + leaf]
     }
 
-    /// As much of the same as a reader of pages needs.
+    /// As much of a column chunk's metadata as a reader of pages needs.
     pub(super) fn chunk_metadata(&self, group: usize, leaf: usize) -> Result<ColumnChunkMetaData> {
         let Chunk { start, len, dictionary_bytes, codec } = self.chunk(group, leaf);
         let metadata =
@@ -127,7 +127,7 @@ impl Footer {
         Ok(metadata.build()?)
     }
 
-    /// The same for two files whose schemas were found to be the same.
+    /// A number that is equal for two files whose schemas were found to be the same.
     pub fn schema_address(&self) -> usize {
         Arc::as_ptr(&self.schema).addr()
     }

@@ -50,7 +50,7 @@ impl Table {
         Ok(Self { tail: tail.into(), footer: footer.into() })
     }
 
-    /// Reads nothing.
+    /// Opens a file whose footer is known already, and so reads nothing.
     pub fn reopen(file: File, footer: Arc<Footer>) -> Result<Self> {
         Ok(Self { tail: Window::new(file, 0, 0)?.into(), footer })
     }

@@ -20,7 +20,7 @@ pub(crate) struct Part {
     pub path: String,
     /// Unset if the file has not been looked at yet.
     pub seen: Option<(Version, Arc<Footer>)>,
-    /// How many it has, or else is said to have.
+    /// How many rows the file has, or else is said to have.
     pub rows: u64,
 }
 
@@ -30,7 +30,7 @@ pub(crate) enum Run {
         part: usize,
         rows: Range<u64>,
     },
-    /// They are said to exist, and cannot be read for this reason.
+    /// Frames that are said to exist, and the reason that they cannot be read.
     Lost {
         frames: u64,
         cause: String,
@@ -43,7 +43,7 @@ pub(crate) struct Series {
     runs: Vec<Run>,
     /// Where each run's frames end.
     ends: Vec<u64>,
-    /// Those that were not looked at on opening.
+    /// The files that were opened last, of those that were not looked at with the dataset.
     tables: Recent<(usize, Table)>,
 }
 
@@ -112,7 +112,8 @@ impl Run {
 pub(super) struct ColumnReader {
     series: Arc<Series>,
     name: String,
-    /// By file and row group. Reading on from one spares decoding a long row group from its start.
+    /// Cursors by file and row group. Reading on from one spares decoding a long row group from its
+    /// start.
     cursors: Mutex<Vec<((usize, usize), Cursor)>>,
 }
 
@@ -142,7 +143,7 @@ impl ColumnReader {
         if order.is_sorted_by_key(place) {
             return pieces.iter().try_for_each(|piece| read(piece, out));
         }
-        // In the order of storage, since a cursor cannot go back.
+        // Reads go in the order of storage, since a cursor cannot go back.
         order.sort_by_key(place);
         let mut items = Vec::from_iter(pieces.iter().map(|_| Vec::new()));
         order.into_iter().try_for_each(|at| read(&pieces[at], &mut items[at]))?;

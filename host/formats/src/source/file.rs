@@ -121,7 +121,8 @@ impl File {
 
     /// Appends a range of the file to `out`.
     pub fn append(&self, offset: u64, len: u64, out: &mut Vec<u8>) -> Result<()> {
-        // In pieces, so that the memory zeroed for a read is still in the cache when it is filled.
+        // The file is read in parts, so that the memory zeroed for a read is still in the cache
+        // when it is filled.
         const PIECE_BYTES: u64 = 4 << 20;
         self.check_range(offset, len)?;
         reserve(out, usize::try_from(len).unwrap_or(usize::MAX))?;

@@ -35,7 +35,7 @@ pub trait ByteSource: Send + Sync {
     /// Fills all of `into` with the file's bytes from `offset` on.
     fn read_at(&self, key: &str, offset: u64, into: &mut [u8]) -> io::Result<()>;
 
-    /// The same, but fails if the file is no longer as it was when it was `opened`.
+    /// Like [`read_at`](Self::read_at), but fails if the file has changed since it was `opened`.
     fn read_unchanged(
         &self,
         key: &str,
@@ -68,13 +68,13 @@ pub enum Medium {
 /// One state of a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Version {
-    /// Its bytes.
+    /// The file's size in bytes.
     pub size: u64,
-    /// Changes when it is written to or replaced, unless its time is then set back.
+    /// Changes when the file is written to or replaced, unless its time is then set back.
     pub written: u128,
-    /// Changes even then, but also with its owner, permissions or links.
+    /// Changes even if the time is set back, but also with the file's owner, permissions or links.
     pub touched: u128,
-    /// Changes with those three.
+    /// Changes with the file's owner, permissions or links.
     pub access: u64,
 }
 

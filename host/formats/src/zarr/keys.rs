@@ -9,7 +9,7 @@ use zarrs::array::{ArraySubset, ChunkKeyEncoding};
 use crate::parallel;
 use crate::source::{Folder, Version};
 
-/// Each costs a request to a server. This is enough for episode ends, which must be whole.
+/// Each probe costs a request to a server. This is enough for episode ends, which must be whole.
 const MOST_PROBES: u64 = 64;
 
 /// The positions in this grid that have a file in an array's folder, unless that costs too much.

@@ -26,7 +26,7 @@ pub(super) fn run<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -
     Ok(outcome.try_recv()?.unwrap_or_else(|panic| resume_unwind(panic)))
 }
 
-/// Here rayon has no threads to start.
+/// Runs `job` directly, on a target where rayon has no threads to start.
 #[cfg(target_arch = "wasm32")]
 pub(super) fn run<T>(job: impl FnOnce() -> T) -> Result<T> {
     Ok(job())

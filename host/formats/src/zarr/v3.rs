@@ -79,7 +79,8 @@ fn adopt_codecs(list: &mut [MetadataV3], len: u64) -> Result<u64> {
                 let little_endian = Map::from_iter([("endian".into(), "little".into())]);
                 *codec = MetadataV3::new_with_configuration("bytes", little_endian);
             }
-            // Ours work on bytes, so zarrs runs them after these two wherever they are listed.
+            // Our codecs work on bytes, so zarrs runs them after these two wherever they are
+            // listed.
             name @ ("bytes" | "transpose") => ensure!(
                 ours.iter().all(|codec| matches!(codec, Codec::Verbatim)),
                 "codec '{name}' is not supported where it reorders the output of a filter"

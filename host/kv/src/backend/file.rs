@@ -75,7 +75,7 @@ fn connect(place: &Place) -> Result<Database> {
     Ok(database)
 }
 
-/// It covers the names too, so that a damaged index cannot lead to another sample's cell.
+/// The checksum covers the names too, so that a damaged index cannot lead to another sample's cell.
 fn checksum(partition: &str, key: &str, cell: &[u8]) -> [u8; 16] {
     let names = XxHash3_128::oneshot(format!("{partition}\0{key}").as_bytes());
     XxHash3_128::oneshot_with_seed(names as u64, cell).to_le_bytes()

@@ -8,7 +8,7 @@ pub type BackendMeta = Option<String>;
 
 /// Cells under keys of the form `<index>@<field>`, in partitions that share nothing.
 pub trait Backend: Send + Sync {
-    /// What stands for it in messages. It holds no password.
+    /// The store's name in messages. It holds no password.
     fn name(&self) -> &str;
 
     /// Stores all of the cells or none, and adds `schema` to the partition's, with which it must

@@ -67,7 +67,8 @@ impl Backend for MemoryBackend {
 
     fn get(&self, partition: &str, keys: &[&str], _: &[BackendMeta]) -> Result<Vec<Option<Cell>>> {
         self.read(partition, |partition| {
-            // Counting a reference is a barrier, which would keep the lookups' cache misses apart.
+            // Clone only after all lookups: counting a reference is a memory barrier, which would
+            // keep their cache misses from overlapping.
             let found = Vec::from_iter(keys.iter().map(|&key| partition.get(key)));
             found.into_iter().map(|cell| cell.cloned()).collect()
         })

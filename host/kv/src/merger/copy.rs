@@ -42,7 +42,7 @@ impl CheckedPlan<'_> {
         cells: &[Cell],
         fill: Scalar,
     ) -> Result<Column<D::Tensor>> {
-        // Then the cells, one after another, are the tensor already.
+        // With one row and no padding, the cells, one after another, are the tensor already.
         let values = if self.rows() <= 1 && self.mask.is_none() {
             device.upload(self.assemble(cells, fill)?)?
         } else {

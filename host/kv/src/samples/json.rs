@@ -10,7 +10,7 @@ use tensormill_core::{DType, TensorView};
 
 /// JSON has no bytes, so they are an object with only this key, and their hexadecimal digits.
 const BYTES_KEY: &str = "$bytes";
-/// Nor has it these numbers, so they are strings.
+/// JSON has no such numbers, so they are written as strings.
 const NOT_FINITE: [(&str, f64); 3] =
     [("NaN", f64::NAN), ("Infinity", f64::INFINITY), ("-Infinity", f64::NEG_INFINITY)];
 /// Up to here, float64 holds every integer.
@@ -35,7 +35,7 @@ pub fn common_type(values: &[Value]) -> FieldType {
     as_tensors().unwrap_or(FieldType::Any)
 }
 
-/// Lists that are all empty have none, and stay JSON.
+/// The element type that holds all leaves. Lists that are all empty have none, and stay JSON.
 fn common_dtype(leaves: &[&Value]) -> Option<DType> {
     let all = |test: fn(&Value) -> bool| !leaves.is_empty() && leaves.iter().all(|leaf| test(leaf));
     let is_float = |leaf: &Value| {

@@ -60,7 +60,7 @@ fn parse(line: &str) -> Result<Map<String, Value>> {
     }
 }
 
-/// The parser would round one to a float without a word.
+/// An integer that is too large for the parser, which would silently round it to a float.
 fn oversized_integer(json: &str) -> Option<&str> {
     let (mut is_quoted, mut is_escaped) = (false, false);
     let ends_number = |c: char| {

@@ -39,7 +39,7 @@ struct Notes {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Joined {
-    /// Tensors, along this axis.
+    /// The cells are tensors, joined along this axis.
     Axis(usize),
     Text,
     Bytes,

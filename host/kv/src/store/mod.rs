@@ -55,7 +55,7 @@ impl Store {
         check_name("partition", name).map(|()| Self { partition: name.into(), ..self.clone() })
     }
 
-    /// What stands for the store in messages. It holds no password.
+    /// The store's name in messages. It holds no password.
     pub fn name(&self) -> &str {
         self.backend.name()
     }
@@ -65,7 +65,7 @@ impl Store {
         &self.partition
     }
 
-    /// The component that plans for it.
+    /// The component that plans how this store's cells are split and merged.
     pub fn merger(&self) -> &Merger {
         &self.merger
     }

@@ -27,7 +27,7 @@ pub enum Wanted<'a> {
 /// A wait that reached its time limit. Its message names what was missing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TimedOut {
-    /// Those of the wanted samples that were ready by then.
+    /// The wanted samples that were ready when time ran out.
     pub ready: Vec<u64>,
     message: String,
 }
@@ -100,7 +100,7 @@ impl Store {
 }
 
 impl Wanted<'_> {
-    /// Those of the ready samples that are wanted, and how many there must be.
+    /// The ready samples that are wanted, and how many there must be.
     fn among(self, ready: Vec<u64>) -> (Vec<u64>, usize) {
         match self {
             Self::Count(count) => (ready.into_iter().take(count).collect(), count),

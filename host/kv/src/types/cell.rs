@@ -45,7 +45,8 @@ pub enum Content<'a> {
 }
 
 impl Cell {
-    /// With the samples in front, that makes NumPy's limit before version 2.
+    /// The most axes of a cell. With the samples' axis in front, that is NumPy's limit before
+    /// version 2.
     pub const MOST_AXES: usize = 31;
 
     /// Copies a tensor.

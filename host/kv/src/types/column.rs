@@ -55,7 +55,7 @@ named_enum! {
     pub enum Side("side") {
         /// Before the values, as for prompts.
         Left = "left",
-        /// After them.
+        /// After the values.
         Right = "right",
     }
 }

@@ -36,7 +36,7 @@ pub struct CellMeta {
     pub dtype: Option<DType>,
     /// Its shape, if it has an element type.
     pub shape: Vec<usize>,
-    /// What the store said of it.
+    /// What the store said of the cell.
     pub backend: BackendMeta,
 }
 

@@ -62,7 +62,8 @@ pub fn read(text: &str) -> Outcome<Sheet> {
     Ok(Sheet { notation: Notation::infer(cells, delimiter)?, names, rows })
 }
 
-/// Each with its line. Rows may have any length, and the text is valid, so none can fail.
+/// The records, each with its line. Rows may have any length, and the text is valid, so none can
+/// fail.
 fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (usize, StringRecord)> {
     let mut reader = ReaderBuilder::new();
     reader.delimiter(delimiter).has_headers(false).flexible(true);
@@ -82,7 +83,8 @@ fn names(record: &StringRecord) -> Vec<String> {
     record.iter().map(column_name).collect()
 }
 
-/// Without spaces, a second pair of quotes, or the marks that make a spreadsheet keep it as text.
+/// A cell without spaces, a second pair of quotes, or the marks that make a spreadsheet keep it as
+/// text.
 fn clean(cell: &str) -> &str {
     let cell =
         cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'));

@@ -30,7 +30,7 @@ pub fn is_mapping(name: &str) -> bool {
 /// Each operator's entry, with only what it sets.
 pub fn mappings(bytes: &[u8]) -> Outcome<Map<String, Value>> {
     let file: File = serde_saphyr::from_str(&super::decode(bytes)?).map_err(|error| {
-        // The rest is a drawing of the place.
+        // The message's later lines only draw the place of the error.
         error
             .to_string()
             .lines()

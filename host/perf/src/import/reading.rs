@@ -55,7 +55,7 @@ pub struct Timed {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Skipped {
-    /// Such as `the shapes are N/A`.
+    /// Why the rows were left out, such as `the shapes are N/A`.
     pub reason: String,
     /// How many there are.
     pub rows: usize,
@@ -74,11 +74,11 @@ impl fmt::Display for Skipped {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Reading {
-    /// What it turned out to be.
+    /// The format that the file turned out to have.
     pub format: Format,
     /// The rows that can be used.
     pub rows: Vec<Timed>,
-    /// The others.
+    /// The rows that were left out, by reason.
     pub skipped: Vec<Skipped>,
 }
 

@@ -24,7 +24,7 @@ const SIZES: &str = "m n k batch seq heads kv_heads head_dim devices size elemen
 pub const OPERATORS: [&str; 3] = ["op", "operator", "op_name"];
 
 pub struct Sheet {
-    /// As [`column_name`] gives them.
+    /// The columns' names, as [`column_name`] gives them.
     pub names: Vec<String>,
     pub rows: Vec<Row>,
     pub notation: Notation,
@@ -94,7 +94,7 @@ impl Sheet {
                 cell.starts_with(char::is_alphabetic) && column_name(cell) != *name
             };
             let (all, words) = (cells().count(), cells().filter(is_word).count());
-            // As among the GPUs 3090, 4090 and A100.
+            // A column may mix numbers and names, as do the GPUs 3090, 4090 and A100.
             let has_names = words > 1 && 10 * words >= all;
             Column { at, name: name.clone(), is_axis: 2 * numbers >= all && !has_names }
         }));

@@ -5,7 +5,7 @@ use crate::Call;
 use super::sheet::Sheet;
 use super::{Format, Outcome, Reading, Timed};
 
-/// Neither is a property of the call.
+/// Neither of these columns is a property of the call.
 const IGNORED: [&str; 2] = ["rank", "max_devices_per_node"];
 /// Vidur profiles in no other type.
 const DTYPE: &str = "float16";

@@ -12,10 +12,11 @@ use tensormill_sandbox::{Plugin, Policy};
 /// Batches are cut to these sizes, so that no call nears the time limit.
 const CALLS_AT_ONCE: usize = 1024;
 const POINTS_AT_ONCE: usize = 16_384;
-/// Each step has a time limit, and so must their number.
+/// The most steps of fitting. Each step has a time limit, so their number needs one too.
 const MOST_STEPS: usize = 100;
 
-/// It is fitted when first used. Threads share its instances, and one that fails is replaced.
+/// A component with a profile, which is fitted when first used. Threads share its instances, and
+/// one that fails is replaced.
 pub struct Fitted {
     pub profile: Profile,
     pub plugin: Plugin,

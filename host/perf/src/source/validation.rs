@@ -15,15 +15,16 @@ use tensormill_sandbox::Sandbox;
 /// Without a test file, one in this many of the distinct calls is held out.
 const PARTS: usize = 5;
 
-/// Percentages. The errors and the coverage are of the rows that were answered, if any were.
+/// How well a source predicts, in percentages. The errors and the coverage are of the rows that
+/// were answered, if any were.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Accuracy {
     /// The mean absolute error, relative to the measurement.
     pub mape: Option<f64>,
-    /// The median of the same.
+    /// The median absolute error, relative to the measurement.
     pub median_ape: Option<f64>,
-    /// Its 95th percentile.
+    /// The 95th percentile of the absolute error, relative to the measurement.
     pub p95_ape: Option<f64>,
     /// The rows that lie within their 90% interval.
     pub coverage90: Option<f64>,
@@ -70,7 +71,8 @@ pub fn validate(train: &Path, test: Option<&Path>, host: &Sandbox) -> Result<Acc
     })
 }
 
-/// By a hash of each call, so that its repeats stay together and the order of rows is no matter.
+/// Splits the rows by a hash of each call, so that its repeats stay together and the order of rows
+/// does not matter.
 fn hold_out(rows: Vec<(Call, f64)>) -> Option<(Profile, Vec<(Call, f64)>)> {
     let hash = |call: &Call| sha256(serde_json::json!(call).to_string().as_bytes());
     let mut rows = Vec::from_iter(rows.into_iter().map(|row| (hash(&row.0), row)));

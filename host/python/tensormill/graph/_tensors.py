@@ -85,7 +85,7 @@ def stacked(days: Days, name: str) -> Array:
     if not days or any(name not in day for day in days):
         raise UsageError(f"each day must have {name!r}")
     tensors = [day[name] for day in days]
-    # Unless the caller has replaced some, they are still one tensor.
+    # Unless the caller has replaced some days, all are still views of one tensor.
     if isinstance(days, ByDay) and list(map(id, tensors)) == list(
         map(id, days.views.get(name, ()))
     ):

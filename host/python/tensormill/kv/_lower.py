@@ -75,7 +75,7 @@ def _nested(name: str, tensor: Any) -> object:
     axis = next(at for at, size in enumerate(tensor.shape[1:]) if not isinstance(size, int))
     values, offsets = tensor.values(), tensor.offsets().cpu()
     if tensor.lengths() is not None:
-        # Its rows have gaps between them.
+        # This nested tensor's rows have gaps between them.
         values = sys.modules["torch"].cat(tensor.unbind(), axis)
         offsets = np.cumsum([0, *tensor.lengths().tolist()])
     start, stop = int(offsets[0]), int(offsets[-1])

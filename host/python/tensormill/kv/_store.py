@@ -20,7 +20,7 @@ class WaitTimeoutError(Error, TimeoutError):
     """The samples were not ready in time."""
 
     ready: Sequence[int] = ()
-    """Those of them that were."""
+    """The wanted samples that were ready when time ran out."""
 
 
 class Store:

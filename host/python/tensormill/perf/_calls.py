@@ -31,7 +31,7 @@ class OpInvokeInfo:
     func: object
     """A name such as `"aten.mm"`, or `torch.ops.aten.mm.default`."""
     args: Sequence[Any] = ()
-    """Those with a `shape` and a `dtype` are its inputs, also inside lists."""
+    """Arguments with a `shape` and a `dtype` are the call's inputs, also inside lists."""
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     """Numbers are axes, such as `devices`, and strings are keys, such as `dtype`."""
     out: Any = None

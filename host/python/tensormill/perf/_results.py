@@ -29,7 +29,7 @@ class ShapeMatchInfo:
     simulation_shapes: list[list[int]]
     """The shapes that were asked for."""
     kernel_shapes: list[list[int]]
-    """Those that matched, or the nearest row's axes. A miss has none."""
+    """The shapes that matched, or the nearest row's axes. A miss has none."""
     shape_match_rule: str
     """The rule that matched, or the reason for a miss."""
 
@@ -75,7 +75,7 @@ class Explanation:
     reason: str
     """Why the first missing kernel was missed, such as `unmapped`, or else the rule that matched."""
     note: str
-    """The same for a person to read."""
+    """The reason, worded for a person to read."""
     kernels: list[SubKernelShapeInfo] = field(default_factory=list)
     """Each kernel that was looked for."""
 

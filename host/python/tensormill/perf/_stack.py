@@ -57,7 +57,7 @@ class Stack(DataSourcePerformanceModel):
     def explain(
         self, op_invoke_info: Any, shapes: Shapes = None, dtypes: DTypes = None, **named: Any
     ) -> Explanation:
-        """That of the source which answers, or else the first source's."""
+        """The explanation of the source which answers, or else the first source's."""
 
         def ask(source: object, calls: list[OpInvokeInfo]) -> list[tuple[int, Explanation]]:
             found = _method(source, "explain")(source, *calls)

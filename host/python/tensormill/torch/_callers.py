@@ -61,7 +61,7 @@ class Progress:
     is_after_epoch: bool
     """Whether its last step was the last of an epoch."""
     states: list[dict[str, Any]]
-    """Those in its checkpoint. It hands them over only inside an epoch."""
+    """The loaders' states in the checkpoint. Lightning hands them over only inside an epoch."""
 
 
 def lightning_progress() -> Progress | None:
@@ -71,10 +71,10 @@ def lightning_progress() -> Progress | None:
         return None
     loop = frame.f_locals["self"]
     begun, steps = loop.epoch_progress.total.started, loop.epoch_loop.batch_progress
-    # It keeps the states that it has not handed over, also when it reloads in a later epoch.
+    # Lightning keeps the states that it has not handed over, also on reloading in a later epoch.
     is_resuming = getattr(loop, "is_resuming", True)
     states = getattr(loop, "_combined_loader_states_to_load", []) if is_resuming else []
-    # Its count of begun epochs falls behind in a run that resumed after an epoch's last step.
+    # Lightning's count of begun epochs falls behind in a run resumed after an epoch's last step.
     longest = max(getattr(loop._combined_loader, "limits", None) or [0])
     whole, rest = divmod(steps.total.processed, longest) if 0 < longest < math.inf else (0, 0)
     if rest and is_resuming and not steps.is_last_batch and not loop.restarting:

@@ -187,7 +187,7 @@ class Loader(Followed, Resumable, IterableDataset[Batch]):
         return Position(self._position.epoch, self._position.batch + turn)
 
     def _in_worker(self, position: Position, workers: int) -> Iterator[Batch]:
-        """It stays in its epoch at the end, since the other workers may not be there yet."""
+        """A worker's batches. It stays in the epoch at the end, since other workers may lag."""
         for batch in self._native.iterate(Position(position.epoch, position.batch), workers):
             position.advance(workers)
             yield as_tensors(batch)

@@ -33,7 +33,7 @@ class Followed(Fitted):
     _is_fresh = True
     """Whether nothing has chosen an epoch for it yet."""
     _accelerated: tuple[AcceleratedPass, int, int] | None = None
-    """With the epoch and the batch at which that pass began."""
+    """Accelerate's pass, with the epoch and the batch at which it began."""
     _is_counted = True
     """False if it lies inside another dataset, whose batches need not be its own."""
     _stateful: "weakref.ref[Any] | None" = None
@@ -70,7 +70,7 @@ class Followed(Fitted):
             outer.load_state_dict({})
 
     def _tell_parent(self, epoch: int) -> None:
-        """Of the epoch that a worker's own state has."""
+        """Tells the parent process the epoch that a worker's own state has."""
         if self._shared is not None:
             self._shared[EPOCH], self._shared[IS_RESTORED] = _signed(epoch), 1
 
@@ -113,7 +113,7 @@ class _Follower:
             self._shared[SERIAL] += 1
 
     def note_start_of_workers(self) -> None:
-        """Those of a `StatefulDataLoader` have then restored their states."""
+        """Once they have started, a `StatefulDataLoader`'s workers have restored their states."""
         self._source._shared = None
         if self._shared is not None and self._shared[IS_RESTORED]:
             self._position, self._first = Position(int(self._shared[EPOCH]) % 2**64, 0), 0

@@ -64,7 +64,7 @@ impl Host {
 /// One camera's frames in one form.
 struct Segments {
     room: Arc<Room>,
-    /// Of the form.
+    /// A hash of the form in which frames are kept.
     seed: u64,
     slot_bytes: u64,
 }

@@ -11,7 +11,7 @@ use std::time::SystemTime;
 use tensormill_core::{Observer, text};
 
 const ENDING: &str = ".frames";
-/// It is locked while segments are made or removed, and holds the sum of their sizes.
+/// The file that is locked while segments are made or removed, and holds the sum of their sizes.
 const LEDGER: &str = "tensormill-frames.lock";
 /// A twentieth of the disk stays free, or this much if that is less.
 const MOST_LEFT_FREE_BYTES: u64 = 10_000_000_000;
@@ -30,9 +30,10 @@ fn family_of(name: &str) -> Option<u128> {
 pub struct Room {
     folder: PathBuf,
     limit_bytes: u64,
-    /// It is locked only under the ledger, and never waited for, since a fork could leave it locked.
+    /// This mutex is locked only under the ledger, and never waited for, since a fork could leave
+    /// it locked.
     known: Mutex<Known>,
-    /// Once it is, nothing more is written until the next loader is made.
+    /// Once the folder is full, nothing more is written until the next loader is made.
     is_full: AtomicBool,
     observer: OnceLock<Arc<dyn Observer>>,
 }

@@ -6,17 +6,18 @@ use std::thread::{self, Scope};
 
 use tensormill_core::{Error, Job, Observer, Result, Workers};
 
-/// Helps whoever runs jobs with as many threads as are not at work.
+/// Runs a batch's jobs on the caller's thread, with as many helpers as there are threads not at
+/// work.
 ///
 /// Helpers end with their batch, so there is none for a fork to lose.
 pub struct Crew {
     threads: u32,
-    /// A process's id, and below it the number of its threads that are at work.
+    /// The process's id in the high 32 bits, and the number of its threads at work in the low ones.
     busy: AtomicU64,
     observer: Arc<dyn Observer>,
 }
 
-/// One thread's place among those at work.
+/// Counts one thread as at work until it is dropped.
 struct Seat<'a>(&'a AtomicU64);
 
 impl Drop for Seat<'_> {
@@ -34,12 +35,12 @@ struct Shift<'a> {
 }
 
 impl Crew {
-    /// A crew that starts no helper while `threads` are at work, and stops when `observer` says.
+    /// Starts no helper while `threads` are at work, and stops when `observer` says.
     pub fn new(threads: usize, observer: Arc<dyn Observer>) -> Self {
         Self { threads: threads as u32, busy: AtomicU64::new(0), observer }
     }
 
-    /// A seat, if fewer than `most` are taken. Those of a fork's parent do not count.
+    /// A permit, if fewer than `most` are taken. Those of a fork's parent do not count.
     fn seat(&self, most: u32) -> Option<Seat<'_>> {
         let process = u64::from(std::process::id()) << 32;
         let take = |busy: u64| {
@@ -57,7 +58,7 @@ impl Shift<'_> {
             if at >= self.count {
                 return;
             }
-            // Before each job, since another batch may have ended and left a seat.
+            // Asked before each job, since another batch may have ended and freed a permit.
             if let Some(seat) =
                 (at + 1 < self.count).then(|| self.crew.seat(self.crew.threads)).flatten()
             {

@@ -101,8 +101,8 @@ impl<'a> LoaderBuilder<'a> {
         Self { frozen: Some(frozen), ..self }
     }
 
-    /// The same, for a recipe that was made from [`FrozenRecipe::recipe_for`]. Its episodes are
-    /// taken as they are.
+    /// Like [`frozen`](Self::frozen), for a recipe that was made from [`FrozenRecipe::recipe_for`].
+    /// Its episodes are taken as they are.
     pub fn frozen_as_given(self, frozen: &'a FrozenRecipe) -> Self {
         Self { has_own_episodes: true, ..self.frozen(frozen) }
     }
@@ -280,7 +280,7 @@ pub struct Checkpoint {
 
 /// The batches of one epoch. An error is the last item.
 pub struct Batches<D: Device = Cpu> {
-    /// Gone after an error or the last batch, and its threads with it.
+    /// The prefetching threads, which end after an error or the last batch.
     source: Option<Prefetch<Tickets, Batch<D::Tensor>>>,
     position: Checkpoint,
     stride: u64,

@@ -19,7 +19,7 @@ pub struct Header {
     pub count: i64,
     /// The lowest id.
     pub first: Option<String>,
-    /// Of all users' `z_long`. Its length is k.
+    /// The sum of all users' `z_long`. Its length is k.
     pub sum: Vec<ExactSum>,
 }
 

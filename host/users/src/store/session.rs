@@ -25,7 +25,8 @@ pub enum Plan {
 pub struct Session {
     /// The states that were handed out or saved since the last persist.
     pub held: BTreeMap<String, UserState>,
-    /// It outlives `held`, since a caller may save a copy of a state much later.
+    /// Each user as last read or written. This outlives `held`, since a caller may save a copy of a
+    /// state much later.
     seen: HashMap<String, Seen>,
     /// A user who was never read counts as seen when the store was opened.
     opened_at: i64,

@@ -92,7 +92,7 @@ impl Decoder for Av1 {
         Ok(())
     }
 
-    /// On one thread it holds nothing back.
+    /// On one thread the decoder holds no picture back.
     fn drain(&mut self) -> Result<()> {
         Ok(())
     }

@@ -34,7 +34,7 @@ pub struct Index {
     pub shown: Vec<u32>,
     /// When each of those appears, in seconds after the first, and then when the last one ends.
     pub times: Vec<f64>,
-    /// Of the index's bytes, which list the size of every frame.
+    /// A hash of the index's bytes, which list the size of every frame.
     pub hash: u128,
 }
 

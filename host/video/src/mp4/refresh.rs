@@ -13,7 +13,8 @@ pub fn unmark_predicted_keyframes(track: &mut Track, file: File<'_>) {
         stream.codec == Codec::H264
             && starts_predicted(file, sample, stream.prefix_bytes()) == Some(true)
     };
-    // The first is always whole. The second speaks for the rest, which spares reading each.
+    // The first keyframe is always whole. The second stands for the rest, which spares reading
+    // each.
     if track.samples.iter().filter(|it| it.is_key).nth(1).is_some_and(is_predicted) {
         track.samples.iter_mut().for_each(|it| it.is_key = it.is_key && !is_predicted(it));
     }

@@ -73,7 +73,7 @@ impl Stream {
         let mut config = Bytes(&self.config);
         let sets = match self.codec {
             Codec::Av1 => return self.config.get(4..).unwrap_or_default().into(),
-            // Of two, its decoder would take the first.
+            // Given two layer headers, the MPEG-4 decoder would take the first.
             Codec::Mpeg4 if keyframe.windows(4).take(64).any(|it| it == MPEG4_LAYER) => {
                 Ok(Vec::new())
             }
@@ -160,7 +160,7 @@ fn mpeg4_config(esds: Bytes<'_>) -> Result<&[u8]> {
     let mut decoder = descriptor(stream, 4)?;
     let object = decoder.take(13)?[0];
     ensure!(object == MPEG4_VISUAL, unknown(&format!("MPEG's object type {object:#04x}")));
-    // Without one, the record is in the keyframes.
+    // Without this descriptor, the record is in the keyframes.
     Ok(descriptor(decoder, 5).map_or(&[], |config| config.0))
 }
 

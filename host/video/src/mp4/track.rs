@@ -8,7 +8,7 @@ use tensormill_core::text;
 use super::boxes::{Bytes, DAMAGED};
 use super::stream::Stream;
 
-/// Over six days at 30 frames a second.
+/// The most samples of a track, which is over six days at 30 frames a second.
 pub const MOST_SAMPLES: u64 = 1 << 24;
 
 pub struct Track {

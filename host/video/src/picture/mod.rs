@@ -28,7 +28,7 @@ pub struct Format {
     pub halves: Option<[bool; 2]>,
     /// Whether halved colour lies on the left pixel of two and not between them, and on the upper.
     pub is_cosited: [bool; 2],
-    /// As H.273 numbers it.
+    /// The colour matrix, as H.273 numbers it.
     pub matrix: u8,
     pub is_full_range: bool,
 }

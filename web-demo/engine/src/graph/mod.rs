@@ -36,10 +36,10 @@ struct Info<'a> {
     window: u32,
     nodes: usize,
     folds: Vec<f64>,
-    /// The sources, and then the targets.
+    /// Each edge's source, and then each edge's target.
     edges: Floats,
     positions: Option<Floats>,
-    /// Each one's name and channels.
+    /// Each group's name and number of channels.
     groups: Vec<(&'a str, usize)>,
     resident_bytes: u64,
 }
@@ -47,9 +47,9 @@ struct Info<'a> {
 #[derive(Serialize)]
 struct Step {
     nodes: Floats,
-    /// As in `Info`, but counting among the nodes.
+    /// The edges as in `Info`, but with each end given by its position in `nodes`.
     edges: Floats,
-    /// Each of the shape `[days, nodes]`.
+    /// The masks by name, each of the shape `[days, nodes]`.
     masks: Vec<(String, Floats)>,
 }
 
@@ -76,7 +76,7 @@ impl GraphSession {
         }
     }
 
-    /// As for a dataset's session.
+    /// Lets the graph use a component: a built-in by its name, and any other by its SHA-256.
     #[wasm_bindgen(js_name = addComponent)]
     pub fn add_component(
         &mut self,
@@ -88,7 +88,7 @@ impl GraphSession {
         self.browser.add(name, identity, bytes, guest).map_err(message)
     }
 
-    /// Its sizes, edges and groups.
+    /// The graph's sizes, edges and groups.
     pub fn info(&mut self) -> Result<JsValue, String> {
         let (Loaded { graph, positions }, _) = self.loaded()?;
         let topology = graph.topology();

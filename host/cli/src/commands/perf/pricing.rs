@@ -8,7 +8,7 @@ use super::microseconds;
 use crate::table::table;
 use crate::terminal::Terminal;
 
-/// The JSON has them all.
+/// The text report shows this many misses, and the JSON report all.
 const MOST_MISSES_SHOWN: usize = 12;
 
 pub fn report(bill: &Bill, terminal: &Terminal) -> Result<()> {

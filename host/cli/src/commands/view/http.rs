@@ -17,7 +17,7 @@ use tower_http::services::ServeFile;
 
 use super::routes::Routes;
 
-/// The last two keep other sites' pages from loading a dataset's file as a script or an image.
+/// The last two headers keep other sites from loading a dataset's file as a script or an image.
 const HEADERS: [(HeaderName, &str); 3] = [
     (CACHE_CONTROL, "no-store"),
     (X_CONTENT_TYPE_OPTIONS, "nosniff"),

@@ -124,7 +124,7 @@ fn listing(folder: &Path) -> io::Result<Answer> {
     Ok(Answer::Bytes { media_type: HTML, bytes: page.into() })
 }
 
-/// Nothing that is left has a meaning in HTML or in an address.
+/// Percent-encodes every character that has a meaning in HTML or in an address.
 fn encoded(text: &str) -> String {
     const UNSAFE: &percent_encoding::AsciiSet =
         &NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');

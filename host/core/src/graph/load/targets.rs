@@ -16,7 +16,7 @@ fn map_floats(piece: &Tensor, map: impl Fn(usize, f32) -> f32) -> Result<Tensor>
 }
 
 impl<D: Device> Loader<'_, D> {
-    /// Also notes in `has_target` the days on which each fold has one.
+    /// Loads the targets, and notes in `has_target` the days on which each fold has one.
     pub(super) fn targets(
         &mut self,
         targets: &Targets,

@@ -11,9 +11,9 @@ use crate::{Cpu, DType, Device, Error, FieldSchema, Result, Summary, Tensor};
 
 /// The instances that no thread is using.
 pub enum Idle {
-    /// Fields are copied into these, and out again.
+    /// Instances of a transform whose fields are copied into the guest and out again.
     InGuest(Pool<Box<dyn Transformer>>),
-    /// These get only handles.
+    /// Instances of a device transform, which get only handles.
     OnDevice(Pool<Box<dyn DeviceTransformer>>),
 }
 

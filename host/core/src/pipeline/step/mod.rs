@@ -64,7 +64,7 @@ impl Step {
         &self.config
     }
 
-    /// What it says of itself.
+    /// What the component says that the step does.
     pub fn description(&self) -> &Description {
         &self.description
     }

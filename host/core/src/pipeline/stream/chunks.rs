@@ -73,7 +73,7 @@ impl Chunks {
         let (cache, bytes, mut parts) = (shared.cache.here(), out.len(), self.parts(runs, out));
         let key = |parts: &[Excerpt<'_>]| (window, parts[0].piece as u64);
         let mut jobs = Vec::from_iter(parts.chunk_by_mut(|a, b| a.piece == b.piece));
-        // What is there comes first, since reading the rest may push it out.
+        // Cached pieces come first, since reading the others may push them out.
         jobs.sort_by_cached_key(|parts| !cache.holds(key(parts)));
         let reads = jobs.last().is_some_and(|parts| !cache.holds(key(parts)));
         claim_each(shared.workers(reads, bytes), jobs, |parts, waits| {

@@ -8,12 +8,12 @@ use crate::recipe::Channels;
 use crate::video::{Picture, VideoReader};
 use crate::{Error, FieldSchema, Result};
 
-/// As the decoder packs them, or framed if that is smaller.
+/// How a camera's frames are kept: as the decoder packs them, or framed if that is smaller.
 pub struct Form {
     reader: Arc<dyn VideoReader>,
     stored: FieldSchema,
     framing: Option<Framing>,
-    /// Of a framed picture.
+    /// The size of a framed picture.
     pub frame_bytes: usize,
     is_packed: bool,
 }
@@ -32,7 +32,7 @@ impl Form {
         Self { reader, stored, framing: frames.framing(), frame_bytes, is_packed }
     }
 
-    /// Tells it from every other form of the same video.
+    /// A name that differs from that of every other form of the same video.
     pub fn name(&self) -> String {
         if self.is_packed { "packed".into() } else { serde_json::json!(self.framing).to_string() }
     }
@@ -63,7 +63,7 @@ impl Form {
         self.frame(&|channels, out| picture.draw(channels, out), canvas, out)
     }
 
-    /// The same, from what [`keep`](Self::keep) made.
+    /// Fills `out` with a framed picture, from what [`keep`](Self::keep) made.
     pub fn draw_kept(&self, kept: &[u8], canvas: &mut Canvas, out: &mut [u8]) -> Result<()> {
         if self.is_packed {
             return self.frame(&|to, out| self.reader.draw_packed(kept, to, out), canvas, out);

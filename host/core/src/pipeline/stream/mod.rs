@@ -24,7 +24,7 @@ const WORTH_A_THREAD_BYTES: usize = 4 << 20;
 
 /// What the streamed fields of one pipeline share.
 pub struct Shared {
-    /// By window, and then by piece or, for a video, by frame.
+    /// Keyed by window, and then by piece or, for a video, by frame.
     pub cache: Cache<(usize, u64), Tensor>,
     pub workers: Arc<dyn Workers>,
     /// How many frames of all those fields together the cache has room for.
@@ -32,7 +32,7 @@ pub struct Shared {
 }
 
 impl Shared {
-    /// Who is to fill `bytes` of a batch. If `reads`, not all of them are in the cache.
+    /// The workers to fill `bytes` of a batch. `reads` is set if some are not in the cache.
     fn workers(&self, reads: bool, bytes: usize) -> &dyn Workers {
         if reads || bytes >= WORTH_A_THREAD_BYTES { &*self.workers } else { &Alone }
     }
@@ -58,7 +58,7 @@ pub struct Stream {
     window: usize,
     source: Streamed,
     shared: Arc<Shared>,
-    /// For what is gathered, and for what the steps make of it.
+    /// Reusable memory for the gathered frames, and for what the steps make of them.
     spares: [Arc<Spares>; 2],
 }
 

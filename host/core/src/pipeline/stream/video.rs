@@ -18,7 +18,8 @@ use crate::{DType, Environment, Result, Tensor};
 
 /// A decoder goes on through its group for frames that will be kept, but by no more than this.
 const MOST_FRAMES_AHEAD: u64 = 300;
-/// Of the frames that a full cache holds, this part is about to be pushed out by sooner ones.
+/// One in this many of a full cache's frames is about to be pushed out by frames that are wanted
+/// sooner.
 const UNSAFE_SHARE: u64 = 32;
 
 pub struct Camera {
@@ -161,9 +162,10 @@ struct Gathering<'a> {
     camera: &'a Camera,
     window: usize,
     cache: &'a Cache<(usize, u64), Tensor>,
-    /// Without one, the first frames to come stay in the cache for good.
+    /// The forecast, and this batch's number in it. Without one, the first frames to come stay in
+    /// the cache for good.
     forecast: Option<(&'a Forecast, u32)>,
-    /// How many of the cache's least frames do not count as safe.
+    /// How many of the cache's frames of least worth are expected to be pushed out soon.
     margin: usize,
 }
 

@@ -8,7 +8,7 @@ use redis::{ClientTlsConfig, ConnectionAddr, ConnectionInfo, IntoConnectionInfo,
 use tensormill_core::{Error, Result, text};
 
 const SCHEMES: [&str; 4] = ["redis", "rediss", "valkey", "valkeys"];
-/// Under redis-py's names, so that one URL serves both.
+/// The URL's options, under redis-py's names, so that one URL serves both clients.
 const OPTIONS: [&str; 4] = ["socket_timeout", "ssl_ca_certs", "ssl_certfile", "ssl_keyfile"];
 const PASSWORD_VARIABLE: &str = "TENSORMILL_KV_PASSWORD";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -37,7 +37,8 @@ impl Address {
             )
         };
         let url = redis::parse_redis_url(url).filter(|url| SCHEMES.contains(&url.scheme()));
-        // With one of those left in a password, a piece of it would pass for the host.
+        // With an unescaped `#` or `?` in a password, a part of the password would pass for the
+        // host.
         let url =
             url.filter(|url| url.fragment().is_none() && !url.query().unwrap_or("").contains('@'));
         let url = url.ok_or_else(malformed)?;

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use crate::Cell;
 
-/// A server searches a small hash from its start, so more would slow every read.
+/// A server searches a small hash from its start, so more cells would slow every read.
 const MOST_CELLS: usize = 128;
 /// Small enough that one batch spreads over a cluster's nodes.
 const FULL_BYTES: usize = 256 << 10;

@@ -12,18 +12,20 @@ use redis::{
 
 use super::address::Address;
 
-/// With the client's backoff, these last some seconds: enough for a moved slot, not for a dead node.
+/// With the client's backoff, this many retries last some seconds: enough for a moved slot, not for
+/// a dead node.
 const CLUSTER_RETRIES: u32 = 4;
 /// The commands in one pipeline to a cluster.
 const CLUSTER_ROUND: u32 = 32;
-/// Of a command to one server, whose replies signals keep interrupting.
+/// How often a command is sent to one server while signals keep interrupting its reply.
 const MOST_TRIES: u32 = 16;
 
 pub enum Link {
     Server(Box<Connection>),
-    /// With the time to wait for a reply.
+    /// A connection to a cluster, and the time to wait for a reply.
     Cluster(Box<ClusterConnection>, Duration),
-    /// A server's, after a failure. Replies that were left unread would pass for later ones.
+    /// A server's connection after a failure. Replies that were left unread would pass for later
+    /// ones.
     Closed,
 }
 

@@ -18,7 +18,7 @@ const MOST_READS: usize = 1000;
 
 /// How a put ended, if the server answered.
 pub enum Verdict {
-    /// With the key of each cell's bundle.
+    /// The cells were stored. This has the key of each cell's bundle.
     Stored(Vec<Option<String>>),
     /// Another writer has given a field another type.
     Conflict,
@@ -32,7 +32,7 @@ pub enum Found {
     /// A cell, or what is wrong with it.
     Cell(Result<Cell, String>),
     Nothing,
-    /// It is in the index, but not in its bundle.
+    /// The cell is in the index, but not in its bundle.
     Lost,
 }
 
@@ -56,7 +56,8 @@ fn partitions_key() -> String {
     format!("{PREFIX}:partitions")
 }
 
-/// The braces keep a partition's books on one node. They are never empty, whatever its name.
+/// The server's key for one kind of a partition's records. The braces keep those on one node, and
+/// are never empty, whatever the partition's name.
 fn book(partition: &str, kind: &str) -> String {
     format!("{PREFIX}:{{partition:{partition}}}:{kind}")
 }

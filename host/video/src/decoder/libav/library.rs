@@ -68,7 +68,7 @@ macro_rules! functions {
         }
 
         impl Functions {
-            /// Those of libavutil are found through the library's dependencies.
+            /// Finds the functions. libavutil's are found through the library's dependencies.
             fn find(library: &libloading::Library) -> Result<Self> {
                 // SAFETY: these are the signatures in FFmpeg's headers.
                 unsafe { Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* }) }
@@ -153,7 +153,8 @@ impl Library {
         Ok(Box::leak(Box::new(library)))
     }
 
-    /// A new frame has telltale values, which show whether a later version has moved them.
+    /// Whether frames have the expected layout. A new frame has telltale values, which show whether
+    /// a later version has moved them.
     fn has_its_layout(&self) -> bool {
         const UNSPECIFIED: c_int = 2;
         // SAFETY: a frame is larger than the offsets, and is freed once.

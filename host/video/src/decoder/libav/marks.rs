@@ -14,7 +14,7 @@ use super::{format_of, library_for};
 use crate::mp4::Codec;
 use crate::picture::Planes;
 
-/// As pairs, these are samples that fit in 9 bits.
+/// Read as 16-bit samples, these bytes fit in 9 bits.
 const MARK: [u8; 16] = [167, 0, 19, 1, 226, 0, 89, 1, 201, 1, 7, 0, 250, 1, 54, 0];
 
 thread_local! {

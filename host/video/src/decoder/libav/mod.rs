@@ -94,7 +94,8 @@ pub fn open(stream: &Stream) -> Result<Option<Libav>> {
     decoder
         .set(c"err_detect", if stream.codec == Codec::H264 { "0" } else { "crccheck+explode" })?;
     if stream.codec == Codec::H264 && library.major < 61 {
-        // Or it drops the last pictures of an open group that is too short to fill its queue.
+        // Without this flag, the decoder drops the last pictures of an open group that is too short
+        // to fill its queue.
         decoder.set(c"flags", "+output_corrupt")?;
     }
     if stream.codec == Codec::Hevc {

@@ -33,7 +33,7 @@ fn prefixes() -> Vec<PathBuf> {
     let around = programs.filter_map(|program| Some(program.parent()?.parent()?.to_owned()));
     let usual = env::home_dir().map(|home| home.join(".local")).into_iter();
     let usual = usual.chain(["/usr/local", "/opt/homebrew"].map(PathBuf::from));
-    // A relative one would load code from whatever folder the user happens to be in.
+    // A relative path would load code from whatever folder the user happens to be in.
     active.map(PathBuf::from).chain(around).chain(usual).filter(|it| it.is_absolute()).collect()
 }
 
