@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use tensormill_core::{DType, Dataset, Environment, Error, Field, Result, Tensor};
 
-use crate::finding::{Finding, Place};
+use crate::finding::{EpisodeFrame, Finding};
 use crate::movement::{Movement, is_long};
 use crate::soundness::Episode;
 
@@ -68,7 +68,7 @@ impl<'a> Sampler<'a> {
         }
         if black > 1 && black == episodes.len() {
             let message = "it is black in every episode, as a placeholder for a camera is";
-            let place = Place { episode: episodes[0].0, frame: 0 };
+            let place = EpisodeFrame { episode: episodes[0].0, frame: 0 };
             return Ok(vec![Finding::warning(CODE, message).in_field(self.field.name()).at(place)]);
         }
         Ok(findings)
@@ -120,9 +120,9 @@ impl<'a> Sampler<'a> {
                 CODE,
                 format!("it is {how} for {when}{}", moving.unwrap_or_default()),
             );
-            let place = Place { episode, frame: run.start - frames.start };
+            let place = EpisodeFrame { episode, frame: run.start - frames.start };
             let matters = count * 2 >= length && (is_black || self.movement.is_some());
-            (finding.only_if(matters).at(place), is_black && is_whole)
+            (finding.warning_unless(matters).at(place), is_black && is_whole)
         }))
     }
 
@@ -142,11 +142,11 @@ impl<'a> Sampler<'a> {
 
     fn add(&mut self, picture: &Tensor) {
         // A prime, so that no column of the picture is favoured.
-        const EVERY: usize = 13;
+        const VALUE_STRIDE: usize = 13;
         if self.sums.is_empty() {
             return;
         }
-        for pixel in picture.bytes().chunks(self.sums.len()).step_by(EVERY) {
+        for pixel in picture.bytes().chunks(self.sums.len()).step_by(VALUE_STRIDE) {
             for ([n, sum, squares], value) in
                 self.sums.iter_mut().zip(pixel.iter().map(|&it| f64::from(it)))
             {

@@ -14,7 +14,7 @@ pub fn check(dataset: &Dataset) -> Vec<Finding> {
     findings.extend(crate::videos::not_downloaded(dataset));
     if let Some(catalog) = &dataset.metadata().catalog {
         for Discrepancy { field, episode, is_harmless, message } in catalog.discrepancies() {
-            let finding = Finding::error("metadata", message).only_if(!is_harmless);
+            let finding = Finding::error("metadata", message).warning_unless(!is_harmless);
             findings.push(Finding { field, episode, ..finding });
         }
     }
@@ -50,5 +50,5 @@ fn names(dataset: &Dataset) -> Option<Finding> {
     let message = format!(
         "its names {how} those of '{state}': dimension {at} is '{own}' here and '{theirs}' there"
     );
-    Some(Finding::error("names-disagree", message).only_if(is_reordered).in_field(action))
+    Some(Finding::error("names-disagree", message).warning_unless(is_reordered).in_field(action))
 }

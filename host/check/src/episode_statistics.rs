@@ -4,7 +4,7 @@ use tensormill_core::Measures;
 use tensormill_core::text::counted;
 
 use crate::columns::Columns;
-use crate::finding::{Finding, Place, shown};
+use crate::finding::{EpisodeFrame, Finding, format_number};
 use crate::stored::{CODE, TOLERANCE, tolerance};
 use crate::watch::Watch;
 
@@ -33,7 +33,7 @@ impl<'a> EpisodeComparison<'a> {
         Self { columns, origin, stored, sums: vec![EMPTY; columns.count()], first: None, more: 0 }
     }
 
-    fn fault(&self, last: Place) -> Option<String> {
+    fn fault(&self, last: EpisodeFrame) -> Option<String> {
         let (stored, frames) = (self.stored.get(last.episode as usize)?, (last.frame + 1) as f64);
         let mut all =
             self.sums.iter().enumerate().flat_map(|(at, Sums { sum, squares, min, max })| {
@@ -49,7 +49,8 @@ impl<'a> EpisodeComparison<'a> {
             let is_near =
                 (stored - own).abs() <= tolerance(self.columns, at, own, TOLERANCE) + rounding;
             (own.is_finite() && !is_near).then(|| {
-                let (label, stored, own) = (self.columns.label(at), shown(stored), shown(own));
+                let (label, stored, own) =
+                    (self.columns.label(at), format_number(stored), format_number(own));
                 format!(
                     "in {}, {name} of {label} is {stored}, but the episode has {own}",
                     self.origin
@@ -60,7 +61,7 @@ impl<'a> EpisodeComparison<'a> {
 }
 
 impl Watch for EpisodeComparison<'_> {
-    fn frame(&mut self, _: Place, values: &[f64], _: &mut Vec<Finding>) {
+    fn frame(&mut self, _: EpisodeFrame, values: &[f64], _: &mut Vec<Finding>) {
         for ((it, &value), mean) in self.sums.iter_mut().zip(values).zip(&self.columns.summary.mean)
         {
             let (sum, squares) = (it.sum + (value - mean), it.squares + (value - mean).powi(2));
@@ -68,7 +69,7 @@ impl Watch for EpisodeComparison<'_> {
         }
     }
 
-    fn end_episode(&mut self, last: Place, _: &mut Vec<Finding>) {
+    fn end_episode(&mut self, last: EpisodeFrame, _: &mut Vec<Finding>) {
         let has_only_numbers = self.sums.iter().all(|it| it.sum.is_finite());
         match (self.fault(last).filter(|_| has_only_numbers), &self.first) {
             (Some(fault), None) => {

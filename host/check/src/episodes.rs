@@ -6,11 +6,11 @@ use tensormill_core::Dataset;
 use tensormill_core::text::counted;
 use twox_hash::XxHash3_128;
 
-use crate::finding::{Finding, Place};
+use crate::finding::{EpisodeFrame, Finding};
 
 const FEWEST_FRAMES: u64 = 3;
 /// An episode is short if the median one is over this many times as long.
-const SHORTER_BY: u64 = 10;
+const SHORT_EPISODE_FACTOR: u64 = 10;
 
 pub struct Episodes {
     lengths: Vec<u64>,
@@ -40,8 +40,9 @@ impl Episodes {
         let median = sorted.get(sorted.len() / 2).copied().unwrap_or(0);
         let (mut findings, mut first_with) = (Vec::new(), BTreeMap::new());
         for (episode, (&length, hash)) in (0..).zip(self.lengths.iter().zip(&self.hashes)) {
-            let place = Place { episode, frame: 0 };
-            let is_short = length < FEWEST_FRAMES || length.saturating_mul(SHORTER_BY) < median;
+            let place = EpisodeFrame { episode, frame: 0 };
+            let is_short =
+                length < FEWEST_FRAMES || length.saturating_mul(SHORT_EPISODE_FACTOR) < median;
             if is_short && !self.damaged.contains(&episode) {
                 let message =
                     format!("it has {}, and the median {median}", counted(length, "frame"));

@@ -36,12 +36,12 @@ pub struct Finding {
 
 /// A frame of an episode.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Place {
+pub(crate) struct EpisodeFrame {
     pub episode: u64,
     pub frame: u64,
 }
 
-impl Place {
+impl EpisodeFrame {
     /// Where the dataset's `frame`th frame lies, if in any episode.
     pub fn of(ends: &[u64], frame: u64) -> Option<Self> {
         let episode = ends.partition_point(|&end| end <= frame);
@@ -65,7 +65,7 @@ impl Finding {
     }
 
     pub(crate) fn warning(code: &'static str, message: impl Into<String>) -> Self {
-        Self::error(code, message).only_if(false)
+        Self::error(code, message).warning_unless(false)
     }
 
     /// An error of reading, as a finding.
@@ -79,7 +79,7 @@ impl Finding {
     }
 
     /// Turns an error into a warning, unless it `matters`.
-    pub(crate) fn only_if(self, matters: bool) -> Self {
+    pub(crate) fn warning_unless(self, matters: bool) -> Self {
         Self { severity: if matters { self.severity } else { Severity::Warning }, ..self }
     }
 
@@ -91,14 +91,14 @@ impl Finding {
         Self { episode: Some(episode), ..self }
     }
 
-    pub(crate) fn at(self, place: impl Into<Option<Place>>) -> Self {
+    pub(crate) fn at(self, place: impl Into<Option<EpisodeFrame>>) -> Self {
         let (episode, frame) = place.into().map(|it| (it.episode, it.frame)).unzip();
         Self { episode, frame, ..self }
     }
 }
 
 /// A number with the digits that a message needs.
-pub(crate) fn shown(value: f64) -> String {
+pub(crate) fn format_number(value: f64) -> String {
     match value.abs() {
         size if size == 0.0 || !size.is_finite() => value.to_string(),
         size if !(1e-4..1e9).contains(&size) => format!("{value:.3e}"),

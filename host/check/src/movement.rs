@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tensormill_core::{Field, Result, Summary};
 
-use crate::finding::{Finding, Place};
+use crate::finding::{EpisodeFrame, Finding};
 use crate::soundness::{self, Episode};
 
 /// A dimension moves if it crosses this share of its range.
@@ -61,8 +61,9 @@ impl Movement {
             let (count, name) = (run.end - run.start, action.field.name());
             let message =
                 format!("it is exactly the same for {count} frames, while '{name}' moves");
-            let place = Place { episode: *episode, frame: run.start - frames.start };
-            let finding = Finding::error("stuck-state", message).only_if(count * 2 >= length);
+            let place = EpisodeFrame { episode: *episode, frame: run.start - frames.start };
+            let finding =
+                Finding::error("stuck-state", message).warning_unless(count * 2 >= length);
             findings.push(finding.in_field(self.field.name()).at(place));
         }
         if findings.is_empty() || self.ranges.iter().any(|&range| range > 0.0) {
@@ -70,8 +71,8 @@ impl Movement {
         }
         let message = format!("it never changes, while '{}' moves", action.field.name());
         // Zeros are a placeholder for a state.
-        let finding = Finding::error("stuck-state", message).only_if(!self.is_zero);
-        let place = Place { episode: self.episodes[0].0, frame: 0 };
+        let finding = Finding::error("stuck-state", message).warning_unless(!self.is_zero);
+        let place = EpisodeFrame { episode: self.episodes[0].0, frame: 0 };
         Ok(vec![finding.in_field(self.field.name()).at(place)])
     }
 

@@ -6,7 +6,7 @@ use tensormill_core::text::{counted, escape_markup, grouped, printable};
 use crate::{CODES, Finding, Severity};
 
 /// A terminal gets this many findings of one kind in one field, and JSON all of them.
-const MOST_ALIKE: usize = 3;
+const MOST_SHOWN_OF_A_KIND: usize = 3;
 
 /// What [`check`](crate::check) has found.
 #[derive(Clone, Debug, Serialize)]
@@ -52,9 +52,9 @@ impl Report {
         let kind = |it: &Finding| (it.severity, it.code, it.field.clone());
         for alike in self.findings.chunk_by(|a, b| kind(a) == kind(b)) {
             let word = if alike[0].severity == Severity::Error { "error" } else { "warning" };
-            let more = alike.len().saturating_sub(MOST_ALIKE) as u64;
+            let more = alike.len().saturating_sub(MOST_SHOWN_OF_A_KIND) as u64;
             let more = (more > 0).then(|| format!("and {} more like it, in --json", grouped(more)));
-            for line in alike.iter().take(MOST_ALIKE).map(Finding::line).chain(more) {
+            for line in alike.iter().take(MOST_SHOWN_OF_A_KIND).map(Finding::line).chain(more) {
                 text += &format!("{word:<9}{:<20}{}\n", alike[0].code, printable(&line));
             }
         }

@@ -9,7 +9,7 @@ use crate::cameras::{Sampler, is_camera};
 use crate::columns::{Columns, LEVELS};
 use crate::episode_statistics::EpisodeComparison;
 use crate::episodes::Episodes;
-use crate::finding::{Finding, Place};
+use crate::finding::{EpisodeFrame, Finding};
 use crate::movement::Movement;
 use crate::soundness::{self, Episode};
 use crate::stored::{self, Comparison};
@@ -28,7 +28,7 @@ pub fn is_motion(dataset: &Dataset, field: &Field) -> bool {
 pub struct Scan<'a> {
     dataset: &'a Dataset,
     /// The episodes that are not known to be damaged.
-    presumed: Vec<Episode>,
+    undamaged: Vec<Episode>,
     /// Each set of stored statistics, and whether it is the one that LeRobot reads.
     stored: Vec<(&'a StoredStatistics, bool)>,
     environment: &'a dyn Environment,
@@ -45,8 +45,9 @@ impl<'a> Scan<'a> {
         environment: &'a dyn Environment,
     ) -> Self {
         let stored = stored.zip(Some(true)).into_iter().chain(other.zip(Some(false))).collect();
-        let (presumed, episodes) = (soundness::presumed(dataset), Episodes::new(dataset));
-        Self { dataset, presumed, stored, environment, episodes, state: None, action: None }
+        let (undamaged, episodes) =
+            (soundness::undamaged_episodes(dataset), Episodes::new(dataset));
+        Self { dataset, undamaged, stored, environment, episodes, state: None, action: None }
     }
 
     fn fps(&self) -> f64 {
@@ -58,22 +59,22 @@ impl<'a> Scan<'a> {
     }
 
     /// The stored statistics, if they cover just these episodes.
-    fn stored_of(&self, episodes: &[Episode]) -> &[(&'a StoredStatistics, bool)] {
+    fn stored_statistics_for(&self, episodes: &[Episode]) -> &[(&'a StoredStatistics, bool)] {
         let is_all =
-            episodes.len() == self.presumed.len() && self.dataset.metadata().damaged.is_empty();
+            episodes.len() == self.undamaged.len() && self.dataset.metadata().damaged.is_empty();
         if is_all { &self.stored } else { &[] }
     }
 
     pub fn video(&mut self, field: &Field, findings: &mut Vec<Finding>) -> Result<()> {
         let Some(video) = field.video() else { return Ok(()) };
-        let sound = videos::check(field, video, &self.presumed, self.environment, findings)?;
+        let sound = videos::check(field, video, &self.undamaged, self.environment, findings)?;
         if let Some(Err(error)) = sound.first().map(|first| video.check_decoder(first.0 as usize)) {
             self.environment.observer().warn(&format!("{error}; only its indexes are checked"));
             return Ok(());
         }
         let mut sampler = Sampler::new(field, self.movement(), self.fps());
         let found = sampler.check(&sound, self.environment)?;
-        let stored = self.stored_of(&sound).iter().filter(|_| found.is_empty());
+        let stored = self.stored_statistics_for(&sound).iter().filter(|_| found.is_empty());
         findings
             .extend(stored.filter_map(|(all, _)| stored::of_video(field, all, &sampler.moments())));
         findings.extend(found);
@@ -81,7 +82,7 @@ impl<'a> Scan<'a> {
     }
 
     pub fn field(&mut self, field: &Field, findings: &mut Vec<Finding>) -> Result<()> {
-        let mut sound = self.presumed.clone();
+        let mut sound = self.undamaged.clone();
         loop {
             let error = match self.episodes_of(field, &sound) {
                 Err(error @ Error::Data { .. }) => error,
@@ -91,7 +92,7 @@ impl<'a> Scan<'a> {
                     });
                 }
             };
-            let left = soundness::tried(field, &sound, self.environment, findings)?;
+            let left = soundness::readable_episodes(field, &sound, self.environment, findings)?;
             if left.len() == sound.len() {
                 findings.push(Finding::of("unreadable", &error));
                 return Ok(());
@@ -113,10 +114,10 @@ impl<'a> Scan<'a> {
         let summary = summarize_quietly(dataset, name, &options, environment)?;
         let columns = &Columns { field, summary, names: dataset.metadata().names.get(name) };
 
-        let stored = self.stored_of(episodes).iter().map(|&(all, is_main)| {
+        let stored = self.stored_statistics_for(episodes).iter().map(|&(all, is_main)| {
             let means = all.fields.get(name).and_then(|it| it.get("mean")).map(Vec::len);
             let pooling = Pooling::of(dataset, field, means);
-            let summary = (means.is_some() && !pooling.is_usual(field))
+            let summary = (means.is_some() && !pooling.matches_summary_of(field))
                 .then(|| pooling.summarize(dataset, field, &options, environment));
             let pooled =
                 summary.transpose()?.map(|summary| Columns { field, summary, names: None });
@@ -199,7 +200,7 @@ impl<'a> Scan<'a> {
     ) -> Result<()> {
         let (task, mut done) = (format!("checking {}", field.name()), 0);
         let mut places = episodes.iter().flat_map(|(episode, frames)| {
-            let place = |frame| Place { episode: *episode, frame: frame - frames.start };
+            let place = |frame| EpisodeFrame { episode: *episode, frame: frame - frames.start };
             frames.clone().map(move |frame| (place(frame), frame + 1 == frames.end))
         });
         for piece in options.read(self.dataset, field, self.environment)? {

@@ -14,14 +14,14 @@ const PIECE_BYTES: u64 = 16 << 20;
 pub type Episode = (u64, Range<u64>);
 
 /// The episodes that have frames and are not known to be damaged.
-pub fn presumed(dataset: &Dataset) -> Vec<Episode> {
+pub fn undamaged_episodes(dataset: &Dataset) -> Vec<Episode> {
     let ends = dataset.episode_ends();
     let all = (0..).zip([0].iter().chain(&ends).zip(&ends).map(|(&start, &end)| start..end));
     all.filter(|(at, it)| !it.is_empty() && !dataset.metadata().damaged.contains_key(at)).collect()
 }
 
 /// Reads each episode, reports those that fail, and returns the others.
-pub fn tried(
+pub fn readable_episodes(
     field: &Field,
     episodes: &[Episode],
     environment: &dyn Environment,

@@ -3,7 +3,7 @@
 use tensormill_core::{Field, Measures, Pooling, StoredStatistics, is_bookkeeping, quantile_name};
 
 use crate::columns::Columns;
-use crate::finding::{Finding, Place, shown};
+use crate::finding::{EpisodeFrame, Finding, format_number};
 use crate::watch::Watch;
 
 pub const CODE: &str = "stored-statistics";
@@ -35,7 +35,7 @@ pub fn of_video(field: &Field, all: &StoredStatistics, sampled: &[Vec<f64>; 2]) 
         let (at, (stored, own)) = pairs.find(|(_, (stored, own))| {
             own.is_finite() && (stored.is_nan() || is_wrong(*stored, *own))
         })?;
-        let (origin, stored) = (&all.origin, shown(stored));
+        let (origin, stored) = (&all.origin, format_number(stored));
         let message = format!(
             "in {origin}, {name} of channel {at} is {stored}, but the video has about {own:.2}"
         );
@@ -115,7 +115,8 @@ impl<'a> Comparison<'a> {
         let known = (0..own.len()).filter(|&at| own[at].is_finite());
         let wrong = Vec::from_iter(known.map(excess).filter(|&(_, excess)| excess > 1.0));
         let &(at, _) = wrong.iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
-        let (label, stored, own) = (columns.label(at), shown(stored[at]), shown(own[at] / scale));
+        let (label, stored, own) =
+            (columns.label(at), format_number(stored[at]), format_number(own[at] / scale));
         let others = match wrong.len() - 1 {
             0 => String::new(),
             count => format!(", and it is wrong in {count} more"),
@@ -129,7 +130,7 @@ impl Watch for Comparison<'_> {
         self.bounds.is_some()
     }
 
-    fn frame(&mut self, _: Place, values: &[f64], _: &mut Vec<Finding>) {
+    fn frame(&mut self, _: EpisodeFrame, values: &[f64], _: &mut Vec<Finding>) {
         let Some((low, high)) = self.bounds else { return };
         let is_outside = |(value, (low, high)): (&f64, (&f64, &f64))| value < low || value > high;
         self.outside += u64::from(values.iter().zip(low.iter().zip(high)).any(is_outside));
@@ -165,7 +166,7 @@ impl Watch for Comparison<'_> {
             faults.chain(count).map(|fault| Finding::error(CODE, format!("in {origin}, {fault}")));
         // No policy normalizes the fields that number the frames, so one finding does for each.
         let matters = !is_bookkeeping(field.name());
-        found.extend(faults.map(|it| it.only_if(matters)).take(if matters {
+        found.extend(faults.map(|it| it.warning_unless(matters)).take(if matters {
             usize::MAX
         } else {
             1

@@ -8,7 +8,7 @@ use crate::finding::Finding;
 use crate::soundness::Episode;
 
 /// A camera with videos for fewer than one in so many episodes was not meant to be downloaded.
-const SAMPLE_OF: usize = 4;
+const MOST_EPISODES_PER_VIDEO: usize = 4;
 
 /// The cameras that have no video at all.
 pub fn not_downloaded(dataset: &Dataset) -> impl Iterator<Item = Finding> {
@@ -46,7 +46,9 @@ pub fn check(
         environment.progress(&task, frames.end, field.frames())?;
     }
     match missing.first().and_then(|first| first.episode) {
-        Some(first) if (episodes.len() - missing.len()) * SAMPLE_OF < episodes.len() => {
+        Some(first)
+            if (episodes.len() - missing.len()) * MOST_EPISODES_PER_VIDEO < episodes.len() =>
+        {
             findings.push(mostly_missing(field.name(), first, missing.len(), episodes.len()))
         }
         _ => findings.extend(missing),

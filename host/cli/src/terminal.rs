@@ -10,7 +10,7 @@ use tensormill::Observer;
 use tensormill::front::text::printable;
 
 /// Work that is over sooner than this shows no progress bar.
-const PATIENCE: Duration = Duration::from_millis(400);
+const BAR_DELAY: Duration = Duration::from_millis(400);
 
 pub struct Terminal {
     json: bool,
@@ -61,7 +61,7 @@ impl Terminal {
 
 impl Observer for Terminal {
     fn progress(&self, task: &str, done: u64, total: u64) {
-        let (Ok(mut bar), true) = (self.bar.lock(), self.started.elapsed() > PATIENCE) else {
+        let (Ok(mut bar), true) = (self.bar.lock(), self.started.elapsed() > BAR_DELAY) else {
             return;
         };
         let bar = bar.get_or_insert_with(|| {

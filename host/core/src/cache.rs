@@ -77,13 +77,13 @@ impl<K: Ord + Copy, V> Cache<K, V> {
     }
 
     /// The cache that this process is to use.
-    pub fn here(&self) -> &Self {
+    pub fn for_this_process(&self) -> &Self {
         if self.process == process() {
             return self;
         }
         self.after_fork
             .get_or_init(|| Box::new(Self::growing_while(self.capacity, self.may_grow)))
-            .here()
+            .for_this_process()
     }
 
     /// Whether a key has a value. Asking does not count as a use.
@@ -93,7 +93,7 @@ impl<K: Ord + Copy, V> Cache<K, V> {
 
     /// For each of `count` new values of this size, the worth of the value that it would push out:
     /// `None` while there is room, and the highest once nothing is left to push out.
-    pub fn bars(&self, bytes: usize, count: usize) -> Vec<Option<Worth>> {
+    pub fn worths_to_evict(&self, bytes: usize, count: usize) -> Vec<Option<Worth>> {
         let entries = self.lock();
         let room = entries.limit.saturating_sub(entries.bytes) / weight(bytes);
         let worths = entries.by_worth.keys().map(|(worth, _)| *worth).chain(repeat(Worth::MAX));
@@ -225,7 +225,7 @@ mod tests {
     fn worth_counts_before_use() {
         let cache = Cache::new(3 * weight(10));
         [5, 1].into_iter().for_each(|worth| cache.insert_at(worth, worth, Arc::new(()), 10));
-        assert_eq!(cache.bars(10, 4), [None, Some(1), Some(5), Some(Worth::MAX)]);
+        assert_eq!(cache.worths_to_evict(10, 4), [None, Some(1), Some(5), Some(Worth::MAX)]);
         [9, 7].into_iter().for_each(|worth| cache.insert_at(worth, worth, Arc::new(()), 10));
         cache.set_worth(9, 0);
         cache.make_room(10);

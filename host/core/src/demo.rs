@@ -80,41 +80,46 @@ fn simulate(episode: u64, states: &mut Vec<[f32; 5]>, actions: &mut Vec<[f32; 2]
     let mut block = [between(110.0, 400.0), between(110.0, 400.0)];
     let mut angle = between(0.0, TAU);
     for frame in 0..MOST_FRAMES {
-        let (heading, remaining) = towards(block, GOAL);
+        let (heading, remaining) = direction_and_distance(block, GOAL);
         if remaining < 4.0 && frame >= 40 {
             break;
         }
-        let (outward, _) = towards(block, agent);
+        let (outward, _) = direction_and_distance(block, agent);
         let is_behind = outward[0] * heading[0] + outward[1] * heading[1] < -0.97;
         let target = if is_behind {
-            along(block, heading, remaining.min(6.0) - CONTACT)
+            moved_along(block, heading, remaining.min(6.0) - CONTACT)
         } else {
             // Circle the block, on the side that the agent is already on.
             let side = (outward[0] * heading[1] - outward[1] * heading[0]).signum();
-            along(along(block, outward, CONTACT + 8.0), [outward[1], -outward[0]], side * 14.0)
+            moved_along(
+                moved_along(block, outward, CONTACT + 8.0),
+                [outward[1], -outward[0]],
+                side * 14.0,
+            )
         };
-        let (direction, distance) = towards(agent, target);
-        let action = along(agent, direction, distance.min(16.0)).map(|x| x + between(-2.0, 2.0));
+        let (direction, distance) = direction_and_distance(agent, target);
+        let action =
+            moved_along(agent, direction, distance.min(16.0)).map(|x| x + between(-2.0, 2.0));
         states.push([agent[0], agent[1], block[0], block[1], angle].map(|x| x as f32));
         actions.push(action.map(|x| x as f32));
 
-        let (direction, distance) = towards(agent, action);
-        agent = along(agent, direction, distance * 0.35);
-        let (push, gap) = towards(agent, block);
+        let (direction, distance) = direction_and_distance(agent, action);
+        agent = moved_along(agent, direction, distance * 0.35);
+        let (push, gap) = direction_and_distance(agent, block);
         if gap < CONTACT {
-            block = along(block, push, CONTACT - gap);
+            block = moved_along(block, push, CONTACT - gap);
             angle += (FRAC_PI_4 - angle) * 0.04;
         }
     }
 }
 
 /// The direction and the distance from one point to another.
-fn towards(from: Point, to: Point) -> (Point, f64) {
+fn direction_and_distance(from: Point, to: Point) -> (Point, f64) {
     let [x, y] = [to[0] - from[0], to[1] - from[1]];
     let distance = (x * x + y * y).sqrt().max(1e-9);
     ([x / distance, y / distance], distance)
 }
 
-fn along(from: Point, direction: Point, distance: f64) -> Point {
+fn moved_along(from: Point, direction: Point, distance: f64) -> Point {
     [from[0] + direction[0] * distance, from[1] + direction[1] * distance]
 }

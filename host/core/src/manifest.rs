@@ -85,7 +85,7 @@ impl Manifest {
     /// Reads a component, or says what else the bytes are.
     pub fn read(bytes: &[u8]) -> Result<Self, String> {
         if !bytes.starts_with(b"\0asm") {
-            return Err(what_else(bytes).into());
+            return Err(why_not_a_component(bytes).into());
         }
         Self::parse(bytes).map_err(|error| format!("it is truncated or damaged: {error}"))?.ok_or(
             "it is a core WebAssembly module, not a component; `tensormill plugin build` makes one"
@@ -120,26 +120,29 @@ impl Manifest {
     /// The interfaces of Tensormill's that it exports.
     pub fn interfaces(&self) -> Vec<Interface> {
         let exported = |interface: &Interface| {
-            self.exports
-                .iter()
-                .any(|export| ours(export).is_some_and(|(name, _)| name == interface.name()))
+            self.exports.iter().any(|export| {
+                interface_and_version(export).is_some_and(|(name, _)| name == interface.name())
+            })
         };
         Interface::ALL.into_iter().filter(exported).collect()
     }
 
     /// Whether it imports the `device` capability, and so runs only where that is granted.
     pub fn needs_device(&self) -> bool {
-        self.imports.iter().any(|import| ours(import).is_some_and(|(name, _)| name == "device"))
+        self.imports
+            .iter()
+            .any(|import| interface_and_version(import).is_some_and(|(name, _)| name == "device"))
     }
 
     /// The version of the WIT package that the component was built against.
     pub fn wit_version(&self) -> Option<&str> {
-        self.exports.iter().find_map(|export| Some(ours(export)?.1))
+        self.exports.iter().find_map(|export| Some(interface_and_version(export)?.1))
     }
 
     /// Why this host will not run the component, if a reason shows without compiling it.
     pub fn objection(&self) -> Option<String> {
-        let versions = self.exports.iter().chain(&self.imports).filter_map(|name| ours(name));
+        let versions =
+            self.exports.iter().chain(&self.imports).filter_map(|name| interface_and_version(name));
         if let Some((_, version)) =
             versions.into_iter().find(|(_, version)| !is_compatible(version))
         {
@@ -148,8 +151,9 @@ impl Manifest {
                  rebuild it, or use a Tensormill of its version"
             ));
         }
-        let is_provided =
-            |import: &&String| ours(import).is_some_and(|(name, _)| PROVIDED.contains(&name));
+        let is_provided = |import: &&String| {
+            interface_and_version(import).is_some_and(|(name, _)| PROVIDED.contains(&name))
+        };
         if let Some(import) = self.imports.iter().find(|import| !is_provided(import)) {
             let hint = match import.starts_with("wasi:") {
                 true => {
@@ -169,7 +173,7 @@ impl Manifest {
 }
 
 /// The interface and version in a name from Tensormill's package.
-fn ours(name: &str) -> Option<(&str, &str)> {
+fn interface_and_version(name: &str) -> Option<(&str, &str)> {
     let name = name.strip_prefix(PACKAGE)?;
     Some(name.split_once('@').unwrap_or((name, "(no version)")))
 }
@@ -179,7 +183,7 @@ fn is_compatible(version: &str) -> bool {
     series(version) == series(WIT_VERSION)
 }
 
-fn what_else(bytes: &[u8]) -> &'static str {
+fn why_not_a_component(bytes: &[u8]) -> &'static str {
     match bytes {
         [] => "the file is empty",
         [0x7f, b'E', b'L', b'F', ..] => {

@@ -41,7 +41,7 @@ impl Evaluator<'_> {
         // One thread, so that fuel is repeatable.
         let host = &self.host.clone().threads(1);
         let interfaces = plugin.manifest().interfaces();
-        for (role, check) in contract::OF_REPLACEMENTS {
+        for (role, check) in contract::REPLACEMENT_CHECKS {
             if interfaces.contains(&role) {
                 let host = host.clone().component(role.name(), plugin.clone())?;
                 check(&host, &mut Checks::new(&mut report.checks, role.name()))?;

@@ -13,12 +13,12 @@ use crate::source::{ByteSource, Folder};
 
 const MOST_RECIPE_BYTES: u64 = 16_000_000;
 /// The file by which the preset's layout is known.
-const OF_ATMOS: &str = "groupA.npy";
+const ATMOS_MARKER_FILE: &str = "groupA.npy";
 
 /// Whether a source is a folder that [`graph_recipe`] finds a recipe for.
 pub fn is_graph(source: &dyn ByteSource) -> bool {
     let has = |key| source.size(key).is_ok_and(|size| size.is_some());
-    !has("") && (has(GraphRecipe::FILE) || has(OF_ATMOS))
+    !has("") && (has(GraphRecipe::FILE) || has(ATMOS_MARKER_FILE))
 }
 
 /// The recipe of a folder that is a graph: its own, or else the preset that its files call for.
@@ -32,7 +32,7 @@ pub fn graph_recipe(origin: &str, source: Arc<dyn ByteSource>) -> Result<Option<
                 .map_err(|it| Error::file(&name, format!("{it:#}")))?;
             GraphRecipe::parse(&name, &bytes).map(Some)
         }
-        None => file(OF_ATMOS)?.map(|_| GraphRecipe::atmos()).transpose(),
+        None => file(ATMOS_MARKER_FILE)?.map(|_| GraphRecipe::atmos()).transpose(),
     }
 }
 

@@ -60,12 +60,12 @@ pub(crate) fn recognize_file(origin: &str, file: File) -> Result<Store> {
 }
 
 fn recognize_folder(origin: &str, root: &Folder) -> Result<Store> {
-    let mut found = Found::default();
+    let mut found = FoundStores::default();
     found.search(root, &mut Walk::default())?;
     match &found.lerobot[..] {
         [] => {}
         [only] => return Ok(Store::Described(lerobot::open(origin, only)?.into())),
-        [first, second, ..] => bail!(several("LeRobot datasets", first, second)),
+        [first, second, ..] => bail!(several_stores_message("LeRobot datasets", first, second)),
     }
     if !found.hdf5_keys.is_empty() && found.zarr_stores.is_empty() {
         return hdf5_store(root, &found.hdf5_keys)
@@ -77,11 +77,11 @@ fn recognize_folder(origin: &str, root: &Folder) -> Result<Store> {
         [] if found.npy_keys.is_empty() => bail!("it holds no arrays; {SUPPORTED}"),
         [] => Ok(npy_store(root, &found.npy_keys)),
         [store] => zarr::open(store),
-        [first, second, ..] => bail!(several("Zarr stores", first, second)),
+        [first, second, ..] => bail!(several_stores_message("Zarr stores", first, second)),
     }
 }
 
-fn several(what: &str, first: &Folder, second: &Folder) -> String {
+fn several_stores_message(what: &str, first: &Folder, second: &Folder) -> String {
     format!(
         "it holds several {what}, such as {} and {}; open one of them",
         first.key(),
@@ -101,14 +101,14 @@ fn hdf5_store(root: &Folder, keys: &[String]) -> Result<Described> {
 
 /// The outermost stores below a folder, and the npy and HDF5 files outside them.
 #[derive(Default)]
-struct Found {
+struct FoundStores {
     lerobot: Vec<Folder>,
     zarr_stores: Vec<Folder>,
     hdf5_keys: Vec<String>,
     npy_keys: Vec<String>,
 }
 
-impl Found {
+impl FoundStores {
     fn search(&mut self, folder: &Folder, walk: &mut Walk) -> Result<()> {
         if zarr::metadata_file(folder)?.is_some() {
             self.zarr_stores.push(folder.clone());

@@ -99,7 +99,7 @@ impl Kernels {
             let bindings = [self.plan.as_entire_binding(), source, self.window_of(target, to)];
             let bindings = self.bind(stream, bindings);
 
-            let longest = pieces::even_out(&mut pieces);
+            let longest = pieces::split_long_pieces(&mut pieces);
             let is_aligned = || pieces.as_flattened().iter().all(|bytes| bytes % 4 == 0);
             let (kernel, words) = match operation {
                 Operation::Widen => (&self.widen, longest),

@@ -12,7 +12,7 @@ const LARGEST_WINDOW_BYTES: u64 = 1 << 30;
 const SMALLEST_WINDOW_BYTES: u64 = 1 << 10;
 const LARGEST_CHUNK_BYTES: u64 = 2 << 20;
 /// A wait includes the application's own work on the queue, so this is long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Link {
@@ -84,8 +84,10 @@ impl Link {
         let (mut timeout, mut waited, mut is_idle) = (Duration::ZERO, Duration::ZERO, false);
         while !is_enough(is_idle) {
             self.check_alive()?;
-            if waited > PATIENCE {
-                return Err(Error::Device(format!("the GPU has not answered for {PATIENCE:?}")));
+            if waited > WAIT_TIMEOUT {
+                return Err(Error::Device(format!(
+                    "the GPU has not answered for {WAIT_TIMEOUT:?}"
+                )));
             }
             let start = Instant::now();
             let wait = PollType::Wait { submission_index: None, timeout: Some(timeout) };

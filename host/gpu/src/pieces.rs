@@ -42,7 +42,7 @@ pub fn by_window(
 
 /// Every piece gets as many invocations as the longest needs. This cuts those that are far above the
 /// mean, at multiples of a word, and returns the longest that is left.
-pub fn even_out(pieces: &mut Vec<Piece>) -> u32 {
+pub fn split_long_pieces(pieces: &mut Vec<Piece>) -> u32 {
     let lengths = pieces.iter().map(|&[.., length]| length);
     let mean = lengths.clone().map(u64::from).sum::<u64>().div_ceil(pieces.len().max(1) as u64);
     let most = lengths.max().unwrap_or(0).min((2 * mean as u32).next_multiple_of(4));
@@ -71,9 +71,9 @@ mod tests {
     #[test]
     fn only_a_piece_far_above_the_mean_is_cut() {
         let mut pieces = vec![[0, 0, 8], [8, 8, 12]];
-        assert_eq!((even_out(&mut pieces), pieces.len()), (12, 2));
+        assert_eq!((split_long_pieces(&mut pieces), pieces.len()), (12, 2));
         let mut pieces = [vec![[100, 200, 50]], vec![[0, 0, 1]; 4]].concat();
-        assert_eq!(even_out(&mut pieces), 24);
+        assert_eq!(split_long_pieces(&mut pieces), 24);
         assert_eq!(
             [pieces[0], pieces[5], pieces[6]],
             [[100, 200, 24], [124, 224, 24], [148, 248, 2]]

@@ -9,7 +9,7 @@ use wgpu::{Buffer, BufferUsages, CommandEncoder, MapMode};
 use crate::link::{Link, lost};
 
 /// The submissions that may be under way before the host waits.
-const DEPTH: usize = 8;
+const MOST_SUBMISSIONS: usize = 8;
 /// The commands that may be recorded before they are submitted.
 const MOST_COMMANDS: usize = 256;
 
@@ -52,7 +52,7 @@ impl Stream {
             Ok((link.buffer(link.chunk as u64, usage)?, Mapping(Arc::new(true.into()))))
         };
         Ok(Self {
-            ring: (0..DEPTH).map(staging).collect::<Result<_>>()?,
+            ring: (0..MOST_SUBMISSIONS).map(staging).collect::<Result<_>>()?,
             readback: link
                 .buffer(link.chunk as u64, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?,
             link,

@@ -68,7 +68,7 @@ impl Profile {
         let fault = |cause: &str| Error::file(name, cause);
         let mut rest =
             bytes.strip_prefix(MAGIC).ok_or_else(|| fault("it is not a saved source"))?;
-        if let Some(version) = word(&mut rest).filter(|&version| version != VERSION) {
+        if let Some(version) = take_u64(&mut rest).filter(|&version| version != VERSION) {
             return Err(fault(&format!(
                 "its format is version {version}, and this reads {VERSION}"
             )));
@@ -83,7 +83,7 @@ impl Profile {
 }
 
 fn parse(mut rest: &[u8]) -> Option<Profile> {
-    let length = word(&mut rest)?.try_into().ok()?;
+    let length = take_u64(&mut rest)?.try_into().ok()?;
     let Header { config, tables, measurements, models } =
         serde_json::from_slice(rest.split_off(..length)?).ok()?;
     let mut numbers = |count: usize| {
@@ -100,6 +100,6 @@ fn parse(mut rest: &[u8]) -> Option<Profile> {
     (rest.len() == CHECKSUM_BYTES).then_some(Profile { config, tables, measurements, models })
 }
 
-fn word(rest: &mut &[u8]) -> Option<u64> {
+fn take_u64(rest: &mut &[u8]) -> Option<u64> {
     Some(u64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?))
 }

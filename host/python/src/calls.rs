@@ -20,7 +20,7 @@ static INTERRUPTED_PROCESS: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
     static CALL: Cell<Call> = const { Cell::new(Call::None) };
-    static NEWS: RefCell<News> = RefCell::default();
+    static PENDING: RefCell<Pending> = RefCell::default();
 }
 
 #[derive(Clone, Copy)]
@@ -34,15 +34,18 @@ enum Call {
 
 /// What a call has to raise once it is back in Python.
 #[derive(Default)]
-struct News {
+struct Pending {
     interruption: Option<PyErr>,
     warnings: Vec<String>,
 }
 
 /// Runs work without the GIL.
-pub fn long<T: Send>(py: Python<'_>, mut work: impl FnMut() -> Result<T> + Send) -> PyResult<T> {
-    let result = watched(|| py.detach(&mut work));
-    for warning in NEWS.with_borrow_mut(|news| std::mem::take(&mut news.warnings)) {
+pub fn without_gil<T: Send>(
+    py: Python<'_>,
+    mut work: impl FnMut() -> Result<T> + Send,
+) -> PyResult<T> {
+    let result = interruptible(|| py.detach(&mut work));
+    for warning in PENDING.with_borrow_mut(|pending| std::mem::take(&mut pending.warnings)) {
         py.import("tensormill.errors")?.call_method1("_warn", (warning,))?;
     }
     result
@@ -50,18 +53,20 @@ pub fn long<T: Send>(py: Python<'_>, mut work: impl FnMut() -> Result<T> + Send)
 
 /// Runs work that should be over sooner than the GIL could change hands. If it is not, other
 /// threads get a turn at each poll.
-pub fn brief<T>(work: impl FnMut() -> Result<T>) -> PyResult<T> {
-    watched(work)
+pub fn holding_gil<T>(work: impl FnMut() -> Result<T>) -> PyResult<T> {
+    interruptible(work)
 }
 
-fn watched<T>(mut work: impl FnMut() -> Result<T>) -> PyResult<T> {
+fn interruptible<T>(mut work: impl FnMut() -> Result<T>) -> PyResult<T> {
     loop {
         // A signal handler may call in while another call is under way.
         let outer = CALL.replace(Call::Begun);
         let result = work();
         if let Call::Interrupted = CALL.replace(outer) {
             INTERRUPTED_PROCESS.store(0, Relaxed);
-            if let Some(interruption) = NEWS.with_borrow_mut(|news| news.interruption.take()) {
+            if let Some(interruption) =
+                PENDING.with_borrow_mut(|pending| pending.interruption.take())
+            {
                 return Err(interruption);
             }
         }
@@ -78,7 +83,7 @@ fn poll() -> Call {
         py.check_signals()
     });
     let Some(Err(interruption)) = signals else { return Call::Polled(Instant::now()) };
-    NEWS.with_borrow_mut(|news| news.interruption = Some(interruption));
+    PENDING.with_borrow_mut(|pending| pending.interruption = Some(interruption));
     INTERRUPTED_PROCESS.store(std::process::id(), Relaxed);
     Call::Interrupted
 }
@@ -92,7 +97,7 @@ impl Observer for Interpreter {
         match CALL.get() {
             // A prefetching thread never returns to Python.
             Call::None => _ = writeln!(std::io::stderr(), "tensormill: warning: {message}"),
-            _ => NEWS.with_borrow_mut(|news| news.warnings.push(message.into())),
+            _ => PENDING.with_borrow_mut(|pending| pending.warnings.push(message.into())),
         }
     }
 

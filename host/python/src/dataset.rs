@@ -27,7 +27,7 @@ pub struct Dataset(pub tensormill::Dataset);
 impl Dataset {
     #[staticmethod]
     fn open(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        calls::long(py, || tensormill::open(&path)).map(Self)
+        calls::without_gil(py, || tensormill::open(&path)).map(Self)
     }
 
     #[staticmethod]
@@ -64,11 +64,11 @@ impl Dataset {
     }
 
     fn stored_statistics(&self, py: Python<'_>) -> PyResult<Option<StoredFields>> {
-        Ok(calls::long(py, || self.0.stored_statistics())?.map(|stored| stored.fields))
+        Ok(calls::without_gil(py, || self.0.stored_statistics())?.map(|stored| stored.fields))
     }
 
     fn check(&self, py: Python<'_>, host: &Host) -> PyResult<String> {
-        to_json(&calls::long(py, || host.0.check(&self.0))?.findings)
+        to_json(&calls::without_gil(py, || host.0.check(&self.0))?.findings)
     }
 
     fn export_statistics(
@@ -82,7 +82,7 @@ impl Dataset {
     ) -> PyResult<()> {
         let by_name = StatisticsFormat::of_file(&path.to_string_lossy());
         let format = format.map_or(Ok(by_name), str::parse).or_raise()?;
-        calls::long(py, || match frozen {
+        calls::without_gil(py, || match frozen {
             Some(frozen) => host.0.export_frozen_statistics(&self.0, &frozen.inner, format, &path),
             None => host.0.export_statistics(&self.0, &recipe.0, format, &path),
         })
@@ -91,7 +91,7 @@ impl Dataset {
     fn read<'py>(&self, py: Python<'py>, name: &str, host: &Host) -> PyResult<Bound<'py, PyAny>> {
         let field = self.0.field(name).or_raise()?;
         let column = Column::new(py, name, field.dtype())?;
-        let tensor = calls::long(py, || {
+        let tensor = calls::without_gil(py, || {
             // A field of another length than the dataset's can still be read by itself.
             self.0.select([name]).map_or(Ok(()), |alone| host.0.survey_fields(&alone))?;
             read_in_pieces(field)
@@ -110,7 +110,7 @@ impl Dataset {
     ) -> PyResult<String> {
         let mut options = StatisticsOptions::new().quantiles(quantiles);
         (options.episodes, options.mask) = (from_json(episodes)?, mask);
-        to_json(&calls::long(py, || host.0.statistics(&self.0, field, &options))?)
+        to_json(&calls::without_gil(py, || host.0.statistics(&self.0, field, &options))?)
     }
 }
 
@@ -138,7 +138,7 @@ pub fn correct_statistics(
     folder: PathBuf,
     host: &Host,
 ) -> PyResult<Option<PathBuf>> {
-    Ok(calls::long(py, || host.0.correct_statistics(&folder))?.backup)
+    Ok(calls::without_gil(py, || host.0.correct_statistics(&folder))?.backup)
 }
 
 #[pyfunction]
@@ -151,5 +151,5 @@ pub fn fetch_pusht(
 ) -> PyResult<PathBuf> {
     let download = url.into_iter().fold(Download::pusht(), Download::url);
     let download = sha256.into_iter().fold(download, Download::sha256);
-    calls::long(py, || download.fetch(&folder, &host.0))
+    calls::without_gil(py, || download.fetch(&folder, &host.0))
 }

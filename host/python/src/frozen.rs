@@ -15,7 +15,7 @@ use crate::host::Host;
 use crate::recipe::{Recipe, to_json};
 
 /// Up to this size, mapping fields takes a few microseconds.
-const BRIEF_BYTES: usize = 1 << 14;
+const MOST_BYTES_HOLDING_GIL: usize = 1 << 14;
 
 #[pyclass(frozen, module = "tensormill._native")]
 pub struct Frozen {
@@ -30,32 +30,34 @@ impl Frozen {
     fn fit(py: Python<'_>, dataset: &Dataset, recipe: &Recipe, host: &Host) -> PyResult<Self> {
         Self::new(
             py,
-            calls::long(py, || tensormill::FrozenRecipe::fit(&dataset.0, &recipe.0, &host.0))?,
+            calls::without_gil(py, || {
+                tensormill::FrozenRecipe::fit(&dataset.0, &recipe.0, &host.0)
+            })?,
         )
     }
 
     #[staticmethod]
     fn load(py: Python<'_>, path: PathBuf, host: &Host) -> PyResult<Self> {
-        Self::new(py, calls::long(py, || tensormill::FrozenRecipe::load(&path, &host.0))?)
+        Self::new(py, calls::without_gil(py, || tensormill::FrozenRecipe::load(&path, &host.0))?)
     }
 
     #[staticmethod]
     fn from_bytes(py: Python<'_>, data: &[u8], host: &Host) -> PyResult<Self> {
         let read =
             || tensormill::FrozenRecipe::from_bytes("frozen recipe in memory", data, &host.0);
-        Self::new(py, calls::long(py, read)?)
+        Self::new(py, calls::without_gil(py, read)?)
     }
 
     fn to_bytes(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
-        calls::long(py, || self.inner.to_bytes())
+        calls::without_gil(py, || self.inner.to_bytes())
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        calls::long(py, || self.inner.save(&path))
+        calls::without_gil(py, || self.inner.save(&path))
     }
 
     fn is_of_other_data(&self, py: Python<'_>, dataset: &Dataset) -> PyResult<bool> {
-        calls::long(py, || Ok(self.inner.is_of_other_data(&dataset.0)))
+        calls::without_gil(py, || Ok(self.inner.is_of_other_data(&dataset.0)))
     }
 
     fn recipe(&self) -> Recipe {
@@ -111,7 +113,11 @@ impl Frozen {
         let bytes: usize = tensors.values().map(|tensor| tensor.bytes().len()).sum();
         // No prefetching thread takes part, so the work is never run a second time.
         let work = || apply(&self.inner, std::mem::take(&mut tensors));
-        let mapped = if bytes <= BRIEF_BYTES { calls::brief(work) } else { calls::long(py, work) };
+        let mapped = if bytes <= MOST_BYTES_HOLDING_GIL {
+            calls::holding_gil(work)
+        } else {
+            calls::without_gil(py, work)
+        };
         for (name, tensor) in mapped? {
             let column = find(to, &name)?;
             arrays.set_item(&column.key, column.array(py, tensor)?)?;

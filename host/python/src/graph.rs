@@ -46,7 +46,7 @@ fn arrays(
     make: impl FnMut() -> Result<Tensors> + Send,
 ) -> PyResult<Bound<'_, PyDict>> {
     let arrays = PyDict::new(py);
-    for (name, tensor) in calls::long(py, make)? {
+    for (name, tensor) in calls::without_gil(py, make)? {
         arrays.set_item(&name, Column::new(py, &name, tensor.dtype())?.array(py, tensor)?)?;
     }
     Ok(arrays)
@@ -78,7 +78,7 @@ impl Graph {
         store: &str,
         host: &Host,
     ) -> PyResult<Self> {
-        let mut folder = calls::long(py, || match &recipe {
+        let mut folder = calls::without_gil(py, || match &recipe {
             Some(file) => GraphFolder::with_recipe(&path, read_recipe(file)?),
             None => GraphFolder::open(&path),
         })?;
@@ -90,7 +90,7 @@ impl Graph {
             "auto" => folder.load_auto(&host.0, Gpu::hardware(), USUAL_SIZE),
             _ => folder.load(&host.0, Cpu).map(AutoGraph::Cpu),
         };
-        calls::long(py, load).map(Self)
+        calls::without_gil(py, load).map(Self)
     }
 
     fn describe(&self) -> PyResult<String> {
@@ -115,7 +115,7 @@ impl Graph {
         period: Option<u32>,
         epoch: Option<u64>,
     ) -> PyResult<Vec<u32>> {
-        calls::long(py, || {
+        calls::without_gil(py, || {
             on_device!(self, graph => match epoch {
                 Some(epoch) => graph.epoch(epoch, fold, period),
                 None => graph.target_days(fold, period),
@@ -229,7 +229,7 @@ pub struct Masker(tensormill::graph::Masker);
 impl Masker {
     #[new]
     fn new(py: Python<'_>, host: &Host) -> PyResult<Self> {
-        calls::long(py, || host.0.masker()).map(Self)
+        calls::without_gil(py, || host.0.masker()).map(Self)
     }
 
     #[staticmethod]
@@ -247,7 +247,7 @@ impl Masker {
         number: u64,
     ) -> PyResult<Bound<'py, PyAny>> {
         let rates = MaskRates { group: rates.0, blackout: rates.1, node: rates.2 };
-        let masks = calls::long(py, || self.0.draw(&blackouts, rates, shape, seed, number))?;
+        let masks = calls::without_gil(py, || self.0.draw(&blackouts, rates, shape, seed, number))?;
         Column::new(py, "masks", DType::Float32)?.array(py, masks)
     }
 }

@@ -19,7 +19,7 @@ pub struct Plugin(tensormill::Plugin);
 impl Plugin {
     #[new]
     fn new(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        calls::long(py, || tensormill::Plugin::from_file(&path)).map(Self)
+        calls::without_gil(py, || tensormill::Plugin::from_file(&path)).map(Self)
     }
 
     /// A plugin from the bytes of its file.

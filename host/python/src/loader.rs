@@ -40,7 +40,7 @@ impl Loader {
         if let Some(frozen) = frozen {
             builder = builder.frozen_as_given(&frozen.inner);
         }
-        let inner = calls::long(py, || builder.clone().build())?;
+        let inner = calls::without_gil(py, || builder.clone().build())?;
         let has_brief_batches = inner.makes_batches_instantly();
         Ok(Self { columns: Column::all(py, inner.schema())?, inner, has_brief_batches })
     }
@@ -104,7 +104,7 @@ impl Loader {
         epoch: u64,
         indexes: Vec<u64>,
     ) -> PyResult<Bound<'py, PyDict>> {
-        self.arrays(py, calls::long(py, || self.inner.take(epoch, &indexes))?)
+        self.arrays(py, calls::without_gil(py, || self.inner.take(epoch, &indexes))?)
     }
 }
 
@@ -202,10 +202,10 @@ impl Batches {
         let batch = match source {
             PassState::Ended => return Ok(None),
             PassState::Open { .. } if loader.has_brief_batches => {
-                calls::brief(|| self.pull(source))
+                calls::holding_gil(|| self.pull(source))
             }
             // The first batch also pays for the epoch's order.
-            _ => calls::long(py, || self.pull(source)),
+            _ => calls::without_gil(py, || self.pull(source)),
         };
         match batch {
             Ok(Some(batch)) => {

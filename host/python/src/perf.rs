@@ -15,14 +15,14 @@ use crate::errors::OrRaise;
 use crate::host::Host;
 
 /// Up to this many calls or points take some tens of microseconds.
-const BRIEF: usize = 8;
+const MOST_CALLS_HOLDING_GIL: usize = 8;
 
 type Pairs<T> = Vec<(String, T)>;
 type GivenOperand = (Vec<u64>, String, String);
 type GivenCall = (String, Vec<GivenOperand>, Vec<GivenOperand>, Pairs<f64>, Pairs<String>);
 type Estimated = (f64, f64, f64, f64, u8);
-type Found = (String, Vec<Vec<u64>>, Vec<Vec<u64>>, String, String, Option<Estimated>);
-type Answered = (Option<Estimated>, Vec<Found>, bool);
+type KernelTuple = (String, Vec<Vec<u64>>, Vec<Vec<u64>>, String, String, Option<Estimated>);
+type Answered = (Option<Estimated>, Vec<KernelTuple>, bool);
 type Numbers<'py> = Bound<'py, PyArray1<f64>>;
 type Listed<'py> = (String, Pairs<String>, Vec<String>, Numbers<'py>, Numbers<'py>);
 
@@ -39,7 +39,7 @@ pub struct Source(perf::Source);
 impl Source {
     #[staticmethod]
     fn open(py: Python<'_>, paths: Vec<PathBuf>, host: &Host) -> PyResult<(Self, String)> {
-        calls::long(py, || {
+        calls::without_gil(py, || {
             let (profile, reports) = perf::import(&paths, &host.0)?;
             Ok((Self(perf::Source::from_profile(profile, &host.0)?), to_json(&reports)?))
         })
@@ -47,7 +47,7 @@ impl Source {
 
     #[staticmethod]
     fn open_writable(py: Python<'_>, path: PathBuf, host: &Host) -> PyResult<Self> {
-        calls::long(py, || perf::Source::open_writable(&path, &host.0)).map(Self)
+        calls::without_gil(py, || perf::Source::open_writable(&path, &host.0)).map(Self)
     }
 
     /// The host's component, with no measurements.
@@ -55,18 +55,18 @@ impl Source {
     fn configured(py: Python<'_>, config: &str, host: &Host) -> PyResult<Self> {
         let mut profile = Profile::default();
         profile.config = serde_json::from_str(config).map_err(Error::usage).or_raise()?;
-        calls::long(py, || perf::Source::from_profile(profile.clone(), &host.0)).map(Self)
+        calls::without_gil(py, || perf::Source::from_profile(profile.clone(), &host.0)).map(Self)
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        calls::long(py, || self.0.save(&path))
+        calls::without_gil(py, || self.0.save(&path))
     }
 
     fn store(&self, py: Python<'_>, timed: Vec<(GivenCall, f64)>) -> PyResult<()> {
         let measurement =
             |(given, took)| Measurement { call: call(given), latencies_us: vec![took] };
         let measurements = Vec::from_iter(timed.into_iter().map(measurement));
-        calls::long(py, || self.0.store_many(&measurements))
+        calls::without_gil(py, || self.0.store_many(&measurements))
     }
 
     fn lookup(&self, py: Python<'_>, given: Vec<GivenCall>) -> PyResult<Vec<Answered>> {
@@ -76,11 +76,13 @@ impl Source {
     }
 
     fn price(&self, py: Python<'_>, trace: PathBuf, host: &Host) -> PyResult<String> {
-        calls::long(py, || to_json(&perf::price(&self.0, &perf::read(&trace, &host.0)?.rows)?))
+        calls::without_gil(py, || {
+            to_json(&perf::price(&self.0, &perf::read(&trace, &host.0)?.rows)?)
+        })
     }
 
     fn tables<'py>(&self, py: Python<'py>) -> PyResult<Vec<Listed<'py>>> {
-        let tables = calls::long(py, || self.0.tables())?;
+        let tables = calls::without_gil(py, || self.0.tables())?;
         Ok(Vec::from_iter(tables.iter().cloned().map(|table| {
             let [points, took] =
                 [table.points, table.latencies_us].map(|it| PyArray1::from_vec(py, it));
@@ -111,10 +113,10 @@ impl Source {
         size: usize,
         work: impl FnMut() -> tensormill::Result<T> + Send,
     ) -> PyResult<T> {
-        if size <= BRIEF && self.0.has_idle_instance() {
-            calls::brief(work)
+        if size <= MOST_CALLS_HOLDING_GIL && self.0.has_idle_instance() {
+            calls::holding_gil(work)
         } else {
-            calls::long(py, work)
+            calls::without_gil(py, work)
         }
     }
 }
@@ -126,7 +128,7 @@ fn validate(
     test: Option<PathBuf>,
     host: &Host,
 ) -> PyResult<String> {
-    calls::long(py, || to_json(&perf::validate(&train, test.as_deref(), &host.0)?))
+    calls::without_gil(py, || to_json(&perf::validate(&train, test.as_deref(), &host.0)?))
 }
 
 /// The rule of a `Stack`. `ask(source, calls)` gives a pair for each call: its answer's completeness,

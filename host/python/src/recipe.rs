@@ -25,12 +25,12 @@ impl Recipe {
 
     #[staticmethod]
     fn read(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        calls::long(py, || tensormill::read_recipe(&path)).map(Self)
+        calls::without_gil(py, || tensormill::read_recipe(&path)).map(Self)
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         let toml = self.to_toml()?;
-        calls::long(py, || {
+        calls::without_gil(py, || {
             tensormill::front::write_atomically(&path, |out| out.write_all(toml.as_bytes()))
         })
     }

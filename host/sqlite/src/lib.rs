@@ -19,7 +19,7 @@ use tensormill_files::{partial_file_beside, sync_folder};
 /// The size of a page. With the usual 4 kB, a page would hold a single user of k = 256.
 pub const PAGE_BYTES: usize = 16_384;
 /// How long to wait for another process's lock.
-const PATIENCE: Duration = Duration::from_secs(60);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 /// SQLite's own handler backs off to 100 ms, and so starves beside a writer that never pauses.
 const RETRY_INTERVAL: Duration = Duration::from_millis(1);
 
@@ -67,7 +67,7 @@ impl From<Error> for Failure {
 
 /// Where a database is, and who may stop a wait for it.
 #[derive(Clone)]
-pub struct Place {
+pub struct DatabasePath {
     /// The path as the user gave it.
     pub name: String,
     /// Absolute, so that SQLite takes it for no URI, and a change of folder does not matter.
@@ -77,7 +77,7 @@ pub struct Place {
     hint: &'static str,
 }
 
-impl Place {
+impl DatabasePath {
     /// The database at `path`, which need not exist yet.
     pub fn new(path: &Path, observer: Arc<dyn Observer>) -> Result<Self> {
         let name = path.display().to_string();
@@ -147,7 +147,7 @@ impl Place {
                 return Error::Cancelled;
             }
             Some(ErrorCode::DatabaseBusy) => {
-                format!("another connection has kept it locked for {PATIENCE:?}")
+                format!("another connection has kept it locked for {LOCK_TIMEOUT:?}")
             }
             Some(ErrorCode::NotADatabase) => {
                 format!("it is damaged, or no SQLite database{}", self.hint)
@@ -171,7 +171,7 @@ impl Place {
                 since = Instant::now();
             }
             std::thread::sleep(RETRY_INTERVAL);
-            since.elapsed() < PATIENCE && !observer.is_cancelled()
+            since.elapsed() < LOCK_TIMEOUT && !observer.is_cancelled()
         }))?;
         // A file from elsewhere gets to run no SQL of its own.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
@@ -184,14 +184,14 @@ impl Place {
 /// An open file. It holds no lock between transactions.
 pub struct Database {
     /// Where the file is.
-    pub place: Place,
+    pub place: DatabasePath,
     connection: Connection,
     process: u32,
 }
 
 impl Database {
     /// Opens a file that must exist and have its full length.
-    pub fn open(place: Place) -> Result<Self> {
+    pub fn open(place: DatabasePath) -> Result<Self> {
         let connection = place.attempt(|| {
             let file = fs::metadata(&place.path)?;
             if !file.is_file() {
@@ -208,7 +208,7 @@ impl Database {
     pub fn transact<T>(
         &mut self,
         behavior: TransactionBehavior,
-        work: impl FnOnce(&Connection, &Place) -> Outcome<T>,
+        work: impl FnOnce(&Connection, &DatabasePath) -> Outcome<T>,
     ) -> Result<T> {
         // SQLite forbids the use of a connection from before a fork.
         if self.process != std::process::id() {
@@ -247,7 +247,7 @@ impl Format {
     }
 
     /// Refuses a database of any other format.
-    pub fn check(&self, connection: &Connection, place: &Place) -> Outcome<()> {
+    pub fn check(&self, connection: &Connection, place: &DatabasePath) -> Outcome<()> {
         let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
         let refuse = |cause: String| Err(Error::file(&place.name, cause).into());
         if pragma("application_id")? != self.application {
@@ -266,7 +266,7 @@ impl Format {
 }
 
 /// SQLite takes an empty file for a new database, and the lost end of a last page for zeros.
-fn check_length(transaction: &Connection, place: &Place) -> Outcome<()> {
+fn check_length(transaction: &Connection, place: &DatabasePath) -> Outcome<()> {
     let pragma = |name| transaction.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
     let needed = u64::from(pragma("page_count")?) * u64::from(pragma("page_size")?);
     let cause = match fs::metadata(&place.path)?.len() {
@@ -287,7 +287,7 @@ mod tests {
 
     #[test]
     fn a_failure_of_the_system_is_not_blamed_on_the_file_or_the_disk() {
-        let place = Place::new(Path::new("store"), Arc::new(Silent)).unwrap();
+        let place = DatabasePath::new(Path::new("store"), Arc::new(Silent)).unwrap();
         for (code, expected) in [
             (ffi::SQLITE_NOMEM, "store: SQLite is out of memory"),
             (ffi::SQLITE_PERM, "store: the system does not permit locking it"),

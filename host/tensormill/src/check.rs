@@ -4,22 +4,22 @@ pub use tensormill_check::{CODES, Finding, Report, Severity};
 use tensormill_core::{Dataset, Result, pipeline};
 
 use crate::Host;
-use crate::resolve::Native;
+use crate::resolve::HostEnvironment;
 
 impl Host {
     /// Reads all of a dataset in search of bad data. `docs/reference/findings.md` lists what it looks for.
     pub fn check(&self, dataset: &Dataset) -> Result<Report> {
-        tensormill_check::check(dataset, u64::MAX, &Native(self))
+        tensormill_check::check(dataset, u64::MAX, &HostEnvironment(self))
     }
 
     /// Warns of missing or damaged files, of absent chunks, and of fields of the wrong length. It
     /// reads no field, so it is quick.
     pub fn survey(&self, dataset: &Dataset) -> Result<()> {
-        pipeline::survey(dataset, &Native(self))
+        pipeline::survey(dataset, &HostEnvironment(self))
     }
 
     /// Warns only of what a read of whole fields would not notice: absent chunks and wrong lengths.
     pub fn survey_fields(&self, dataset: &Dataset) -> Result<()> {
-        pipeline::survey_fields(dataset, &Native(self))
+        pipeline::survey_fields(dataset, &HostEnvironment(self))
     }
 }

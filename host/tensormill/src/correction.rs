@@ -14,7 +14,7 @@ use tensormill_formats::corrected_lists;
 
 use crate::Host;
 use crate::disk::source;
-use crate::resolve::Native;
+use crate::resolve::HostEnvironment;
 use tensormill_files::At;
 use tensormill_files::write_atomically;
 
@@ -82,7 +82,7 @@ impl Corrector<'_> {
         stored: Option<usize>,
         options: &StatisticsOptions,
     ) -> Result<Option<Value>> {
-        let (frames, environment) = (options.ranges(self.dataset)?, &Native(self.host));
+        let (frames, environment) = (options.ranges(self.dataset)?, &HostEnvironment(self.host));
         let lacks_video = field.video().is_some_and(|video| video.check_files(&frames).is_err());
         if lacks_video && options.episodes.is_none() {
             let kept =

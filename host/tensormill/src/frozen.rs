@@ -15,7 +15,7 @@ use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
 use crate::Host;
-use crate::resolve::Native;
+use crate::resolve::HostEnvironment;
 use tensormill_files::{read_within, write_atomically};
 
 /// Version 2 adds framings and provenance. A file without either is written as version 1.
@@ -77,7 +77,7 @@ struct StoredStep {
 impl FrozenRecipe {
     /// Fits a recipe on a dataset's training episodes.
     pub fn fit(dataset: &Dataset, recipe: &Recipe, host: &Host) -> Result<Self> {
-        Chain::fit(dataset, recipe, Cpu, &Native(host))
+        Chain::fit(dataset, recipe, Cpu, &HostEnvironment(host))
             .map(|(recipe, chain)| Self { recipe, chain })
     }
 
@@ -95,7 +95,7 @@ impl FrozenRecipe {
 
     /// Whether the recipe's choice or split of episodes was made for other data than this dataset.
     pub fn is_of_other_data(&self, dataset: &Dataset) -> bool {
-        self.chain.provenance.as_ref().is_some_and(|it| !it.is_of(dataset, &self.recipe))
+        self.chain.provenance.as_ref().is_some_and(|it| !it.matches_data(dataset, &self.recipe))
     }
 
     /// The recipe for a loader of this dataset. On other data than its own, it takes all episodes.
@@ -118,7 +118,7 @@ impl FrozenRecipe {
     }
 
     /// Refuses a recipe whose values these steps would not give.
-    pub(crate) fn allows(&self, recipe: &Recipe) -> Result<()> {
+    pub(crate) fn check_compatible(&self, recipe: &Recipe) -> Result<()> {
         let own = &self.recipe;
         let fields =
             || recipe.fields.iter().filter_map(|(name, it)| Some((it, own.fields.get(name)?)));

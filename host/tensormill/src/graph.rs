@@ -30,7 +30,7 @@ use crate::Host;
 pub use crate::auto::AutoGraph;
 #[cfg(feature = "datasets")]
 use crate::disk::source;
-use crate::resolve::Native;
+use crate::resolve::HostEnvironment;
 
 /// A graph's arrays and its recipe. Nothing is read until it is loaded.
 #[derive(Clone, Debug)]
@@ -73,7 +73,13 @@ impl GraphFolder {
 
     /// Checks the arrays, and puts them on a device.
     pub fn load<D: Device>(&self, host: &Host, device: D) -> Result<GraphData<D>> {
-        GraphData::load(&self.arrays, &self.recipe, host.graph_sampler()?, device, &Native(host))
+        GraphData::load(
+            &self.arrays,
+            &self.recipe,
+            host.graph_sampler()?,
+            device,
+            &HostEnvironment(host),
+        )
     }
 }
 

@@ -9,7 +9,7 @@ use tensormill_core::{Environment, Error, Observer, Result, Role, Tensor, Work, 
 use tensormill_files::read_settings;
 use tensormill_sandbox::{Interface, Plugin, builtin};
 
-use crate::loader::{Crew, Prefetch};
+use crate::loader::{HelperThreads, Prefetch};
 use crate::{Host, memory};
 
 /// Reads a recipe from a TOML file.
@@ -19,11 +19,11 @@ pub fn read_recipe(path: impl AsRef<Path>) -> Result<Recipe> {
 }
 
 /// A host, as the pipeline sees it.
-pub struct Native<'a>(pub &'a Host);
+pub struct HostEnvironment<'a>(pub &'a Host);
 
-impl Native<'_> {
+impl HostEnvironment<'_> {
     /// The plugin that a name stands for: a replacement, one that was added, or a built-in.
-    fn named(&self, name: &str) -> Option<Result<Plugin>> {
+    fn plugin_named(&self, name: &str) -> Option<Result<Plugin>> {
         let given = self.0.replacements.get(name).or(self.0.plugins.get(name));
         given.cloned().map(Ok).or_else(|| builtin::find(name))
     }
@@ -42,7 +42,7 @@ impl Native<'_> {
     }
 }
 
-impl Environment for Native<'_> {
+impl Environment for HostEnvironment<'_> {
     fn component(&self, role: Role) -> Result<Arc<dyn Component>> {
         let (replacements, name) = (&self.0.replacements, role.builtin());
         // A replacement for `normalize` may bring statistics of its own, or rely on the built-in's.
@@ -59,9 +59,9 @@ impl Environment for Native<'_> {
         let in_recipe = |cause| Error::file(recipe.origin.as_deref().unwrap_or("recipe"), cause);
         let is_file = name.ends_with(".wasm");
         let plugin = if is_file {
-            self.0.read_plugin(beside(recipe, name))?
+            self.0.read_plugin(relative_to_recipe(recipe, name))?
         } else {
-            self.named(name).unwrap_or_else(|| Err(in_recipe(self.unknown(name))))?
+            self.plugin_named(name).unwrap_or_else(|| Err(in_recipe(self.unknown(name))))?
         };
         let actual = plugin.sha256();
         match &step.sha256 {
@@ -88,7 +88,7 @@ impl Environment for Native<'_> {
     }
 
     fn file(&self, recipe: &Recipe, path: &str) -> Result<(String, Vec<u8>)> {
-        let path = beside(recipe, path);
+        let path = relative_to_recipe(recipe, path);
         Ok((path.display().to_string(), read_settings(&path)?))
     }
 
@@ -102,7 +102,7 @@ impl Environment for Native<'_> {
     }
 
     fn workers(&self) -> Arc<dyn Workers> {
-        Arc::new(Crew::new(self.0.threads, self.0.policy.observer.clone()))
+        Arc::new(HelperThreads::new(self.0.threads, self.0.policy.observer.clone()))
     }
 
     #[cfg(feature = "video")]
@@ -128,7 +128,7 @@ impl Environment for Native<'_> {
 }
 
 /// Where a path leads that is relative to a recipe's file.
-fn beside(recipe: &Recipe, path: &str) -> PathBuf {
+fn relative_to_recipe(recipe: &Recipe, path: &str) -> PathBuf {
     let folder = recipe.origin.as_deref().and_then(|origin| Path::new(origin).parent());
     folder.unwrap_or(Path::new("")).join(path)
 }

@@ -105,7 +105,7 @@ impl Reader {
     }
 
     fn index(&self, episode: usize) -> anyhow::Result<Arc<Index>> {
-        let (indexes, file) = (self.indexes.here(), self.camera.spans[episode].0);
+        let (indexes, file) = (self.indexes.for_this_process(), self.camera.spans[episode].0);
         if let Some(index) = indexes.get(file) {
             return Ok(index);
         }
@@ -117,7 +117,7 @@ impl Reader {
     }
 
     pub fn clip(&self, episode: usize) -> Result<Arc<Clip>> {
-        let clips = self.clips.here();
+        let clips = self.clips.for_this_process();
         if let Some(clip) = clips.get(episode) {
             return Ok(clip);
         }

@@ -53,7 +53,7 @@ pub fn inspect(bytes: &[u8]) -> Result<JsValue, String> {
 pub fn kind_of(name: &str, source: &source::Source) -> String {
     let kinds = [
         ("graph", tensormill_formats::is_graph(source)),
-        ("profile", profile::is_one(name, source)),
+        ("profile", profile::is_profile_source(name, source)),
     ];
     kinds.into_iter().find_map(|(kind, is)| is.then_some(kind)).unwrap_or("dataset").into()
 }

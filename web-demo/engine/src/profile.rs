@@ -74,7 +74,7 @@ fn read(name: &str, source: &Source, most: u64) -> Result<Vec<u8>> {
     source.read_at("", 0, &mut bytes).map(|()| bytes).map_err(|cause| Error::file(name, cause))
 }
 
-pub fn is_one(name: &str, source: &Source) -> bool {
+pub fn is_profile_source(name: &str, source: &Source) -> bool {
     read(name, source, 8).is_ok_and(|start| is_profile(name, &start))
 }
 

@@ -7,7 +7,7 @@ use tensormill_core::{Environment, Field, Result};
 
 use crate::Floats;
 
-const BLOCK_BYTES: usize = 1 << 20;
+const PIECE_BYTES: usize = 1 << 20;
 
 #[derive(Serialize)]
 pub struct Curves {
@@ -24,13 +24,13 @@ pub fn each_frame(
     environment: &dyn Environment,
     mut visit: impl FnMut(&[f64]),
 ) -> Result<()> {
-    let block = (BLOCK_BYTES / field.frame_bytes().max(1)).max(1);
+    let piece_frames = (PIECE_BYTES / field.frame_bytes().max(1)).max(1);
     let cells = field.shape().iter().product::<usize>().max(1);
     let total = ranges.iter().map(|frames| frames.end.saturating_sub(frames.start)).sum();
     let (task, mut done) = (format!("{task} {}", field.name()), 0);
     for frames in ranges {
-        for start in frames.clone().step_by(block) {
-            let stop = frames.end.min(start + block as u64);
+        for start in frames.clone().step_by(piece_frames) {
+            let stop = frames.end.min(start + piece_frames as u64);
             field.read(start..stop)?.to_f64().chunks_exact(cells).for_each(&mut visit);
             done += stop - start;
             environment.progress(&task, done, total)?;

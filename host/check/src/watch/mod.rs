@@ -10,13 +10,13 @@ pub use numbering::Numbering;
 pub use time::Timestamps;
 pub use values::{Extremes, NonFinite};
 
-use crate::finding::{Finding, Place};
+use crate::finding::{EpisodeFrame, Finding};
 
 pub trait Watch {
-    fn frame(&mut self, place: Place, values: &[f64], found: &mut Vec<Finding>);
+    fn frame(&mut self, place: EpisodeFrame, values: &[f64], found: &mut Vec<Finding>);
 
     /// `last` is the frame that was just given.
-    fn end_episode(&mut self, _last: Place, _found: &mut Vec<Finding>) {}
+    fn end_episode(&mut self, _last: EpisodeFrame, _found: &mut Vec<Finding>) {}
 
     fn finish(&mut self, _found: &mut Vec<Finding>) {}
 

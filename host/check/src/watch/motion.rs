@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use super::Watch;
 use crate::columns::Columns;
-use crate::finding::{Finding, Place, shown};
+use crate::finding::{EpisodeFrame, Finding, format_number};
 
 const FROZEN_SECONDS: f64 = 2.0;
 const IDLE_SECONDS: f64 = 1.0;
@@ -34,18 +34,18 @@ impl<'a> Stillness<'a> {
 
     /// The run of equal actions that ends before `end`. One at the start is an idle start, unless
     /// it is the whole episode.
-    fn frozen(&self, end: Place, is_last: bool) -> Option<Finding> {
+    fn frozen(&self, end: EpisodeFrame, is_last: bool) -> Option<Finding> {
         let (frames, is_whole) = (end.frame - self.since, self.since == 0 && is_last);
         let is_long = self.since > 0 && frames as f64 >= (FROZEN_SECONDS * self.fps).max(2.0);
         (is_long || (is_whole && frames > 2)).then(|| {
             let message = format!("it is exactly the same for {frames} frames");
-            Finding::warning("frozen-action", message).at(Place { frame: self.since, ..end })
+            Finding::warning("frozen-action", message).at(EpisodeFrame { frame: self.since, ..end })
         })
     }
 }
 
 impl Watch for Stillness<'_> {
-    fn frame(&mut self, place: Place, values: &[f64], found: &mut Vec<Finding>) {
+    fn frame(&mut self, place: EpisodeFrame, values: &[f64], found: &mut Vec<Finding>) {
         if place.frame == 0 {
             (self.first, self.idle, self.since) = (values.into(), None, 0);
         } else if values != self.previous {
@@ -60,12 +60,14 @@ impl Watch for Stillness<'_> {
         }
     }
 
-    fn end_episode(&mut self, last: Place, found: &mut Vec<Finding>) {
-        found.extend(self.frozen(Place { frame: last.frame + 1, ..last }, true));
+    fn end_episode(&mut self, last: EpisodeFrame, found: &mut Vec<Finding>) {
+        found.extend(self.frozen(EpisodeFrame { frame: last.frame + 1, ..last }, true));
         let idle = self.idle.unwrap_or(if self.since == 0 { 0 } else { last.frame + 1 });
         if idle as f64 >= (IDLE_SECONDS * self.fps).max(2.0) {
             let message = format!("the robot is told to stand still for the first {idle} frames");
-            found.push(Finding::warning("idle-start", message).at(Place { frame: 0, ..last }));
+            found.push(
+                Finding::warning("idle-start", message).at(EpisodeFrame { frame: 0, ..last }),
+            );
         }
     }
 }
@@ -84,7 +86,7 @@ struct Steps {
     sum: f64,
     small: u64,
     large: u64,
-    largest: Option<(Place, f64, f64)>,
+    largest: Option<(EpisodeFrame, f64, f64)>,
 }
 
 impl<'a> Jumps<'a> {
@@ -103,7 +105,7 @@ impl<'a> Jumps<'a> {
 }
 
 impl Watch for Jumps<'_> {
-    fn frame(&mut self, place: Place, values: &[f64], _: &mut Vec<Finding>) {
+    fn frame(&mut self, place: EpisodeFrame, values: &[f64], _: &mut Vec<Finding>) {
         for at in (0..values.len()).filter(|_| place.frame > 0) {
             let (from, to) = (self.previous[at], values[at]);
             let is_large = self.is_large(at, from, to);
@@ -120,7 +122,7 @@ impl Watch for Jumps<'_> {
         values.clone_into(&mut self.previous);
     }
 
-    fn end_episode(&mut self, _: Place, found: &mut Vec<Finding>) {
+    fn end_episode(&mut self, _: EpisodeFrame, found: &mut Vec<Finding>) {
         let jumps =
             self.steps.iter_mut().map(std::mem::take).enumerate().filter_map(|(at, steps)| {
                 let (place, from, to) = steps.largest?;
@@ -130,7 +132,8 @@ impl Watch for Jumps<'_> {
                 (times > JUMP_STEPS && is_rare).then_some((times, at, place, from, to))
             });
         if let Some((_, at, place, from, to)) = jumps.max_by(|a, b| a.0.total_cmp(&b.0)) {
-            let (label, from, to) = (self.columns.label(at), shown(from), shown(to));
+            let (label, from, to) =
+                (self.columns.label(at), format_number(from), format_number(to));
             let message = format!("{label} goes from {from} to {to} in one frame");
             found.push(Finding::warning("joint-jump", message).at(place));
         }

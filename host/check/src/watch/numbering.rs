@@ -3,7 +3,7 @@
 use tensormill_core::Metadata;
 
 use super::{Tally, Watch};
-use crate::finding::{Finding, Place};
+use crate::finding::{EpisodeFrame, Finding};
 
 pub struct Numbering<'a> {
     field: &'a str,
@@ -17,7 +17,7 @@ impl<'a> Numbering<'a> {
         Self { field, metadata, previous: -1.0, tally: Tally::default() }
     }
 
-    fn fault(&self, place: Place, found: f64) -> Option<String> {
+    fn fault(&self, place: EpisodeFrame, found: f64) -> Option<String> {
         let tasks = &self.metadata.task_texts;
         let expected = match self.field {
             "frame_index" => place.frame,
@@ -45,14 +45,14 @@ impl<'a> Numbering<'a> {
 }
 
 impl Watch for Numbering<'_> {
-    fn frame(&mut self, place: Place, values: &[f64], _: &mut Vec<Finding>) {
+    fn frame(&mut self, place: EpisodeFrame, values: &[f64], _: &mut Vec<Finding>) {
         if let Some(message) = self.fault(place, values[0]) {
             self.tally.add(|| Finding::error("metadata", message).at(place));
         }
         self.previous = values[0];
     }
 
-    fn end_episode(&mut self, _: Place, found: &mut Vec<Finding>) {
+    fn end_episode(&mut self, _: EpisodeFrame, found: &mut Vec<Finding>) {
         self.tally.flush(found);
     }
 }

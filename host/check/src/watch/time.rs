@@ -3,7 +3,7 @@
 use tensormill_core::DType;
 
 use super::{Tally, Watch};
-use crate::finding::{Finding, Place, shown};
+use crate::finding::{EpisodeFrame, Finding, format_number};
 
 /// LeRobot's tolerance.
 const TOLERANCE_SECONDS: f64 = 1e-4;
@@ -36,7 +36,7 @@ impl Timestamps {
 }
 
 impl Watch for Timestamps {
-    fn frame(&mut self, place: Place, values: &[f64], _: &mut Vec<Finding>) {
+    fn frame(&mut self, place: EpisodeFrame, values: &[f64], _: &mut Vec<Finding>) {
         let (time, (sum, count)) = (values[0], self.usual);
         let step = time - std::mem::replace(&mut self.previous, time);
         if place.frame == 0 || !step.is_finite() {
@@ -45,10 +45,10 @@ impl Watch for Timestamps {
         let learned = if count >= STEPS_TO_LEARN { sum / count } else { step.abs() };
         let expected = self.fps.map_or(learned, f64::recip);
         let finding = |matters| {
-            let (step, expected) = (shown(step), shown(expected));
+            let (step, expected) = (format_number(step), format_number(expected));
             let message =
                 format!("{step} passes since the frame before, in the place of {expected}");
-            Finding::error("timestamp-gap", message).only_if(matters).at(place)
+            Finding::error("timestamp-gap", message).warning_unless(matters).at(place)
         };
         let error = (step - expected).abs() - 2.0 * self.rounding * time.abs();
         self.off_rate =
@@ -62,7 +62,7 @@ impl Watch for Timestamps {
         self.usual = (sum + step, count + 1.0);
     }
 
-    fn end_episode(&mut self, _: Place, found: &mut Vec<Finding>) {
+    fn end_episode(&mut self, _: EpisodeFrame, found: &mut Vec<Finding>) {
         self.gaps.flush(found);
         self.jitter.flush(found);
     }

@@ -2,7 +2,7 @@
 
 use super::{Tally, Watch};
 use crate::columns::Columns;
-use crate::finding::{Finding, Place, shown};
+use crate::finding::{EpisodeFrame, Finding, format_number};
 
 /// A value that quantile normalization takes beyond `FAR` is a warning, and beyond `EXPLODED` an
 /// error.
@@ -22,7 +22,7 @@ impl<'a> NonFinite<'a> {
 }
 
 impl Watch for NonFinite<'_> {
-    fn frame(&mut self, place: Place, values: &[f64], _: &mut Vec<Finding>) {
+    fn frame(&mut self, place: EpisodeFrame, values: &[f64], _: &mut Vec<Finding>) {
         if let Some(at) = values.iter().position(|value| !value.is_finite()) {
             self.tally.add(|| {
                 let label = self.columns.map_or(format!("cell {at}"), |columns| columns.label(at));
@@ -31,7 +31,7 @@ impl Watch for NonFinite<'_> {
         }
     }
 
-    fn end_episode(&mut self, _: Place, found: &mut Vec<Finding>) {
+    fn end_episode(&mut self, _: EpisodeFrame, found: &mut Vec<Finding>) {
         self.tally.flush(found);
     }
 }
@@ -41,7 +41,7 @@ pub struct Extremes<'a> {
     columns: &'a Columns<'a>,
     is_motion: bool,
     /// Each column's value that is farthest from its usual ones, and where that first comes.
-    farthest: Vec<(f64, Option<Place>)>,
+    farthest: Vec<(f64, Option<EpisodeFrame>)>,
 }
 
 impl<'a> Extremes<'a> {
@@ -59,8 +59,11 @@ impl<'a> Extremes<'a> {
         let mut constant = (0..columns.count()).filter(|&at| columns.range(at) == 0.0);
         let first = constant.next().filter(|_| columns.field.frames() > 1)?;
         let others = Vec::from_iter(constant.map(|at| at.to_string()));
-        let mut message =
-            format!("{} is always {}", columns.label(first), shown(columns.summary.min[first]));
+        let mut message = format!(
+            "{} is always {}",
+            columns.label(first),
+            format_number(columns.summary.min[first])
+        );
         if !others.is_empty() {
             message += &format!(", and {} never change either", others.join(", "));
         }
@@ -78,18 +81,18 @@ impl<'a> Extremes<'a> {
         // LeRobot's divisor for an empty range.
         let normalized = 2.0 * (value - low) / if low == high { 1e-8 } else { high - low } - 1.0;
         let (label, [low, high, value, result]) =
-            (self.columns.label(at), [low, high, value, normalized.round()].map(shown));
+            (self.columns.label(at), [low, high, value, normalized.round()].map(format_number));
         let message = format!(
             "{label} has q01 {low} and q99 {high}, so quantile normalization takes its {value} to {result}"
         );
         let matters = self.is_motion && normalized.abs() > EXPLODED;
         (normalized.abs() > FAR)
-            .then(|| Finding::error("narrow-range", message).only_if(matters).at(place))
+            .then(|| Finding::error("narrow-range", message).warning_unless(matters).at(place))
     }
 }
 
 impl Watch for Extremes<'_> {
-    fn frame(&mut self, place: Place, values: &[f64], _: &mut Vec<Finding>) {
+    fn frame(&mut self, place: EpisodeFrame, values: &[f64], _: &mut Vec<Finding>) {
         for ((farthest, first), value) in self.farthest.iter_mut().zip(values) {
             if value == farthest {
                 first.get_or_insert(place);

@@ -33,13 +33,13 @@ impl<D: Device> Pipeline<D> {
                 |recipe, share| Builder::new(&dataset, recipe, share, device.clone(), environment);
             let mut builder = start(recipe.clone(), share)?;
             match (fitted, &recipe.fit_episodes, share.part) {
-                (Some(chain), ..) => builder.adopt(chain)?,
+                (Some(chain), ..) => builder.reuse_fitted_steps(chain)?,
                 (None, None, Part::Train) => builder.fit()?,
                 (None, ..) => {
                     let training = start(for_fitting(recipe), Share::default());
                     let mut training = training.map_err(while_fitting)?;
                     training.fit()?;
-                    builder.adopt(&training.pipeline.chain)?;
+                    builder.reuse_fitted_steps(&training.pipeline.chain)?;
                 }
             }
             if share.part == Part::Validation {
@@ -184,7 +184,7 @@ impl<'a, D: Device> Builder<'a, D> {
             schema: schema.into(),
             held: Vec::new(),
             texts: Vec::new(),
-            sources: fields.into_iter().map(|(field, source)| (field.name, source)).collect(),
+            contents: fields.into_iter().map(|(field, content)| (field.name, content)).collect(),
             fingerprint: String::new(),
             skipped: Vec::new(),
         };
@@ -192,7 +192,7 @@ impl<'a, D: Device> Builder<'a, D> {
     }
 
     /// Takes over steps that were fitted on other episodes, or on another dataset.
-    fn adopt(&mut self, chain: &Chain) -> Result<()> {
+    fn reuse_fitted_steps(&mut self, chain: &Chain) -> Result<()> {
         let ours = self.pipeline.chain.inputs();
         for field in ours.iter().chain(chain.inputs()) {
             let [found, fitted] = [ours, chain.inputs()].map(|s| schema::find(s, &field.name));

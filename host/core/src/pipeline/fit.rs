@@ -136,7 +136,9 @@ impl<D: Device> Builder<'_, D> {
         let levels = config["quantiles"].as_array().into_iter().flatten();
         let levels = Vec::from_iter(levels.filter_map(Value::as_f64));
         let summary = stored.summary(field, &levels, self.units(&field.name, &spec))?;
-        if self.is_relative(&field.name) && self.is_of_absolute(&summary, field, request, spec)? {
+        if self.is_relative(&field.name)
+            && self.describes_absolute_values(&summary, field, request, spec)?
+        {
             return Err(Error::usage(format!(
                 "{}: its statistics of '{}' are those of absolute actions, and '{RELATIVE}' makes \
                  them relative; set that field's statistics to \"fitted\"",
@@ -160,7 +162,7 @@ impl<D: Device> Builder<'_, D> {
 
     /// Whether stored statistics seem to be of absolute values. No file says so, so they are
     /// compared with both the absolute and the relative values.
-    fn is_of_absolute(
+    fn describes_absolute_values(
         &mut self,
         stored: &Summary,
         field: &FieldSchema,

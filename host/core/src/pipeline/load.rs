@@ -24,7 +24,7 @@ struct Planned {
     /// The field's type and shape as it is gathered.
     field: FieldSchema,
     /// How the field is streamed, or `None` if it is to be resident.
-    source: Option<Streamed>,
+    streamed: Option<Streamed>,
 }
 
 impl Planned {
@@ -34,7 +34,7 @@ impl Planned {
             let own = frames.schema();
             let steps = schema::find(pipeline.chain.inputs(), &own.name).and_then(|it| it.steps);
             let frames = frames.narrowed_if(float16_fields.contains(&own.name.as_str()));
-            Self { frames, field: FieldSchema { steps, ..own.clone() }, source: None }
+            Self { frames, field: FieldSchema { steps, ..own.clone() }, streamed: None }
         };
         Ok(fields.iter().map(plan).collect())
     }
@@ -42,18 +42,18 @@ impl Planned {
     /// The bytes of all its frames as they would be kept.
     fn size(&self) -> u64 {
         let resident = || self.frames.schema_at(Stage::Resident).frame_bytes();
-        let frame_bytes = self.source.as_ref().map_or_else(resident, Streamed::kept_bytes);
+        let frame_bytes = self.streamed.as_ref().map_or_else(resident, Streamed::kept_bytes);
         self.frames.len().saturating_mul(frame_bytes as u64)
     }
 
     fn stream_chunks(&mut self) {
-        self.source
+        self.streamed
             .get_or_insert_with(|| Streamed::Chunks(Chunks::new(self.frames.clone()).into()));
     }
 
     /// The distance between keyframes and the camera, if the field is a video.
     fn camera(&self) -> Option<(u64, &Camera)> {
-        let Some(Streamed::Video(camera)) = &self.source else { return None };
+        let Some(Streamed::Video(camera)) = &self.streamed else { return None };
         Some((self.frames.stored().encoding()?.keyframe_distance, camera))
     }
 }
@@ -66,9 +66,9 @@ pub fn stream_all<D: Device>(
 ) -> Result<()> {
     let mut planned = Planned::all(pipeline, fields)?;
     planned.iter_mut().for_each(Planned::stream_chunks);
-    let shared = share(&planned, environment.memory_budget(0), environment);
+    let shared = shared_cache(&planned, environment.memory_budget(0), environment);
     let streams = planned.into_iter().enumerate().filter_map(|(window, it)| {
-        let stream = Stream::new(it.frames, window, it.source?, shared.clone());
+        let stream = Stream::new(it.frames, window, it.streamed?, shared.clone());
         Some((it.field, Held::Streamed(stream.into())))
     });
     pipeline.held = streams.collect();
@@ -88,23 +88,23 @@ pub fn load<D: Device>(
     let room = largest_resident(&sizes, budget);
     let streams = |it: &&mut Planned| it.size() > room || it.frames.stored().is_on_request();
     planned.iter_mut().filter(streams).for_each(Planned::stream_chunks);
-    let resident: u64 = planned.iter().filter(|it| it.source.is_none()).map(Planned::size).sum();
-    let shared = share(&planned, budget - resident, environment);
+    let resident: u64 = planned.iter().filter(|it| it.streamed.is_none()).map(Planned::size).sum();
+    let shared = shared_cache(&planned, budget - resident, environment);
     let Recipe { shuffle, shuffle_block, shuffle_pool, .. } = pipeline.recipe;
     let pool = block.or(shuffle_block).map(|it| it.saturating_mul(shuffle_pool.unwrap_or(8)));
     let mixed_frames = if shuffle { pool.unwrap_or(u64::MAX) } else { 0 };
 
     let mut contents = XxHash3_128::new();
     for (window, (it, size)) in planned.into_iter().zip(sizes).enumerate() {
-        let (Planned { frames, field, source }, stored) = (it, fields[window].stored());
+        let (Planned { frames, field, streamed }, stored) = (it, fields[window].stored());
         let is_hashed_whole = size <= MOST_HASHED_BYTES && !stored.is_on_request();
-        match &source {
+        match &streamed {
             Some(Streamed::Video(it)) => contents.write(&it.reader().identity().to_le_bytes()),
             _ if !is_hashed_whole => hash_some(&frames, &mut contents)?,
             _ => {}
         }
         let hash = is_hashed_whole.then_some(&mut contents);
-        let kept = match source {
+        let kept = match streamed {
             None => {
                 let kept = frames.schema_at(Stage::Resident);
                 let kept = FieldSchema { dtype: kept.dtype, ..field.clone() };
@@ -113,14 +113,16 @@ pub fn load<D: Device>(
                 let origin = pipeline.sampling.origin();
                 Held::Resident(resident.map_err(|it| it.for_field(origin, &field.name))?)
             }
-            Some(source) => {
+            Some(streamed) => {
                 if is_hashed_whole {
                     pieces(&frames, hash, environment).try_for_each(|it| it.map(drop))?;
                 }
-                if let Some(advice) = advice(&frames, &source, mixed_frames, shared.cached_frames) {
+                if let Some(advice) =
+                    shuffle_advice(&frames, &streamed, mixed_frames, shared.cached_frames)
+                {
                     environment.observer().warn(&stored.error(advice).to_string());
                 }
-                Held::Streamed(Stream::new(frames, window, source, shared.clone()).into())
+                Held::Streamed(Stream::new(frames, window, streamed, shared.clone()).into())
             }
         };
         pipeline.held.push((field, kept));
@@ -139,10 +141,10 @@ fn open_cameras<D: Device>(
     let (batch_bytes, selection) = (pipeline.batch_bytes(), pipeline.sampling.selection().clone());
     let budget = environment.memory_budget(batch_bytes);
     let videos = planned.iter().filter(|it| it.frames.stored().video().is_some()).count() as u64;
-    for Planned { frames, source, .. } in planned.iter_mut() {
+    for Planned { frames, streamed, .. } in planned.iter_mut() {
         if let Some(video) = frames.stored().video() {
             let reader = video.open(selection.ranges(), budget / INDEX_SHARE / videos)?;
-            *source = Some(Streamed::Video(Camera::new(frames, reader, environment)?.into()));
+            *streamed = Some(Streamed::Video(Camera::new(frames, reader, environment)?.into()));
         }
     }
     // The camera with the longest groups of pictures costs the most to enter midway.
@@ -162,10 +164,10 @@ fn open_cameras<D: Device>(
 }
 
 /// The cache for the streamed fields. It has room for a piece of each, whatever the budget.
-fn share(planned: &[Planned], budget: u64, environment: &dyn Environment) -> Arc<Shared> {
+fn shared_cache(planned: &[Planned], budget: u64, environment: &dyn Environment) -> Arc<Shared> {
     let (mut pieces, mut frame_bytes) = (0u64, 0);
-    for source in planned.iter().filter_map(|it| it.source.as_ref()) {
-        frame_bytes += match source {
+    for streamed in planned.iter().filter_map(|it| it.streamed.as_ref()) {
+        frame_bytes += match streamed {
             Streamed::Chunks(chunks) => {
                 pieces = pieces.saturating_add(weight(chunks.piece_bytes()));
                 chunks.kept_bytes() as u64
@@ -205,8 +207,8 @@ fn largest_resident(sizes: &[u64], budget: u64) -> u64 {
 
 /// What to change, if an order that mixes so many frames at a time would have the same ones decoded
 /// again and again.
-fn advice(frames: &Frames, source: &Streamed, mixed: u64, cached: u64) -> Option<String> {
-    let block = match source {
+fn shuffle_advice(frames: &Frames, streamed: &Streamed, mixed: u64, cached: u64) -> Option<String> {
+    let block = match streamed {
         Streamed::Chunks(it) => {
             Some(it.piece_frames()).filter(|&it| (2..frames.len()).contains(&it))
         }
@@ -220,7 +222,7 @@ fn advice(frames: &Frames, source: &Streamed, mixed: u64, cached: u64) -> Option
     Some(format!(
         "its {} exceed the memory budget, and this shuffle reads its chunks many times; \
          shuffle_block = {block} with shuffle_pool = {pool} would read each about once",
-        text::bytes(frames.len().saturating_mul(source.kept_bytes() as u64))
+        text::bytes(frames.len().saturating_mul(streamed.kept_bytes() as u64))
     ))
 }
 

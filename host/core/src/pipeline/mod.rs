@@ -59,7 +59,7 @@ pub struct Pipeline<D: Device> {
     held: Vec<(FieldSchema, Held<D>)>,
     texts: Vec<(String, TextRuns)>,
     /// What each field of a gathered batch holds before the per-batch steps, in name order.
-    sources: Vec<(String, Content)>,
+    contents: Vec<(String, Content)>,
     schema: Arc<[FieldSchema]>,
     fingerprint: String,
     /// The places of the steps that do not run, as random ones do not in validation.
@@ -170,13 +170,13 @@ impl<D: Device> Pipeline<D> {
 
     /// Makes the batch that a ticket of this pipeline stands for.
     pub fn execute(&self, ticket: Ticket) -> Result<Batch<D::Tensor>> {
-        let mut tensors = Vec::with_capacity(self.sources.len());
-        for (name, source) in &self.sources {
-            let gathered = self.gather(&ticket, *source);
+        let mut tensors = Vec::with_capacity(self.contents.len());
+        for (name, content) in &self.contents {
+            let gathered = self.gather(&ticket, *content);
             tensors.push(gathered.map_err(|error| error.for_field(self.sampling.origin(), name))?);
         }
         if self.transforms_batches() {
-            let names = self.sources.iter().map(|(name, _)| name.as_str());
+            let names = self.contents.iter().map(|(name, _)| name.as_str());
             let runs = |place| !self.skipped.contains(&place);
             let transformed = self.transform(&ticket, names.zip(tensors).collect(), runs)?;
             tensors = transformed.into_values().collect();
@@ -200,18 +200,18 @@ impl<D: Device> Pipeline<D> {
                 places.push(place);
             }
         }
-        let sources = self.sources.iter().filter(|(name, _)| needed.contains(&name.as_str()));
-        let gathered = sources.map(|(name, it)| Ok((name.as_str(), self.gather(ticket, *it)?)));
+        let contents = self.contents.iter().filter(|(name, _)| needed.contains(&name.as_str()));
+        let gathered = contents.map(|(name, it)| Ok((name.as_str(), self.gather(ticket, *it)?)));
         let tensors =
             self.transform(ticket, gathered.collect::<Result<_>>()?, |it| places.contains(&it))?;
         let kept = tensors.into_iter().filter(|(name, _)| wanted.contains(name));
         kept.map(|(name, tensor)| Ok((name.into(), self.device.download(tensor)?))).collect()
     }
 
-    fn gather(&self, ticket: &Ticket, source: Content) -> Result<D::Tensor> {
-        let (Content::Values(window) | Content::PadMask(window)) = source;
+    fn gather(&self, ticket: &Ticket, content: Content) -> Result<D::Tensor> {
+        let (Content::Values(window) | Content::PadMask(window)) = content;
         let ((field, held), runs) = (&self.held[window], ticket.runs(window));
-        match (source, held) {
+        match (content, held) {
             (Content::Values(_), Held::Resident(it)) => self.device.gather(it, field, runs),
             (Content::Values(_), Held::Streamed(it)) => {
                 self.device.upload(it.gather(field, ticket)?)

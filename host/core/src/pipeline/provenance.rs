@@ -28,7 +28,7 @@ impl Provenance {
     }
 
     /// Whether this is the data that `recipe` was fitted on.
-    pub fn is_of(&self, dataset: &Dataset, recipe: &Recipe) -> bool {
+    pub fn matches_data(&self, dataset: &Dataset, recipe: &Recipe) -> bool {
         self.data == hash(dataset, recipe)
     }
 

@@ -1,6 +1,6 @@
 //! Which cameras a recipe takes, and in which form.
 
-use super::preset::is_from_the_future;
+use super::preset::is_next_observation;
 use super::{ImageSpec, Mode, Pixels, Recipe};
 use crate::picture::MOST_CHANNELS;
 use crate::{DType, Dataset, Error, Field, Result, text};
@@ -35,7 +35,7 @@ impl Recipe {
             (Some(chosen), _) => chosen.clone(),
             (None, Some(_)) => all
                 .iter()
-                .filter(|it| is_default(it) && !is_from_the_future(it))
+                .filter(|it| is_default(it) && !is_next_observation(it))
                 .map(|&it| it.into())
                 .collect(),
             (None, None) => Vec::new(),

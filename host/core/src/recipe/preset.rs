@@ -107,7 +107,7 @@ impl Recipe {
 }
 
 /// robomimic keeps a second copy of each observation, one step on, which no policy is given.
-pub(super) fn is_from_the_future(name: &str) -> bool {
+pub(super) fn is_next_observation(name: &str) -> bool {
     name.starts_with("next_obs/")
 }
 
@@ -131,7 +131,7 @@ impl Preset {
     fn window(self, field: &Field, dataset: &Dataset) -> Option<Offsets> {
         let is = |other: Option<&Field>| other.is_some_and(|it| it.name() == field.name());
         let is_observation = match field.is_image() {
-            _ if is_from_the_future(field.name()) => false,
+            _ if is_next_observation(field.name()) => false,
             true => field.dtype() == DType::UInt8 && !is_camera(field),
             false if field.name() == ENVIRONMENT_STATE => self == Self::LeRobot,
             false => is(dataset.state()) || field.name().starts_with("obs/"),

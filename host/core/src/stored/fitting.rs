@@ -16,7 +16,7 @@ pub(crate) struct Units {
 impl Units {
     /// The factor and the offset that take a file's values to delivered ones. LeRobot has pictures
     /// from 0 to 1, and depths as they are stored.
-    fn line(self, measures: &Measures) -> (f64, f64) {
+    fn factor_and_offset(self, measures: &Measures) -> (f64, f64) {
         let passes_one = measures.get("max").into_iter().flatten().any(|&max| max > 1.0);
         let [black, white] = if passes_one { self.stored } else { [0.0, 1.0] };
         let factor = (self.delivered[1] - self.delivered[0]) / (white - black);
@@ -58,7 +58,7 @@ impl StoredStatistics {
             let hint = text::suggest(&field.name, self.fields.keys().map(String::as_str));
             refuse(format!("it has no statistics here ({hint}); or set its normalize to \"none\""))
         })?;
-        let (factor, offset) = units.map_or((1.0, 0.0), |units| units.line(measures));
+        let (factor, offset) = units.map_or((1.0, 0.0), |units| units.factor_and_offset(measures));
         let shape = field.columns();
         let columns: usize = shape.iter().product();
         // openpi pads every robot's dimensions to its model's.

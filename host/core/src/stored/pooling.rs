@@ -38,7 +38,7 @@ impl Pooling {
     }
 
     /// Whether these columns are those of the field's ordinary summary.
-    pub fn is_usual(&self, field: &Field) -> bool {
+    pub fn matches_summary_of(&self, field: &Field) -> bool {
         self.is_camera || (self.shape == field.shape() && !field.is_image())
     }
 
@@ -51,7 +51,7 @@ impl Pooling {
         environment: &dyn Environment,
     ) -> Result<Summary> {
         let (name, width) = (field.name(), self.shape.iter().product::<usize>());
-        if self.is_usual(field) || field.frame_bytes() == 0 {
+        if self.matches_summary_of(field) || field.frame_bytes() == 0 {
             return summarize_quietly(dataset, name, options, environment);
         }
         let per_frame = (field.shape().iter().product::<usize>() / width) as u64;

@@ -16,7 +16,7 @@ use crate::report::Checks;
 type Check = fn(&Host, &mut Checks<'_>) -> Result<()>;
 
 /// The roles that are checked through a host in which the plugin has taken the built-in's place.
-pub const OF_REPLACEMENTS: [(Interface, Check); 5] = [
+pub const REPLACEMENT_CHECKS: [(Interface, Check); 5] = [
     (Interface::Sampler, sampler::check),
     (Interface::Statistics, statistics::check),
     (Interface::GraphSampler, graph_sampler::check),

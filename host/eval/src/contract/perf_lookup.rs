@@ -17,7 +17,8 @@ pub fn check(host: &Host, checks: &mut Checks<'_>) -> Result<()> {
         Call::new("aten.add").input([0], "float32").input([], "float32"),
         Call::new("no such operator"),
     ]));
-    let open = || Source::from_profile(Profile::from_rows(SIZES.map(|m| (gemm(m), took(m)))), host);
+    let open =
+        || Source::from_profile(Profile::from_rows(SIZES.map(|m| (gemm(m), measured_us(m)))), host);
     let first_run = || {
         let source = open()?;
         Ok((source.lookup_many(&calls)?, source.tables()?, source))
@@ -50,8 +51,9 @@ pub fn check(host: &Host, checks: &mut Checks<'_>) -> Result<()> {
         let sources = [on, between, beyond].map(|estimate| estimate.source);
         let expected = [Origin::Measured, Origin::Interpolated, Origin::Extrapolated];
         ensure!(sources == expected, "on, between and beyond the rows it says {sources:?}");
-        ensure!(on.latency_us == took(SIZES[2]), "it does not return what was measured");
-        let is_between = (took(SIZES[3])..took(SIZES[4])).contains(&between.latency_us);
+        ensure!(on.latency_us == measured_us(SIZES[2]), "it does not return what was measured");
+        let is_between =
+            (measured_us(SIZES[3])..measured_us(SIZES[4])).contains(&between.latency_us);
         ensure!(is_between, "{} µs does not lie between the rows around it", between.latency_us);
         ensure!(
             beyond.confidence < between.confidence,
@@ -71,6 +73,6 @@ fn gemm(m: f64) -> Call {
     Call::new("gemm").axis("m", m).axis("n", 512).axis("k", 512).key("dtype", "float16")
 }
 
-fn took(m: f64) -> f64 {
+fn measured_us(m: f64) -> f64 {
     4.0 + m / 64.0
 }

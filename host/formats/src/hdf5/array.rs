@@ -55,7 +55,7 @@ pub(super) fn open(demos: &Arc<Demos>, key: &str) -> Result<Result<Box<dyn Array
     let (row, chunk) = first_demo.with_array(&demos.handles, key, |array| {
         rows::refuse_odd_numbers(array)?;
         let needs_row = may_be_a_picture || matches!((cell, array.ndim()), (Cell::Sequence(_), 1));
-        let row = needs_row.then(|| rows::each(array, cell, 0..1)).transpose()?;
+        let row = needs_row.then(|| rows::bytes_by_row(array, cell, 0..1)).transpose()?;
         Ok((row.unwrap_or_default().concat(), array.chunks().and_then(|it| it.first().copied())))
     })?;
     let picture = (may_be_a_picture && is_picture(&row)).then(|| Layout::of(&row)).transpose()?;
@@ -138,7 +138,7 @@ impl Joined {
             out.extend(bytes);
             return Ok(());
         }
-        for (frame, mut row) in rows.clone().zip(rows::each(array, cell, rows)?) {
+        for (frame, mut row) in rows.clone().zip(rows::bytes_by_row(array, cell, rows)?) {
             match (self.picture, cell) {
                 (Some(layout), _) => {
                     layout.decode(&row, out).with_context(|| format!("frame {frame}"))?

@@ -8,11 +8,11 @@ use serde_json::Value;
 use tensormill_core::json;
 
 /// An attribute, and a pointer into it if it is JSON.
-type Place = (&'static str, &'static str);
+type AttributePath = (&'static str, &'static str);
 
-const FPS: [Place; 3] =
+const FPS: [AttributePath; 3] =
     [("fps", ""), ("env_args", "/env_kwargs/control_freq"), ("env_info", "/control_freq")];
-const TASK: [Place; 4] = [
+const TASK: [AttributePath; 4] = [
     ("language_instruction", ""),
     ("task", ""),
     ("ep_meta", "/lang"),
@@ -50,7 +50,7 @@ impl Attributes {
         self.0.iter().find(|attribute| attribute.name == name)
     }
 
-    fn find(&self, places: &[Place]) -> Option<Value> {
+    fn find(&self, places: &[AttributePath]) -> Option<Value> {
         let plain = |value: &Attribute| {
             value.read_string().map(Value::from).or_else(|_| value.read_as_f64().map(Value::from))
         };

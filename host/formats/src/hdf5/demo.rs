@@ -13,7 +13,7 @@ use super::rows::{self, Cell};
 const MOST_DEPTH: usize = 16;
 const MOST_GROUPS: usize = 10_000;
 /// The first of these that an episode has, as an array or a group of them, gives its length.
-const ONE_FOR_EACH_STEP: [&str; 3] = ["actions", "action", "terminated"];
+const LENGTH_KEYS: [&str; 3] = ["actions", "action", "terminated"];
 
 #[derive(Default)]
 pub(super) struct Demo {
@@ -45,7 +45,7 @@ impl Demo {
             Ok((members(handle, &path)?, Attributes::of(&handle.group(&path)?)))
         })?;
         let rows = |member: &Member| member.shape.first().copied();
-        let of_action = ONE_FOR_EACH_STEP.iter().find_map(|&key| {
+        let of_action = LENGTH_KEYS.iter().find_map(|&key| {
             let own = members.iter().filter(|(path, _)| path.split('/').next() == Some(key));
             own.filter_map(|(_, member)| rows(member)).max()
         });

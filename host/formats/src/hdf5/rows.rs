@@ -122,7 +122,7 @@ pub(super) fn numbers(array: &Dataset, element: Element, rows: Range<u64>) -> Re
 }
 
 /// The bytes of each of some rows, whatever their length.
-pub(super) fn each(array: &Dataset, cell: Cell, rows: Range<u64>) -> Result<Vec<Vec<u8>>> {
+pub(super) fn bytes_by_row(array: &Dataset, cell: Cell, rows: Range<u64>) -> Result<Vec<Vec<u8>>> {
     let count = (rows.end - rows.start) as usize;
     match cell {
         Cell::Number(element) => {

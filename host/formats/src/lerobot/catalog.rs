@@ -8,7 +8,7 @@ use tensormill_core::{Catalog, DType, Discrepancy, Error, Measures, Result, Stor
 
 use super::columns::Mixed;
 use super::info::{Feature, INFO, Info};
-use super::rows::Found;
+use super::rows::LocatedEpisode;
 use super::statistics;
 use crate::parquet::Series;
 use crate::source::Folder;
@@ -17,7 +17,7 @@ pub(super) struct Files {
     pub origin: String,
     pub root: Folder,
     pub info: Info,
-    pub episodes: Vec<Found>,
+    pub episodes: Vec<LocatedEpisode>,
     pub series: Arc<Series>,
     pub tasks: u64,
     /// Each readable field's type and shape, frames first.
@@ -29,18 +29,19 @@ pub(super) struct Files {
 
 impl Catalog for Files {
     fn statistics(&self) -> Result<Option<StoredStatistics>> {
-        self.delivered(statistics::read(&self.root, &self.info))
+        self.with_delivered_units(statistics::read(&self.root, &self.info))
     }
 
     fn other_statistics(&self) -> Result<Option<StoredStatistics>> {
-        self.delivered(statistics::beside(&self.root, &self.info))
+        self.with_delivered_units(statistics::read_for_groot(&self.root, &self.info))
     }
 
     fn episode_statistics(&self, field: &str) -> Result<Option<(String, Vec<Measures>)>> {
-        let read = statistics::of_each(&self.root, &self.info, field);
+        let read = statistics::read_per_episode(&self.root, &self.info, field);
         let read = read.map_err(|cause| Error::file(&self.origin, format!("{cause:#}")))?;
         Ok(read.map(|(path, mut all)| {
-            let own = |episode: &Found| all.remove(&episode.listed.index).unwrap_or_default();
+            let own =
+                |episode: &LocatedEpisode| all.remove(&episode.listed.index).unwrap_or_default();
             (self.root.key_of(path), self.episodes.iter().map(own).collect())
         }))
     }
@@ -59,7 +60,7 @@ impl Catalog for Files {
 
 impl Files {
     /// Statistics in the units in which frames come.
-    fn delivered(
+    fn with_delivered_units(
         &self,
         read: anyhow::Result<Option<StoredStatistics>>,
     ) -> Result<Option<StoredStatistics>> {
@@ -76,7 +77,8 @@ impl Files {
     }
 
     fn of_totals(&self) -> impl Iterator<Item = Discrepancy> {
-        let stand_ins = u64::from(self.episodes.last().is_some_and(Found::is_stand_in));
+        let stand_ins =
+            u64::from(self.episodes.last().is_some_and(LocatedEpisode::stands_for_missing_end));
         let totals = [
             ("total_episodes", self.info.total_episodes, self.episodes.len() as u64 - stand_ins),
             ("total_frames", self.info.total_frames, self.series.rows() - stand_ins),
@@ -97,7 +99,7 @@ impl Files {
     /// A discrepancy for each way in which the list of episodes is wrong, at the first episode that
     /// shows it.
     fn of_list(&self) -> impl Iterator<Item = Discrepancy> {
-        let first_of = |is_harmless, fault: &dyn Fn(&Found, &str) -> Option<String>| {
+        let first_of = |is_harmless, fault: &dyn Fn(&LocatedEpisode, &str) -> Option<String>| {
             let mut faults = (0..).zip(&self.episodes).filter_map(|(episode, found)| {
                 Some((episode, fault(found, &self.series.parts[*found.part.as_ref().ok()?].path)?))
             });
@@ -112,11 +114,11 @@ impl Files {
             (!found.is_listed)
                 .then(|| format!("the list of episodes lacks it, and {file} has its rows"))
         });
-        let lengths = first_of(false, &|Found { listed, length, .. }, file| {
+        let lengths = first_of(false, &|LocatedEpisode { listed, length, .. }, file| {
             let [claimed, rows] = [listed.length.filter(|it| it != length)?, *length].map(grouped);
             Some(format!("the list of episodes gives it {claimed} frames, and {file} has {rows}"))
         });
-        let ranges = first_of(false, &|Found { listed, indexes, .. }, _| {
+        let ranges = first_of(false, &|LocatedEpisode { listed, indexes, .. }, _| {
             let (claimed, own) = (listed.rows.as_ref()?, indexes.as_ref()?);
             ((claimed.start as i64..claimed.end as i64) != *own).then(|| {
                 format!(

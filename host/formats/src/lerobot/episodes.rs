@@ -7,7 +7,7 @@ use serde::Deserialize;
 use tensormill_core::Clip;
 
 use super::info::{INFO, Info};
-use super::template::{Place, Template};
+use super::template::{Placeholders, Template};
 use super::{listing, read_lines};
 use crate::parallel;
 use crate::parquet::Table;
@@ -58,13 +58,13 @@ impl<'a> Paths<'a> {
     }
 
     /// Where an episode would be if it had files of its own.
-    fn place_of(&self, episode: u64) -> Place<'static> {
+    fn placeholders_of(&self, episode: u64) -> Placeholders<'static> {
         let chunk = episode / self.info.chunks_size.unwrap_or(1000).max(1);
-        Place { episode, chunk, file: episode, camera: "" }
+        Placeholders { episode, chunk, file: episode, camera: "" }
     }
 
     /// The path of each place, by the first template that leads to a file for one of the ends.
-    fn fill(&self, templates: &[Template], places: &[Place]) -> Result<Vec<String>> {
+    fn fill(&self, templates: &[Template], places: &[Placeholders]) -> Result<Vec<String>> {
         let leads_to_file = |template: &&Template| {
             let ends = places.first().into_iter().chain(places.last());
             ends.flat_map(|&it| template.fill(it))
@@ -78,11 +78,13 @@ impl<'a> Paths<'a> {
 
     /// Gives episodes the files that their numbers name, as in v2.
     pub fn name_files(&self, episodes: &mut [Episode]) -> Result<()> {
-        let places = Vec::from_iter(episodes.iter().map(|episode| self.place_of(episode.index)));
+        let places =
+            Vec::from_iter(episodes.iter().map(|episode| self.placeholders_of(episode.index)));
         let files = self.fill(&self.data, &places)?;
         episodes.iter_mut().zip(files).for_each(|(episode, file)| episode.file = Some(file));
         for camera in self.info.cameras() {
-            let places = Vec::from_iter(places.iter().map(|&place| Place { camera, ..place }));
+            let places =
+                Vec::from_iter(places.iter().map(|&place| Placeholders { camera, ..place }));
             for (episode, file) in episodes.iter_mut().zip(self.fill(&self.video, &places)?) {
                 episode.clips.push(Some(Clip::new(file, 0.0)));
             }
@@ -168,8 +170,9 @@ fn in_table(table: &Table, paths: &Paths) -> Result<Vec<Episode>> {
     };
     let indexes = counts("episode_index")?;
     let files = |prefix: &str, templates: &[Template], camera| -> Result<Vec<String>> {
-        let mut places =
-            Vec::from_iter(indexes.iter().map(|&it| Place { camera, ..paths.place_of(it) }));
+        let mut places = Vec::from_iter(
+            indexes.iter().map(|&it| Placeholders { camera, ..paths.placeholders_of(it) }),
+        );
         match ["chunk", "file"].map(|name| counts(&format!("{prefix}/{name}_index"))) {
             [Ok(chunks), Ok(files)] => (places.iter_mut().zip(chunks).zip(files))
                 .for_each(|((place, chunk), file)| (place.chunk, place.file) = (chunk, file)),

@@ -29,7 +29,7 @@ pub use correction::corrected_lists;
 use episodes::Paths;
 pub(crate) use info::INFO;
 use info::Info;
-use rows::{Found, Rows};
+use rows::{LocatedEpisode, Rows};
 
 /// The largest JSON Lines file. With statistics on each episode's line, such a file grows large.
 const MOST_LINES_BYTES: u64 = 1_000_000_000;
@@ -104,8 +104,8 @@ fn recordings(
 }
 
 /// An episode that the list lacks has a clip with no file.
-fn videos(info: &Info, episodes: &[Found]) -> BTreeMap<String, Vec<Clip>> {
-    let clip = |episode: &Found, camera: usize| match episode.listed.clips.get(camera) {
+fn videos(info: &Info, episodes: &[LocatedEpisode]) -> BTreeMap<String, Vec<Clip>> {
+    let clip = |episode: &LocatedEpisode, camera: usize| match episode.listed.clips.get(camera) {
         None if !episode.is_listed => Some(Clip::new("(not in the list of episodes)".into(), 0.0)),
         clip => clip?.clone(),
     };

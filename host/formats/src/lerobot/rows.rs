@@ -15,7 +15,7 @@ use crate::parquet::{Part, Run, Schemas};
 use crate::source::{Folder, Medium};
 
 /// Where an episode's frames are.
-pub(super) struct Found {
+pub(super) struct LocatedEpisode {
     pub listed: Episode,
     /// False if the list lacks it, and `listed` is made up.
     pub is_listed: bool,
@@ -26,15 +26,15 @@ pub(super) struct Found {
     pub indexes: Option<Range<i64>>,
 }
 
-impl Found {
+impl LocatedEpisode {
     /// Whether it only stands for episodes that neither the list nor the rows have.
-    pub fn is_stand_in(&self) -> bool {
+    pub fn stands_for_missing_end(&self) -> bool {
         !self.is_listed && self.part.is_err()
     }
 }
 
 pub(super) struct Rows {
-    pub episodes: Vec<Found>,
+    pub episodes: Vec<LocatedEpisode>,
     pub parts: Vec<Part>,
     pub runs: Vec<Run>,
     /// A file for each schema that occurs, in order.
@@ -58,7 +58,7 @@ pub(super) fn find(
     paths: &Paths,
     listed: Vec<Episode>,
 ) -> Result<Rows> {
-    if is_taken_on_trust(root, info, &listed) {
+    if can_skip_scan(root, info, &listed) {
         return Ok(as_listed(listed));
     }
     let files = Files::scan(root, info, &listed)?;
@@ -74,7 +74,13 @@ pub(super) fn find(
         let Some(mut own) = fragments.remove(&listed.index) else {
             let (length, cause) = files.without_rows(&listed);
             runs.push(Run::Lost { frames: length, cause: cause.clone() });
-            found.push(Found { listed, is_listed, length, part: Err(cause), indexes: None });
+            found.push(LocatedEpisode {
+                listed,
+                is_listed,
+                length,
+                part: Err(cause),
+                indexes: None,
+            });
             continue;
         };
         let length = own.iter().map(|(_, fragment)| fragment.len()).sum();
@@ -85,7 +91,7 @@ pub(super) fn find(
         }
         let (first, last) = (&own[0], &own[own.len() - 1]);
         let indexes = first.1.index.zip(last.1.next_index()).map(|(from, to)| from..to);
-        found.push(Found { listed, is_listed, length, part: Ok(first.0), indexes });
+        found.push(LocatedEpisode { listed, is_listed, length, part: Ok(first.0), indexes });
         own.iter().for_each(|(part, _)| is_used[*part] = true);
         runs.extend(
             own.into_iter().map(|(part, fragment)| Run::Stored { part, rows: fragment.rows }),
@@ -94,7 +100,13 @@ pub(super) fn find(
     if let Some((index, cause)) = missing_end(root, info, &found)? {
         runs.push(Run::Lost { frames: 1, cause: cause.clone() });
         let listed = Episode { index, ..Episode::default() };
-        found.push(Found { listed, is_listed: false, length: 1, part: Err(cause), indexes: None });
+        found.push(LocatedEpisode {
+            listed,
+            is_listed: false,
+            length: 1,
+            part: Err(cause),
+            indexes: None,
+        });
     }
 
     let used = (0..).zip(&files.sound).filter(|(part, _)| is_used[*part]);
@@ -121,7 +133,11 @@ pub(super) fn find(
 
 /// The first of the episodes that only the totals know, as when a download lacks the last list
 /// and its rows, and what to say of it.
-fn missing_end(root: &Folder, info: &Info, found: &[Found]) -> Result<Option<(u64, String)>> {
+fn missing_end(
+    root: &Folder,
+    info: &Info,
+    found: &[LocatedEpisode],
+) -> Result<Option<(u64, String)>> {
     let Some(next) = found.last().map(|last| last.listed.index.saturating_add(1)) else {
         return Ok(None);
     };
@@ -141,7 +157,7 @@ fn missing_end(root: &Folder, info: &Info, found: &[Found]) -> Result<Option<(u6
 
 /// Whether to trust the list of episodes on opening. If its lengths add up, a server is not asked
 /// for every episode's file, and each file is checked against the list when it is read.
-fn is_taken_on_trust(root: &Folder, info: &Info, listed: &[Episode]) -> bool {
+fn can_skip_scan(root: &Folder, info: &Info, listed: &[Episode]) -> bool {
     let mut lengths = listed.iter().map(|episode| episode.length.filter(|&length| length > 0));
     let total = lengths.try_fold(0u64, |sum, length| sum.checked_add(length?));
     root.medium() == Medium::Remote
@@ -160,7 +176,7 @@ fn as_listed(listed: Vec<Episode>) -> Rows {
         let start = parts[part].rows;
         parts[part].rows += length;
         runs.push(Run::Stored { part, rows: start..start + length });
-        Found { listed, is_listed: true, length, part: Ok(part), indexes: None }
+        LocatedEpisode { listed, is_listed: true, length, part: Ok(part), indexes: None }
     });
     let episodes = episodes.collect();
     Rows { episodes, parts, runs, typical_parts: Vec::new(), strays: Vec::new() }

@@ -20,16 +20,16 @@ pub(super) fn read(root: &Folder, info: &Info) -> Result<Option<StoredStatistics
         let read = |line: Value| Ok(StoredStatistics::from_json(OF_EACH, &line["stats"])?);
         return Ok(joined(read_lines(root, OF_EACH, read)?));
     }
-    of_all(root)
+    read_whole_dataset(root)
 }
 
 /// The statistics that GR00T reads, where LeRobot would use others.
-pub(super) fn beside(root: &Folder, info: &Info) -> Result<Option<StoredStatistics>> {
-    if has_lines(root, info)? { of_all(root) } else { Ok(None) }
+pub(super) fn read_for_groot(root: &Folder, info: &Info) -> Result<Option<StoredStatistics>> {
+    if has_lines(root, info)? { read_whole_dataset(root) } else { Ok(None) }
 }
 
 /// Where a field's statistics of single episodes are stored, and each episode's by `episode_index`.
-pub(super) fn of_each(
+pub(super) fn read_per_episode(
     root: &Folder,
     info: &Info,
     field: &str,
@@ -68,7 +68,7 @@ fn has_lines(root: &Folder, info: &Info) -> Result<bool> {
     Ok(info.version == "v2.1" && root.file(OF_EACH)?.is_some())
 }
 
-fn of_all(root: &Folder) -> Result<Option<StoredStatistics>> {
+fn read_whole_dataset(root: &Folder) -> Result<Option<StoredStatistics>> {
     let Some(file) = root.file(OF_ALL)? else { return Ok(None) };
     Ok(Some(StoredStatistics::from_json(OF_ALL, &file.json().context(OF_ALL)?)?))
 }

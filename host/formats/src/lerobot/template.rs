@@ -10,7 +10,7 @@ pub(super) struct Template<'a>(&'a str);
 
 /// What placeholders stand for. Converters leave those of one version in a dataset of another.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Place<'a> {
+pub(super) struct Placeholders<'a> {
     pub episode: u64,
     pub chunk: u64,
     pub file: u64,
@@ -21,10 +21,10 @@ impl<'a> Template<'a> {
     /// Returns `None` if the text has a placeholder or a format that is not known.
     pub fn new(text: &'a str) -> Result<Option<Self>> {
         refuse_leaving(text, text)?;
-        Ok(substituted(text, &Place::default().values()).is_ok().then_some(Self(text)))
+        Ok(substituted(text, &Placeholders::default().values()).is_ok().then_some(Self(text)))
     }
 
-    pub fn fill(self, place: Place) -> Result<String> {
+    pub fn fill(self, place: Placeholders) -> Result<String> {
         let path = substituted(self.0, &place.values())?;
         refuse_leaving(self.0, &path)?;
         let parts = || path.split('/').filter(|part| !["", "."].contains(part));
@@ -37,7 +37,7 @@ impl<'a> Template<'a> {
     }
 }
 
-impl Place<'_> {
+impl Placeholders<'_> {
     fn values(&self) -> [(&'static str, &dyn Display); 6] {
         [
             ("episode_index", &self.episode),

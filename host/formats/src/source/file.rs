@@ -123,12 +123,12 @@ impl File {
     pub fn append(&self, offset: u64, len: u64, out: &mut Vec<u8>) -> Result<()> {
         // The file is read in parts, so that the memory zeroed for a read is still in the cache
         // when it is filled.
-        const PIECE_BYTES: u64 = 4 << 20;
+        const READ_BYTES: u64 = 4 << 20;
         self.check_range(offset, len)?;
         reserve(out, usize::try_from(len).unwrap_or(usize::MAX))?;
-        for done in (0..len).step_by(PIECE_BYTES as usize) {
+        for done in (0..len).step_by(READ_BYTES as usize) {
             let start = out.len();
-            out.resize(start + PIECE_BYTES.min(len - done) as usize, 0);
+            out.resize(start + READ_BYTES.min(len - done) as usize, 0);
             self.read_at(offset + done, &mut out[start..])?;
         }
         Ok(())

@@ -117,6 +117,6 @@ impl Array for ZarrArray {
     }
 
     fn worst_gap(&self) -> Result<Option<Gap>> {
-        gaps::worst(self, &self.chunks)
+        gaps::find_worst(self, &self.chunks)
     }
 }

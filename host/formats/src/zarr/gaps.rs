@@ -10,7 +10,7 @@ use crate::array::Array;
 use crate::strided;
 
 /// The first run of absent chunks that looks lost, or else the first of all.
-pub(super) fn worst(array: &dyn Array, chunks: &Chunks) -> Result<Option<Gap>> {
+pub(super) fn find_worst(array: &dyn Array, chunks: &Chunks) -> Result<Option<Gap>> {
     let Some(stored) = chunks.stored()? else { return Ok(None) };
     let Some((&rows, others)) = chunks.grid().split_first().filter(|_| !stored.is_empty()) else {
         return Ok(Some(Gap { frame: 0, looks_lost: None }));

@@ -11,7 +11,7 @@ use twox_hash::XxHash3_128;
 
 use super::pool::Pool;
 use super::{check_sizes, read_schema, unreadable};
-use tensormill_sqlite::{Database, Format, Outcome, Place};
+use tensormill_sqlite::{Database, DatabasePath, Format, Outcome};
 
 const FORMAT: Format = Format {
     kind: "key-value store",
@@ -30,14 +30,14 @@ const MOST_CELL_BYTES: usize = 999_990_000;
 
 /// A durable store, which the processes of one machine may share. Each call is a transaction.
 pub struct FileBackend {
-    place: Place,
+    place: DatabasePath,
     idle: Pool<Database>,
 }
 
 impl FileBackend {
     /// Opens a file, and makes it first if there is none. `observer` may stop a wait for a lock.
     pub fn open(path: &Path, observer: Arc<dyn Observer>) -> Result<Self> {
-        let place = Place::new(path, observer)?;
+        let place = DatabasePath::new(path, observer)?;
         if !path.exists() {
             place.create(|connection| FORMAT.write(connection))?;
         }
@@ -69,7 +69,7 @@ impl FileBackend {
     }
 }
 
-fn connect(place: &Place) -> Result<Database> {
+fn connect(place: &DatabasePath) -> Result<Database> {
     let mut database = Database::open(place.clone())?;
     database.transact(Deferred, |connection, place| FORMAT.check(connection, place))?;
     Ok(database)

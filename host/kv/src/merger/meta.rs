@@ -24,7 +24,7 @@ impl Merger {
         let partition = partition_of(&[batch])?;
         let selected = self.call(|it| it.select(batch, positions, fields))?;
         self.check_count("samples", selected.indexes.len(), positions.len())?;
-        self.adopt(selected, partition)
+        self.checked_result(selected, partition)
     }
 
     /// The samples of batches with the same fields, one batch after another.
@@ -32,7 +32,7 @@ impl Merger {
         let partition = partition_of(batches)?;
         let whole = self.call(|it| it.concat(batches))?;
         self.check_count("samples", whole.indexes.len(), samples(batches.iter().copied()))?;
-        self.adopt(whole, partition)
+        self.checked_result(whole, partition)
     }
 
     /// The fields of two batches with the same samples. A field of both is the second's.
@@ -40,7 +40,7 @@ impl Merger {
         let partition = partition_of(&[first, second])?;
         let united = self.call(|it| it.union(first, second))?;
         self.check_count("samples", united.indexes.len(), first.indexes.len())?;
-        self.adopt(united, partition)
+        self.checked_result(united, partition)
     }
 
     /// Cuts a batch into `count` parts, whose sizes differ by one at most, the larger first.
@@ -49,7 +49,7 @@ impl Merger {
         let parts = self.call(|it| it.chunk(batch, count))?;
         self.check_count("parts", parts.len(), count as usize)?;
         self.check_count("samples", samples(&parts), batch.indexes.len())?;
-        parts.into_iter().map(|part| self.adopt(part, partition)).collect()
+        parts.into_iter().map(|part| self.checked_result(part, partition)).collect()
     }
 
     fn check_count(&self, what: &str, given: usize, wanted: usize) -> Result<()> {
@@ -59,7 +59,7 @@ impl Merger {
         Ok(())
     }
 
-    fn adopt(&self, batch: BatchMeta, partition: &str) -> Result<BatchMeta> {
+    fn checked_result(&self, batch: BatchMeta, partition: &str) -> Result<BatchMeta> {
         batch.check().map_err(|cause| self.breach(cause))?;
         Ok(BatchMeta { partition: partition.into(), ..batch })
     }

@@ -65,7 +65,7 @@ impl Store {
     /// The samples that have all of these fields, ascending.
     pub fn ready(&self, fields: Option<&[&str]>) -> Result<Vec<u64>> {
         let listing = self.list()?;
-        Ok(ready_in(&listing, &named(&listing, fields)))
+        Ok(ready_in(&listing, &given_or_all_fields(&listing, fields)))
     }
 
     /// Waits until the wanted samples have all of these fields, and returns their indexes.
@@ -78,14 +78,14 @@ impl Store {
         let (start, mut pause) = (Instant::now(), SHORTEST_PAUSE);
         loop {
             let (asked, listing) = (Instant::now(), self.list()?);
-            let fields = named(&listing, fields);
-            let (ready, count) = wanted.among(ready_in(&listing, &fields));
+            let fields = given_or_all_fields(&listing, fields);
+            let (ready, count) = wanted.select_from(ready_in(&listing, &fields));
             if ready.len() == count {
                 return Ok(Ok(ready));
             }
             let Some(left) = limit.checked_sub(start.elapsed()) else {
                 let (found, count) = (ready.len(), text::counted(count as u64, "sample"));
-                let lack = lack(&listing, &fields, wanted);
+                let lack = describe_missing(&listing, &fields, wanted);
                 let cause = format!("had {found} of {count} ready after {limit:?}; {lack}");
                 return Ok(Err(TimedOut { ready, message: self.fault(cause).to_string() }));
             };
@@ -101,7 +101,7 @@ impl Store {
 
 impl Wanted<'_> {
     /// The ready samples that are wanted, and how many there must be.
-    fn among(self, ready: Vec<u64>) -> (Vec<u64>, usize) {
+    fn select_from(self, ready: Vec<u64>) -> (Vec<u64>, usize) {
         match self {
             Self::Count(count) => (ready.into_iter().take(count).collect(), count),
             Self::Indexes(indexes) => {
@@ -112,30 +112,31 @@ impl Wanted<'_> {
     }
 }
 
-fn named<'a>(listing: &'a Listing, fields: Option<&[&'a str]>) -> Vec<&'a str> {
+fn given_or_all_fields<'a>(listing: &'a Listing, fields: Option<&[&'a str]>) -> Vec<&'a str> {
     fields.map_or_else(|| listing.keys().map(String::as_str).collect(), Vec::from)
 }
 
-fn having<'a>(listing: &'a Listing, field: &str) -> &'a [u64] {
+fn samples_with<'a>(listing: &'a Listing, field: &str) -> &'a [u64] {
     listing.get(field).map_or(&[], Vec::as_slice)
 }
 
 fn ready_in(listing: &Listing, fields: &[&str]) -> Vec<u64> {
     let Some((first, others)) = fields.split_first() else { return Vec::new() };
-    let has_all =
-        |index: &u64| others.iter().all(|it| having(listing, it).binary_search(index).is_ok());
-    having(listing, first).iter().copied().filter(has_all).collect()
+    let has_all = |index: &u64| {
+        others.iter().all(|it| samples_with(listing, it).binary_search(index).is_ok())
+    };
+    samples_with(listing, first).iter().copied().filter(has_all).collect()
 }
 
-fn lack(listing: &Listing, fields: &[&str], wanted: Wanted<'_>) -> String {
-    let Some(rarest) = fields.iter().min_by_key(|field| having(listing, field).len()) else {
+fn describe_missing(listing: &Listing, fields: &[&str], wanted: Wanted<'_>) -> String {
+    let Some(rarest) = fields.iter().min_by_key(|field| samples_with(listing, field).len()) else {
         return "it has no fields".into();
     };
     let Wanted::Indexes(indexes) = wanted else {
-        return format!("field '{rarest}' is in {}", having(listing, rarest).len());
+        return format!("field '{rarest}' is in {}", samples_with(listing, rarest).len());
     };
     let cells = fields.iter().flat_map(|field| indexes.iter().map(move |index| (index, field)));
     let missing =
-        cells.filter(|(index, field)| having(listing, field).binary_search(index).is_err());
+        cells.filter(|(index, field)| samples_with(listing, field).binary_search(index).is_err());
     format!("it lacks {}", some_of(missing.map(|(index, field)| format!("{index}@{field}"))))
 }

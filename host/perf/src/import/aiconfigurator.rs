@@ -43,7 +43,7 @@ pub fn read(sheet: &Sheet) -> Outcome<Reading> {
         Ok(Timed { call: as_attention(call), latency_us })
     };
     let mut reading = Reading::new(Format::Aiconfigurator);
-    sheet.rows.iter().for_each(|row| reading.offer(row.place, timed(row)));
+    sheet.rows.iter().for_each(|row| reading.add_or_skip(row.place, timed(row)));
     Ok(reading)
 }
 

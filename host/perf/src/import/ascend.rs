@@ -39,7 +39,7 @@ pub fn read(stem: &str, sheet: &Sheet) -> Outcome<Reading> {
         })
     };
     let mut reading = Reading::new(Format::Ascend);
-    sheet.rows.iter().for_each(|row| reading.offer(row.place, timed(row)));
+    sheet.rows.iter().for_each(|row| reading.add_or_skip(row.place, timed(row)));
     Ok(reading)
 }
 

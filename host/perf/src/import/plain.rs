@@ -34,6 +34,6 @@ pub fn read(stem: &str, sheet: &Sheet) -> Outcome<Reading> {
         Ok(Timed { call, latency_us })
     };
     let mut reading = Reading::new(Format::Plain);
-    sheet.rows.iter().for_each(|row| reading.offer(row.place, timed(row)));
+    sheet.rows.iter().for_each(|row| reading.add_or_skip(row.place, timed(row)));
     Ok(reading)
 }

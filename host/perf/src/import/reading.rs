@@ -101,7 +101,7 @@ impl Reading {
     }
 
     /// Every row of every format passes through here, so no impossible latency gets further.
-    pub(super) fn offer(&mut self, place: usize, row: Result<Timed, String>) {
+    pub(super) fn add_or_skip(&mut self, place: usize, row: Result<Timed, String>) {
         let checked = row.and_then(|row| match row.latency_us {
             Some(took) if took <= 0.0 => Err("the latency is zero or negative".into()),
             Some(took) if !is_latency(took) => Err("the latency is not a possible number".into()),

@@ -79,12 +79,14 @@ pub fn read(text: &str) -> Outcome<Reading> {
         let launcher = correlation.and_then(|it| by_correlation.get(&it));
         match launcher.or_else(|| by_id.get(&external_id?)) {
             Some(&operator) => *latencies.entry(operator).or_default() += kernel.duration(),
-            None => reading.offer(at + 1, Err("no recorded operator launched the kernel".into())),
+            None => {
+                reading.add_or_skip(at + 1, Err("no recorded operator launched the kernel".into()))
+            }
         }
     }
     for (at, latency_us) in latencies {
         let timed = events[at].call().map(|call| Timed { call, latency_us: Some(latency_us) });
-        reading.offer(at + 1, timed);
+        reading.add_or_skip(at + 1, timed);
     }
     Ok(reading)
 }

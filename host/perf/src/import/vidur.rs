@@ -25,7 +25,7 @@ pub fn read(sheet: &Sheet) -> Outcome<Reading> {
                 let call = as_collective(&call).or_else(|| as_gemm(&call)).unwrap_or(call);
                 Ok(Timed { call: call.key("dtype", DTYPE), latency_us: Some(latency_us) })
             });
-            reading.offer(row.place, timed);
+            reading.add_or_skip(row.place, timed);
         }
     }
     Ok(reading)

@@ -32,7 +32,7 @@ impl Fetched {
             None => Ok(cells.pad_all(padding.read()?)),
         };
         let merge = || paddings.iter().try_fold(self.cells.clone(), pad)?.merge();
-        convert::columns(py, calls::long(py, merge)?)
+        convert::columns(py, calls::without_gil(py, merge)?)
     }
 
     /// Merges each field as the list of its cells would be, if they fit, whatever the schema says.
@@ -45,11 +45,11 @@ impl Fetched {
             };
             Ok((name.to_owned(), column))
         };
-        convert::columns(py, calls::long(py, || self.cells.fields().map(merge).collect())?)
+        convert::columns(py, calls::without_gil(py, || self.cells.fields().map(merge).collect())?)
     }
 
     fn describe(&self, py: Python<'_>) -> PyResult<BatchMeta> {
-        let batch = calls::long(py, || self.cells.describe())?;
+        let batch = calls::without_gil(py, || self.cells.describe())?;
         Ok(BatchMeta { batch, merger: self.merger.clone() })
     }
 }

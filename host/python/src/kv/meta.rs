@@ -44,7 +44,7 @@ impl BatchMeta {
 
     fn cells(&self, py: Python<'_>) -> PyResult<Vec<Described>> {
         let Self { batch, merger } = self;
-        calls::long(py, || {
+        calls::without_gil(py, || {
             let keys = merger.keys(&batch.fields(), &batch.indexes)?;
             let describe = |(key, CellMeta { dtype, shape, backend }): (&str, CellMeta)| {
                 (key.into(), dtype.map(DType::name), shape, backend)
@@ -70,7 +70,7 @@ impl BatchMeta {
 
     fn chunk(&self, py: Python<'_>, count: u64) -> PyResult<Vec<Self>> {
         let count = count.try_into().unwrap_or(u32::MAX);
-        let parts = calls::long(py, || self.merger.chunk(&self.batch, count))?;
+        let parts = calls::without_gil(py, || self.merger.chunk(&self.batch, count))?;
         Ok(parts.into_iter().map(|batch| Self { batch, merger: self.merger.clone() }).collect())
     }
 }
@@ -81,6 +81,6 @@ impl BatchMeta {
         py: Python<'_>,
         work: impl FnMut() -> Result<kv::BatchMeta> + Send,
     ) -> PyResult<Self> {
-        Ok(Self { batch: calls::long(py, work)?, merger: self.merger.clone() })
+        Ok(Self { batch: calls::without_gil(py, work)?, merger: self.merger.clone() })
     }
 }

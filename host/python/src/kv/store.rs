@@ -29,7 +29,7 @@ impl Store {
             Some(location) => tensormill::kv::Store::open(location, &host.0),
             None => tensormill::kv::Store::new(MemoryBackend::default(), &host.0),
         };
-        calls::long(py, open).map(Self)
+        calls::without_gil(py, open).map(Self)
     }
 
     fn in_partition(&self, name: &str) -> PyResult<Self> {
@@ -41,11 +41,11 @@ impl Store {
     }
 
     fn partitions(&self, py: Python<'_>) -> PyResult<Vec<String>> {
-        calls::long(py, || self.0.partitions())
+        calls::without_gil(py, || self.0.partitions())
     }
 
     fn schema(&self, py: Python<'_>) -> PyResult<Vec<(String, String)>> {
-        calls::long(py, || self.0.schema()).map(convert::schema)
+        calls::without_gil(py, || self.0.schema()).map(convert::schema)
     }
 
     fn put(
@@ -59,7 +59,7 @@ impl Store {
         let declared = declared.collect::<Result<Schema>>().or_raise()?;
         let fields = columns.iter().map(|(name, it)| Ok((&name[..], &indexes[..], it.view(name)?)));
         let fields = fields.collect::<PyResult<Vec<_>>>()?;
-        let columns = calls::long(py, || self.0.put_fields(&declared, fields.clone()))?;
+        let columns = calls::without_gil(py, || self.0.put_fields(&declared, fields.clone()))?;
         let batch = kv::BatchMeta { partition: self.0.partition().into(), indexes, columns };
         Ok(BatchMeta { batch, merger: self.0.merger().clone() })
     }
@@ -68,20 +68,20 @@ impl Store {
     fn fetch(&self, samples: &Object<'_>, fields: Fields) -> PyResult<Fetched> {
         let cells = if let Ok(meta) = samples.cast::<BatchMeta>() {
             let batch = &meta.get().batch;
-            calls::long(samples.py(), || self.0.fetch_batch(batch))?
+            calls::without_gil(samples.py(), || self.0.fetch_batch(batch))?
         } else {
             let (indexes, fields) = (convert::indexes(samples)?, fields.as_deref().map(borrowed));
-            calls::long(samples.py(), || self.0.fetch(&indexes, fields.as_deref()))?
+            calls::without_gil(samples.py(), || self.0.fetch(&indexes, fields.as_deref()))?
         };
         Ok(Fetched { cells, merger: self.0.merger().clone() })
     }
 
     fn listing(&self, py: Python<'_>) -> PyResult<BTreeMap<String, Vec<u64>>> {
-        calls::long(py, || self.0.list())
+        calls::without_gil(py, || self.0.list())
     }
 
     fn ready(&self, py: Python<'_>, fields: Fields) -> PyResult<Vec<u64>> {
-        calls::long(py, || self.0.ready(fields.as_deref().map(borrowed).as_deref()))
+        calls::without_gil(py, || self.0.ready(fields.as_deref().map(borrowed).as_deref()))
     }
 
     /// Returns the ready samples, and a message if time ran out.
@@ -97,7 +97,7 @@ impl Store {
         let wanted = indexes.as_deref().map_or(Wanted::Count(count), Wanted::Indexes);
         let limit = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
         let fields = fields.as_deref().map(borrowed);
-        Ok(match calls::long(py, || self.0.wait(fields.as_deref(), wanted, limit))? {
+        Ok(match calls::without_gil(py, || self.0.wait(fields.as_deref(), wanted, limit))? {
             Ok(ready) => (ready, None),
             Err(late) => (
                 late.ready.clone(),
@@ -109,6 +109,6 @@ impl Store {
     fn clear(&self, py: Python<'_>, indexes: Option<Object<'_>>, fields: Fields) -> PyResult<u64> {
         let indexes = indexes.as_ref().map(convert::indexes).transpose()?;
         let fields = fields.as_deref().map(borrowed);
-        calls::long(py, || self.0.clear(indexes.as_deref(), fields.as_deref()))
+        calls::without_gil(py, || self.0.clear(indexes.as_deref(), fields.as_deref()))
     }
 }

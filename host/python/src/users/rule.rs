@@ -9,7 +9,7 @@ use crate::errors::OrRaise;
 use crate::host::Host;
 
 /// Up to this many values of candidates, a call takes some tens of microseconds.
-const BRIEF_VALUES: usize = 1 << 16;
+const MOST_VALUES_HOLDING_GIL: usize = 1 << 16;
 
 #[pyclass(frozen, module = "tensormill._native")]
 pub struct UserRule(pub tensormill::UserRule);
@@ -19,7 +19,7 @@ impl UserRule {
     #[new]
     fn new(py: Python<'_>, k: usize, config: &str, host: &Host) -> PyResult<Self> {
         let config = serde_json::from_str(config).map_err(Error::usage).or_raise()?;
-        calls::long(py, || tensormill::UserRule::with(k, &config, &host.0)).map(Self)
+        calls::without_gil(py, || tensormill::UserRule::with(k, &config, &host.0)).map(Self)
     }
 
     fn rank<'py>(
@@ -70,8 +70,8 @@ impl UserRule {
         values: usize,
         work: impl FnMut() -> Result<T> + Send,
     ) -> PyResult<T> {
-        let is_brief = values <= BRIEF_VALUES && self.0.has_idle_instance();
-        if is_brief { calls::brief(work) } else { calls::long(py, work) }
+        let holds_gil = values <= MOST_VALUES_HOLDING_GIL && self.0.has_idle_instance();
+        if holds_gil { calls::holding_gil(work) } else { calls::without_gil(py, work) }
     }
 
     fn change(

@@ -26,7 +26,7 @@ pub struct UserStore {
 impl UserStore {
     #[new]
     fn new(py: Python<'_>, path: PathBuf, rule: &UserRule) -> PyResult<Self> {
-        let inner = calls::long(py, || Inner::open_with(&path, rule.0.clone()))?;
+        let inner = calls::without_gil(py, || Inner::open_with(&path, rule.0.clone()))?;
         Ok(Self { inner: inner.into(), k: rule.0.k() })
     }
 
@@ -137,7 +137,7 @@ impl UserStore {
         py: Python<'_>,
         mut work: impl FnMut(&mut Inner) -> Result<T> + Send,
     ) -> PyResult<T> {
-        calls::long(py, || match self.inner.try_lock() {
+        calls::without_gil(py, || match self.inner.try_lock() {
             Ok(mut store) => work(&mut store),
             Err(TryLockError::Poisoned(poisoned)) => work(&mut poisoned.into_inner()),
             Err(TryLockError::WouldBlock) => {

@@ -13,7 +13,7 @@ use tensormill_core::{Environment, Error, Result, text};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::Host;
-use crate::resolve::Native;
+use crate::resolve::HostEnvironment;
 use tensormill_files::{At, partial_file_beside, persist};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -54,7 +54,7 @@ impl Download {
 
     /// Downloads and unpacks whatever is missing from `folder`, and returns the dataset's path.
     pub fn fetch(&self, folder: impl AsRef<Path>, host: &Host) -> Result<PathBuf> {
-        let (folder, environment) = (folder.as_ref(), Native(host));
+        let (folder, environment) = (folder.as_ref(), HostEnvironment(host));
         let (archive, dataset) = (folder.join(self.archive), folder.join(self.dataset));
         if dataset.exists() && self.sha256.is_none() {
             return Ok(dataset);

@@ -18,7 +18,7 @@ use tensormill_files::At;
 use twox_hash::XxHash3_128;
 
 use crate::Host;
-use room::Room;
+use room::CacheFolder;
 
 /// A segment has about this many bytes, and is the unit that is counted and removed.
 const SEGMENT_BYTES: u64 = 4_000_000;
@@ -28,7 +28,7 @@ const DEFAULT_LIMIT_BYTES: u64 = 100_000_000_000;
 /// A host's settings for the frame cache.
 #[derive(Clone, Default)]
 pub(crate) struct FrameCache {
-    room: Option<Arc<Room>>,
+    room: Option<Arc<CacheFolder>>,
     limit_bytes: Option<u64>,
 }
 
@@ -36,7 +36,7 @@ impl Host {
     /// Keeps the decoded frames of videos in a folder, for later epochs, other ranks and later runs.
     pub fn frame_cache(mut self, folder: impl AsRef<Path>) -> Self {
         let limit_bytes = self.frame_cache.limit_bytes.unwrap_or(DEFAULT_LIMIT_BYTES);
-        self.frame_cache.room = Some(Arc::new(Room::new(folder.as_ref(), limit_bytes)));
+        self.frame_cache.room = Some(Arc::new(CacheFolder::new(folder.as_ref(), limit_bytes)));
         self
     }
 
@@ -63,7 +63,7 @@ impl Host {
 
 /// One camera's frames in one form.
 struct Segments {
-    room: Arc<Room>,
+    room: Arc<CacheFolder>,
     /// A hash of the form in which frames are kept.
     seed: u64,
     slot_bytes: u64,
@@ -79,7 +79,7 @@ struct Slot {
 
 impl Segments {
     fn open(
-        room: &Arc<Room>,
+        room: &Arc<CacheFolder>,
         form: &str,
         frame_bytes: usize,
         files: &[u128],
@@ -140,7 +140,7 @@ impl FrameStore for Segments {
 
     fn has_room(&self, address: Address) -> bool {
         let slot = self.slot(address);
-        self.room.provide(&slot.name, slot.segment_bytes)
+        self.room.ensure_segment(&slot.name, slot.segment_bytes)
     }
 
     fn put(&self, address: Address, frame: &[u8]) -> bool {
@@ -150,6 +150,6 @@ impl FrameStore for Segments {
             file.write_all(&header(slot.seed, frame))?;
             file.write_all(frame)
         };
-        (frame.len() + HEADER_BYTES) as u64 <= self.slot_bytes && self.room.unless_failed(write())
+        (frame.len() + HEADER_BYTES) as u64 <= self.slot_bytes && self.room.check_write(write())
     }
 }

@@ -27,7 +27,7 @@ fn family_of(name: &str) -> Option<u128> {
 }
 
 /// One process's view of the folder.
-pub struct Room {
+pub struct CacheFolder {
     folder: PathBuf,
     limit_bytes: u64,
     /// This mutex is locked only under the ledger, and never waited for, since a fork could leave
@@ -46,7 +46,7 @@ struct Known {
     removable: Vec<(SystemTime, PathBuf)>,
 }
 
-impl Room {
+impl CacheFolder {
     pub fn new(folder: &Path, limit_bytes: u64) -> Self {
         // Absolute, so that it stays where it is if the program changes its folder.
         let folder = std::path::absolute(folder).unwrap_or_else(|_| folder.into());
@@ -86,7 +86,7 @@ impl Room {
     }
 
     /// Whether a segment can be written to. It is made if need be, and if there is room.
-    pub fn provide(&self, name: &str, bytes: u64) -> bool {
+    pub fn ensure_segment(&self, name: &str, bytes: u64) -> bool {
         let path = self.folder.join(name);
         let make = |total: &mut u64, known: &mut Known| {
             while !path.exists() {
@@ -95,7 +95,7 @@ impl Room {
                         "it has reached its limit of {}",
                         text::bytes(self.limit_bytes)
                     )),
-                    false => self.lack_on_disk(bytes)?,
+                    false => self.disk_shortage(bytes)?,
                 };
                 match lack {
                     Some(lack) if !known.remove_one(total) => return Err(io::Error::other(lack)),
@@ -109,15 +109,15 @@ impl Room {
             Ok(())
         };
         // A segment takes up the disk only as it is written, so each frame asks again.
-        let has_disk = || self.lack_on_disk(bytes).is_ok_and(|lack| lack.is_none());
+        let has_disk = || self.disk_shortage(bytes).is_ok_and(|lack| lack.is_none());
         match path.exists() {
             true => has_disk(),
-            false => !self.is_full.load(Relaxed) && self.unless_failed(self.with_ledger(make)),
+            false => !self.is_full.load(Relaxed) && self.check_write(self.with_ledger(make)),
         }
     }
 
     /// Whether a write has worked. The first that has not gets a warning.
-    pub fn unless_failed(&self, written: io::Result<()>) -> bool {
+    pub fn check_write(&self, written: io::Result<()>) -> bool {
         if let (Err(cause), Some(observer)) = (&written, self.observer.get())
             && cause.kind() != ErrorKind::NotFound
             && !self.is_full.swap(true, Relaxed)
@@ -129,7 +129,7 @@ impl Room {
         written.is_ok()
     }
 
-    fn lack_on_disk(&self, bytes: u64) -> io::Result<Option<String>> {
+    fn disk_shortage(&self, bytes: u64) -> io::Result<Option<String>> {
         let disk = fs4::statvfs(&self.folder)?;
         let left_free = (disk.total_space() / 20).min(MOST_LEFT_FREE_BYTES);
         let is_lacking = disk.available_space() < left_free + bytes;

@@ -1,6 +1,6 @@
 //! Batches, epoch by epoch.
 
-mod crew;
+mod helpers;
 mod prefetch;
 
 use std::collections::BTreeMap;
@@ -14,10 +14,10 @@ use tensormill_core::recipe::{Part, Recipe};
 use tensormill_core::video::Decoding;
 use tensormill_core::{Batch, Cpu, Dataset, Device, Error, FieldSchema, Observer, Result, Summary};
 
-pub(crate) use self::crew::Crew;
+pub(crate) use self::helpers::HelperThreads;
 pub(crate) use self::prefetch::Prefetch;
 use self::prefetch::results_ahead;
-use crate::resolve::Native;
+use crate::resolve::HostEnvironment;
 use crate::{FrozenRecipe, Host};
 
 /// Below these sizes, handing a batch to another thread costs more than making it.
@@ -124,7 +124,7 @@ impl<'a> LoaderBuilder<'a> {
             let has_its_fields = own.fields.keys().all(|name| recipe.fields.contains_key(name));
             recipe.is_settled = has_its_fields
                 && recipe.pad.is_some() == own.pad.is_some()
-                && frozen.allows(&recipe).is_ok();
+                && frozen.check_compatible(&recipe).is_ok();
             if !self.has_own_episodes && frozen.is_of_other_data(dataset) {
                 recipe.episodes.take_if(|episodes| Some(&*episodes) == own.episodes.as_ref());
                 if recipe.validation == own.validation {
@@ -132,8 +132,9 @@ impl<'a> LoaderBuilder<'a> {
                 }
             }
         }
-        let pipeline = Pipeline::new(dataset, &recipe, fitted, share, device, &Native(&host))?;
-        self.frozen.map_or(Ok(()), |frozen| frozen.allows(pipeline.recipe()))?;
+        let pipeline =
+            Pipeline::new(dataset, &recipe, fitted, share, device, &HostEnvironment(&host))?;
+        self.frozen.map_or(Ok(()), |frozen| frozen.check_compatible(pipeline.recipe()))?;
         let batch_bytes = pipeline.batch_bytes();
         let (prefetch_bytes, _) = host.budgets(batch_bytes);
         let is_worth_prefetching = match pipeline.transforms_batches() {

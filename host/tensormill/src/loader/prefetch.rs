@@ -8,7 +8,7 @@ use std::time::Duration;
 use tensormill_core::{Error, Observer, Result};
 
 /// How often a waiting consumer asks whether to give up.
-const PATIENCE: Duration = Duration::from_millis(20);
+const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 type Work<Job, T> = Arc<dyn Fn(Job) -> Result<T> + Send + Sync>;
 
@@ -87,7 +87,7 @@ impl<Jobs: Iterator, T> Prefetch<Jobs, T> {
     fn wait(&self) -> Result<T> {
         let results = &self.lanes[self.received % self.lanes.len()].results;
         while !self.observer.as_ref().is_some_and(|observer| observer.is_cancelled()) {
-            match results.recv_timeout(PATIENCE) {
+            match results.recv_timeout(CANCEL_POLL_INTERVAL) {
                 Ok(result) => return result,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(_) => return Err(Error::usage("a prefetching thread has failed")),

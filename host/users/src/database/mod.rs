@@ -14,7 +14,7 @@ use tensormill_core::{Observer, Result};
 pub use rows::Record;
 use rows::{Header, TABLES};
 use sum::ExactSum;
-use tensormill_sqlite::{Database, Format, Place};
+use tensormill_sqlite::{Database, DatabasePath, Format};
 pub use transaction::Users;
 
 const FORMAT: Format = Format {
@@ -36,7 +36,7 @@ impl UserDatabase {
         observer: Arc<dyn Observer>,
     ) -> Result<()> {
         UserState::check_k(k)?;
-        let place = Place::new(path, observer)?;
+        let place = DatabasePath::new(path, observer)?;
         place.create(|connection| {
             FORMAT.write(connection)?;
             let sum = vec![ExactSum::default(); k];
@@ -47,7 +47,8 @@ impl UserDatabase {
 
     /// Opens a file that exists, and reads no user. `observer` may stop a wait for a lock.
     pub fn open(path: &Path, observer: Arc<dyn Observer>) -> Result<Self> {
-        let place = Place::new(path, observer)?.hint(" (the name of an npz must end in .npz)");
+        let place =
+            DatabasePath::new(path, observer)?.hint(" (the name of an npz must end in .npz)");
         let mut database = Database::open(place)?;
         database.transact(TransactionBehavior::Deferred, |it, place| FORMAT.check(it, place))?;
         Ok(Self(database))

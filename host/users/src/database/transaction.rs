@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use tensormill_core::{Error, Result};
 
 use super::rows::{Header, Record};
-use tensormill_sqlite::{Failure, Outcome, PAGE_BYTES, Place};
+use tensormill_sqlite::{DatabasePath, Failure, Outcome, PAGE_BYTES};
 
 /// What a record takes in its page beyond its vectors, at the least.
 const OVERHEAD_BYTES: usize = 32;
@@ -17,7 +17,7 @@ const LOCAL_BYTES: usize = PAGE_BYTES / 9;
 /// The users as one transaction sees them. All that it reads is verified, absences too.
 pub struct Users<'a> {
     connection: &'a Connection,
-    place: &'a Place,
+    place: &'a DatabasePath,
     header: Header,
     has_changed: bool,
     /// The `rowid` of each row that was written or removed.
@@ -27,7 +27,7 @@ pub struct Users<'a> {
 impl<'a> Users<'a> {
     pub(super) fn run<T>(
         connection: &'a Connection,
-        place: &'a Place,
+        place: &'a DatabasePath,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Outcome<T> {
         let header = Header::read(connection)?;

@@ -66,7 +66,7 @@ impl UserRule {
         if population.sum.len() != self.k() || !population.sum.iter().all(|sum| sum.is_finite()) {
             return Err(like.refuse("the population's sum is not k finite numbers"));
         }
-        self.call(|rule| self.adopt(rule.start(population)?, &like))
+        self.call(|rule| self.checked_state(rule.start(population)?, &like))
     }
 
     /// Scores candidates for a user, and chooses among them.
@@ -104,7 +104,7 @@ impl UserRule {
     pub fn learn_many(&self, feedback: &[(&UserState, Feedback<'_>)]) -> Result<Vec<UserState>> {
         self.check_inputs(feedback, checks::feedback)?;
         let states = self.call(|rule| {
-            self.pair(rule.learn(feedback)?, feedback, |new, (old, _)| self.adopt(new, old))
+            self.pair(rule.learn(feedback)?, feedback, |new, (old, _)| self.checked_state(new, old))
         });
         states.or_else(|error| {
             self.check_inputs(feedback, |it, k| checks::finite_candidates(it.candidates, k))?;
@@ -116,14 +116,16 @@ impl UserRule {
     pub fn end_visit(&self, states: &[UserState]) -> Result<Vec<UserState>> {
         states.iter().try_for_each(|state| state.check(self.k()))?;
         self.call(|rule| {
-            self.pair(rule.end_visit(states)?, states, |new, old| self.adopt(new, old))
+            self.pair(rule.end_visit(states)?, states, |new, old| self.checked_state(new, old))
         })
     }
 
     /// These users' states with all that was learned forgotten.
     pub fn reset(&self, states: &[UserState]) -> Result<Vec<UserState>> {
         states.iter().try_for_each(|state| state.check(self.k()))?;
-        self.call(|rule| self.pair(rule.reset(states)?, states, |new, old| self.adopt(new, old)))
+        self.call(|rule| {
+            self.pair(rule.reset(states)?, states, |new, old| self.checked_state(new, old))
+        })
     }
 
     /// Compiles it now, so that no lock is held meanwhile.
@@ -172,7 +174,7 @@ impl UserRule {
         answers.into_iter().zip(requests).map(|(answer, request)| check(answer, request)).collect()
     }
 
-    fn adopt(&self, new: UserState, old: &UserState) -> Result<UserState> {
+    fn checked_state(&self, new: UserState, old: &UserState) -> Result<UserState> {
         new.check_numbers(self.k()).map_err(|cause| self.breach(cause))?;
         Ok(UserState { user_id: old.user_id.clone(), ..new })
     }

@@ -114,7 +114,7 @@ impl Index {
     ) -> Result<Self> {
         let mut order = Vec::from_iter(0..listed.len() as u32);
         order.sort_by_key(|&sample| listed[sample as usize].time);
-        let (shown, ticks) = edited(&listed, &order, &edits)?;
+        let (shown, ticks) = apply_edits(&listed, &order, &edits)?;
         let (Some(&first), Some(&last)) = (ticks.first(), shown.last()) else {
             bail!("it has no frames");
         };
@@ -124,7 +124,7 @@ impl Index {
         let end = latest.saturating_add(usual.unwrap_or(listed[last as usize].duration.into()));
         let seconds = |tick: i64| tick.saturating_sub(first) as f64 / f64::from(timescale);
         let times = ticks.into_iter().chain([end]).map(seconds).collect();
-        Ok(Self { streams, samples: linked(&listed, &order), shown, times, hash })
+        Ok(Self { streams, samples: link_to_keyframes(&listed, &order), shown, times, hash })
     }
 
     /// The stream of the first picture.
@@ -146,7 +146,7 @@ impl Index {
 }
 
 /// The samples that the edit list shows, and their times in the movie.
-fn edited(listed: &[Listed], order: &[u32], edits: &[Edit]) -> Result<(Vec<u32>, Vec<i64>)> {
+fn apply_edits(listed: &[Listed], order: &[u32], edits: &[Edit]) -> Result<(Vec<u32>, Vec<i64>)> {
     let time = |sample: &u32| listed[*sample as usize].time;
     if edits.iter().all(|edit| edit.start.is_none()) {
         return Ok((order.into(), order.iter().map(time).collect()));
@@ -171,7 +171,7 @@ fn edited(listed: &[Listed], order: &[u32], edits: &[Edit]) -> Result<(Vec<u32>,
 
 /// Finds each sample's keyframe. In an open group, a sample that follows a keyframe in the file but
 /// is shown before it needs the keyframe before that.
-fn linked(listed: &[Listed], order: &[u32]) -> Vec<Sample> {
+fn link_to_keyframes(listed: &[Listed], order: &[u32]) -> Vec<Sample> {
     let unlinked = |&Listed { offset, size, stream, .. }| Sample {
         offset,
         size,

@@ -10,14 +10,14 @@ use tensormill::front::text::{counted, printable};
 use tensormill::kv::{Fetched, Padding, SampleFormat, Scalar, Side, Wanted};
 use tensormill::{Error, Host};
 
-use super::{Indexes, Place, chosen, format_of};
+use super::{Indexes, PartitionOptions, chosen, format_of};
 use crate::commands::refuse_to_overwrite;
 use crate::terminal::Terminal;
 
 #[derive(Args)]
 pub struct Get {
     #[command(flatten)]
-    place: Place,
+    place: PartitionOptions,
     /// The samples, in order, such as 2,0,1 or 0:256 [default: all that are ready]
     #[arg(long, value_name = "LIST")]
     indexes: Option<Indexes>,

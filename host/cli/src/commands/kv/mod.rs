@@ -25,7 +25,7 @@ pub enum KvCommand {
     /// Show a partition's fields, and the samples that have them
     List {
         #[command(flatten)]
-        place: Place,
+        place: PartitionOptions,
         /// The fields that a sample needs to count as ready [default: all]
         #[arg(long, value_name = "NAME")]
         field: Vec<String>,
@@ -33,7 +33,7 @@ pub enum KvCommand {
     /// Remove a partition, or some of its samples or fields
     Clear {
         #[command(flatten)]
-        place: Place,
+        place: PartitionOptions,
         /// The samples, such as 2,0,1 or 0:256 [default: all]
         #[arg(long, value_name = "LIST")]
         indexes: Option<Indexes>,
@@ -44,7 +44,7 @@ pub enum KvCommand {
 }
 
 #[derive(Args)]
-pub struct Place {
+pub struct PartitionOptions {
     /// A file, or a redis:// or rediss:// URL. TENSORMILL_KV_PASSWORD may hold the password
     store: PathBuf,
     /// The part of the store to work in
@@ -71,7 +71,7 @@ impl KvCommand {
     }
 }
 
-impl Place {
+impl PartitionOptions {
     fn open(&self, host: &Host) -> Result<Store> {
         Ok(Store::open(&self.store, host)?.in_partition(&self.partition)?)
     }

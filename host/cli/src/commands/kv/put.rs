@@ -10,13 +10,13 @@ use tensormill::front::text::{counted, suggest};
 use tensormill::kv::{FieldType, SampleField, Samples, Schema};
 use tensormill::{Error, Host};
 
-use super::{Indexes, Place, format_of};
+use super::{Indexes, PartitionOptions, format_of};
 use crate::terminal::Terminal;
 
 #[derive(Args)]
 pub struct Put {
     #[command(flatten)]
-    place: Place,
+    place: PartitionOptions,
     /// JSON objects, a line for each sample, or tensors with the samples on their first axis
     #[arg(value_name = "FILE.jsonl|FILE.safetensors")]
     file: PathBuf,

@@ -51,7 +51,11 @@ impl Routes {
     fn page(&self) -> Answer {
         match (self.site_file("index.html"), &self.dataset) {
             (Answer::Bytes { bytes, .. }, Some(Shown { name, typed, .. })) => {
-                let content = format!("\"name={}&amp;path={}\"", encoded(name), encoded(typed));
+                let content = format!(
+                    "\"name={}&amp;path={}\"",
+                    percent_encoded(name),
+                    percent_encoded(typed)
+                );
                 let tag = DATASET_TAG.replace("\"\"", &content);
                 let bytes = String::from_utf8_lossy(&bytes).replace(DATASET_TAG, &tag).into();
                 Answer::Bytes { media_type: HTML, bytes }
@@ -118,14 +122,14 @@ fn listing(folder: &Path) -> io::Result<Answer> {
         // A link that leads nowhere is an absent file.
         let Ok(metadata) = fs::metadata(entry.path()) else { continue };
         let slash = if metadata.is_dir() { "/" } else { "" };
-        let name = encoded(&entry.file_name().to_string_lossy());
+        let name = percent_encoded(&entry.file_name().to_string_lossy());
         page += &format!("<a href=\"{name}{slash}\">{name}</a>\n");
     }
     Ok(Answer::Bytes { media_type: HTML, bytes: page.into() })
 }
 
 /// Percent-encodes every character that has a meaning in HTML or in an address.
-fn encoded(text: &str) -> String {
+fn percent_encoded(text: &str) -> String {
     const UNSAFE: &percent_encoding::AsciiSet =
         &NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');
     utf8_percent_encode(text, UNSAFE).to_string()

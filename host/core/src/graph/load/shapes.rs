@@ -25,7 +25,11 @@ fn indexes(field: &Field, origin: &str, shape: &[Option<usize>], axes: &str) -> 
 }
 
 /// Indexes that must each name one of `count` things.
-fn below(values: &[i64], count: usize, fault: impl Fn(usize, i64) -> Error) -> Result<Vec<u32>> {
+fn checked_indexes(
+    values: &[i64],
+    count: usize,
+    fault: impl Fn(usize, i64) -> Error,
+) -> Result<Vec<u32>> {
     let index = |(at, &value): (usize, &i64)| {
         u32::try_from(value)
             .ok()
@@ -102,7 +106,7 @@ fn year_of_each_day(
         || Error::file(dataset.origin(), "its recipe has yearly arrays, and so needs `years`");
     let field = dataset.field(recipe.years.as_ref().ok_or_else(unnamed)?)?;
     let values = indexes(field, dataset.origin(), &[Some(days)], &format!("[{days}], the days"))?;
-    below(&values, years, |day, year| {
+    checked_indexes(&values, years, |day, year| {
         field.error(format!("day {day} is in year {year}, and there are {years}"))
     })
 }
@@ -111,7 +115,7 @@ fn topology(dataset: &Dataset, recipe: &GraphRecipe, nodes: usize) -> Result<Top
     let (origin, edges) = (dataset.origin(), dataset.field(&recipe.edges)?);
     let ends = indexes(edges, origin, &[Some(2), None], "[2, edges]")?;
     let count = ends.len() / 2;
-    let mut sources = below(&ends, nodes, |at, node| {
+    let mut sources = checked_indexes(&ends, nodes, |at, node| {
         edges.error(format!("edge {} has node {node}, and there are {nodes}", at % count))
     })?;
     let targets = sources.split_off(count);

@@ -70,29 +70,30 @@ impl Chunks {
         shared: &Shared,
         out: &mut [u8],
     ) -> Result<()> {
-        let (cache, bytes, mut parts) = (shared.cache.here(), out.len(), self.parts(runs, out));
-        let key = |parts: &[Excerpt<'_>]| (window, parts[0].piece as u64);
-        let mut jobs = Vec::from_iter(parts.chunk_by_mut(|a, b| a.piece == b.piece));
+        let (cache, bytes, mut excerpts) =
+            (shared.cache.for_this_process(), out.len(), self.excerpts(runs, out));
+        let key = |excerpts: &[Excerpt<'_>]| (window, excerpts[0].piece as u64);
+        let mut jobs = Vec::from_iter(excerpts.chunk_by_mut(|a, b| a.piece == b.piece));
         // Cached pieces come first, since reading the others may push them out.
-        jobs.sort_by_cached_key(|parts| !cache.holds(key(parts)));
-        let reads = jobs.last().is_some_and(|parts| !cache.holds(key(parts)));
-        claim_each(shared.workers(reads, bytes), jobs, |parts, waits| {
-            let piece = match cache.get(key(parts)) {
+        jobs.sort_by_cached_key(|excerpts| !cache.holds(key(excerpts)));
+        let reads = jobs.last().is_some_and(|excerpts| !cache.holds(key(excerpts)));
+        claim_each(shared.workers(reads, bytes), jobs, |excerpts, waits| {
+            let piece = match cache.get(key(excerpts)) {
                 Some(piece) => piece,
                 None => {
-                    let Some(_claim) = cache.claim(key(parts), waits) else {
-                        return Ok(Some(parts));
+                    let Some(_claim) = cache.claim(key(excerpts), waits) else {
+                        return Ok(Some(excerpts));
                     };
-                    cache.get(key(parts)).map(Ok).unwrap_or_else(|| {
+                    cache.get(key(excerpts)).map(Ok).unwrap_or_else(|| {
                         cache.make_room(self.piece_bytes());
-                        let stored = &self.pieces[parts[0].piece];
+                        let stored = &self.pieces[excerpts[0].piece];
                         let piece = Arc::new(self.frames.read(stored, self.stage)?);
-                        cache.insert(key(parts), piece.clone(), piece.bytes().len());
+                        cache.insert(key(excerpts), piece.clone(), piece.bytes().len());
                         Ok::<_, crate::Error>(piece)
                     })?
                 }
             };
-            parts
+            excerpts
                 .iter_mut()
                 .for_each(|it| it.out.copy_from_slice(piece.rows(it.rows.clone()).bytes));
             Ok(None)
@@ -100,8 +101,8 @@ impl Chunks {
     }
 
     /// The runs, cut where pieces end, in the order of the pieces.
-    fn parts<'a>(&self, runs: Runs<'_>, mut rest: &'a mut [u8]) -> Vec<Excerpt<'a>> {
-        let mut parts = Vec::new();
+    fn excerpts<'a>(&self, runs: Runs<'_>, mut rest: &'a mut [u8]) -> Vec<Excerpt<'a>> {
+        let mut excerpts = Vec::new();
         for Range { mut start, end } in spans(runs) {
             while start < end {
                 let piece = self.ends.partition_point(|&end| end <= start);
@@ -109,11 +110,11 @@ impl Chunks {
                 let stop = end.min(self.ends[piece]);
                 let rows = (start - first) as usize..(stop - first) as usize;
                 let (out, later) = rest.split_at_mut(rows.len() * self.frame_bytes);
-                parts.push(Excerpt { piece, rows, out });
+                excerpts.push(Excerpt { piece, rows, out });
                 (start, rest) = (stop, later);
             }
         }
-        parts.sort_by_key(|part| part.piece);
-        parts
+        excerpts.sort_by_key(|excerpt| excerpt.piece);
+        excerpts
     }
 }

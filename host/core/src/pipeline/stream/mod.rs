@@ -56,19 +56,19 @@ impl Streamed {
 pub struct Stream {
     frames: Frames,
     window: usize,
-    source: Streamed,
+    streamed: Streamed,
     shared: Arc<Shared>,
     /// Reusable memory for the gathered frames, and for what the steps make of them.
     spares: [Arc<Spares>; 2],
 }
 
 impl Stream {
-    pub fn new(frames: Frames, window: usize, source: Streamed, shared: Arc<Shared>) -> Self {
-        Self { frames, window, source, shared, spares: Default::default() }
+    pub fn new(frames: Frames, window: usize, streamed: Streamed, shared: Arc<Shared>) -> Self {
+        Self { frames, window, streamed, shared, spares: Default::default() }
     }
 
     pub fn camera(&self) -> Option<&Camera> {
-        match &self.source {
+        match &self.streamed {
             Streamed::Video(camera) => Some(camera),
             Streamed::Chunks(_) => None,
         }
@@ -82,14 +82,14 @@ impl Stream {
     /// Gives what [`Device::gather`](crate::Device::gather) would, and decodes nothing twice.
     pub fn gather(&self, field: &FieldSchema, ticket: &Ticket) -> Result<Tensor> {
         let runs = ticket.runs(self.window);
-        let stage = match &self.source {
+        let stage = match &self.streamed {
             Streamed::Chunks(chunks) => chunks.stage(),
             Streamed::Video(_) => Stage::Framed,
         };
         let kept = self.frames.schema_at(stage);
         let count = runs.samples().saturating_mul(field.steps.unwrap_or(1));
         let mut out = self.spares[0].take(count.saturating_mul(kept.frame_bytes()))?;
-        match &self.source {
+        match &self.streamed {
             _ if out.bytes.is_empty() => {}
             Streamed::Chunks(it) => it.gather(self.window, runs, &self.shared, &mut out.bytes)?,
             Streamed::Video(it) => it.gather(self.window, ticket, &self.shared, &mut out.bytes)?,

@@ -20,7 +20,7 @@ use crate::{DType, Environment, Result, Tensor};
 const MOST_FRAMES_AHEAD: u64 = 300;
 /// One in this many of a full cache's frames is about to be pushed out by frames that are wanted
 /// sooner.
-const UNSAFE_SHARE: u64 = 32;
+const EVICTION_MARGIN_SHARE: u64 = 32;
 
 pub struct Camera {
     reader: Arc<dyn VideoReader>,
@@ -88,8 +88,8 @@ impl Camera {
         shared: &Shared,
         out: &mut [u8],
     ) -> Result<()> {
-        let (cache, forecast) = (shared.cache.here(), ticket.forecast());
-        let margin = forecast.map_or(0, |_| shared.cached_frames / UNSAFE_SHARE);
+        let (cache, forecast) = (shared.cache.for_this_process(), ticket.forecast());
+        let margin = forecast.map_or(0, |_| shared.cached_frames / EVICTION_MARGIN_SHARE);
         let margin = margin.min(MOST_FRAMES_AHEAD) as usize;
         let batch = Gathering { camera: self, window, cache, forecast, margin };
         if forecast.is_some_and(|(forecast, _)| forecast.is_new_to(window)) {
@@ -223,7 +223,7 @@ impl Gathering<'_> {
         let mut ahead = Vec::from_iter(ahead.map(|frame| (Reverse(self.worth(frame)), frame)));
         ahead.retain(|(Reverse(worth), _)| *worth > 0 || self.forecast.is_none());
         ahead.sort_unstable();
-        let bars = self.cache.bars(self.camera.kept_bytes(), self.margin + ahead.len());
+        let bars = self.cache.worths_to_evict(self.camera.kept_bytes(), self.margin + ahead.len());
         let with_bars = ahead.into_iter().zip(&bars[self.margin..]);
         let kept = with_bars.take_while(|((Reverse(worth), _), bar)| Some(*worth) > **bar);
         Ok(kept.map(|((_, frame), _)| frame).max().unwrap_or(last))
@@ -240,7 +240,7 @@ impl Gathering<'_> {
         let (Self { cache, camera: Camera { form, .. }, .. }, key) = (self, (self.window, frame));
         wanted.iter().for_each(|_| self.mark_as_used(frame));
         let (worth, store) = (self.worth(frame), self.camera.place_in_store(frame)?);
-        let earns_room = Some(worth) > cache.bars(form.kept_bytes(), 1)[0];
+        let earns_room = Some(worth) > cache.worths_to_evict(form.kept_bytes(), 1)[0];
         if cache.holds(key) || (store.is_none() && !earns_room) {
             return wanted.map_or(Ok(()), |it| it.fill(|out| form.draw(picture, canvas, out)));
         }

@@ -15,7 +15,7 @@ use super::pool::Pool;
 use super::{check_sizes, read_schema, unreadable};
 use address::Address;
 use link::Link;
-use partition::{Found, Partition, Verdict};
+use partition::{Partition, PutOutcome, StoredCell};
 
 /// The setting that bounds a value, with its lowest and its default value.
 const SIZE_SETTING: &str = "proto-max-bulk-len";
@@ -99,9 +99,9 @@ impl Backend for ValkeyBackend {
             check_sizes(self.name(), cells, self.size_limit(), &limit)?;
         }
         match self.within(partition, |mut it| it.put(schema, cells))? {
-            Verdict::Stored(homes) => return Ok(Some(homes)),
-            Verdict::Conflict => check_types(&self.schema(partition)?, schema)?,
-            Verdict::Cleared => {}
+            PutOutcome::Stored(homes) => return Ok(Some(homes)),
+            PutOutcome::Conflict => check_types(&self.schema(partition)?, schema)?,
+            PutOutcome::Cleared => {}
         }
         let cause =
             format!("partition '{partition}' was cleared during a put, which stored nothing");
@@ -112,9 +112,11 @@ impl Backend for ValkeyBackend {
     fn get(&self, partition: &str, keys: &[&str], _: &[BackendMeta]) -> Result<Vec<Option<Cell>>> {
         let cell = |(&key, found)| {
             let cell = match found {
-                Found::Cell(cell) => cell.map(Some),
-                Found::Nothing => Ok(None),
-                Found::Lost => Err("the server has lost it, by eviction or in a restart".into()),
+                StoredCell::Cell(cell) => cell.map(Some),
+                StoredCell::Nothing => Ok(None),
+                StoredCell::Lost => {
+                    Err("the server has lost it, by eviction or in a restart".into())
+                }
             };
             cell.map_err(|cause| unreadable(self.name(), partition, key, &cause))
         };

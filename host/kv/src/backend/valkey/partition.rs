@@ -17,7 +17,7 @@ const BUNDLES_IN_FLIGHT: usize = 32;
 const MOST_READS: usize = 1000;
 
 /// How a put ended, if the server answered.
-pub enum Verdict {
+pub enum PutOutcome {
     /// The cells were stored. This has the key of each cell's bundle.
     Stored(Vec<Option<String>>),
     /// Another writer has given a field another type.
@@ -28,7 +28,7 @@ pub enum Verdict {
 
 /// What lies under a key.
 #[derive(Clone)]
-pub enum Found {
+pub enum StoredCell {
     /// A cell, or what is wrong with it.
     Cell(Result<Cell, String>),
     Nothing,
@@ -58,7 +58,7 @@ fn partitions_key() -> String {
 
 /// The server's key for one kind of a partition's records. The braces keep those on one node, and
 /// are never empty, whatever the partition's name.
-fn book(partition: &str, kind: &str) -> String {
+fn record_key(partition: &str, kind: &str) -> String {
     format!("{PREFIX}:{{partition:{partition}}}:{kind}")
 }
 
@@ -74,7 +74,7 @@ pub fn is_full(error: &RedisError) -> bool {
 pub fn names(link: &mut Link) -> RedisResult<Vec<String>> {
     let names: Vec<String> = link.ask(&on("SMEMBERS", &partitions_key()))?;
     let in_use: Vec<bool> =
-        link.ask_all(names.iter().map(|it| on("EXISTS", &book(it, "schema"))))?;
+        link.ask_all(names.iter().map(|it| on("EXISTS", &record_key(it, "schema"))))?;
     Ok(names.into_iter().zip(in_use).filter_map(|(name, in_use)| in_use.then_some(name)).collect())
 }
 
@@ -87,7 +87,7 @@ impl Partition<'_> {
         self.link.ask(&self.on("HKEYS", "index"))
     }
 
-    pub fn put(&mut self, schema: &Schema, cells: &[(&str, Cell)]) -> RedisResult<Verdict> {
+    pub fn put(&mut self, schema: &Schema, cells: &[(&str, Cell)]) -> RedisResult<PutOutcome> {
         let bundles = pack(cells);
         let ids = Vec::from_iter(bundles.iter().map(|bundle| bundle.id.as_str()));
         // What cannot be tidied up now stays listed, and goes when the partition is cleared.
@@ -116,20 +116,20 @@ impl Partition<'_> {
                 let homes = bundles.iter().flat_map(|Bundle { id, cells }| {
                     std::iter::repeat_n(Some(bundle_key(self.name, id)), cells.len())
                 });
-                return Ok(Verdict::Stored(homes.collect()));
+                return Ok(PutOutcome::Stored(homes.collect()));
             }
-            Some((verdict, _)) if verdict == "conflict" => Verdict::Conflict,
-            _ => Verdict::Cleared,
+            Some((verdict, _)) if verdict == "conflict" => PutOutcome::Conflict,
+            _ => PutOutcome::Cleared,
         };
         let _ = self.delete(&ids);
         Ok(verdict)
     }
 
-    pub fn get(&mut self, keys: &[&str]) -> RedisResult<Vec<Found>> {
+    pub fn get(&mut self, keys: &[&str]) -> RedisResult<Vec<StoredCell>> {
         let mut homes = self.look_up(keys)?;
         for _ in 0..MOST_READS {
             let found = self.read(keys, &homes)?;
-            if !found.iter().any(|found| matches!(found, Found::Lost)) {
+            if !found.iter().any(|found| matches!(found, StoredCell::Lost)) {
                 return Ok(found);
             }
             // Unless the index still says the same, a writer has only replaced or removed the cell.
@@ -143,16 +143,17 @@ impl Partition<'_> {
     }
 
     pub fn remove(&mut self, keys: &[&str]) -> RedisResult<u64> {
-        let removed: Vec<String> = self.once(include_str!("remove.lua"), keys)?;
+        let removed: Vec<String> = self.run_script_once(include_str!("remove.lua"), keys)?;
         self.release(&removed).map(|()| removed.len() as u64 / 2)
     }
 
     pub fn clear(&mut self) -> RedisResult<u64> {
-        let (count, ids): (u64, Vec<String>) = self.once(include_str!("clear.lua"), &[])?;
+        let (count, ids): (u64, Vec<String>) =
+            self.run_script_once(include_str!("clear.lua"), &[])?;
         self.delete(&Vec::from_iter(ids.iter().map(String::as_str)))?;
         self.link.ask::<()>(&with(on("SREM", &partitions_key()), self.name))?;
         // A put that began meanwhile may have listed the partition just before that.
-        if self.link.ask(&with(self.on("EXISTS", "bundles"), book(self.name, "schema")))? {
+        if self.link.ask(&with(self.on("EXISTS", "bundles"), record_key(self.name, "schema")))? {
             self.list()?;
         }
         Ok(count)
@@ -183,8 +184,8 @@ impl Partition<'_> {
         command.map_or(Ok(Vec::new()), |command| self.link.ask(&command))
     }
 
-    fn read(&mut self, keys: &[&str], homes: &[Option<String>]) -> RedisResult<Vec<Found>> {
-        let mut found = vec![Found::Nothing; keys.len()];
+    fn read(&mut self, keys: &[&str], homes: &[Option<String>]) -> RedisResult<Vec<StoredCell>> {
+        let mut found = vec![StoredCell::Nothing; keys.len()];
         let places = (0..keys.len()).zip(homes).filter_map(|(at, id)| Some((at, id.as_ref()?)));
         for round in group(places).chunks(BUNDLES_IN_FLIGHT) {
             let replies: Vec<Vec<Option<Vec<u8>>>> =
@@ -193,13 +194,13 @@ impl Partition<'_> {
                     places.iter().fold(empty, |command, &at| with(command, keys[at]))
                 }))?;
             let places = round.iter().flat_map(|(_, places)| places);
-            places.clone().for_each(|&at| found[at] = Found::Lost);
+            places.clone().for_each(|&at| found[at] = StoredCell::Lost);
             let replies = places.zip(replies.into_iter().flatten());
             let (places, stored): (Vec<usize>, _) =
                 replies.filter_map(|(&at, stored)| Some((at, stored?))).unzip();
             let cells = Cell::from_stored_together(stored)
                 .map_err(|error| (ErrorKind::Client, "out of memory", error.to_string()))?;
-            places.into_iter().zip(cells).for_each(|(at, cell)| found[at] = Found::Cell(cell));
+            places.into_iter().zip(cells).for_each(|(at, cell)| found[at] = StoredCell::Cell(cell));
         }
         Ok(found)
     }
@@ -225,7 +226,7 @@ impl Partition<'_> {
     }
 
     fn on(&self, name: &str, kind: &str) -> Cmd {
-        on(name, &book(self.name, kind))
+        on(name, &record_key(self.name, kind))
     }
 
     fn script(&self, source: &str) -> Cmd {
@@ -234,12 +235,16 @@ impl Partition<'_> {
 
     fn script_with(&self, source: &str, further_book: Option<&str>) -> Cmd {
         let kinds = ["index", "schema", "bundles"].into_iter().chain(further_book);
-        let books = Vec::from_iter(kinds.map(|kind| book(self.name, kind)));
-        with(cmd("EVAL"), (source, books.len(), books))
+        let record_keys = Vec::from_iter(kinds.map(|kind| record_key(self.name, kind)));
+        with(cmd("EVAL"), (source, record_keys.len(), record_keys))
     }
 
     /// Runs a script whose reply would differ the second time, and so leaves a receipt.
-    fn once<T: FromRedisValue>(&mut self, source: &str, arguments: &[&str]) -> RedisResult<T> {
+    fn run_script_once<T: FromRedisValue>(
+        &mut self,
+        source: &str,
+        arguments: &[&str],
+    ) -> RedisResult<T> {
         let receipt = format!("receipt:{}", unique_id());
         let reply = self.link.ask(&with(self.script_with(source, Some(&receipt)), arguments))?;
         self.link.ask::<()>(&self.on("UNLINK", &receipt)).map(|()| reply)

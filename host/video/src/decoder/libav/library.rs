@@ -149,13 +149,13 @@ impl Library {
         };
         let get_buffer_offset = if major == 58 { 456 } else { 408 };
         let library = Self { functions, version, major, offsets, get_buffer_offset };
-        ensure!(library.has_its_layout(), "the frames of version {major} are not known");
+        ensure!(library.has_expected_frame_layout(), "the frames of version {major} are not known");
         Ok(Box::leak(Box::new(library)))
     }
 
     /// Whether frames have the expected layout. A new frame has telltale values, which show whether
     /// a later version has moved them.
-    fn has_its_layout(&self) -> bool {
+    fn has_expected_frame_layout(&self) -> bool {
         const UNSPECIFIED: c_int = 2;
         // SAFETY: a frame is larger than the offsets, and is freed once.
         unsafe {

@@ -10,7 +10,7 @@ use tensormill_core::{Error, Job, Observer, Result, Workers};
 /// work.
 ///
 /// Helpers end with their batch, so there is none for a fork to lose.
-pub struct Crew {
+pub struct HelperThreads {
     threads: u32,
     /// The process's id in the high 32 bits, and the number of its threads at work in the low ones.
     busy: AtomicU64,
@@ -18,40 +18,41 @@ pub struct Crew {
 }
 
 /// Counts one thread as at work until it is dropped.
-struct Seat<'a>(&'a AtomicU64);
+struct Permit<'a>(&'a AtomicU64);
 
-impl Drop for Seat<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
         self.0.fetch_sub(1, Relaxed);
     }
 }
 
-struct Shift<'a> {
-    crew: &'a Crew,
+/// The jobs of one batch, which threads take in turn.
+struct JobQueue<'a> {
+    helpers: &'a HelperThreads,
     job: &'a Job<'a>,
     count: usize,
     next: AtomicUsize,
     first_error: Mutex<Option<(usize, Error)>>,
 }
 
-impl Crew {
+impl HelperThreads {
     /// Starts no helper while `threads` are at work, and stops when `observer` says.
     pub fn new(threads: usize, observer: Arc<dyn Observer>) -> Self {
         Self { threads: threads as u32, busy: AtomicU64::new(0), observer }
     }
 
     /// A permit, if fewer than `most` are taken. Those of a fork's parent do not count.
-    fn seat(&self, most: u32) -> Option<Seat<'_>> {
+    fn try_permit(&self, most: u32) -> Option<Permit<'_>> {
         let process = u64::from(std::process::id()) << 32;
         let take = |busy: u64| {
             let taken = if busy >> 32 << 32 == process { busy as u32 } else { 0 };
             (taken < most).then(|| process + u64::from(taken) + 1)
         };
-        self.busy.fetch_update(Relaxed, Relaxed, take).ok().map(|_| Seat(&self.busy))
+        self.busy.fetch_update(Relaxed, Relaxed, take).ok().map(|_| Permit(&self.busy))
     }
 }
 
-impl Shift<'_> {
+impl JobQueue<'_> {
     fn work<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) {
         loop {
             let at = self.next.fetch_add(1, Relaxed);
@@ -59,15 +60,16 @@ impl Shift<'_> {
                 return;
             }
             // Asked before each job, since another batch may have ended and freed a permit.
-            if let Some(seat) =
-                (at + 1 < self.count).then(|| self.crew.seat(self.crew.threads)).flatten()
+            if let Some(permit) = (at + 1 < self.count)
+                .then(|| self.helpers.try_permit(self.helpers.threads))
+                .flatten()
             {
-                let help = move || (self.work(scope), drop(seat));
+                let help = move || (self.work(scope), drop(permit));
                 // Without a helper, this thread does the rest.
                 let _ =
                     thread::Builder::new().name("tensormill-crew".into()).spawn_scoped(scope, help);
             }
-            let is_cancelled = self.crew.observer.is_cancelled();
+            let is_cancelled = self.helpers.observer.is_cancelled();
             if let Err(error) = if is_cancelled { Err(Error::Cancelled) } else { (self.job)(at) } {
                 self.next.store(self.count, Relaxed);
                 let mut first = self.first_error.lock().unwrap_or_else(PoisonError::into_inner);
@@ -78,13 +80,13 @@ impl Shift<'_> {
     }
 }
 
-impl Workers for Crew {
+impl Workers for HelperThreads {
     fn run(&self, count: usize, job: &Job<'_>) -> Result<()> {
-        let _seat = self.seat(u32::MAX);
+        let _permit = self.try_permit(u32::MAX);
         let (next, first_error) = Default::default();
-        let shift = Shift { crew: self, job, count, next, first_error };
-        thread::scope(|scope| shift.work(scope));
-        let first = shift.first_error.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let queue = JobQueue { helpers: self, job, count, next, first_error };
+        thread::scope(|scope| queue.work(scope));
+        let first = queue.first_error.into_inner().unwrap_or_else(PoisonError::into_inner);
         first.map_or(Ok(()), |(_, error)| Err(error))
     }
 }
@@ -107,7 +109,7 @@ mod tests {
             all_three.wait();
             Ok(())
         };
-        Crew::new(3, Arc::new(Silent)).run(30, &job).unwrap();
+        HelperThreads::new(3, Arc::new(Silent)).run(30, &job).unwrap();
         assert_eq!(threads.into_inner().unwrap().len(), 3);
     }
 
@@ -119,6 +121,9 @@ mod tests {
             thread::sleep(std::time::Duration::from_millis(20 - 20 * at as u64));
             Err(Error::usage(at))
         };
-        assert_eq!(Crew::new(2, Arc::new(Silent)).run(2, &job).unwrap_err().to_string(), "0");
+        assert_eq!(
+            HelperThreads::new(2, Arc::new(Silent)).run(2, &job).unwrap_err().to_string(),
+            "0"
+        );
     }
 }
