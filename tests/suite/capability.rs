@@ -70,10 +70,16 @@ fn random_shift_gives_the_cpus_bits_on_a_gpu_with_no_read_back() {
 #[test]
 fn a_plugin_that_imports_it_runs_only_where_it_is_granted() {
     let recipe = windows().transform(TransformSpec::new("random-shift"));
-    let frozen = FrozenRecipe::fit(&pictures(), &recipe, &granting()).unwrap().to_bytes().unwrap();
+    let builtin = Loader::new(&pictures(), &recipe).unwrap().freeze().to_bytes().unwrap();
+    assert!(FrozenRecipe::from_bytes("policy.frozen", &builtin, &Host::new()).is_ok());
+
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../components/built/random-shift.wasm");
+    let with_plugin = |host: Host| host.plugin(tensormill::Plugin::from_file(file).unwrap());
+    let frozen = FrozenRecipe::fit(&pictures(), &recipe, &with_plugin(granting())).unwrap();
+    let frozen = frozen.to_bytes().unwrap();
     assert!(FrozenRecipe::from_bytes("policy.frozen", &frozen, &granting()).is_ok());
     for error in [
-        Loader::new(&pictures(), &recipe).err().unwrap(),
+        loader(&pictures(), &recipe, &with_plugin(Host::new())).err().unwrap(),
         FrozenRecipe::from_bytes("policy.frozen", &frozen, &Host::new()).err().unwrap(),
     ] {
         assert_eq!(

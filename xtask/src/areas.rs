@@ -12,7 +12,7 @@ pub struct Area {
     python: &'static str,
 }
 
-pub const AREAS: [Area; 11] = [
+pub const AREAS: [Area; 12] = [
     Area {
         name: "datasets",
         rust: &[("formats", ""), ("cli", "bad_input:: fetch:: reports::")],
@@ -37,6 +37,7 @@ pub const AREAS: [Area; 11] = [
         rust: &[("suite", "cache:: containment:: limits:: loading::"), ("cli", "eval::")],
         python: "",
     },
+    Area { name: "policies", rust: &[], python: "augmentation checkpoints deployment trainer" },
     Area { name: "torch", rust: &[], python: "loops torch" },
     Area { name: "users", rust: &[("users", ""), ("cli", "users::")], python: "user_" },
     Area { name: "video", rust: &[], python: "cameras frame_cache resizing video" },

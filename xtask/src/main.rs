@@ -65,6 +65,8 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Train real policies for a few steps, beside lerobot-train
+    Training,
     /// Run TransferQueue's own end-to-end tests against the wheel
     TransferQueue,
     /// Fuzz the parsers and validators
@@ -101,6 +103,7 @@ fn run(task: Task) -> Result<()> {
             viewer::test(&python::package("dev")?, &arguments)
         }
         Task::Bench { arguments } => test::bench(&arguments),
+        Task::Training => python::test_training(),
         Task::TransferQueue => transfer_queue::test(),
         Task::Fuzz { targets, seconds } => fuzz::run(&targets, seconds),
         Task::Dist => dist::build().map(drop),

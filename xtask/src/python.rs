@@ -41,6 +41,15 @@ pub fn package(profile: &str) -> Result<Package> {
 
 /// Runs the files whose names start with one of `prefixes` after `test_`, or all if there is none.
 pub fn test(prefixes: &[&str]) -> Result<Package> {
+    pytest(prefixes, &[])
+}
+
+/// Runs the tests that train real policies, which `test` leaves out.
+pub fn test_training() -> Result<()> {
+    pytest(&["trainer"], &["-m", "trains"]).map(drop)
+}
+
+fn pytest(prefixes: &[&str], options: &[&str]) -> Result<Package> {
     let program = viewer::build_command()?;
     let (python, package) = (tools::python_for_packaging()?.join("python"), package("dev")?);
     let (mut pytest, clean) = (equip(command(&python))?, tempfile::tempdir()?);
@@ -48,6 +57,7 @@ pub fn test(prefixes: &[&str]) -> Result<Package> {
     pytest.args(
         "-m pytest --quiet -rsf --durations=10 -n auto --maxprocesses=8 --dist=loadfile".split(' '),
     );
+    pytest.args(options);
     if prefixes.is_empty() {
         installer(&python, clean.path())?.arg(&package.wheel).run()?;
         pytest.env("TENSORMILL_CLEAN_ENVIRONMENT", clean.path());

@@ -90,6 +90,7 @@ pub fn bench(arguments: &[String]) -> Result<()> {
 
 pub fn release_check() -> Result<()> {
     all()?;
+    python::test_training()?;
     transfer_queue::test()?;
     installs::check()?;
     bench(&["--check".into()])

@@ -22,8 +22,8 @@ pub fn python() -> Result<PathBuf> {
 /// is installed without its requirements, since those bring CUDA.
 pub fn lerobot() -> Result<PathBuf> {
     const LEROBOT: &str = "lerobot==0.7.1";
-    let from_pypi = "av<16 datasets<6 draccus<0.12 einops<0.9 gymnasium huggingface-hub<3 jsonlines \
-        opencv-python-headless<4.15 pandas<3.2 pillow safetensors termcolor";
+    let from_pypi = "accelerate av<16 datasets<6 diffusers<0.40 draccus<0.12 einops<0.9 gymnasium \
+        huggingface-hub<3 jsonlines opencv-python-headless<4.15 pandas<3.2 pillow safetensors termcolor";
     // PyPI's torchcodec wants CUDA.
     let from_conda = [
         "python=3.12",

@@ -80,6 +80,51 @@ pub unsafe extern "C" fn tensormill_frozen_denormalize(
     })
 }
 
+/// Like `tensormill_frozen_denormalize`, beside the raw observation that the model acted on.
+/// Relative actions, in a chunk of any length, become absolute by its state.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensormill_frozen_denormalize_with_raw(
+    frozen: Option<&TensormillFrozen>,
+    tensors: Option<&TensormillTensors>,
+    raw: Option<&TensormillTensors>,
+    out: *mut *mut TensormillTensors,
+) -> TensormillStatus {
+    make(out, || {
+        let (tensors, raw) = (given(tensors, "tensors")?, given(raw, "raw")?);
+        let frozen = &given(frozen, "frozen")?.0;
+        frozen.denormalize_with_raw(tensors.tensors.clone(), &raw.tensors).map(Into::into)
+    })
+}
+
+/// Reads the processors of a LeRobot checkpoint, or openpi's `norm_stats.json`. `openpi` is null,
+/// or JSON with what that file does not say: `{"normalize": "quantile", "relative": [true, false]}`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensormill_frozen_from_checkpoint(
+    host: Option<&TensormillHost>,
+    folder: *const c_char,
+    openpi: *const c_char,
+    out: *mut *mut TensormillFrozen,
+) -> TensormillStatus {
+    make(out, || {
+        let options = if openpi.is_null() { "{}".into() } else { string(openpi, "openpi")? };
+        let (folder, host) = (string(folder, "folder")?, or_default(host));
+        FrozenRecipe::from_checkpoint_with(folder, &options.parse()?, &host).map(TensormillFrozen)
+    })
+}
+
+/// Writes the recipe into a checkpoint's folder, in the format `lerobot` or `openpi`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensormill_frozen_export(
+    frozen: Option<&TensormillFrozen>,
+    folder: *const c_char,
+    format: *const c_char,
+) -> TensormillStatus {
+    call(|| {
+        let format = string(format, "format")?.parse()?;
+        given(frozen, "frozen")?.0.export(string(folder, "folder")?, format)
+    })
+}
+
 /// Frees a frozen recipe.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensormill_frozen_free(_frozen: Option<Box<TensormillFrozen>>) {}

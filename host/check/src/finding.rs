@@ -32,6 +32,9 @@ pub struct Finding {
     pub frame: Option<u64>,
     /// What is wrong. It may quote the dataset's text.
     pub message: String,
+    /// The stored measure that it shows to be wrong, such as `std`.
+    #[serde(skip)]
+    pub measure: Option<String>,
 }
 
 /// A frame of an episode.
@@ -61,6 +64,7 @@ impl Finding {
             episode_name: None,
             frame: None,
             message,
+            measure: None,
         }
     }
 
@@ -85,6 +89,10 @@ impl Finding {
 
     pub(crate) fn in_field(self, name: &str) -> Self {
         Self { field: Some(name.into()), ..self }
+    }
+
+    pub(crate) fn of_measure(self, name: &str) -> Self {
+        Self { measure: Some(name.into()), ..self }
     }
 
     pub(crate) fn in_episode(self, episode: u64) -> Self {

@@ -18,7 +18,7 @@ mod stored;
 mod videos;
 mod watch;
 
-use tensormill_core::{Dataset, Environment, Result};
+use tensormill_core::{Dataset, Environment, Field, Result};
 
 pub use finding::{Finding, Severity};
 pub use report::Report;
@@ -42,6 +42,22 @@ pub const CODES: &[&str] = &[
     "short-episode",
     "duplicate-episode",
 ];
+
+/// The measures of one field that [`check`] finds wrong in the statistics that LeRobot reads.
+pub fn wrong_measures(
+    dataset: &Dataset,
+    field: &Field,
+    environment: &dyn Environment,
+) -> Result<Vec<Finding>> {
+    let (stored, mut findings) = (dataset.stored_statistics()?, Vec::new());
+    let mut scan = scan::Scan::new(dataset, stored.as_ref(), None, environment);
+    match field.is_on_request() {
+        true => scan.video(field, &mut findings)?,
+        false => scan.field(field, &mut findings)?,
+    }
+    findings.retain(|finding| finding.measure.is_some());
+    Ok(findings)
+}
 
 /// Checks a dataset. The frames of a field of more than `most_bytes` are left unread.
 pub fn check(dataset: &Dataset, most_bytes: u64, environment: &dyn Environment) -> Result<Report> {

@@ -39,7 +39,7 @@ pub fn of_video(field: &Field, all: &StoredStatistics, sampled: &[Vec<f64>; 2]) 
         let message = format!(
             "in {origin}, {name} of channel {at} is {stored}, but the video has about {own:.2}"
         );
-        Some(Finding::error(CODE, message).in_field(field.name()))
+        Some(Finding::error(CODE, message).in_field(field.name()).of_measure(name))
     })
 }
 
@@ -147,14 +147,15 @@ impl Watch for Comparison<'_> {
         let faults = self.expectations().into_iter().filter_map(|(name, expected)| {
             let fault = self.fault(&name, stored.get(&name)?, expected)?;
             let percent = self.outside * 100 / field.frames().max(1);
-            Some(match (name.as_str(), self.bounds) {
+            let fault = match (name.as_str(), self.bounds) {
                 ("q01" | "q99", Some(_)) => {
                     format!(
                         "{fault}; {percent}% of the frames leave the stored q01 to q99 somewhere"
                     )
                 }
                 _ => fault,
-            })
+            };
+            Some((name, fault))
         });
         let count = stored.get("count").and_then(|count| count.first());
         let right = [field.frames(), self.columns.summary.used.first().copied().unwrap_or(0)]
@@ -163,7 +164,9 @@ impl Watch for Comparison<'_> {
         let count =
             count.map(|count| format!("count is {count}, but the data has {}", field.frames()));
         let faults =
-            faults.chain(count).map(|fault| Finding::error(CODE, format!("in {origin}, {fault}")));
+            faults.chain(count.map(|fault| ("count".into(), fault))).map(|(name, fault)| {
+                Finding::error(CODE, format!("in {origin}, {fault}")).of_measure(&name)
+            });
         // No policy normalizes the fields that number the frames, so one finding does for each.
         let matters = !is_bookkeeping(field.name());
         found.extend(faults.map(|it| it.warning_unless(matters)).take(if matters {

@@ -175,6 +175,14 @@ pub struct Request {
     pub config: String,
 }
 
+impl Request {
+    /// The levels of the quantiles that it asks for.
+    pub(crate) fn quantiles(&self) -> Vec<f64> {
+        let config: serde_json::Value = serde_json::from_str(&self.config).unwrap_or_default();
+        config["quantiles"].as_array().into_iter().flatten().filter_map(|it| it.as_f64()).collect()
+    }
+}
+
 /// The frames that one field contributes to a sample.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Window {

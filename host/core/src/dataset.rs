@@ -7,9 +7,10 @@ use std::sync::Arc;
 use crate::task::{TextRuns, TextSource};
 use crate::{Error, Field, Metadata, Result, StoredStatistics, TASK, Tensor, text};
 
-/// What the formats call the robot's state and its action.
-pub(crate) const STATE_NAMES: [&str; 3] = ["observation.state", "state", "observations/qpos"];
-pub(crate) const ACTION_NAMES: [&str; 2] = ["action", "actions"];
+/// What the formats call the robot's state.
+pub const STATE_NAMES: [&str; 3] = ["observation.state", "state", "observations/qpos"];
+/// What the formats call the robot's action.
+pub const ACTION_NAMES: [&str; 2] = ["action", "actions"];
 
 /// Named fields over the same frames, cut into episodes. Cloning is cheap and reads nothing.
 #[derive(Clone, Debug)]

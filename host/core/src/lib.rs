@@ -39,7 +39,7 @@ mod workers;
 
 pub use batch::{Batch, Texts};
 pub use cpu::{Cpu, ask_for_huge_pages};
-pub use dataset::Dataset;
+pub use dataset::{ACTION_NAMES, Dataset, STATE_NAMES};
 pub use demo::demo_dataset;
 pub use device::{ByteRange, Columns, Device};
 pub use digest::{Digest, sha256};

@@ -25,7 +25,7 @@ pub struct Limits {
     /// The bytes of the component's file.
     pub file: u64,
     /// The bytes that one call may allocate, write and copy on the device. Anything above the
-    /// default of 0 grants the `device` capability.
+    /// default of 0 grants the `device` capability, which built-ins have anyway.
     pub device: u64,
 }
 

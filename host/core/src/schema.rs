@@ -40,7 +40,8 @@ impl FieldSchema {
 
     /// Where an image has its channels, going by its shape as components must: first if there are
     /// at most 4 of them and the last axis is longer than that.
-    pub(crate) fn channels(&self) -> Channels {
+    #[doc(hidden)]
+    pub fn channels(&self) -> Channels {
         match self.shape[..] {
             [.., 0..=MOST_CHANNELS, _, width] if width > MOST_CHANNELS => Channels::First,
             _ => Channels::Last,

@@ -1,8 +1,8 @@
 //! Reading files within a limit, and writing them so that they appear whole or not at all.
 
 use std::fs::File;
-use std::io::{self, BufWriter, ErrorKind, Read};
-use std::path::Path;
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
 
 use tempfile::{Builder, NamedTempFile, TempDir};
 use tensormill_core::{Error, Result, text, try_with_capacity};
@@ -45,6 +45,32 @@ pub fn write_atomically(
     let mut out = BufWriter::new(partial.as_file());
     write(&mut out).and_then(|()| Ok(out.into_inner().map(drop)?)).at(path)?;
     persist(partial, path).at(path)
+}
+
+/// A file's bytes, unless there is no such file.
+pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
+    match std::fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        read => read.at(path).map(Some),
+    }
+}
+
+/// Writes a file atomically, and returns where the one that it replaces has been kept.
+pub fn replace_with_backup(path: &Path, bytes: &[u8]) -> Result<Option<PathBuf>> {
+    let backup = read_if_present(path)?.map(|old| back_up(path, &old)).transpose()?;
+    write_atomically(path, |out| out.write_all(bytes)).map(|()| backup)
+}
+
+/// No earlier backup is replaced, since the first holds what a checkpoint was trained with.
+fn back_up(file: &Path, bytes: &[u8]) -> Result<PathBuf> {
+    let mut backup = file.with_added_extension("bak");
+    for number in 2.. {
+        if backup.symlink_metadata().is_err() {
+            break;
+        }
+        backup = file.with_added_extension(format!("{number}.bak"));
+    }
+    write_atomically(&backup, |out| out.write_all(bytes)).map(|()| backup)
 }
 
 /// A file that can be renamed to `path`, and is removed if it never is.

@@ -2,7 +2,7 @@
 //!
 //! ```
 //! use tensormill::Tensor;
-//! use crate::{Column, Store, Padding, Side};
+//! use tensormill::kv::{Column, Store, Padding, Side};
 //!
 //! let store = Store::in_memory()?; // or Store::open("redis://…", &host)?
 //! let tokens = Tensor::from_slice(&[3], &[1i64, 2, 3])?;

@@ -71,6 +71,29 @@ impl Dataset {
         to_json(&calls::without_gil(py, || host.0.check(&self.0))?.findings)
     }
 
+    /// Each stored measure of a field that is wrong, with the reason.
+    fn wrong_measures(
+        &self,
+        py: Python<'_>,
+        field: &str,
+        host: &Host,
+    ) -> PyResult<BTreeMap<String, String>> {
+        let findings = calls::without_gil(py, || host.0.wrong_measures(&self.0, field))?;
+        Ok(findings.into_iter().filter_map(|it| Some((it.measure?, it.message))).collect())
+    }
+
+    fn lerobot_entry(
+        &self,
+        py: Python<'_>,
+        field: &str,
+        episodes: &str,
+        host: &Host,
+    ) -> PyResult<String> {
+        let mut options = StatisticsOptions::new();
+        options.episodes = from_json(episodes)?;
+        to_json(&calls::without_gil(py, || host.0.lerobot_entry(&self.0, field, &options))?)
+    }
+
     fn export_statistics(
         &self,
         py: Python<'_>,

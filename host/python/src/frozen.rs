@@ -1,18 +1,19 @@
 //! Frozen recipes.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use tensormill::front::text;
-use tensormill::{Result, Tensors};
+use tensormill::{Result, TASK, Tensors};
 
 use crate::arrays::Column;
 use crate::calls;
 use crate::dataset::Dataset;
 use crate::errors::{OrRaise, UsageError};
 use crate::host::Host;
-use crate::recipe::{Recipe, to_json};
+use crate::recipe::{Recipe, from_json, to_json};
 
 /// Up to this size, mapping fields takes a few microseconds.
 const MOST_BYTES_HOLDING_GIL: usize = 1 << 14;
@@ -48,6 +49,22 @@ impl Frozen {
         Self::new(py, calls::without_gil(py, read)?)
     }
 
+    #[staticmethod]
+    fn from_checkpoint(
+        py: Python<'_>,
+        path: PathBuf,
+        options: &str,
+        host: &Host,
+    ) -> PyResult<Self> {
+        let options = from_json(options)?;
+        let read = || tensormill::FrozenRecipe::from_checkpoint_with(&path, &options, &host.0);
+        Self::new(py, calls::without_gil(py, read)?)
+    }
+
+    fn export(&self, py: Python<'_>, folder: PathBuf, format: &str) -> PyResult<()> {
+        calls::without_gil(py, || self.inner.export(&folder, format.parse()?))
+    }
+
     fn to_bytes(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
         calls::without_gil(py, || self.inner.to_bytes())
     }
@@ -76,12 +93,28 @@ impl Frozen {
         self.inner.statistics(field).map(to_json).transpose()
     }
 
-    fn normalize<'py>(&self, fields: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
-        self.map(fields, &self.inputs, &self.outputs, tensormill::FrozenRecipe::normalize)
+    fn aliases(&self) -> BTreeMap<String, String> {
+        self.inner.aliases().clone()
     }
 
-    fn denormalize<'py>(&self, fields: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
-        self.map(fields, &self.outputs, &self.inputs, tensormill::FrozenRecipe::denormalize)
+    fn normalize<'py>(&self, fields: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
+        self.map(fields, |name| self.input(name), &self.outputs, |it| self.inner.normalize(it))
+    }
+
+    fn denormalize<'py>(
+        &self,
+        fields: &Bound<'py, PyAny>,
+        raw: Option<&Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let mut needed = Tensors::new();
+        for (key, value) in raw.map(as_dict).transpose()?.into_iter().flatten() {
+            let name = key.cast::<PyString>()?.to_str()?;
+            if self.inner.needs_raw(name) {
+                needed.insert(name.into(), self.input(name)?.tensor(&value)?);
+            }
+        }
+        let apply = |tensors| self.inner.denormalize_with_raw(tensors, &needed);
+        self.map(fields, |name| find(&self.outputs, name), &self.inputs, apply)
     }
 }
 
@@ -92,27 +125,35 @@ impl Frozen {
         Ok(Self { inner, inputs, outputs })
     }
 
-    fn map<'py>(
+    /// A checkpoint's recipe lists no task, and its model may yet be given one.
+    fn is_text(&self, name: &str) -> bool {
+        self.inner.texts().any(|text| text == name) || (name == TASK && self.input(name).is_err())
+    }
+
+    fn input(&self, name: &str) -> PyResult<&Column> {
+        find(&self.inputs, self.inner.aliases().get(name).map_or(name, String::as_str))
+    }
+
+    fn map<'a, 'py>(
         &self,
         fields: &Bound<'py, PyAny>,
-        from: &[Column],
+        from: impl Fn(&str) -> PyResult<&'a Column>,
         to: &[Column],
-        apply: fn(&tensormill::FrozenRecipe, Tensors) -> Result<Tensors>,
+        apply: impl Fn(Tensors) -> Result<Tensors> + Sync,
     ) -> PyResult<Bound<'py, PyDict>> {
         let py = fields.py();
         let (mut tensors, arrays) = (Tensors::new(), PyDict::new(py));
         for (key, value) in as_dict(fields)? {
             let name = key.cast::<PyString>()?.to_str()?;
-            if self.inner.texts().any(|text| text == name) {
+            if self.is_text(name) {
                 arrays.set_item(&key, value)?;
                 continue;
             }
-            let column = find(from, name)?;
-            tensors.insert(column.name.clone(), column.tensor(&value)?);
+            tensors.insert(name.into(), from(name)?.tensor(&value)?);
         }
         let bytes: usize = tensors.values().map(|tensor| tensor.bytes().len()).sum();
         // No prefetching thread takes part, so the work is never run a second time.
-        let work = || apply(&self.inner, std::mem::take(&mut tensors));
+        let work = || apply(std::mem::take(&mut tensors));
         let mapped = if bytes <= MOST_BYTES_HOLDING_GIL {
             calls::holding_gil(work)
         } else {

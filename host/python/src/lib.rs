@@ -15,6 +15,7 @@ mod kv;
 mod loader;
 mod perf;
 mod recipe;
+mod taken;
 mod users;
 
 use pyo3::prelude::*;
@@ -34,6 +35,7 @@ mod _native {
         host::{Host, Plugin},
         loader::{Batches, Loader, Position},
         recipe::Recipe,
+        taken::Taken,
         users::{UserRule, UserStore},
     };
 
@@ -53,6 +55,12 @@ mod _native {
     #[pyfunction]
     fn search_for_libavcodec_in(folders: Vec<PathBuf>) {
         tensormill::front::search_for_libavcodec_in(folders);
+    }
+
+    /// Reads a size such as `20GB`.
+    #[pyfunction]
+    fn parse_bytes(text: &str) -> Option<u64> {
+        tensormill::front::parse_bytes(text).ok()
     }
 
     /// Runs the `tensormill` command, and returns its exit status.

@@ -15,10 +15,11 @@ use crate::errors::{OrRaise, UsageError};
 use crate::frozen::Frozen;
 use crate::host::Host;
 use crate::recipe::{Recipe, to_json};
+use crate::taken::Taken;
 
 #[pyclass(frozen, module = "tensormill._native")]
 pub struct Loader {
-    inner: tensormill::Loader,
+    pub inner: tensormill::Loader,
     columns: Vec<Column>,
     has_brief_batches: bool,
 }
@@ -98,6 +99,10 @@ impl Loader {
         Batches { loader: this, position, stride, source: Mutex::new(PassState::Unopened) }
     }
 
+    fn take_each(this: Py<Self>, epoch: u64, batches: Vec<Vec<u64>>) -> Taken {
+        Taken::new(this, epoch, batches)
+    }
+
     fn take<'py>(
         &self,
         py: Python<'py>,
@@ -109,7 +114,7 @@ impl Loader {
 }
 
 impl Loader {
-    fn arrays<'py>(&self, py: Python<'py>, batch: Batch) -> PyResult<Bound<'py, PyDict>> {
+    pub fn arrays<'py>(&self, py: Python<'py>, batch: Batch) -> PyResult<Bound<'py, PyDict>> {
         let arrays = PyDict::new(py);
         let texts = batch.texts().iter().map(|(name, texts)| {
             Ok((name.clone(), PyList::new(py, texts.iter().map(|text| &**text))?))

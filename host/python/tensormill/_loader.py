@@ -22,6 +22,8 @@ from .errors import UsageError
 Part: TypeAlias = Literal["train", "validation"]
 Batch: TypeAlias = dict[str, Any]
 """An array for each field, and for `task` and other text a list of str."""
+# The cache of frames gains from knowing the order, but a sampler may be slow or endless.
+_SAMPLES_FORESEEN = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -128,13 +130,15 @@ class Fitted:
         epoch, batch = (whole_number(key, state[key]) for key in ("epoch", "batch"))
         return self._native.position(epoch, batch, str(state["fingerprint"]))
 
-    def _take(self, indexes: Iterable[SupportsIndex]) -> Batch:
+    def _places(self, indexes: Iterable[SupportsIndex]) -> list[int]:
         try:
             # A range checks bounds and counts back from its end, as any sequence should.
-            places = list(map(range(self.total_samples).__getitem__, indexes))
+            return list(map(range(self.total_samples).__getitem__, indexes))
         except IndexError:
             raise IndexError(f"an index lies outside the {self.total_samples} windows") from None
-        return self._native.take(self.epoch, places)
+
+    def _take(self, indexes: Iterable[SupportsIndex]) -> Batch:
+        return self._native.take(self.epoch, self._places(indexes))
 
     def __getstate__(self) -> tuple[Any, ...]:
         """Holds the statistics, so that a worker need not fit them again, but no field."""
@@ -207,6 +211,20 @@ class Loader(Resumable):
     def take(self, indexes: Iterable[SupportsIndex]) -> Batch:
         """One batch of the windows at these places in the unshuffled order."""
         return self._take(indexes)
+
+    def take_each(self, batches: Iterable[Iterable[SupportsIndex]]) -> Iterator[Batch]:
+        """Like `take` for each list of indexes, as from a batch sampler. Threads work ahead."""
+        return self._taken(map(self._places, batches), self.epoch)
+
+    def _taken(self, batches: Iterator[list[int]], epoch: int) -> Iterator[Batch]:
+        while True:
+            coming, samples = [], 0
+            while samples < _SAMPLES_FORESEEN and (batch := next(batches, None)) is not None:
+                coming.append(batch)
+                samples += max(len(batch), 1)
+            if not coming:
+                return
+            yield from self._native.take_each(epoch, coming)
 
 
 def digest(batches: Iterable[Mapping[str, Any]]) -> str:

@@ -2,14 +2,14 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, Self, Unpack
+from typing import Any, Literal, Self, Unpack
 
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arguments import PathLike, instance
+from ._arguments import PathLike, instance, to_json
 from ._arrays import Array
 from ._dataset import Dataset
 from ._fields import Field, Statistics, parse_schema
@@ -74,6 +74,9 @@ class FrozenRecipe(Recipe):
         self._frozen, self._host = frozen, host
         self._native, self._plugins = frozen.recipe(), []
         self._raw_pictures = pictures(self.inputs, self._white)
+        for alias, own in frozen.aliases().items():
+            if own in self._raw_pictures:
+                self._raw_pictures[alias] = self._raw_pictures[own]
         self._model_pictures = pictures(self.outputs, lambda _: None)
 
     @staticmethod
@@ -84,6 +87,26 @@ class FrozenRecipe(Recipe):
     @classmethod
     def from_bytes(cls, data: bytes, *, host: Host | None = None) -> Self:
         return cls(_native.Frozen.from_bytes(data, native_host(host)), host)
+
+    @classmethod
+    def from_checkpoint(
+        cls,
+        folder: PathLike,
+        *,
+        normalize: Literal["mean-std", "quantile"] | None = None,
+        relative: Sequence[bool] | None = None,
+        host: Host | None = None,
+    ) -> Self:
+        """Reads the processors of a LeRobot checkpoint, or openpi's `norm_stats.json`.
+
+        openpi's file says neither its mode nor which dimensions of the action are relative.
+        """
+        options = to_json({"normalize": normalize, "relative": relative})
+        return cls(_native.Frozen.from_checkpoint(folder, options, native_host(host)), host)
+
+    def export(self, folder: PathLike, format: Literal["lerobot", "openpi"]) -> None:
+        """Writes the tool's files into a checkpoint, or refuses a recipe that it cannot express."""
+        self._frozen.export(folder, format)
 
     def save(self, path: PathLike) -> None:
         """Writes the frozen file, atomically."""
@@ -96,17 +119,23 @@ class FrozenRecipe(Recipe):
     def normalize(self, fields: Mapping[str, ArrayLike]) -> dict[str, Array]:
         """Takes any of the raw fields, of one sample or a batch, to what training fed the model.
 
-        Random steps are skipped.
+        A camera's frame may be its own uint8 `[height, width, 3]`. Random steps run as they do in
+        validation.
         """
         if self._raw_pictures:
             check_pixels(fields, self._raw_pictures)
         return self._frozen.normalize(fields)
 
-    def denormalize(self, fields: Mapping[str, ArrayLike]) -> dict[str, Array]:
-        """Takes a model's fields back to raw values, through each step's inverse."""
+    def denormalize(
+        self, fields: Mapping[str, ArrayLike], *, raw: Mapping[str, ArrayLike] | None = None
+    ) -> dict[str, Array]:
+        """Takes a model's fields back to raw values, through each step's inverse.
+
+        `raw` is the observation that the model acted on. Its state undoes relative actions.
+        """
         if self._model_pictures:
             check_pixels(fields, self._model_pictures)
-        return self._frozen.denormalize(fields)
+        return self._frozen.denormalize(fields, raw)
 
     def _white(self, field: str) -> float | None:
         """About the largest value of a picture's stored floats, if the recipe tells."""

@@ -1,5 +1,6 @@
 """Runs in LeRobot's own Python: `write ROOT`, `read ROOT OUT.npz`, or another job of this file."""
 
+import json
 import sys
 from fractions import Fraction
 
@@ -89,4 +90,11 @@ def resize(pictures, out):
     np.savez(out, **resized)
 
 
-{"write": write, "read": read, "videos": videos, "resize": resize}[sys.argv[1]](*sys.argv[2:])
+def call_torchvision(pictures, calls, out):
+    """`calls` is JSON: the name and further arguments of each function to apply."""
+    pictures = torch.from_numpy(np.load(pictures))
+    made = [getattr(functional, name)(pictures, *given) for name, *given in json.loads(calls)]
+    np.savez(out, *made)
+
+
+globals()[sys.argv[1]](*sys.argv[2:])

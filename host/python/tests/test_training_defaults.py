@@ -35,11 +35,8 @@ def relative(**config):
 
 def test_validation_runs_only_the_random_steps_that_ask():
     def held_out(*steps):
-        windows, host = (
-            {STATE: 0, "action": 0, CAMERA: 0},
-            tensormill.Host(limits={"device": "2GB"}),
-        )
-        options = {"validation": 0.2, "part": "validation", "host": host}
+        windows = {STATE: 0, "action": 0, CAMERA: 0}
+        options = {"validation": 0.2, "part": "validation"}
         return epoch(Loader(robot(), windows=windows, transforms=steps, **options))
 
     plain = held_out()

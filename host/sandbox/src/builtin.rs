@@ -45,3 +45,12 @@ pub fn stored(name: &str, bytes: Vec<u8>) -> Result<Plugin> {
         _ => Plugin::new(name, bytes.into(), true),
     }
 }
+
+/// Whether a plugin is a built-in that has the device capability without a grant. The bytes decide,
+/// since a frozen recipe can call anything a built-in.
+pub(crate) fn is_trusted_with_device(plugin: &Plugin) -> bool {
+    /// The SHA-256 of each `random-shift` that a release has had, and so may have frozen.
+    const RELEASED: [&str; 1] =
+        ["d6a775f2283b128e460c9edd06897e22087f184f47e9d34c8945d1c17a812788"];
+    plugin.identity() != plugin.sha256() && RELEASED.contains(&plugin.sha256())
+}

@@ -12,7 +12,7 @@ use wasmtime::component::InstancePre;
 
 use crate::meter::Meter;
 use crate::roles::Loaded;
-use crate::{Manifest, Policy, Usage, engine};
+use crate::{Manifest, Policy, Usage, builtin, engine};
 
 /// A WebAssembly component. It is compiled when first used, once for all its clones and threads.
 #[derive(Clone)]
@@ -120,6 +120,10 @@ impl fmt::Debug for Plugin {
 
 pub(crate) fn compile(plugin: &Plugin, policy: &Policy) -> Result<Loaded> {
     check_size(plugin.name(), plugin.bytes(), &policy.limits)?;
+    let mut policy = policy.clone();
+    if policy.limits.device == 0 && builtin::is_trusted_with_device(plugin) {
+        policy.limits.device = u64::MAX;
+    }
     if plugin.manifest().needs_device() && policy.limits.device == 0 {
         let cause = "it needs the device capability; grant that with a quota, as in \
             `--limit device=2GB`, or with `device` in the host's limits";
@@ -132,7 +136,7 @@ pub(crate) fn compile(plugin: &Plugin, policy: &Policy) -> Result<Loaded> {
     });
     let compiled =
         compiled.clone().map_err(|cause| plugin.fault(Fault::Load(text::shortened(&cause))))?;
-    Ok(Loaded { plugin: plugin.clone(), compiled, policy: policy.clone() })
+    Ok(Loaded { plugin: plugin.clone(), compiled, policy })
 }
 
 fn check_size(name: &str, bytes: &[u8], limits: &Limits) -> Result<()> {

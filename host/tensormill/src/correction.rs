@@ -1,8 +1,6 @@
 //! Correcting the statistics that a LeRobot dataset stores.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
@@ -15,8 +13,7 @@ use tensormill_formats::corrected_lists;
 use crate::Host;
 use crate::disk::source;
 use crate::resolve::HostEnvironment;
-use tensormill_files::At;
-use tensormill_files::write_atomically;
+use tensormill_files::{read_if_present, replace_with_backup};
 
 /// What [`Host::correct_statistics`] has done.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -59,8 +56,7 @@ impl Host {
             files.extend(lists.into_iter().map(|(path, bytes)| (folder.join(path), bytes)));
         }
         let written = files.into_iter().map(|(file, bytes)| {
-            let backup = old_bytes(&file)?.map(|old| back_up(&file, &old)).transpose()?;
-            write_atomically(&file, |out| out.write_all(&bytes))?;
+            let backup = replace_with_backup(&file, &bytes)?;
             Ok(Correction { file, backup, others: Vec::new() })
         });
         let mut others = written.collect::<Result<Vec<_>>>()?;
@@ -137,26 +133,7 @@ impl Corrector<'_> {
     }
 }
 
-fn old_bytes(file: &Path) -> Result<Option<Vec<u8>>> {
-    match fs::read(file) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        read => read.at(file).map(Some),
-    }
-}
-
 /// What cannot be read of an old file is lost to the new one, but stays in the backup.
 fn old_text(file: &Path) -> Result<String> {
-    Ok(text::decode(&old_bytes(file)?.unwrap_or_default()).unwrap_or_default())
-}
-
-/// No earlier backup is replaced, since the first holds what a checkpoint was trained with.
-fn back_up(file: &Path, bytes: &[u8]) -> Result<PathBuf> {
-    let mut backup = file.with_added_extension("bak");
-    for number in 2.. {
-        if backup.symlink_metadata().is_err() {
-            break;
-        }
-        backup = file.with_added_extension(format!("{number}.bak"));
-    }
-    write_atomically(&backup, |out| out.write_all(bytes)).map(|()| backup)
+    Ok(text::decode(&read_if_present(file)?.unwrap_or_default()).unwrap_or_default())
 }

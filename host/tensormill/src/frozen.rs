@@ -18,8 +18,9 @@ use crate::Host;
 use crate::resolve::HostEnvironment;
 use tensormill_files::{read_within, write_atomically};
 
-/// Version 2 adds framings and provenance. A file without either is written as version 1.
-const VERSION: u64 = 2;
+/// Version 2 adds framings and provenance, and version 3 aliases. A file is written in the lowest
+/// version that holds it.
+const VERSION: u64 = 3;
 const STEPS: &str = "frozen.json";
 const RECIPE: &str = "recipe.toml";
 const MOST_FILE_BYTES: u64 = 1_000_000_000;
@@ -59,6 +60,8 @@ struct StoredChain {
     framings: BTreeMap<String, Framing>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     provenance: Option<Provenance>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    aliases: BTreeMap<String, String>,
     steps: Vec<StoredStep>,
 }
 
@@ -81,16 +84,35 @@ impl FrozenRecipe {
             .map(|(recipe, chain)| Self { recipe, chain })
     }
 
-    /// Takes raw fields to the bits that training fed the model. Random steps are skipped.
+    /// Takes raw fields to the bits that training fed the model. Random steps run as they do in
+    /// validation.
     ///
-    /// Give any of the recipe's fields, for one sample or for a batch.
+    /// Give any of the recipe's fields, for one sample or for a batch. A camera's frame may be
+    /// `uint8 [height, width, 3]`, of any size with the proportions that it was recorded in.
     pub fn normalize(&self, tensors: Tensors) -> Result<Tensors> {
         self.chain.forward(tensors)
     }
 
     /// Takes a model's fields back to raw values, through each step's inverse.
     pub fn denormalize(&self, tensors: Tensors) -> Result<Tensors> {
-        self.chain.inverse(tensors)
+        self.chain.inverse(tensors, Tensors::new())
+    }
+
+    /// Like [`denormalize`](Self::denormalize), beside the observation that the model acted on.
+    /// Relative actions, in a chunk of any length, become absolute by its raw state.
+    pub fn denormalize_with_raw(&self, tensors: Tensors, raw: &Tensors) -> Result<Tensors> {
+        let needed = raw.iter().filter(|(name, _)| self.needs_raw(name));
+        self.chain.inverse(tensors, needed.map(|(name, it)| (name.clone(), it.clone())).collect())
+    }
+
+    /// Whether denormalizing can need this field of the raw observation.
+    pub fn needs_raw(&self, name: &str) -> bool {
+        self.chain.is_context(self.aliases().get(name).map_or(name, String::as_str))
+    }
+
+    /// Other names under which raw fields may be given, each with the field's own.
+    pub fn aliases(&self) -> &BTreeMap<String, String> {
+        &self.chain.aliases
     }
 
     /// Whether the recipe's choice or split of episodes was made for other data than this dataset.
@@ -223,8 +245,10 @@ impl FrozenRecipe {
         });
         let (inputs, framings) = (self.inputs().into(), self.chain.framings().clone());
         let provenance = self.chain.provenance.clone();
-        let version = if framings.is_empty() && provenance.is_none() { 1 } else { VERSION };
-        let stored = StoredChain { version, inputs, framings, provenance, steps: steps.collect() };
+        let (aliases, steps) = (self.chain.aliases.clone(), steps.collect());
+        let without_aliases = if framings.is_empty() && provenance.is_none() { 1 } else { 2 };
+        let version = if aliases.is_empty() { without_aliases } else { VERSION };
+        let stored = StoredChain { version, inputs, framings, provenance, aliases, steps };
         members.insert(STEPS.into(), serde_json::to_vec_pretty(&stored).map_err(Error::usage)?);
         members.insert(RECIPE.into(), self.recipe.to_toml()?.into());
 
@@ -269,7 +293,7 @@ impl FrozenRecipe {
         }
 
         let mut chain = Chain::new(stored.inputs, &recipe);
-        chain.provenance = stored.provenance;
+        (chain.provenance, chain.aliases) = (stored.provenance, stored.aliases);
         for (name, framing) in stored.framings {
             chain.frame(&name, framing).map_err(|cause| damaged(&format!("'{name}': {cause}")))?;
         }

@@ -23,6 +23,7 @@
 //! | get statistics | [`Host::statistics`], [`Host::export_statistics`] |
 //! | find bad data | [`Host::check`], [`Host::correct_statistics`] |
 //! | normalize and denormalize at deployment | [`FrozenRecipe`] |
+//! | read and write LeRobot's and openpi's checkpoints | [`FrozenRecipe::from_checkpoint`], [`FrozenRecipe::export`] |
 //! | load plugins, set limits and threads | [`Host`], [`Plugin`], [`Limits`] |
 //! | compare or save an epoch | [`Digest`], [`BatchWriter`] |
 //! | get subgraphs, time windows and masks | [`GraphFolder`], [`GraphData`] |
@@ -40,6 +41,7 @@
 mod auto;
 #[cfg(feature = "datasets")]
 pub mod check;
+mod checkpoint;
 #[cfg(feature = "datasets")]
 mod correction;
 #[cfg(feature = "datasets")]
@@ -61,6 +63,7 @@ mod writer;
 
 #[cfg(feature = "gpu")]
 pub use auto::AutoLoader;
+pub use checkpoint::OpenPiOptions;
 #[cfg(feature = "datasets")]
 pub use correction::Correction;
 #[cfg(feature = "datasets")]

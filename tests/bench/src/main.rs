@@ -11,6 +11,7 @@ mod python;
 mod race;
 mod robots;
 mod statistics;
+mod training;
 mod users;
 mod video;
 mod viewer;
@@ -36,6 +37,7 @@ struct Arguments {
 #[derive(Clone, Copy, ValueEnum)]
 enum Group {
     Video,
+    Training,
     Batches,
     Scaling,
     Startup,
@@ -66,6 +68,7 @@ fn main() -> Result<()> {
         let timed = |rows: Vec<Row>| Vec::from_iter(rows.into_iter().map(Line::from));
         let lines = match group {
             Group::Video => video::run()?,
+            Group::Training => training::run()?,
             Group::Batches => timed(batches::throughput()?),
             Group::Scaling => timed(batches::scaling()?),
             Group::Startup => timed(batches::startup()?),

@@ -207,10 +207,7 @@ function Effect({
         </div>
       ))}
       {value && (
-        <RecipeCard
-          {...{ dataset, recipe, plugin }}
-          needsDevice={plugin?.needsDevice ?? step.use === "random-shift"}
-        />
+        <RecipeCard {...{ dataset, recipe, plugin }} needsDevice={plugin?.needsDevice ?? false} />
       )}
     </div>
   );

@@ -209,7 +209,8 @@ impl<'a, D: Device> Builder<'a, D> {
         Ok(())
     }
 
-    /// Leaves out the random steps that do not ask to run in validation.
+    /// Leaves out the random steps that do not ask to run in validation, or has their forms for
+    /// evaluation run instead.
     fn skip_augmentation(&mut self) -> Result<()> {
         let Pipeline { chain, recipe, schema, skipped, .. } = &mut self.pipeline;
         // Only these two steps are added to those that the recipe lists.
@@ -221,6 +222,10 @@ impl<'a, D: Device> Builder<'a, D> {
             .zip(specs)
             .filter(|((_, step), spec)| step.description().random && !spec.validation)
         {
+            skipped.push(place);
+            if step.for_evaluation()?.is_some() {
+                continue;
+            }
             let is_new = |name: &String| schema::find(step.inputs(), name).is_none();
             let adds = |name: &String| is_new(name) && step.replaces(name);
             let mut later =
@@ -234,7 +239,6 @@ impl<'a, D: Device> Builder<'a, D> {
                 )));
             }
             *schema = schema.iter().filter(|field| !adds(&field.name)).cloned().collect();
-            skipped.push(place);
         }
         Ok(())
     }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Provenance, Step, Tensors};
+use super::deploy::Tables;
+use super::{Provenance, Step};
 use crate::recipe::{Recipe, Residency};
 use crate::schema::find;
-use crate::{DType, Error, FieldSchema, Framing, Result, Summary, TASK, Tensor, float16, text};
+use crate::{DType, Error, FieldSchema, Framing, Result, Summary, TASK};
 
 /// The fitted steps of a recipe, in order.
 #[derive(Clone)]
@@ -22,15 +23,33 @@ pub struct Chain {
     resident: Residency,
     /// Set if the recipe would mean something else on other data.
     pub provenance: Option<Provenance>,
+    /// Other names under which inputs may be given, each with the input's own.
+    pub aliases: BTreeMap<String, String>,
+    /// The inputs whose pictures are stored as floats from 0 to 255, if the recipe says so.
+    pub(super) floats_to_255: Vec<String>,
+    pub(super) tables: Tables,
 }
 
 impl Chain {
     /// No steps yet, over the fields that a recipe gathers, in name order.
     pub fn new(inputs: Vec<FieldSchema>, recipe: &Recipe) -> Self {
         let stored = recipe.fields.iter().map(|(name, it)| (name.clone(), it.resident)).collect();
-        let (framings, steps, leading_steps) = Default::default();
-        let (framed, resident) = (inputs.clone(), recipe.resident);
-        Self { inputs, framings, framed, steps, leading_steps, stored, resident, provenance: None }
+        let ranges =
+            recipe.fields.iter().filter_map(|(name, it)| Some((name, it.image.as_ref()?.range?)));
+        let to_255 = ranges.filter(|(_, range)| *range == [0.0, 255.0]);
+        Self {
+            framed: inputs.clone(),
+            inputs,
+            framings: BTreeMap::new(),
+            steps: Vec::new(),
+            leading_steps: 0,
+            stored,
+            resident: recipe.resident,
+            provenance: None,
+            aliases: BTreeMap::new(),
+            floats_to_255: to_255.map(|(name, _)| name.clone()).collect(),
+            tables: Tables::default(),
+        }
     }
 
     /// Resizes and lays out an input's pictures before the steps. No step has been added yet.
@@ -47,19 +66,6 @@ impl Chain {
         &self.framings
     }
 
-    fn map_pictures(
-        &self,
-        tensors: &mut Tensors,
-        map: fn(&Framing, &FieldSchema, &Tensor) -> Result<Tensor>,
-    ) -> Result<()> {
-        for (name, framing) in &self.framings {
-            if let (Some(tensor), Some(field)) = (tensors.get_mut(name), find(&self.inputs, name)) {
-                *tensor = map(framing, field, tensor)?;
-            }
-        }
-        Ok(())
-    }
-
     /// Adds a step that was made for [`outputs`](Self::outputs).
     pub fn push(&mut self, step: Arc<Step>) {
         let description = step.description();
@@ -70,6 +76,7 @@ impl Chain {
             self.leading_steps += 1;
         }
         self.steps.push(step);
+        self.tables = Tables::default();
     }
 
     /// How many of the steps run once, as fields become resident, and not for each batch.
@@ -78,7 +85,7 @@ impl Chain {
     }
 
     /// The fields that are rounded to float16 after the leading steps.
-    pub(super) fn float16_fields(&self) -> Result<Vec<&str>> {
+    pub fn float16_fields(&self) -> Result<Vec<&str>> {
         let last = self.steps[..self.leading_steps].last();
         let mut names = Vec::new();
         for FieldSchema { name, dtype, .. } in last.map_or(self.inputs(), |step| step.outputs()) {
@@ -128,71 +135,4 @@ impl Chain {
         let all = self.steps.iter().flat_map(|step| step.statistics());
         all.filter(|&(name, _)| name == field).last().map(|(_, summary)| summary)
     }
-
-    /// Takes raw fields to what the model was fed in training. Any of them may be left out.
-    ///
-    /// Random steps are taken for augmentation and skipped.
-    pub fn forward(&self, mut tensors: Tensors) -> Result<Tensors> {
-        check_names(&tensors, &self.inputs)?;
-        self.map_pictures(&mut tensors, Framing::forward)?;
-        let (leading, later) = self.steps.split_at(self.leading_steps);
-        leading.iter().try_for_each(|step| deploy(step, &mut tensors))?;
-        for name in self.float16_fields()? {
-            if let Some(tensor) = tensors.get_mut(name) {
-                let rounded = float16::narrow(tensor).and_then(|narrow| float16::widen(&narrow));
-                *tensor = rounded.map_err(|why| Error::usage(format!("field '{name}': {why}")))?;
-            }
-        }
-        later.iter().try_for_each(|step| deploy(step, &mut tensors))?;
-        Ok(tensors)
-    }
-
-    /// Takes a model's fields back to raw values. Any of them may be left out.
-    pub fn inverse(&self, mut tensors: Tensors) -> Result<Tensors> {
-        check_names(&tensors, self.outputs())?;
-        for step in self.steps.iter().rev() {
-            let Some(name) = tensors.keys().find(|name| step.replaces(name)) else { continue };
-            if is_augmentation(step)? {
-                continue;
-            }
-            if !step.description().invertible {
-                let plugin = step.component().name();
-                let cause = format!("step '{plugin}' writes field '{name}', and has no inverse");
-                return Err(Error::usage(cause));
-            }
-            step.inverse(&mut tensors)?;
-        }
-        self.map_pictures(&mut tensors, Framing::inverse)?;
-        Ok(tensors)
-    }
-}
-
-fn deploy(step: &Step, tensors: &mut Tensors) -> Result<()> {
-    let description = step.description();
-    let is_complete = description.reads.iter().all(|name| tensors.contains_key(name));
-    let is_needed = description.writes.iter().any(|field| tensors.contains_key(&field.name));
-    if (is_complete || is_needed) && !is_augmentation(step)? {
-        step.forward(tensors, &[])?;
-    }
-    tensors.retain(|name, _| !description.drops.contains(name));
-    Ok(())
-}
-
-fn is_augmentation(step: &Step) -> Result<bool> {
-    if step.description().random && step.inputs() != step.outputs() {
-        let plugin = step.component().name();
-        return Err(Error::usage(format!(
-            "step '{plugin}' is random and changes the fields' shapes, so it runs only in a loader"
-        )));
-    }
-    Ok(step.description().random)
-}
-
-/// A misspelt field would otherwise pass through unnormalized.
-fn check_names(tensors: &Tensors, schema: &[FieldSchema]) -> Result<()> {
-    let Some(name) = tensors.keys().find(|name| find(schema, name).is_none()) else {
-        return Ok(());
-    };
-    let hint = text::suggest(name, schema.iter().map(|field| field.name.as_str()));
-    Err(Error::usage(format!("the recipe has no field '{name}'; {hint}")))
 }

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// The built-in that converts images.
-pub(super) const IMAGE: &str = "image";
+pub const IMAGE: &str = "image";
 
 impl<D: Device> Builder<'_, D> {
     /// Adds the steps: conversion of images first and normalization last, unless they are listed.
@@ -132,10 +132,8 @@ impl<D: Device> Builder<'_, D> {
         let Some(stored) = self.stored_statistics(&field.name, &spec)? else {
             return self.fitted(field, request, spec);
         };
-        let config: Value = serde_json::from_str(&request.config).unwrap_or_default();
-        let levels = config["quantiles"].as_array().into_iter().flatten();
-        let levels = Vec::from_iter(levels.filter_map(Value::as_f64));
-        let summary = stored.summary(field, &levels, self.units(&field.name, &spec))?;
+        let summary =
+            stored.summary(field, &request.quantiles(), self.units(&field.name, &spec))?;
         if self.is_relative(&field.name)
             && self.describes_absolute_values(&summary, field, request, spec)?
         {

@@ -8,12 +8,14 @@
 mod blocks;
 mod build;
 mod chain;
+mod deploy;
 mod description;
 pub(crate) mod export;
 mod fingerprint;
 mod fit;
 mod forecast;
 mod frames;
+mod given;
 mod load;
 mod loan;
 pub(crate) mod pool;
@@ -30,8 +32,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use chain::Chain;
+pub use fit::IMAGE;
 pub(crate) use frames::check_chunks;
 pub use frames::read_through;
+pub use given::GivenTickets;
 pub use provenance::Provenance;
 pub use sampling::Share;
 pub use statistics::{StatisticsOptions, complete_fields, summarize, summarize_quietly};
@@ -62,7 +66,7 @@ pub struct Pipeline<D: Device> {
     contents: Vec<(String, Content)>,
     schema: Arc<[FieldSchema]>,
     fingerprint: String,
-    /// The places of the steps that do not run, as random ones do not in validation.
+    /// The places of the random steps that validation leaves out, or runs in their evaluation form.
     skipped: Vec<usize>,
 }
 
@@ -156,11 +160,20 @@ impl<D: Device> Pipeline<D> {
 
     /// Plans an epoch, from one of its batches on.
     pub fn plan_epoch(&self, epoch: u64, first_batch: u64) -> Tickets {
+        Tickets::new(self.sampling.clone(), epoch, first_batch, self.foreseen_windows())
+    }
+
+    /// Plans a batch for each list of windows' indexes. The epoch matters to random steps.
+    pub fn plan_each(&self, epoch: u64, batches: Vec<Vec<u64>>) -> GivenTickets {
+        GivenTickets::new(self.sampling.clone(), epoch, batches, self.foreseen_windows())
+    }
+
+    fn foreseen_windows(&self) -> Vec<usize> {
         let foreseen = self.held.iter().enumerate().filter_map(|(window, (_, held))| match held {
             Held::Streamed(stream) if stream.needs_forecast() => Some(window),
             _ => None,
         });
-        Tickets::new(self.sampling.clone(), epoch, first_batch, foreseen.collect())
+        foreseen.collect()
     }
 
     /// Plans one batch of the windows at these indexes. The epoch matters to random steps.
@@ -177,8 +190,7 @@ impl<D: Device> Pipeline<D> {
         }
         if self.transforms_batches() {
             let names = self.contents.iter().map(|(name, _)| name.as_str());
-            let runs = |place| !self.skipped.contains(&place);
-            let transformed = self.transform(&ticket, names.zip(tensors).collect(), runs)?;
+            let transformed = self.transform(&ticket, names.zip(tensors).collect(), |_| true)?;
             tensors = transformed.into_values().collect();
         }
         self.device.flush()?;
@@ -235,6 +247,11 @@ impl<D: Device> Pipeline<D> {
         let mut on_host = Tensors::new();
         let steps = self.chain.steps().iter().enumerate().skip(self.chain.leading_steps());
         for (place, step) in steps.filter(|&(place, _)| runs(place)) {
+            let step = match self.skipped.contains(&place) {
+                true => step.for_evaluation()?,
+                false => Some(&**step),
+            };
+            let Some(step) = step else { continue };
             let description = step.description();
             let key = mix(mix(mix(0, self.recipe.seed), ticket.epoch()), place as u64);
             let ids = if description.random { ticket.ids() } else { &[] };

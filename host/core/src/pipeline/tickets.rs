@@ -24,6 +24,10 @@ impl Ticket {
         Self { samples: 0..plan.ids.len(), plan, epoch, forecast: None }
     }
 
+    pub(super) fn with_forecast(self, forecast: Option<(Arc<Forecast>, u32)>) -> Self {
+        Self { forecast, ..self }
+    }
+
     pub(super) fn forecast(&self) -> Option<(&Forecast, u32)> {
         self.forecast.as_ref().map(|(forecast, batch)| (&**forecast, *batch))
     }
@@ -145,7 +149,7 @@ impl Iterator for Tickets {
                 None => self.rest = Some(Ticket { samples: next as usize..end, ..ticket.clone() }),
             }
             ticket.samples.end = cut.min(end);
-            Ticket { forecast, ..ticket }
+            ticket.with_forecast(forecast)
         }))
     }
 }

@@ -21,7 +21,8 @@ pub use image::{Channels, Fit, ImageSpec, Pixels};
 pub use offsets::Offsets;
 pub use overrides::{Override, UnlistedField};
 pub use preset::Preset;
-pub(crate) use relative::{IGNORE_NAMES, RELATIVE, relative_action};
+pub use relative::RELATIVE;
+pub(crate) use relative::{IGNORE_NAMES, relative_action};
 
 named_enum! {
     /// How a field is normalized.

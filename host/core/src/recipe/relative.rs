@@ -5,7 +5,8 @@ use serde_json::{Map, Value, json};
 use super::{Preset, Recipe};
 use crate::{Dataset, Error, Result};
 
-pub(crate) const RELATIVE: &str = "delta-actions";
+/// The built-in that makes actions relative.
+pub const RELATIVE: &str = "delta-actions";
 /// A key of the step's configuration that is meant for the host.
 pub(crate) const IGNORE_NAMES: &str = "ignore_names";
 const GRIPPER_WORDS: [&str; 4] = ["grip", "finger", "claw", "jaw"];

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Measures, StatisticsFormat, StoredStatistics, quantile_name};
+use crate::component::Request;
 use crate::dataset::{ACTION_NAMES, STATE_NAMES};
 use crate::{Error, FieldSchema, Quantile, Result, Summary, text};
 
@@ -43,6 +44,12 @@ impl StoredStatistics {
         let usual = [&STATE_NAMES[..], &ACTION_NAMES].into_iter().find(|it| it.contains(&field));
         let mut names = [field].into_iter().chain(usual.into_iter().flatten().copied());
         names.find_map(|name| self.fields.get(name))
+    }
+
+    /// What a step that makes this request is given, for a field in the file's own units.
+    #[doc(hidden)]
+    pub fn answer(&self, field: &FieldSchema, request: &Request) -> Result<Summary> {
+        self.summary(field, &request.quantiles(), None)
     }
 
     /// What a step that asks for these quantiles is given. A mean, deviation or bound that the

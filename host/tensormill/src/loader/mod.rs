@@ -188,6 +188,15 @@ impl<D: Device> Loader<D> {
         self.pipeline.execute(self.pipeline.plan_samples(epoch, indexes)?)
     }
 
+    /// Like [`take`](Self::take) for each list of indexes in turn, with threads working ahead.
+    pub fn take_each(
+        &self,
+        epoch: u64,
+        batches: Vec<Vec<u64>>,
+    ) -> impl Iterator<Item = Result<Batch<D::Tensor>>> + use<D> {
+        self.prefetched(self.pipeline.plan_each(epoch, batches))
+    }
+
     /// The number of batches that this rank gets in an epoch.
     pub fn batches(&self) -> u64 {
         self.pipeline.batches()
@@ -247,14 +256,19 @@ impl<D: Device> Loader<D> {
         }
     }
 
-    fn batches_from(&self, epoch: u64, batch: u64, stride: u64) -> Batches<D> {
+    fn prefetched<T: Iterator<Item = Result<Ticket>>>(
+        &self,
+        tickets: T,
+    ) -> Prefetch<T, Batch<D::Tensor>> {
         let pipeline = self.pipeline.clone();
-        let tickets = pipeline.plan_epoch(epoch, batch).every(stride);
         let work = Arc::new(move |ticket: Result<Ticket>| pipeline.execute(ticket?));
-        let source =
-            Prefetch::new(tickets, work, self.threads, self.batch_bytes, self.prefetch_bytes);
+        Prefetch::new(tickets, work, self.threads, self.batch_bytes, self.prefetch_bytes)
+            .observer(self.observer.clone())
+    }
+
+    fn batches_from(&self, epoch: u64, batch: u64, stride: u64) -> Batches<D> {
         Batches {
-            source: Some(source.observer(self.observer.clone())),
+            source: Some(self.prefetched(self.pipeline.plan_epoch(epoch, batch).every(stride))),
             position: Checkpoint { epoch, batch, fingerprint: self.fingerprint().into() },
             stride,
             total: self.batches(),

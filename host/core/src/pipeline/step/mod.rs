@@ -3,7 +3,9 @@
 mod call;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use serde_json::{Map, Value};
 
 use crate::component::{Component, Description, Inputs, Request, Scope};
 use crate::schema::find;
@@ -25,6 +27,7 @@ pub struct Step {
     outputs: Vec<FieldSchema>,
     statistics: Vec<Summary>,
     idle: Idle,
+    for_evaluation: OnceLock<Option<Box<Step>>>,
 }
 
 #[derive(Clone, Copy)]
@@ -51,7 +54,53 @@ impl Step {
             statistics.extend(find(&inputs, &request.field).map(|f| fit(f, request)).transpose()?);
         }
         let idle = Idle::new(&*component, &config, &inputs, &statistics)?;
-        Ok(Self { component, config, description, inputs, outputs, statistics, idle })
+        let for_evaluation = OnceLock::new();
+        Ok(Self {
+            component,
+            config,
+            description,
+            inputs,
+            outputs,
+            statistics,
+            idle,
+            for_evaluation,
+        })
+    }
+
+    /// The same component and statistics, with another configuration or other fields.
+    pub fn remade(&self, config: String, inputs: Vec<FieldSchema>) -> Result<Self> {
+        Self::new(self.component.clone(), config, inputs, |field, _| {
+            let own = self.statistics().find(|(name, _)| *name == field.name);
+            own.map(|(_, summary)| summary.clone()).ok_or_else(|| {
+                self.component.breach(format!("it now asks for statistics of '{}'", field.name))
+            })
+        })
+    }
+
+    /// What stands in for a random step that changes shapes, in validation and deployment: the step
+    /// with `"evaluation": true` in its configuration, if it then gives the same fields and is not
+    /// random.
+    pub fn for_evaluation(&self) -> Result<Option<&Self>> {
+        if !self.description.random || self.inputs == self.outputs {
+            return Ok(None);
+        }
+        if self.for_evaluation.get().is_none() {
+            let mut config: Map<String, Value> =
+                serde_json::from_str(&self.config).unwrap_or_default();
+            config.insert("evaluation".into(), true.into());
+            let step = match self.remade(Value::from(config).to_string(), self.inputs.clone()) {
+                Err(Error::Refused { .. }) => None,
+                made => Some(Box::new(made?)),
+            };
+            let step = step.filter(|it| !it.description.random && it.outputs == self.outputs);
+            self.for_evaluation.get_or_init(|| step);
+        }
+        Ok(self.for_evaluation.get().and_then(Option::as_deref))
+    }
+
+    /// Whether it is the built-in of this name.
+    pub fn is_builtin(&self, name: &str) -> bool {
+        self.component.identity() == name
     }
 
     /// The component that does the work.

@@ -1,0 +1,101 @@
+//! A camera's own frames, whose layout, type or size may differ from what the dataset stored.
+
+use crate::pipeline::Chain;
+use crate::recipe::{Channels, Fit};
+use crate::{DType, Error, FieldSchema, Framing, Result, Tensor};
+
+/// By this share, proportions may differ and still count as the same, as 854 by 480 is 16 by 9.
+const PROPORTION_TOLERANCE: f64 = 0.01;
+
+/// A given field, with what is left to do before the first step.
+pub struct Given {
+    tensor: Tensor,
+    /// Set for colour pictures and framed fields: what the tensor's frames are, and their framing.
+    pictures: Option<(FieldSchema, Framing)>,
+}
+
+impl Given {
+    /// Whether it is known to hold pictures of bytes.
+    pub fn is_picture(&self) -> bool {
+        self.pictures.as_ref().is_some_and(|(field, _)| {
+            self.tensor.dtype() == DType::UInt8 && self.tensor.shape().ends_with(&field.shape)
+        })
+    }
+
+    /// The field as the first step takes it.
+    pub fn framed(self) -> Result<Tensor> {
+        match self.pictures {
+            Some((field, framing)) => framing.forward(&field, &self.tensor),
+            None => Ok(self.tensor),
+        }
+    }
+
+    /// The pictures at their framed size, in whichever order of axes takes no work.
+    pub fn resized(self) -> Result<(Tensor, Channels)> {
+        match &self.pictures {
+            Some((_, Framing { size: None, stored, .. })) => Ok((self.tensor, *stored)),
+            Some((_, Framing { channels, .. })) => {
+                let channels = *channels;
+                Ok((self.framed()?, channels))
+            }
+            None => Err(Error::usage("the field holds no pictures")),
+        }
+    }
+}
+
+/// The order of axes, height and width of a shape that ends in a colour picture.
+fn colour_picture(shape: &[usize], expected: Channels) -> Option<(Channels, [usize; 2])> {
+    let &[a, b, c] = shape.last_chunk()?;
+    let first = (a == 3).then_some((Channels::First, [b, c]));
+    let last = (c == 3).then_some((Channels::Last, [a, b]));
+    if expected == Channels::First { first.or(last) } else { last.or(first) }
+}
+
+impl Chain {
+    pub(super) fn adopt(&self, field: &FieldSchema, mut tensor: Tensor) -> Result<Given> {
+        let framing = self.framings().get(&field.name).copied();
+        let stored_order = framing.map_or(field.channels(), |it| it.stored);
+        let stored = colour_picture(&field.shape, stored_order).filter(|_| field.shape.len() == 3);
+        let given = colour_picture(tensor.shape(), stored_order);
+        let (Some((_, stored_size)), Some((order, size))) = (stored, given) else {
+            return Ok(Given { tensor, pictures: framing.map(|it| (field.clone(), it)) });
+        };
+        if tensor.dtype() == DType::UInt8 && self.has_floats_to_255(field) {
+            let floats = Vec::from_iter(tensor.bytes().iter().map(|&byte| f32::from(byte)));
+            tensor = Tensor::from_slice(tensor.shape(), &floats)?;
+        }
+        let ratio = |[height, width]: [usize; 2]| width as f64 / height as f64;
+        let is_alike = (ratio(size) / ratio(stored_size) - 1.0).abs() <= PROPORTION_TOLERANCE;
+        if !is_alike {
+            let ([height, width], [old_height, old_width]) = (size, stored_size);
+            return Err(Error::usage(format!(
+                "field '{}' is {height} by {width} pixels, and was {old_height} by {old_width} in \
+                 training; other proportions show another view, so set the camera as it was \
+                 recorded, or crop its frames",
+                field.name
+            )));
+        }
+        let unframed = Framing {
+            stored: stored_order,
+            channels: stored_order,
+            size: None,
+            fit: Fit::Stretch,
+            black: 0.0,
+        };
+        let mut framing = Framing { stored: order, ..framing.unwrap_or(unframed) };
+        if framing.size.is_none() && size != stored_size {
+            framing.size = Some(stored_size);
+        }
+        let shape = tensor.shape()[tensor.shape().len() - 3..].into();
+        Ok(Given { tensor, pictures: Some((FieldSchema { shape, ..field.clone() }, framing)) })
+    }
+
+    /// Whether the field's pictures were bytes before the dataset stored them as floats.
+    fn has_floats_to_255(&self, field: &FieldSchema) -> bool {
+        let white =
+            self.statistics(&field.name).map(|it| it.max.iter().copied().fold(0.0, f64::max));
+        field.dtype == DType::Float32
+            && (self.floats_to_255.contains(&field.name)
+                || white.is_some_and(|white| 2.0 < white && white <= 255.0))
+    }
+}

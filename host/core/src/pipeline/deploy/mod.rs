@@ -1,0 +1,160 @@
+//! A chain on a robot: observations forward, and a model's actions back.
+
+mod camera;
+mod relative;
+mod tables;
+
+use super::{Chain, Step, Tensors};
+use crate::recipe::RELATIVE;
+use crate::schema::find;
+use crate::{Error, FieldSchema, Result, float16, text};
+pub(super) use tables::Tables;
+
+impl Chain {
+    /// Takes raw fields to what the model was fed in training. Any of them may be left out.
+    ///
+    /// Random steps are taken for augmentation, and run as they do in validation.
+    pub fn forward(&self, tensors: Tensors) -> Result<Tensors> {
+        let tensors = self.under_own_names(tensors)?;
+        check_names(&tensors, self.inputs())?;
+        let (mut by_steps, mut by_tables) = (Tensors::new(), Tensors::new());
+        for (name, tensor) in tensors {
+            let Some(field) = find(self.inputs(), &name) else { continue };
+            let given = self.adopt(field, tensor)?;
+            match self.table(field).filter(|_| given.is_picture()) {
+                Some(table) => by_tables.insert(name, table.apply(given)?),
+                None => by_steps.insert(name, given.framed()?),
+            };
+        }
+        self.run_steps(self.steps().len(), &mut by_steps)?;
+        by_steps.append(&mut by_tables);
+        Ok(by_steps)
+    }
+
+    /// Takes a model's fields back to raw values. Any of them may be left out.
+    ///
+    /// What a step only reads, as `delta-actions` does the state, is taken from `raw` if it is there.
+    pub fn inverse(&self, mut tensors: Tensors, raw: Tensors) -> Result<Tensors> {
+        check_names(&tensors, self.outputs())?;
+        let mut raw = self.under_own_names(raw)?;
+        raw.retain(|name, _| self.is_context(name));
+        for (place, step) in self.steps().iter().enumerate().rev() {
+            let Some(name) = tensors.keys().find(|name| step.replaces(name)) else { continue };
+            let Some(step) = deployed(step)? else { continue };
+            if !step.description().invertible {
+                let plugin = step.component().name();
+                let cause = format!("step '{plugin}' writes field '{name}', and has no inverse");
+                return Err(Error::usage(cause));
+            }
+            let context = self.context_at(place, step, &raw)?;
+            let lent = Vec::from_iter(context.into_iter().map(|(name, tensor)| {
+                let own = tensors.insert(name.clone(), tensor);
+                (name, own)
+            }));
+            match step.is_builtin(RELATIVE) {
+                true => relative::on_any_chunk(step, &mut tensors, Step::inverse)?,
+                false => step.inverse(&mut tensors)?,
+            }
+            for (name, own) in lent {
+                tensors.remove(&name);
+                tensors.extend(own.map(|own| (name, own)));
+            }
+        }
+        for (name, framing) in self.framings() {
+            if let (Some(tensor), Some(field)) = (tensors.get_mut(name), find(self.inputs(), name))
+            {
+                *tensor = framing.inverse(field, tensor)?;
+            }
+        }
+        Ok(tensors)
+    }
+
+    /// Whether some step may need this input in order to undo its work on another field.
+    pub fn is_context(&self, name: &str) -> bool {
+        let mut descriptions = self.steps().iter().map(|step| (step, step.description()));
+        descriptions.any(|(step, it)| {
+            !it.is_per_frame() && it.reads.iter().any(|read| read == name) && !step.replaces(name)
+        })
+    }
+
+    /// The fields that a step only reads, as they reach it from the raw ones.
+    fn context_at(&self, place: usize, step: &Step, raw: &Tensors) -> Result<Tensors> {
+        let mut context = Tensors::new();
+        if step.description().is_per_frame() || raw.is_empty() {
+            return Ok(context);
+        }
+        for (field, tensor) in self.inputs().iter().filter_map(|it| Some((it, raw.get(&it.name)?)))
+        {
+            context.insert(field.name.clone(), self.adopt(field, tensor.clone())?.framed()?);
+        }
+        self.run_steps(place, &mut context)?;
+        context.retain(|name, _| step.description().reads.contains(name) && !step.replaces(name));
+        Ok(context)
+    }
+
+    /// Runs the first `count` steps on framed inputs.
+    fn run_steps(&self, count: usize, tensors: &mut Tensors) -> Result<()> {
+        let (leading, later) = self.steps()[..count].split_at(self.leading_steps().min(count));
+        leading.iter().try_for_each(|step| run(step, tensors))?;
+        for name in self.float16_fields()?.into_iter().filter(|_| count >= self.leading_steps()) {
+            if let Some(tensor) = tensors.get_mut(name) {
+                let rounded = float16::narrow(tensor).and_then(|narrow| float16::widen(&narrow));
+                *tensor = rounded.map_err(|why| Error::usage(format!("field '{name}': {why}")))?;
+            }
+        }
+        later.iter().try_for_each(|step| run(step, tensors))
+    }
+
+    fn under_own_names(&self, tensors: Tensors) -> Result<Tensors> {
+        if self.aliases.is_empty() {
+            return Ok(tensors);
+        }
+        let mut renamed = Tensors::new();
+        for (name, tensor) in tensors {
+            let own = self.aliases.get(&name).unwrap_or(&name);
+            if renamed.insert(own.clone(), tensor).is_some() {
+                return Err(Error::usage(format!("field '{own}' is given under two names")));
+            }
+        }
+        Ok(renamed)
+    }
+}
+
+fn run(step: &Step, tensors: &mut Tensors) -> Result<()> {
+    let description = step.description();
+    let is_complete = description.reads.iter().all(|name| tensors.contains_key(name));
+    let is_needed = description.writes.iter().any(|field| tensors.contains_key(&field.name));
+    match (is_complete || is_needed).then(|| deployed(step)).transpose()?.flatten() {
+        Some(step) if step.is_builtin(RELATIVE) => {
+            relative::on_any_chunk(step, tensors, |step, tensors| step.forward(tensors, &[]))?
+        }
+        Some(step) => step.forward(tensors, &[])?,
+        None => {}
+    }
+    tensors.retain(|name, _| !description.drops.contains(name));
+    Ok(())
+}
+
+/// What runs in a step's place, if anything does.
+fn deployed(step: &Step) -> Result<Option<&Step>> {
+    if !step.description().random {
+        return Ok(Some(step));
+    }
+    let for_evaluation = step.for_evaluation()?;
+    if for_evaluation.is_none() && step.inputs() != step.outputs() {
+        let plugin = step.component().name();
+        return Err(Error::usage(format!(
+            "step '{plugin}' is random and changes the fields' shapes, so it runs only in a loader"
+        )));
+    }
+    Ok(for_evaluation)
+}
+
+/// A misspelt field would otherwise pass through unnormalized.
+fn check_names(tensors: &Tensors, schema: &[FieldSchema]) -> Result<()> {
+    let Some(name) = tensors.keys().find(|name| find(schema, name).is_none()) else {
+        return Ok(());
+    };
+    let hint = text::suggest(name, schema.iter().map(|field| field.name.as_str()));
+    Err(Error::usage(format!("the recipe has no field '{name}'; {hint}")))
+}

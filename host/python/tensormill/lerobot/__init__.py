@@ -1,0 +1,1 @@
+"""LeRobot's trainer on Tensormill's loader. Run it as `python -m tensormill.lerobot`."""

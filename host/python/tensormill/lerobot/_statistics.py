@@ -1,0 +1,105 @@
+"""The statistics that LeRobot would train on, with those that are wrong replaced."""
+
+import json
+import logging
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from lerobot.datasets.io_utils import load_stats
+
+from .._arguments import to_json
+from .._dataset import Dataset
+from .._host import Host, native_host
+
+Statistics: TypeAlias = dict[str, dict[str, Any]]
+_IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+_NEEDED = {
+    "MEAN_STD": {"mean", "std"},
+    "MIN_MAX": {"min", "max"},
+    "QUANTILES": {"q01", "q99"},
+    "QUANTILE10": {"q10", "q90"},
+}
+
+
+def set_statistics(
+    meta: Any, config: Any, dataset: Dataset, episodes: list[int], host: Host
+) -> None:
+    """Measures that are missing are computed on `episodes`, since the others may be absent."""
+    meta.stats = _stored(meta, dataset)
+    colours = [name for name in meta.camera_keys if name not in meta.depth_keys]
+    from_imagenet = colours if config.dataset.use_imagenet_stats else []
+    # A run that resumes keeps the statistics of its checkpoint.
+    for name in () if config.resume else sorted(dataset.fields.keys() & meta.features.keys()):
+        needed = _needed(name, meta, config) - (
+            _IMAGENET.keys() if name in from_imagenet else set()
+        )
+        if needed:
+            _correct(meta.stats, name, needed, config, dataset, episodes, host)
+    meta.rescale_depth_stats(config.dataset.depth_output_unit)
+    for name in from_imagenet:
+        imagenet = {key: torch.tensor(values).reshape(3, 1, 1) for key, values in _IMAGENET.items()}
+        meta.stats[name] = meta.stats.get(name, {}) | imagenet
+
+
+def _stored(meta: Any, dataset: Dataset) -> Statistics:
+    if meta.info.codebase_version.startswith("v3"):
+        return dict(load_stats(meta.root) or {})
+
+    def shaped(name: str, measure: str, values: Any) -> Any:
+        shape = meta.features[name]["shape"]
+        if name in meta.camera_keys and measure != "count":
+            return values.reshape(-1, 1, 1)
+        return values.reshape(shape) if values.size == np.prod(shape) else values
+
+    return {
+        name: {measure: shaped(name, measure, values) for measure, values in measures.items()}
+        for name, measures in dataset.stored_statistics().items()
+        if name in meta.features
+    }
+
+
+def _needed(name: str, meta: Any, config: Any) -> set[str]:
+    """The measures by which the policy normalizes a field."""
+    renamed = config.rename_map.get(name, name)
+    if name in meta.camera_keys:
+        kind = "VISUAL"
+    elif renamed == "observation.environment_state":
+        kind = "ENV"
+    elif renamed.startswith(("observation", "action")):
+        kind = "ACTION" if renamed.startswith("action") else "STATE"
+    else:
+        return set()
+    mode = getattr(config.policy, "normalization_mapping", {}).get(kind)
+    return _NEEDED.get(getattr(mode, "value", mode), set())
+
+
+def _correct(
+    statistics: Statistics,
+    name: str,
+    needed: set[str],
+    config: Any,
+    dataset: Dataset,
+    episodes: list[int],
+    host: Host,
+) -> None:
+    stored, native = statistics.get(name, {}), native_host(host)
+    is_action = config.rename_map.get(name, name) == "action"
+    if is_action and getattr(config.policy, "use_relative_actions", False):
+        # Those of relative actions differ from the data on purpose.
+        logging.warning(f"Tensormill cannot check the statistics of '{name}', which is relative")
+        return
+    wrong, missing = dataset._native.wrong_measures(name, native), needed - stored.keys()
+    if not wrong and not missing:
+        return
+    # Only a whole dataset is held against its statistics, so all episodes are there if any is wrong.
+    chosen = to_json(None if wrong else episodes)
+    right = json.loads(dataset._native.lerobot_entry(name, chosen, native))
+    replaced = sorted((wrong.keys() | missing) & right.keys())
+    statistics[name] = stored | {measure: np.array(right[measure], float) for measure in replaced}
+    reason = next((wrong[it] for it in sorted(needed) if it in wrong), None)
+    reason = reason or next(iter(wrong.values()), "the dataset has none")
+    logging.warning(
+        f"Tensormill has recomputed the {', '.join(replaced)} of '{name}', for training and for "
+        f"the checkpoint: {reason}"
+    )
