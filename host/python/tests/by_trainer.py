@@ -71,7 +71,7 @@ def watch(file):
                 main() if run["ours"] else lerobot_train.main()
             except SystemExit as exit:
                 seen["status"] = exit.code
-        out = Path(f"{run['out']}.{os.environ.get('RANK', 0)}.pickle")
+        out = Path(f"{run['out']}.{os.environ.get('RANK', '0')}.pickle")
         out.write_bytes(pickle.dumps(seen | {"log": log.getvalue()}))
 
 

@@ -25,6 +25,7 @@ EXEMPT = [
     ("cargo xtask test", "it runs these tests", ".ci"),
     (r"cargo xtask c\b|cc |./train ", "it builds the library", "host/cli/tests/cli/hosts.rs"),
     ("cargo xtask bench", "it needs real data and a quiet machine", "tests/bench"),
+    ("python -m tensormill.lerobot", "it trains", "host/python/tests/test_trainer.py"),
     ("pip install ", "it builds the package", "xtask/src/installs.rs"),
     (r"\[dependencies\]", "it is part of a Cargo.toml", "host/tensormill/Cargo.toml"),
     ("cargo xtask (site|view)", "it builds the viewer", "xtask/src/viewer.rs"),
@@ -46,6 +47,7 @@ STAND_INS = {
     "tensormill fetch pusht": 'tensormill fetch pusht --dir "$DATA"',
     'device="cuda"': 'device="cuda"' if torch.cuda.is_available() else 'device="meta"',
     "4f0c…": CLIP_HASH,
+    "size = [84, 84]": "size = [6, 6]",
     # Building takes minutes, and host/cli/tests/cli/hosts.rs does it. Here `shift` is `clip`.
     "tensormill plugin build": f"cp '{CLIP}' shift.wasm && sed -i.old s/factor/limit/ suite.toml",
     "the hash that plugin build printed": CLIP_HASH,
@@ -76,6 +78,16 @@ def prepare(page, data):
             write_lerobot(Path("my-robot"), episodes())
         case "video.md":
             write_dataset(Path("my-robot"), cameras=(CAMERA, "observation.images.wrist"))
+        case "training.md":
+            write_dataset(Path("my-robot"))
+            arrays = {"observation.state": np.eye(6, dtype=np.float32)}
+            arrays |= {
+                "action": arrays["observation.state"],
+                CAMERA: np.zeros((6, 24, 32, 3), "u1"),
+            }
+            recipe = tensormill.Recipe(preset="lerobot")
+            recipe.freeze(tensormill.Dataset(arrays)).export("run/pretrained_model", "lerobot")
+            return {"model": lambda _: np.zeros((100, 6))}
         case "eval.md":
             Path("recipe.toml").write_text('normalize = "mean-std"\n[fields.action]\n')
         case "graphs.md":

@@ -81,6 +81,19 @@ fn frozen_recipes_of_version_2_give_the_same_reports() {
 }
 
 #[test]
+fn frozen_recipes_of_version_3_and_augmentations_give_the_same_reports() {
+    let release = pinned(&["0.1", "frozen-3"]);
+    assert_gives_its_reports(&release);
+    c_header(&release);
+    // The state is (1, 2), with the means (3, 4) and deviations (2, 4). The action's are (10, 20)
+    // and (2, 2), and its first dimension is relative. A level of 51 is 0.2, beside 0.5 and 0.25.
+    for source in ["checkpoint", "renamed.frozen"] {
+        let said = succeeds(c_program(&release, "tests/checkpoint.c").arg(source));
+        assert_eq!(said, "-1.0 -0.5 \n-1.2 \n13.0 22.0 15.0 24.0 17.0 26.0 \n");
+    }
+}
+
+#[test]
 #[ignore = "needs TENSORMILL_VALKEY"]
 fn a_servers_dump_holds_the_same_cells() {
     for release in releases() {

@@ -121,7 +121,9 @@ def make_datasets(options: Options, config: Any) -> tuple[Episodes, Episodes | N
     steps = steps_for(config.dataset.image_transforms, colours)
     episodes = Episodes(dataset, meta, training, config, steps, host)
     set_statistics(meta, config, dataset, sorted(training), host)
-    logging.info(f"Tensormill loads {root}: {len(training)} episodes, and {len(held_out)} held out")
+    logging.getLogger(__name__).info(
+        f"Tensormill loads {root}: {len(training)} episodes, and {len(held_out)} held out"
+    )
     return episodes, Episodes(dataset, meta, held_out, config, [], host) if held_out else None
 
 

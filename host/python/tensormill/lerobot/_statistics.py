@@ -87,7 +87,9 @@ def _correct(
     is_action = config.rename_map.get(name, name) == "action"
     if is_action and getattr(config.policy, "use_relative_actions", False):
         # Those of relative actions differ from the data on purpose.
-        logging.warning(f"Tensormill cannot check the statistics of '{name}', which is relative")
+        logging.getLogger(__name__).warning(
+            f"Tensormill cannot check the statistics of '{name}', which is relative"
+        )
         return
     wrong, missing = dataset._native.wrong_measures(name, native), needed - stored.keys()
     if not wrong and not missing:
@@ -99,7 +101,7 @@ def _correct(
     statistics[name] = stored | {measure: np.array(right[measure], float) for measure in replaced}
     reason = next((wrong[it] for it in sorted(needed) if it in wrong), None)
     reason = reason or next(iter(wrong.values()), "the dataset has none")
-    logging.warning(
+    logging.getLogger(__name__).warning(
         f"Tensormill has recomputed the {', '.join(replaced)} of '{name}', for training and for "
         f"the checkpoint: {reason}"
     )
