@@ -71,7 +71,7 @@ def trainer(root: str, is_ours: bool, is_cached: bool, converts_cameras: bool) -
         ):
             pass
 
-    steps, start, prepare = itertools.count(1), 0.0, lerobot_train._preprocess_dataset_batch
+    steps, start, train = itertools.count(1), 0.0, lerobot_train.main
 
     def do_nothing(tracker: Any, *_: Any, **__: Any) -> tuple[Any, None]:
         nonlocal start
@@ -80,8 +80,13 @@ def trainer(root: str, is_ours: bool, is_cached: bool, converts_cameras: bool) -
         return tracker, None
 
     lerobot_train.update_policy = do_nothing
-    if not converts_cameras:
+
+    def train_without_floats() -> None:
+        prepare = lerobot_train._preprocess_dataset_batch
         lerobot_train._preprocess_dataset_batch = lambda batch, _, *rest: prepare(batch, [], *rest)
+        train()
+
+    lerobot_train.main = train if converts_cameras else train_without_floats
     with open(os.devnull, "w") as log, redirect_stderr(log):
         main() if is_ours else lerobot_train.main()
 

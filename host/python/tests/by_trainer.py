@@ -44,15 +44,27 @@ def record(source, root):
     dataset.finalize()
 
 
+def as_arrays(batch):
+    return {name: np.array(it) for name, it in batch.items() if isinstance(it, torch.Tensor | list)}
+
+
 def watch(file):
     """Runs each trainer that the file lists, and keeps its batches, losses, log and exit status."""
-    prepare, update = lerobot_train._preprocess_dataset_batch, lerobot_train.update_policy
+    start, update = lerobot_train.main, lerobot_train.update_policy
     for run in json.loads(Path(file).read_text()):
         seen = {"batches": [], "losses": [], "status": 0}
 
-        def watched_prepare(batch, *arguments, seen=seen):
-            seen["batches"].append({name: np.array(it) for name, it in batch.items()})
-            return prepare(batch, *arguments)
+        def watched_main(seen=seen):
+            prepare = lerobot_train._preprocess_dataset_batch
+
+            def watched_prepare(batch, *arguments):
+                seen["batches"].append(as_arrays(batch))
+                prepared = prepare(batch, *arguments)
+                seen["prepared"] = as_arrays(prepared)
+                return prepared
+
+            lerobot_train._preprocess_dataset_batch = watched_prepare
+            start()
 
         def watched_update(tracker, *arguments, seen=seen, learns=run["learns"], **options):
             if learns:
@@ -60,7 +72,7 @@ def watch(file):
                 seen["losses"].append(tracker.loss.val)
             return tracker, None
 
-        watchers = {"_preprocess_dataset_batch": watched_prepare, "update_policy": watched_update}
+        watchers = {"main": watched_main, "update_policy": watched_update}
         moved = dict.fromkeys(run["moved"], lambda: None)
         sys.argv[1:] = run["flags"]
         with (

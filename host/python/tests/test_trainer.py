@@ -140,7 +140,9 @@ def column(root, name):
 
 @pytest.mark.parametrize("name", [name.replace(" ", "-") for name in COMPARED])
 def test_batches_equal_those_of_lerobot_train(watched, name):
-    assert_same_batches(watched.seen(name)["batches"], watched.seen(f"{name}-theirs")["batches"])
+    ours, theirs = watched.seen(name), watched.seen(f"{name}-theirs")
+    assert_same_batches(ours["batches"], theirs["batches"])
+    assert_same_batches([ours["prepared"]], [theirs["prepared"]])
 
 
 @pytest.mark.parametrize(("number", "cause"), list(enumerate(REFUSED.values())))

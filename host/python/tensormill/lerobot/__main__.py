@@ -1,4 +1,4 @@
-"""`lerobot-train`, with its two functions that make datasets and loaders replaced."""
+"""`lerobot-train`, with its functions that make datasets and batches replaced."""
 
 import sys
 from functools import partial
@@ -17,9 +17,13 @@ def main() -> None:
         # These import from LeRobot, which has only now been found to have what they need.
         from ._batches import make_loaders
         from ._datasets import make_datasets
+        from ._floats import prepare_batch
 
         trainer.make_train_eval_datasets = partial(make_datasets, options)
         trainer.make_dataloaders = partial(make_loaders, trainer.make_dataloaders)
+        trainer._preprocess_dataset_batch = partial(
+            prepare_batch, trainer._preprocess_dataset_batch
+        )
         trainer.submit_to_hf = refuse_remote_job
         trainer.main()
     except Error as error:

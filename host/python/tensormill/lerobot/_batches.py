@@ -23,10 +23,11 @@ class Batches:
         while isinstance(dataset, Subset):
             self._subsets.append(dataset.indices)
             dataset = dataset.dataset
-        is_plain = theirs.batch_sampler is not None and theirs.collate_fn is default_collate
-        if not isinstance(dataset, Episodes) or not is_plain:
+        is_plain = theirs.collate_fn is default_collate
+        if not isinstance(dataset, Episodes) or theirs.batch_sampler is None or not is_plain:
             raise moved("what make_dataloaders returns")
-        self._episodes, self._order = dataset, theirs.batch_sampler
+        self._episodes = dataset
+        self._order: Iterable[list[int]] = theirs.batch_sampler
         processes = parallel.dp_world_size
         self._samples_per_step = (theirs.batch_size or 1) * processes
         if processes > 1:

@@ -70,15 +70,10 @@ class Episodes:
     @property
     def hf_dataset(self) -> Any:
         """Each frame's task, by which `--max_eval_samples` chooses."""
-        size = {"batch_size": self.num_frames, "shuffle": False}
-        loader = Loader(
-            self._dataset,
-            windows={"task_index": 0},
-            episodes=self.episodes,
-            host=self._host,
-            **size,
-        )
-        return datasets.Dataset.from_dict({"task_index": next(iter(loader))["task_index"].ravel()})
+        windows = {"task_index": 0}
+        loader = Loader(self._dataset, windows=windows, episodes=self.episodes, host=self._host)
+        tasks = loader.take(range(self.num_frames))["task_index"]
+        return datasets.Dataset.from_dict({"task_index": tasks.ravel()})
 
     def as_lerobot_batch(self, arrays: dict[str, Any]) -> Batch:
         """A batch with the keys, types and shapes that LeRobot's own would have."""

@@ -18,6 +18,7 @@ Runs lerobot-train on Tensormill's loader. Beside that trainer's flags, it takes
   --tensormill.strict=true             stop at each warning about the data
 """
 _OWN = re.findall(r"--tensormill\.(\w+)", HELP)
+_SWITCH = {"true": True, "false": False}
 
 # The trainer or this package acts on these settings. Any other must keep its default.
 _HONOURED = {
@@ -77,13 +78,10 @@ def split_flags(arguments: list[str]) -> tuple[Options, list[str]]:
 def _value(name: str, text: str) -> Any:
     if name == "frame_cache":
         return text
-    value = {"true": True, "false": False}.get(text.lower())
-    wanted, value = (
-        ("true or false", value)
-        if name == "strict"
-        else ("a size such as 20GB", _native.parse_bytes(text))
-    )
+    is_switch = name == "strict"
+    value = _SWITCH.get(text.lower()) if is_switch else _native.parse_bytes(text)
     if value is None:
+        wanted = "true or false" if is_switch else "a size such as 20GB"
         raise UsageError(f"--tensormill.{name} is {wanted}, not {text!r}")
     return value
 

@@ -12,6 +12,7 @@ _TRAINER = "lerobot.scripts.lerobot_train"
 _REPLACED = {
     "make_train_eval_datasets": "cfg",
     "make_dataloaders": "cfg dataset eval_dataset step parallel_dims",
+    "_preprocess_dataset_batch": "batch camera_keys rename_map preprocessor",
     "submit_to_hf": "cfg",
 }
 # What is called, with the parameters that it must start with.

@@ -71,7 +71,7 @@ def _needed(name: str, meta: Any, config: Any) -> set[str]:
     else:
         return set()
     mode = getattr(config.policy, "normalization_mapping", {}).get(kind)
-    return _NEEDED.get(getattr(mode, "value", mode), set())
+    return _NEEDED.get(str(getattr(mode, "value", mode)), set())
 
 
 def _correct(
