@@ -132,7 +132,10 @@ impl Watch for Comparison<'_> {
 
     fn frame(&mut self, _: EpisodeFrame, values: &[f64], _: &mut Vec<Finding>) {
         let Some((low, high)) = self.bounds else { return };
-        let is_outside = |(value, (low, high)): (&f64, (&f64, &f64))| value < low || value > high;
+        // A constant column's bounds have been rounded, and may just miss its value.
+        let is_outside = |(value, (low, high)): (&f64, (&f64, &f64))| {
+            (low - value).max(value - high) > 1e-6 * value.abs()
+        };
         self.outside += u64::from(values.iter().zip(low.iter().zip(high)).any(is_outside));
     }
 

@@ -71,15 +71,19 @@ impl Dataset {
         to_json(&calls::without_gil(py, || host.0.check(&self.0))?.findings)
     }
 
-    /// Each stored measure of a field that is wrong, with the reason.
+    /// Each stored measure of a field that is wrong, with the reason. Statistics cannot be
+    /// checked if some episodes are missing.
     fn wrong_measures(
         &self,
         py: Python<'_>,
         field: &str,
         host: &Host,
-    ) -> PyResult<BTreeMap<String, String>> {
+    ) -> PyResult<Option<BTreeMap<String, String>>> {
+        if !self.0.metadata().damaged.is_empty() {
+            return Ok(None);
+        }
         let findings = calls::without_gil(py, || host.0.wrong_measures(&self.0, field))?;
-        Ok(findings.into_iter().filter_map(|it| Some((it.measure?, it.message))).collect())
+        Ok(Some(findings.into_iter().filter_map(|it| Some((it.measure?, it.message))).collect()))
     }
 
     fn lerobot_entry(

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from ._fields import Field
 from .errors import UsageError
 
-Pictures: TypeAlias = dict[str, Literal["bytes", "floats", "floats to 1", "floats to 255"]]
+_Kind: TypeAlias = Literal["bytes", "floats", "floats to 1", "floats to 255", "millimetres"]
+Pictures: TypeAlias = dict[str, _Kind]
 # A depth in metres may pass its largest value in training, but not by this much.
 _FAR_BEYOND_ONE = 16
 
@@ -20,6 +21,12 @@ def pictures(fields: Mapping[str, Field], white: Callable[[str], float | None]) 
     for name, field in fields.items():
         if len(field.shape) >= 3 and field.dtype == "uint8":
             kinds[name] = "bytes"
+        elif (
+            len(field.shape) >= 3
+            and 1 in (field.shape[-1], field.shape[-3])
+            and (white(name) or 0) > 255
+        ):
+            kinds[name] = "millimetres"
         elif len(field.shape) >= 3 and "float" in field.dtype:
             most = white(name) or 0
             kinds[name] = "floats to 255" if 2 < most <= 255 else "floats"
@@ -37,6 +44,11 @@ def check_pixels(fields: Mapping[str, ArrayLike], kinds: Pictures) -> None:
         except (TypeError, ValueError, RuntimeError):
             continue  # The conversion that follows says what is wrong with it.
         most = given.max(initial=0) if given.dtype.kind == "f" else 0
+        if kind == "millimetres" and 0 < most < _FAR_BEYOND_ONE:
+            raise UsageError(
+                f"field {name!r} has depths up to {most:g}, and had millimetres in training; "
+                "multiply metres by 1000"
+            )
         was_to_255 = kind in ("bytes", "floats to 255")
         if not was_to_255 and given.dtype == np.uint8:
             raise UsageError(

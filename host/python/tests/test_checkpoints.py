@@ -105,11 +105,23 @@ def test_a_step_that_is_not_reproduced_is_refused(processed, tmp_path, change, c
         FrozenRecipe.from_checkpoint(tmp_path)
 
 
+def test_a_fine_tuned_policys_cameras_keep_their_size(processed, tmp_path):
+    folder = edited(processed, tmp_path, lambda _: None)
+    (folder / "config.json").write_text('{"pretrained_path": "lerobot/base"}')
+    recipe = FrozenRecipe.from_bytes(FrozenRecipe.from_checkpoint(folder).to_bytes())
+    theirs = np.load(folder / "out.npz")["observation.images.base"][0]
+    for rows, columns in (2, 2), (1, 3), (1, 3), (1, 1):
+        fed = recipe.normalize({CAMERA: np.tile(GIVEN[CAMERA][0], (rows, columns, 1))})
+        assert np.allclose(*fed.values(), np.tile(theirs, (rows, columns)), rtol=0, atol=1e-5)
+
+
 def test_an_export_loses_nothing_of_a_checkpoint(processed, tmp_path):
     folder, recipe = edited(processed, tmp_path / "a", add_tokenizer), frozen(preset="lerobot")
     with pytest.raises(tensormill.UsageError, match="would be lost.*tokenizer_processor"):
         recipe.export(folder, "lerobot")
-    folder = edited(processed, tmp_path / "b", lambda _: None)
+    with pytest.raises(tensormill.UsageError, match="takes 'observation.images.base'"):
+        recipe.export(edited(processed, tmp_path / "b", lambda _: None), "lerobot")
+    folder = shutil.copytree(processed / "MIN_MAX", tmp_path / "c")
     old = {file.read_bytes() for file in folder.iterdir()}
     recipe.export(folder, "lerobot")
     assert old < {file.read_bytes() for file in folder.iterdir()}

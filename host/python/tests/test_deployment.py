@@ -92,3 +92,16 @@ def test_batches_come_in_a_given_order():
         assert np.array_equal(batch["img"], FRAMES[indexes])
     with pytest.raises(IndexError):
         list(made.take_each([[12]]))
+
+
+def test_a_depth_map_is_taken_in_any_layout_and_only_in_millimetres():
+    depths = RNG.uniform(300, 4000, (12, 24, 32, 1)).astype(np.float32)
+    made = loader(
+        depths, images={"img": {"size": [12, 16]}}, windows={"img": 0}, normalize="mean-std"
+    )
+    for frame in depths[3], depths[3, ..., 0], depths[3, None, ..., 0]:
+        assert np.array_equal(
+            made.freeze().normalize({"img": frame})["img"], made.take([3])["img"][0]
+        )
+    with pytest.raises(tensormill.UsageError, match="multiply metres by 1000"):
+        made.freeze().normalize({"img": depths[3] / 1000})

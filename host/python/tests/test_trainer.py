@@ -122,6 +122,15 @@ def watched(sample, recording, tmp_path_factory):
     del statistics[STATE]
     (wrong / "meta/stats.json").write_text(json.dumps(statistics))
     runs.add("wrong", ACT, "--steps=1", root=wrong)
+    runs.add("strict", ACT, "--tensormill.strict=true", root=wrong)
+    part = shutil.copytree(
+        sample, runs.folder / "part", ignore=shutil.ignore_patterns("*0[02-9].*")
+    )
+    runs.add("partial", ACT, UNSAVED, "--steps=1 --dataset.episodes=[1]", root=part)
+    gr1 = sample.with_name("lerobot-v2.0-gr1")
+    runs.add("no-camera", ACT, root=gr1)
+    camera = '{"observation.images.ego_view":{"type":"VISUAL","shape":[3,256,256]}}'
+    runs.add("v2.0", ACT, UNSAVED, f"--steps=1 --policy.input_features={camera}", root=gr1)
     return runs.start()
 
 
@@ -185,6 +194,17 @@ def test_the_checkpoint_has_lerobots_statistics_unless_they_are_wrong(watched, r
         assert f"std of '{name}', for training and for the checkpoint" in log
     frozen = tensormill.FrozenRecipe.from_checkpoint(watched.folder / "wrong")
     assert np.array_equal(frozen.statistics("action").std, corrected["action.std"])
+
+
+def test_statistics_that_are_in_doubt_are_reported(watched):
+    assert watched.seen("strict")["status"] == 2
+    assert "the statistics of 'action' are wrong" in watched.seen("strict")["log"]
+    assert "cannot check the statistics of 'action'" in watched.seen("partial")["log"]
+
+
+def test_a_camera_without_videos_hinders_only_a_policy_that_takes_it(watched):
+    assert "--policy.input_features" in watched.seen("no-camera")["log"].splitlines()[-1]
+    assert watched.seen("v2.0")["batches"][0]["observation.images.ego_view"].shape[:2] == (4, 3)
 
 
 @pytest.mark.trains

@@ -18,8 +18,8 @@ use crate::Host;
 use crate::resolve::HostEnvironment;
 use tensormill_files::{read_within, write_atomically};
 
-/// Version 2 adds framings and provenance, and version 3 aliases. A file is written in the lowest
-/// version that holds it.
+/// Version 2 adds framings and provenance, and version 3 aliases and cameras of unknown size. A file
+/// is written in the lowest version that holds it.
 const VERSION: u64 = 3;
 const STEPS: &str = "frozen.json";
 const RECIPE: &str = "recipe.toml";
@@ -62,6 +62,8 @@ struct StoredChain {
     provenance: Option<Provenance>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     aliases: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    unsized_cameras: Vec<String>,
     steps: Vec<StoredStep>,
 }
 
@@ -246,9 +248,12 @@ impl FrozenRecipe {
         let (inputs, framings) = (self.inputs().into(), self.chain.framings().clone());
         let provenance = self.chain.provenance.clone();
         let (aliases, steps) = (self.chain.aliases.clone(), steps.collect());
-        let without_aliases = if framings.is_empty() && provenance.is_none() { 1 } else { 2 };
-        let version = if aliases.is_empty() { without_aliases } else { VERSION };
-        let stored = StoredChain { version, inputs, framings, provenance, aliases, steps };
+        let unsized_cameras = self.chain.unsized_cameras.clone();
+        let earlier = if framings.is_empty() && provenance.is_none() { 1 } else { 2 };
+        let version =
+            if aliases.is_empty() && unsized_cameras.is_empty() { earlier } else { VERSION };
+        let stored =
+            StoredChain { version, inputs, framings, provenance, aliases, unsized_cameras, steps };
         members.insert(STEPS.into(), serde_json::to_vec_pretty(&stored).map_err(Error::usage)?);
         members.insert(RECIPE.into(), self.recipe.to_toml()?.into());
 
@@ -294,6 +299,7 @@ impl FrozenRecipe {
 
         let mut chain = Chain::new(stored.inputs, &recipe);
         (chain.provenance, chain.aliases) = (stored.provenance, stored.aliases);
+        chain.unsized_cameras = stored.unsized_cameras;
         for (name, framing) in stored.framings {
             chain.frame(&name, framing).map_err(|cause| damaged(&format!("'{name}': {cause}")))?;
         }

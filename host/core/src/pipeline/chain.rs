@@ -1,7 +1,7 @@
 //! A recipe's fitted steps, which need no dataset.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::deploy::Tables;
 use super::{Provenance, Step};
@@ -25,6 +25,10 @@ pub struct Chain {
     pub provenance: Option<Provenance>,
     /// Other names under which inputs may be given, each with the input's own.
     pub aliases: BTreeMap<String, String>,
+    /// The cameras whose size in training is not known. Their frames keep the size that they have.
+    pub unsized_cameras: Vec<String>,
+    /// This chain for the sizes that those were last given in.
+    pub(super) for_last_sizes: Arc<Mutex<Option<Arc<Self>>>>,
     /// The inputs whose pictures are stored as floats from 0 to 255, if the recipe says so.
     pub(super) floats_to_255: Vec<String>,
     pub(super) tables: Tables,
@@ -47,9 +51,36 @@ impl Chain {
             resident: recipe.resident,
             provenance: None,
             aliases: BTreeMap::new(),
+            unsized_cameras: Vec::new(),
+            for_last_sizes: Arc::default(),
             floats_to_255: to_255.map(|(name, _)| name.clone()).collect(),
             tables: Tables::default(),
         }
+    }
+
+    /// The same steps and statistics, over inputs of other shapes and under their own names.
+    pub(super) fn with_inputs(&self, inputs: Vec<FieldSchema>) -> Result<Self> {
+        let (steps, leading_steps, aliases, unsized_cameras, for_last_sizes) = Default::default();
+        let framed = inputs.clone();
+        let mut chain = Self {
+            inputs,
+            framed,
+            steps,
+            leading_steps,
+            aliases,
+            unsized_cameras,
+            for_last_sizes,
+            ..self.clone()
+        };
+        for (name, &framing) in &self.framings {
+            chain
+                .frame(name, framing)
+                .map_err(|why| Error::usage(format!("field '{name}': {why}")))?;
+        }
+        for step in &self.steps {
+            chain.push(Arc::new(step.remade(step.config().into(), chain.outputs().into())?));
+        }
+        Ok(chain)
     }
 
     /// Resizes and lays out an input's pictures before the steps. No step has been added yet.

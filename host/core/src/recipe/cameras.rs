@@ -12,8 +12,17 @@ pub(super) fn is_camera(field: &Field) -> bool {
 }
 
 /// A depth map's values are lengths, which a conversion that is meant for colours would ruin.
-pub(super) fn is_depth(field: &Field) -> bool {
-    field.is_image() && field.dtype() == DType::UInt16 && field.schema().columns()[0] == 1
+pub(super) fn is_depth(field: &Field, dataset: &Dataset) -> bool {
+    let is_bare = field.is_image() && field.dtype() == DType::UInt16;
+    (is_bare && field.schema().columns()[0] == 1) || is_depth_camera(field, dataset)
+}
+
+/// Whether the dataset describes a field as a camera, and it holds depths.
+pub(super) fn is_depth_camera(field: &Field, dataset: &Dataset) -> bool {
+    dataset.metadata().cameras.contains(field.name())
+        && field.is_image()
+        && field.dtype() != DType::UInt8
+        && field.schema().columns()[0] == 1
 }
 
 fn is_picture(field: &Field) -> bool {
@@ -27,6 +36,7 @@ impl Recipe {
         dataset: &Dataset,
         is_default: &dyn Fn(&str) -> bool,
     ) -> Result<()> {
+        let is_camera = |field: &Field| is_camera(field) || is_depth_camera(field, dataset);
         let all = dataset.fields().filter(|field| is_camera(field)).map(Field::name);
         let unreadable = dataset.unreadable_fields().map(|(name, _)| name);
         let all = all.chain(unreadable.filter(|&it| dataset.metadata().cameras.contains(it)));
@@ -84,7 +94,7 @@ impl Recipe {
             ));
         }
         for (name, spec) in self.fields.iter_mut().filter(|(name, _)| has_pictures(name)) {
-            if spec.image.is_none() && is_depth(dataset.field(name)?) {
+            if spec.image.is_none() && is_depth(dataset.field(name)?, dataset) {
                 spec.image = Some(ImageSpec { dtype: None, range: None, ..*image });
                 // Whoever asks for bytes wants the frames as they are.
                 spec.normalize =

@@ -1,6 +1,6 @@
 //! Filling in what a recipe leaves to its dataset or to a preset.
 
-use super::cameras::{is_camera, is_depth};
+use super::cameras::{is_camera, is_depth, is_depth_camera};
 use super::{Channels, FieldSpec, Mode, Offsets, Pad, Pixels, Recipe};
 use crate::named_enum;
 use crate::{DType, Dataset, Error, Field, Result, TASK, is_index_or_time};
@@ -162,7 +162,10 @@ impl Preset {
             if is_index_or_time(name, field.dtype()) || is_left_raw {
                 spec.normalize.get_or_insert(Mode::None);
             } else if field.is_image() {
-                self.fill_in_image(spec, field, field.is_on_request() || recipe.image.is_some());
+                let as_camera = field.is_on_request()
+                    || recipe.image.is_some()
+                    || is_depth_camera(field, dataset);
+                self.fill_in_image(spec, field, dataset, as_camera);
                 // Another mode is meant for the robot's numbers, and not for its cameras.
                 let is_float =
                     spec.image.as_ref().is_some_and(|it| it.dtype != Some(Pixels::UInt8));
@@ -196,10 +199,16 @@ impl Preset {
 
     /// A picture that is no video, in a recipe with no shared `image`, is not `as_camera`: it is
     /// converted and normalized by its type alone.
-    fn fill_in_image(self, spec: &mut FieldSpec, field: &Field, as_camera: bool) {
+    fn fill_in_image(
+        self,
+        spec: &mut FieldSpec,
+        field: &Field,
+        dataset: &Dataset,
+        as_camera: bool,
+    ) {
         let (image, is_openpi) = (spec.image.get_or_insert_default(), self == Self::OpenPi);
         image.channels.get_or_insert(if is_openpi { Channels::Last } else { Channels::First });
-        if as_camera && is_depth(field) {
+        if as_camera && is_depth(field, dataset) {
             spec.normalize = spec.normalize.or(is_openpi.then_some(Mode::None));
             return;
         }

@@ -16,7 +16,7 @@ from .. import _dataset
 from .._host import Host
 from .._loader import Loader
 from .._options import Image, Transform, Window
-from ..errors import UsageError
+from ..errors import DataError, UsageError
 from ..torch._tensors import Batch, as_tensors
 from ._flags import Options, refuse_unhonoured
 from ._metadata import episode_numbers, metadata_of
@@ -108,6 +108,7 @@ def make_datasets(options: Options, config: Any) -> tuple[Episodes, Episodes | N
     root, host = _local_folder(config.dataset), options.host(config.num_workers)
     dataset = _dataset.open(root)
     meta = metadata_of(dataset, root, config.dataset.repo_id)
+    _drop_absent_cameras(meta, dataset, config)
     if meta.depth_keys and config.dataset.depth_output_unit != "mm":
         raise UsageError("--dataset.depth_output_unit cannot be honoured: depths come in mm")
     chosen = _chosen_episodes(config.dataset, episode_numbers(dataset))
@@ -120,6 +121,20 @@ def make_datasets(options: Options, config: Any) -> tuple[Episodes, Episodes | N
         f"Tensormill loads {root}: {len(training)} episodes, and {len(held_out)} held out"
     )
     return episodes, Episodes(dataset, meta, held_out, config, [], host) if held_out else None
+
+
+def _drop_absent_cameras(meta: Any, dataset: _dataset.Dataset, config: Any) -> None:
+    """A camera whose videos were not downloaded is no hindrance if the policy does not take it."""
+    inputs = config.policy.input_features
+    for name in sorted(set(meta.video_keys) - dataset.fields.keys()):
+        if inputs and config.rename_map.get(name, name) not in inputs:
+            del meta.features[name]
+            continue
+        try:
+            dataset[name]
+        except DataError as error:
+            hint = "to train without it, list the other inputs in --policy.input_features"
+            raise DataError(f"{error}; {hint}") from None
 
 
 def _local_folder(settings: Any) -> Path:

@@ -11,8 +11,10 @@ from lerobot.datasets.io_utils import load_stats
 from .._arguments import to_json
 from .._dataset import Dataset
 from .._host import Host, native_host
+from ..errors import DataError
 
 Statistics: TypeAlias = dict[str, dict[str, Any]]
+_LOG = logging.getLogger(__name__)
 _IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 _NEEDED = {
     "MEAN_STD": {"mean", "std"},
@@ -87,21 +89,30 @@ def _correct(
     is_action = config.rename_map.get(name, name) == "action"
     if is_action and getattr(config.policy, "use_relative_actions", False):
         # Those of relative actions differ from the data on purpose.
-        logging.getLogger(__name__).warning(
-            f"Tensormill cannot check the statistics of '{name}', which is relative"
-        )
+        _warn(f"Tensormill cannot check the statistics of '{name}', which is relative", host)
         return
     wrong, missing = dataset._native.wrong_measures(name, native), needed - stored.keys()
+    if wrong is None and missing != needed:
+        _warn(f"Tensormill cannot check the statistics of '{name}': episodes are missing", host)
     if not wrong and not missing:
         return
     # Only a whole dataset is held against its statistics, so all episodes are there if any is wrong.
-    chosen = to_json(None if wrong else episodes)
-    right = json.loads(dataset._native.lerobot_entry(name, chosen, native))
-    replaced = sorted((wrong.keys() | missing) & right.keys())
-    statistics[name] = stored | {measure: np.array(right[measure], float) for measure in replaced}
-    reason = next((wrong[it] for it in sorted(needed) if it in wrong), None)
-    reason = reason or next(iter(wrong.values()), "the dataset has none")
-    logging.getLogger(__name__).warning(
-        f"Tensormill has recomputed the {', '.join(replaced)} of '{name}', for training and for "
-        f"the checkpoint: {reason}"
+    right = json.loads(
+        dataset._native.lerobot_entry(name, to_json(None if wrong else episodes), native)
     )
+    faults = (wrong or {}) | {measure: f"the dataset has no {measure}" for measure in missing}
+    replaced = sorted(faults.keys() & right.keys())
+    statistics[name] = stored | {measure: np.array(right[measure], float) for measure in replaced}
+    done = f"Tensormill has recomputed the {', '.join(replaced)} of '{name}'"
+    if used := sorted(needed & faults.keys()):
+        if host.strict:
+            raise DataError(f"the statistics of '{name}' are wrong: {faults[used[0]]}")
+        _LOG.warning(f"{done}, for training and for the checkpoint: {faults[used[0]]}")
+    else:
+        _LOG.info(f"{done}, which this policy does not use")
+
+
+def _warn(message: str, host: Host) -> None:
+    if host.strict:
+        raise DataError(message)
+    _LOG.warning(message)

@@ -128,13 +128,20 @@ fn step(name: &str, config: impl Serialize) -> Processor {
     Processor { registry_name: name.into(), config, ..Processor::default() }
 }
 
-/// The device of the processors that the folder has. They must have no step that would be lost.
-fn device_in(folder: &Path) -> Result<Value> {
+/// The device of the processors that the folder has. They must have no step or feature that would
+/// be lost.
+fn device_in(folder: &Path, Features { features, .. }: &Features) -> Result<Value> {
     if !folder.join(format!("{BEFORE}.json")).exists() {
         return Ok("cpu".into());
     }
-    let read = lerobot_import::read_before(folder).and(lerobot_import::read_after(folder));
-    read.map_err(|error| Error::usage(format!("the policy's processors would be lost: {error}")))?;
+    let read = lerobot_import::read_after(folder).and(lerobot_import::read_before(folder));
+    let [.., normalize] = read
+        .map_err(|error| Error::usage(format!("the policy's processors would be lost: {error}")))?;
+    let theirs = normalize.map(|step| step.settings::<Normalizer>()).transpose()?;
+    let mut names = theirs.into_iter().flat_map(|it| it.features.into_keys());
+    if let Some(name) = names.find(|name| !features.contains_key(name)) {
+        return Err(Error::usage(format!("the folder's policy takes '{name}', which it lacks")));
+    }
     let step =
         Processors::read(folder, BEFORE)?.into_iter().find(|it| it.registry_name == TO_DEVICE);
     Ok(step.and_then(|mut step| step.config.remove("device")).unwrap_or("cpu".into()))
@@ -149,7 +156,7 @@ pub fn export(outline: &Outline<'_>, folder: &Path) -> Result<Files> {
     after.extend(to_relative.iter().map(|_| step(TO_ABSOLUTE, json!({ "enabled": true }))));
     after.push(to_device(json!("cpu")));
     let rename = step(RENAME, json!({ "rename_map": outline.chain.aliases }));
-    let mut before = vec![rename, step(TO_BATCH, ()), to_device(device_in(folder)?)];
+    let mut before = vec![rename, step(TO_BATCH, ()), to_device(device_in(folder, &features)?)];
     before.extend(to_relative.map(|config| step(TO_RELATIVE, config)));
     before.push(step(NORMALIZE, features.normalizer(|_| true)));
 

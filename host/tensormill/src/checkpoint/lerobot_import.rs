@@ -6,7 +6,8 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::Value;
 use tensormill_core::recipe::{Mode, Preset};
-use tensormill_core::{Error, Result, StoredStatistics};
+use tensormill_core::{Error, Result, StoredStatistics, json};
+use tensormill_files::read_settings;
 
 use super::assembly::{Assembly, Relative};
 use super::lerobot_files::*;
@@ -99,8 +100,23 @@ pub fn import(folder: &Path, host: &Host) -> Result<FrozenRecipe> {
     let aliases = rename.map(|step| step.settings::<Rename>()).transpose()?;
     let mut aliases = aliases.map(|it| it.rename_map).unwrap_or_default();
     aliases.retain(|_, own| shapes.contains_key(own));
-    Assembly { preset: Preset::LeRobot, statistics, shapes, cameras, modes, relative, aliases }
-        .finish(host)
+    let unsized_cameras = if is_fine_tuned(folder)? { cameras.clone() } else { Vec::new() };
+    let preset = Preset::LeRobot;
+    let mut frozen =
+        Assembly { preset, statistics, shapes, cameras, modes, relative, aliases }.finish(host)?;
+    frozen.chain.unsized_cameras = unsized_cameras;
+    Ok(frozen)
+}
+
+/// A fine-tuned policy lists the cameras' sizes of its base, whichever it has been trained on.
+fn is_fine_tuned(folder: &Path) -> Result<bool> {
+    let path = folder.join("config.json");
+    if !path.exists() {
+        return Ok(false);
+    }
+    let config =
+        json::parse(&read_settings(&path)?).map_err(|it| Error::file(path.display(), it))?;
+    Ok(config["pretrained_path"].is_string())
 }
 
 /// The mode of each feature that the step really changes.

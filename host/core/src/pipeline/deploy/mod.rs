@@ -17,6 +17,9 @@ impl Chain {
     pub fn forward(&self, tensors: Tensors) -> Result<Tensors> {
         let tensors = self.under_own_names(tensors)?;
         check_names(&tensors, self.inputs())?;
+        if let Some(chain) = self.for_sizes_of(&tensors)? {
+            return chain.forward(tensors);
+        }
         let (mut by_steps, mut by_tables) = (Tensors::new(), Tensors::new());
         for (name, tensor) in tensors {
             let Some(field) = find(self.inputs(), &name) else { continue };
