@@ -11,6 +11,7 @@ const BUILTINS = (await readFile("../components/builtins.txt", "utf8")).trim().s
 const JCO = "node_modules/@bytecodealliance/jco-transpile/vendor";
 
 const site = new Map();
+/** @param {string} path */
 const add = async (path) => site.set(basename(path), await readFile(path));
 
 const { outputFiles } = await build({

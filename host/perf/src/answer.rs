@@ -45,6 +45,7 @@ impl Estimate {
     }
 
     /// How it breaks the contract, if it does.
+    #[cfg(not(target_arch = "wasm32"))]
     pub(crate) fn check(&self) -> Result<(), String> {
         let Self { latency_us, low_us, high_us, confidence, .. } = *self;
         if !(low_us >= 0.0 && high_us.is_finite() && self.covers(latency_us)) {
@@ -93,6 +94,7 @@ impl Answer {
     }
 
     /// How it breaks the contract, if it does.
+    #[cfg(not(target_arch = "wasm32"))]
     pub(crate) fn check(&self) -> Result<(), String> {
         let (parts, missing) = (self.parts.len(), self.missing().count());
         if parts == 0 || parts > 1 && !self.composite {

@@ -171,6 +171,17 @@ def test_corrected_statistics_of_depths_keep_their_units(tmp_path):
         assert_allclose([values.mean(), values.std()], [0, 1], atol=1e-4)
 
 
+def test_a_preset_takes_depth_images_as_they_are(tmp_path):
+    written = episodes()
+    for episode in written:
+        depths = np.random.default_rng(0).integers(500, 4000, (len(episode["action"]), 16, 24))
+        episode["depth"] = [encoded(it, "PNG") for it in np.uint16(depths)]
+    dataset = tensormill.open(write_lerobot(tmp_path / "d", written))
+    fed = epoch(tensormill.Loader(dataset, preset="lerobot", shuffle=False))["depth"]
+    stored = np.moveaxis(dataset["depth"], -1, 1)
+    assert_allclose(fed, (stored - stored.mean()) / stored.std(), atol=1e-4)
+
+
 def test_real_data_push_t_has_no_error(pusht):
     assert {finding["severity"] for finding in report("check", pusht)["findings"]} <= {"warning"}
 
