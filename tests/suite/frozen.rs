@@ -78,7 +78,7 @@ fn wrong_tensors_are_refused_by_name() {
         ),
         (
             frozen.denormalize(one("action", &[16, 2])),
-            "step 'delta-actions' needs field 'state' too",
+            "step 'delta-actions' needs field 'state' too; to denormalize, give the observation as `raw`",
         ),
     ] {
         assert_eq!(result.unwrap_err().to_string(), message);

@@ -83,10 +83,11 @@ impl Grant {
     ) -> Result<T> {
         // Fuel does not count the host's work, so the caller must get to look at the clock.
         yield_once().await;
+        let closed = || self.breach("it used the device outside `forward` and `inverse`".into());
+        let buffers = self.buffers.as_deref().ok_or_else(closed)?;
         let over = |OverQuota| self.plugin.fault(self.limits.exceeded(Limit::Device));
         self.quota.charge(bytes).map_err(over)?;
-        let closed = || Error::usage("it used the device outside `forward` and `inverse`");
-        self.buffers.as_deref().ok_or_else(closed).and_then(request).map_err(|error| match error {
+        request(buffers).map_err(|error| match error {
             Error::Usage(cause) => self.breach(cause),
             other => other,
         })
