@@ -79,7 +79,7 @@ def prepare(page, data):
         case "video.md":
             write_dataset(Path("my-robot"), cameras=(CAMERA, "observation.images.wrist"))
         case "training.md":
-            write_dataset(Path("my-robot"))
+            write_lerobot(Path("my-robot"), episodes())
             arrays = {"observation.state": np.eye(6, dtype=np.float32)}
             arrays |= {
                 "action": arrays["observation.state"],

@@ -118,5 +118,5 @@ def test_every_format_and_a_frozen_recipe_give_a_videos_bits(tmp_path, image):
     assert np.array_equal(frozen.normalize({CAMERA: frames[3]})[CAMERA], expected[3])
     back = frozen.denormalize({CAMERA: expected})[CAMERA]
     assert np.array_equal(back, resized(frames, **image))
-    with pytest.raises(tensormill.UsageError, match=r"takes pictures of uint8 \[64, 96, 3\]"):
+    with pytest.raises(tensormill.UsageError, match="60 by 96 pixels, and was 64 by 96"):
         frozen.normalize({CAMERA: frames[0, :60]})
