@@ -12,7 +12,8 @@ pub struct Area {
     python: &'static str,
 }
 
-pub const AREAS: [Area; 12] = [
+pub const AREAS: [Area; 13] = [
+    Area { name: "cleaning", rust: &[], python: "mixtures saving views" },
     Area {
         name: "datasets",
         rust: &[("formats", ""), ("cli", "bad_input:: fetch:: reports::")],

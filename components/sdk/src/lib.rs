@@ -41,6 +41,7 @@ mod error;
 pub mod graph_sampler;
 pub mod kv_merge;
 mod log;
+pub mod mixer;
 pub mod perf_lookup;
 mod random;
 pub mod sampler;

@@ -125,6 +125,16 @@ pub unsafe extern "C" fn tensormill_frozen_export(
     })
 }
 
+/// Gives one source of a frozen mixture, by its name, to normalize and denormalize with.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tensormill_frozen_source(
+    frozen: Option<&TensormillFrozen>,
+    name: *const c_char,
+    out: *mut *mut TensormillFrozen,
+) -> TensormillStatus {
+    make(out, || given(frozen, "frozen")?.0.source(&string(name, "name")?).map(TensormillFrozen))
+}
+
 /// Frees a frozen recipe.
 #[unsafe(no_mangle)]
 pub extern "C" fn tensormill_frozen_free(_frozen: Option<Box<TensormillFrozen>>) {}

@@ -61,6 +61,9 @@ pub fn wrong_measures(
 
 /// Checks a dataset. The frames of a field of more than `most_bytes` are left unread.
 pub fn check(dataset: &Dataset, most_bytes: u64, environment: &dyn Environment) -> Result<Report> {
+    if !dataset.sources().is_empty() {
+        return check_each_source(dataset, most_bytes, environment);
+    }
     let (mut findings, mut skipped) = (description::check(dataset), Vec::new());
     let metadata = dataset.metadata();
     let other = metadata.catalog.as_ref().map_or(Ok(None), |catalog| catalog.other_statistics());
@@ -85,7 +88,8 @@ pub fn check(dataset: &Dataset, most_bytes: u64, environment: &dyn Environment) 
     skipped.sort();
     findings.extend(scan.finish()?);
     let has_fault = findings.iter().any(|finding| finding.code == "stored-statistics");
-    if stored.is_none() && !has_fault && !metadata.episode_numbers.is_empty() {
+    let is_cut = !metadata.first_frames.is_empty();
+    if stored.is_none() && !has_fault && !is_cut && !metadata.episode_numbers.is_empty() {
         findings.push(Finding::warning("stored-statistics", "it has none, and LeRobot needs them"));
     }
     for finding in &mut findings {
@@ -102,4 +106,23 @@ pub fn check(dataset: &Dataset, most_bytes: u64, environment: &dyn Environment) 
     findings
         .sort_by_cached_key(|it| (it.severity, rank(it), it.field.clone(), it.episode, it.frame));
     Ok(Report { findings, skipped })
+}
+
+fn check_each_source(
+    mixture: &Dataset,
+    most_bytes: u64,
+    environment: &dyn Environment,
+) -> Result<Report> {
+    let mut all = Report { findings: Vec::new(), skipped: Vec::new() };
+    for (at, source) in mixture.sources().iter().enumerate() {
+        let Report { findings, skipped } = check(&source.dataset, most_bytes, environment)?;
+        let in_source = |it: Finding| Finding {
+            message: format!("in source '{}': {}", source.name_at(at), it.message),
+            ..it
+        };
+        all.findings.extend(findings.into_iter().map(in_source));
+        all.skipped.extend(skipped);
+    }
+    all.findings.sort_by_key(|finding| finding.severity);
+    Ok(all)
 }

@@ -2,7 +2,8 @@
 
 use tensormill_core::pipeline::{StatisticsOptions, summarize_quietly};
 use tensormill_core::{
-    Dataset, Environment, Error, Field, Pooling, Result, StoredStatistics, is_bookkeeping,
+    Dataset, Environment, Error, Field, Pooling, Result, StoredStatistics, USUAL_FPS,
+    is_bookkeeping,
 };
 
 use crate::cameras::{Sampler, is_camera};
@@ -18,8 +19,6 @@ use crate::watch::{Extremes, Jumps, NonFinite, Numbering, Stillness, Timestamps,
 
 /// A wider frame is taken for a picture or a cloud of points, whose columns mean little alone.
 const WIDEST_VECTOR: usize = 1024;
-/// Durations are in frames of this rate, where a dataset has none.
-const USUAL_FPS: f64 = 30.0;
 
 pub fn is_motion(dataset: &Dataset, field: &Field) -> bool {
     [dataset.state(), dataset.action()].iter().flatten().any(|it| it.name() == field.name())

@@ -9,7 +9,8 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tensormill::front::{Override, UnlistedField};
 use tensormill::{
-    Episodes, Host, ImageSpec, Limits, Mode, Offsets, Pad, Plugin, Preset, Recipe, Residency,
+    Absent, Episodes, Host, ImageSpec, Limits, Mode, Offsets, Pad, Plugin, Preset, Recipe,
+    Residency,
 };
 
 use crate::terminal::Terminal;
@@ -109,6 +110,12 @@ pub struct RecipeOptions {
     /// How far a window may reach after its episode
     #[arg(long, value_name = "N")]
     pad_after: Option<u64>,
+    /// In a mixture, pad a vector with zeros to this width, and add its mask
+    #[arg(long, value_name = "FIELD=N", value_parser = pair::<usize>)]
+    width: Vec<(String, usize)>,
+    /// In a mixture, what stands in for a camera that a source lacks [default: an error]
+    #[arg(long, value_parser = one_of::<Absent>(Absent::NAMES))]
+    absent_cameras: Option<Absent>,
     /// The samples in a full batch [default: 256]
     #[arg(long, value_name = "N")]
     batch_size: Option<u32>,
@@ -160,6 +167,8 @@ impl RecipeOptions {
             let names = names.iter().map(|name| name.trim());
             recipe = recipe.cameras(names.filter(|name| !["", "none"].contains(name)));
         }
+        recipe.widths.extend(self.width.clone());
+        recipe.absent_cameras = self.absent_cameras.or(recipe.absent_cameras);
         recipe.fps = self.fps.or(recipe.fps);
         recipe.shuffle_block = self.shuffle_block.or(recipe.shuffle_block);
         recipe.shuffle_pool = self.shuffle_pool.or(recipe.shuffle_pool);

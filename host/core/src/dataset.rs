@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::mix::{Source, check_sources};
 use crate::task::{TextRuns, TextSource};
 use crate::{Error, Field, Metadata, Result, StoredStatistics, TASK, Tensor, text};
 
@@ -21,6 +22,8 @@ pub struct Dataset {
     episode_ends: Option<Vec<u64>>,
     metadata: Arc<Metadata>,
     texts: BTreeMap<String, TextSource>,
+    /// A mixture has these, and no fields of its own.
+    sources: Arc<[Source]>,
 }
 
 impl Dataset {
@@ -31,8 +34,9 @@ impl Dataset {
         fields: BTreeMap<String, Result<Field>>,
         episode_ends: Option<Vec<u64>>,
     ) -> Result<Self> {
-        let (metadata, texts) = Default::default();
-        let dataset = Self { origin: origin.into(), fields, episode_ends, metadata, texts };
+        let (metadata, texts, sources) = Default::default();
+        let dataset =
+            Self { origin: origin.into(), fields, episode_ends, metadata, texts, sources };
         dataset.check_episode_ends()?;
         Ok(dataset)
     }
@@ -51,6 +55,26 @@ impl Dataset {
         Self::new(ORIGIN, fields.collect(), episode_ends)
     }
 
+    /// A mixture of datasets, for a loader. `origin` names it in messages.
+    pub fn mix(origin: &str, sources: Vec<Source>) -> Result<Self> {
+        check_sources(&sources)?;
+        let (mut ends, mut metadata) = (Vec::<u64>::new(), Metadata::default());
+        for Source { dataset, .. } in &sources {
+            let start = ends.last().copied().unwrap_or(0);
+            ends.extend(dataset.episode_ends().into_iter().map(|end| start.saturating_add(end)));
+            metadata.tasks.extend_from_slice(&dataset.metadata.tasks);
+            metadata.tasks.resize(ends.len(), Vec::new());
+        }
+        metadata.format = Some("mixture".into());
+        let empty = Self::new(origin, BTreeMap::new(), Some(ends))?;
+        Ok(Self { sources: sources.into(), metadata: Arc::new(metadata), ..empty })
+    }
+
+    /// The sources, if this is a mixture.
+    pub fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+
     /// The same dataset, with a description.
     #[doc(hidden)]
     pub fn with_metadata(self, metadata: Metadata) -> Self {
@@ -61,6 +85,13 @@ impl Dataset {
         let tasks = TextSource::of_tasks(self.field("task_index").ok(), &metadata);
         texts.extend(tasks.filter(|_| self.field(TASK).is_err()).map(|it| (TASK.into(), it)));
         Self { metadata: Arc::new(metadata), texts, ..self }
+    }
+
+    /// The same dataset, with the place that it was opened from.
+    #[doc(hidden)]
+    pub fn located_at(mut self, location: Option<std::path::PathBuf>) -> Self {
+        Arc::make_mut(&mut self.metadata).location = location;
+        self
     }
 
     /// Whether a recipe's `task` stands for each sample's text.
@@ -83,11 +114,22 @@ impl Dataset {
             .texts
             .get(name)
             .ok_or_else(|| Error::field(&self.origin, name, "it is no text"))?;
-        source.read(frames, &self.episode_ends(), &self.metadata)
+        source.read(
+            frames,
+            self.episode_ends.as_deref().unwrap_or(&[self.frames()]),
+            &self.metadata,
+        )
+    }
+
+    /// The text of this name for an episode's frames: where each run of one text ends, and that.
+    #[doc(hidden)]
+    pub fn text_runs(&self, name: &str, episode: Range<u64>) -> Result<Vec<(u64, Arc<str>)>> {
+        Ok(self.read_text(name, &[episode])?.runs().into())
     }
 
     /// Refuses frames of an episode whose file is known to be missing or damaged.
-    pub(crate) fn check_sound(&self, frames: &[Range<u64>]) -> Result<()> {
+    #[doc(hidden)]
+    pub fn check_sound(&self, frames: &[Range<u64>]) -> Result<()> {
         let ends = self.episode_ends.as_deref().unwrap_or_default();
         let is_chosen = |episode: u64| {
             let last = ends.get(episode as usize).and_then(|end| end.checked_sub(1));
@@ -159,6 +201,16 @@ impl Dataset {
         self.episode_ends.clone().unwrap_or_else(|| vec![self.frames()])
     }
 
+    /// The frames of each episode.
+    pub fn episode_lengths(&self) -> Vec<u64> {
+        let ends = self.episode_ends();
+        ends.iter().zip([0].iter().chain(&ends)).map(|(end, start)| end - start).collect()
+    }
+
+    pub(crate) fn all_fields(&self) -> &BTreeMap<String, Result<Field>> {
+        &self.fields
+    }
+
     /// The fields that can be read, in name order.
     pub fn fields(&self) -> impl Iterator<Item = &Field> {
         self.fields.values().flatten()
@@ -179,7 +231,10 @@ impl Dataset {
     #[doc(hidden)]
     pub fn nothing_readable(&self) -> Error {
         let first = self.unreadable_fields().next().map(|(_, error)| error.clone());
-        first.unwrap_or_else(|| Error::file(&self.origin, "it has no fields"))
+        first.unwrap_or_else(|| match self.sources.is_empty() {
+            true => Error::file(&self.origin, "it has no fields"),
+            false => Error::file(&self.origin, "it is a mixture, and only its sources have fields"),
+        })
     }
 
     /// One field by name.
@@ -188,6 +243,7 @@ impl Dataset {
             _ if self.is_text(name) => {
                 Err(Error::field(&self.origin, name, "it holds text, which only batches can hold"))
             }
+            None if !self.sources.is_empty() => Err(self.nothing_readable()),
             Some(field) => field.as_ref().map_err(Error::clone),
             None => {
                 let names = self.fields.keys().map(String::as_str);
@@ -205,7 +261,8 @@ impl Dataset {
         }
         let (episode_ends, metadata) = (self.episode_ends.clone(), self.metadata.clone());
         let (origin, texts) = (self.origin.clone(), self.texts.clone());
-        let selected = Self { origin, fields, episode_ends, metadata, texts };
+        let selected =
+            Self { origin, fields, episode_ends, metadata, texts, sources: Arc::default() };
         selected.fields().try_for_each(|field| selected.check_length(field))?;
         Ok(selected)
     }

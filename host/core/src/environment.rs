@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::component::Component;
 use crate::named_enum;
 use crate::recipe::{Recipe, TransformSpec};
+use crate::spares::Spares;
 use crate::video::FrameStore;
 use crate::workers::Alone;
 use crate::{Error, Result, Tensor, Workers};
@@ -90,6 +91,12 @@ pub trait Environment {
     /// The threads that share the work inside one batch.
     fn workers(&self) -> Arc<dyn Workers> {
         Arc::new(Alone)
+    }
+
+    /// Where a streamed field keeps the memory of dropped batches.
+    #[doc(hidden)]
+    fn spares(&self) -> Arc<Spares> {
+        Arc::default()
     }
 
     /// Where the decoded frames of some video files are kept, if the user has named a place.

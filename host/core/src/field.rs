@@ -131,6 +131,25 @@ impl Field {
         Self { video: Some(video), ..self.on_request() }
     }
 
+    /// The same field under another name.
+    pub(crate) fn named(self, name: &str) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// A field of the same kind, whose frames come from elsewhere.
+    pub(crate) fn read_through(
+        &self,
+        frames: u64,
+        reader: Arc<dyn FrameReader>,
+        video: Option<Arc<dyn Video>>,
+    ) -> Self {
+        Self { frames, reader, video, ..self.clone() }
+    }
+
+    pub(crate) fn shared_video(&self) -> Option<Arc<dyn Video>> {
+        self.video.clone()
+    }
+
     /// A field over a tensor in memory.
     pub fn from_tensor(origin: &str, name: &str, tensor: Tensor) -> Result<Self> {
         let shape: Vec<u64> = tensor.shape().iter().map(|&axis| axis as u64).collect();

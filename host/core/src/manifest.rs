@@ -29,10 +29,12 @@ pub enum Interface {
     KvMerge,
     /// Estimates of operators' latency.
     PerfLookup,
+    /// Plans of which source each sample of a mixture comes from.
+    Mixer,
 }
 
 impl Interface {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Transform,
         Self::Statistics,
         Self::Sampler,
@@ -41,6 +43,7 @@ impl Interface {
         Self::GraphSampler,
         Self::KvMerge,
         Self::PerfLookup,
+        Self::Mixer,
     ];
 
     /// Its name in the WIT package.
@@ -54,6 +57,7 @@ impl Interface {
             "graph-sampler",
             "kv-merge",
             "perf-lookup",
+            "mixer",
         ][self as usize]
     }
 

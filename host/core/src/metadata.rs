@@ -65,6 +65,22 @@ pub struct Metadata {
     #[doc(hidden)]
     #[serde(skip)]
     pub in_metres: BTreeSet<String>,
+    /// What the description notes of each camera, such as how its depths are encoded.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub camera_notes: BTreeMap<String, serde_json::Value>,
+    /// The file or folder that it was opened from, with links followed.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub location: Option<std::path::PathBuf>,
+    /// The kind of robot.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub robot: Option<String>,
+    /// In a view of some frames, how many have been cut from each episode's start.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub first_frames: Vec<u64>,
     /// The columns of text.
     #[doc(hidden)]
     #[serde(skip)]
@@ -110,6 +126,11 @@ pub trait Catalog: Send + Sync {
 
     /// Where a field's statistics of single episodes are stored, and each episode's.
     fn episode_statistics(&self, _field: &str) -> Result<Option<(String, Vec<Measures>)>> {
+        Ok(None)
+    }
+
+    /// GR00T's `meta/modality.json`, if there is one.
+    fn modality(&self) -> Result<Option<serde_json::Value>> {
         Ok(None)
     }
 

@@ -13,7 +13,10 @@ const MOST_KEPT: usize = 4;
 ///
 /// The lock is never waited for, since a fork could leave it locked for ever.
 #[derive(Default)]
-pub struct Spares(Mutex<Vec<Vec<u8>>>);
+pub struct Spares {
+    kept: Mutex<Vec<Vec<u8>>>,
+    keeps_none: bool,
+}
 
 /// Bytes that may return to some [`Spares`] when they are dropped.
 pub struct Storage {
@@ -22,12 +25,17 @@ pub struct Storage {
 }
 
 impl Spares {
+    /// Spares that leave all reuse to the allocator.
+    pub fn keeping_none() -> Self {
+        Self { keeps_none: true, ..Self::default() }
+    }
+
     /// `len` bytes of any value, which the caller must all overwrite.
     pub fn take(self: &Arc<Self>, len: usize) -> Result<Storage> {
-        if len < FEWEST_BYTES {
+        if len < FEWEST_BYTES || self.keeps_none {
             return try_zeros(len).map(Storage::from);
         }
-        let kept = self.0.try_lock().ok().and_then(|mut kept| kept.pop());
+        let kept = self.kept.try_lock().ok().and_then(|mut kept| kept.pop());
         let mut bytes = match kept.filter(|bytes| (len..=2 * len).contains(&bytes.capacity())) {
             Some(bytes) => bytes,
             None => try_zeros(len)?,
@@ -58,7 +66,7 @@ impl Drop for Storage {
     #[inline]
     fn drop(&mut self) {
         if let Some(home) = self.home.as_ref().and_then(Weak::upgrade)
-            && let Ok(mut kept) = home.0.try_lock()
+            && let Ok(mut kept) = home.kept.try_lock()
             && kept.len() < MOST_KEPT
         {
             kept.push(std::mem::take(&mut self.bytes));

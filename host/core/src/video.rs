@@ -57,6 +57,27 @@ pub trait Video: Send + Sync {
 
     /// Starts to read some episodes' frames. Their indexes are kept within `index_bytes`.
     fn open(&self, frames: &[Range<u64>], index_bytes: u64) -> Result<Arc<dyn VideoReader>>;
+
+    /// The packets that some frames of one episode are decoded from, unless those frames skip or
+    /// repeat pictures.
+    fn footage(&self, frames: Range<u64>) -> Result<Option<Footage>>;
+}
+
+/// Coded pictures that start at a keyframe, and that need no others.
+pub struct Footage {
+    /// The name of their codec.
+    pub codec: &'static str,
+    /// The MP4 box that describes them.
+    pub description: Vec<u8>,
+    /// Equal for all footage that one decoder can play in turn, if the codec allows that.
+    pub joins_with: Option<Vec<u8>>,
+    /// In the order in which they are decoded: each one's place among the pictures, and whether it
+    /// is a keyframe.
+    pub packets: Vec<(u32, bool)>,
+    /// The place of the first frame that was asked for.
+    pub first: u32,
+    /// Reads a packet by its number.
+    pub read: Box<dyn Fn(usize) -> Result<Vec<u8>>>,
 }
 
 /// Receives a decoded picture, with the frame of the dataset that it belongs to.

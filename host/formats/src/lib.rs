@@ -39,6 +39,7 @@ mod zarr;
 pub use episodes::{open, open_with_cameras};
 pub use graph::{graph_recipe, is_graph, open_arrays};
 pub use lerobot::corrected_lists;
+pub use lerobot::write::{Cells, Column, TableWriter, encode_picture, tasks_table};
 pub use npy::Npz;
 pub use recording::{Depth, OpenCamera, Quantizer, Recording};
 pub use source::{ByteSource, Entry, Medium, MemorySource, Version, refuse_lfs_pointer};

@@ -13,6 +13,7 @@ use crate::errors::OrRaise;
 
 /// Looking for signals takes the GIL, which a busy thread gives up only after some milliseconds.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The id of this process while a call unwinds from a signal, and otherwise 0. Prefetching threads
 /// hear of no signal themselves. A flag would stay up for ever in a child that forked meanwhile.
@@ -20,6 +21,8 @@ static INTERRUPTED_PROCESS: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
     static CALL: Cell<Call> = const { Cell::new(Call::None) };
+    /// When progress was last shown, during a call that shows it.
+    static PROGRESS_SHOWN: Cell<Option<Instant>> = const { Cell::new(None) };
     static PENDING: RefCell<Pending> = RefCell::default();
 }
 
@@ -48,6 +51,14 @@ pub fn without_gil<T: Send>(
     for warning in PENDING.with_borrow_mut(|pending| std::mem::take(&mut pending.warnings)) {
         py.import("tensormill.errors")?.call_method1("_warn", (warning,))?;
     }
+    result
+}
+
+/// Runs work, and writes a line on its progress every few seconds.
+pub fn showing_progress<T>(work: impl FnOnce() -> T) -> T {
+    PROGRESS_SHOWN.set(Some(Instant::now()));
+    let result = work();
+    PROGRESS_SHOWN.set(None);
     result
 }
 
@@ -92,6 +103,17 @@ fn poll() -> Call {
 pub struct Interpreter;
 
 impl Observer for Interpreter {
+    fn progress(&self, task: &str, done: u64, total: u64) {
+        let Some(shown) = PROGRESS_SHOWN.get().filter(|it| it.elapsed() >= PROGRESS_INTERVAL)
+        else {
+            return;
+        };
+        PROGRESS_SHOWN.set(Some(shown + shown.elapsed()));
+        let line =
+            format!("{}: {}%", text::printable(task), done.saturating_mul(100) / total.max(1));
+        let _ = writeln!(std::io::stderr(), "tensormill: {line}");
+    }
+
     fn warn(&self, message: &str) {
         let message = text::printable(message);
         match CALL.get() {

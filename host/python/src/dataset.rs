@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use tensormill::{
-    Download, Error, Field, Observer, Result, StatisticsFormat, StatisticsOptions, Tensor,
+    Download, Error, Field, Observer, Result, Source, StatisticsFormat, StatisticsOptions, Tensor,
 };
 
 use crate::arrays::{Column, out_of_memory, tensor_of};
@@ -18,6 +18,8 @@ use crate::recipe::{Recipe, from_json, to_json};
 /// A field is read in pieces of about this size, between which Ctrl-C is heard.
 const PIECE_BYTES: u64 = 16 << 20;
 
+/// A source's weight, name and robot.
+type SourceOptions = (Option<f64>, Option<String>, Option<String>);
 type StoredFields = BTreeMap<String, BTreeMap<String, Vec<f64>>>;
 
 #[pyclass(frozen, module = "tensormill._native")]
@@ -45,6 +47,35 @@ impl Dataset {
     #[staticmethod]
     fn demo() -> PyResult<Self> {
         tensormill::demo_dataset().map(Self).or_raise()
+    }
+
+    #[staticmethod]
+    fn mix(sources: Vec<(PyRef<'_, Self>, SourceOptions)>) -> PyResult<Self> {
+        let source = |(dataset, options): (PyRef<'_, Self>, _)| {
+            let mut source = Source::new(dataset.0.clone());
+            (source.weight, source.name, source.robot) = options;
+            source
+        };
+        tensormill::Dataset::mix("the mixture", sources.into_iter().map(source).collect())
+            .map(Self)
+            .or_raise()
+    }
+
+    fn sources(&self) -> Vec<(Self, SourceOptions)> {
+        let sources = self.0.sources().iter().cloned();
+        sources.map(|it| (Self(it.dataset), (it.weight, it.name, it.robot))).collect()
+    }
+
+    fn edited(&self, py: Python<'_>, edits: &str) -> PyResult<Self> {
+        let edits: Vec<_> = from_json(edits)?;
+        calls::without_gil(py, || self.0.edited(&edits)).map(Self)
+    }
+
+    fn save(&self, py: Python<'_>, folder: PathBuf, options: &str, host: &Host) -> PyResult<()> {
+        let options = from_json(options)?;
+        calls::without_gil(py, || {
+            calls::showing_progress(|| host.0.save(&self.0, &folder, &options))
+        })
     }
 
     fn frames(&self) -> u64 {

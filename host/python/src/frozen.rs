@@ -73,8 +73,16 @@ impl Frozen {
         calls::without_gil(py, || self.inner.save(&path))
     }
 
-    fn is_of_other_data(&self, py: Python<'_>, dataset: &Dataset) -> PyResult<bool> {
-        calls::without_gil(py, || Ok(self.inner.is_of_other_data(&dataset.0)))
+    fn recipe_for(&self, py: Python<'_>, dataset: &Dataset) -> PyResult<Recipe> {
+        calls::without_gil(py, || Ok(Recipe(self.inner.recipe_for(&dataset.0))))
+    }
+
+    fn sources(&self) -> Vec<&str> {
+        self.inner.sources().collect()
+    }
+
+    fn source(&self, py: Python<'_>, name: &str) -> PyResult<Self> {
+        Self::new(py, self.inner.source(name).or_raise()?)
     }
 
     fn recipe(&self) -> Recipe {

@@ -14,6 +14,7 @@ from ._drop_in.users import UserTensorStore
 from ._fields import Field, Statistics
 from ._host import Host
 from ._loader import Decoding, Loader, digest
+from ._mix import Mix, Source
 from ._native import Plugin
 from ._options import Options, Transform
 from ._recipe import FrozenRecipe, Recipe
@@ -51,6 +52,7 @@ __all__ = [
     "Host",
     "LimitError",
     "Loader",
+    "Mix",
     "Normalizer",
     "Options",
     "OutOfMemoryError",
@@ -59,6 +61,7 @@ __all__ = [
     "Ranking",
     "Recipe",
     "RefusedError",
+    "Source",
     "Statistics",
     "Transform",
     "UsageError",

@@ -1,11 +1,12 @@
 """Datasets, stored or in memory."""
 
+import builtins
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,11 +19,17 @@ from ._host import Host, native_host
 from ._options import Episodes, written_episodes
 from .errors import UsageError
 
-_Call: TypeAlias = tuple[Callable[..., "Dataset"], tuple[str, ...]]
+_Call: TypeAlias = tuple[Callable[..., "Dataset"], tuple[Any, ...]]
 
 
 class Dataset:
-    """Named fields over the same frames, cut into episodes. Threads may share it."""
+    """Named fields over the same frames, cut into episodes. Threads may share it.
+
+    A method that returns a dataset returns a view, which copies nothing. It numbers episodes as the
+    dataset that it is called on does.
+    """
+
+    _edits: tuple[dict[str, Any], ...] = ()
 
     def __init__(
         self, arrays: Mapping[str, ArrayLike], episode_ends: ArrayLike | None = None
@@ -89,6 +96,79 @@ class Dataset:
             for field, measures in (self._native.stored_statistics() or {}).items()
         }
 
+    @property
+    def edits(self) -> list[dict[str, Any]]:
+        """The edits that made this view, for a recipe's `edits`."""
+        return list(json.loads(to_json(self._edits)))
+
+    def edited(self, edits: Sequence[Mapping[str, Any]]) -> "Dataset":
+        """A view with a recipe's edits."""
+        made = json.loads(to_json(edits))
+        # From the first dataset on, so that a long chain does not pickle as a deep one.
+        base = self._reopen[1][0] if self._edits and self._reopen else self
+        reopen = Dataset.edited, (base, [*self._edits, *made])
+        view = Dataset._wrap(self._native.edited(to_json(made)), reopen)
+        view._edits = *self._edits, *made
+        return view
+
+    def select(self, episodes: Episodes | Iterable[int]) -> "Dataset":
+        """Keeps these episodes, in the dataset's order."""
+        return self.edited([{"select": _listed(episodes)}])
+
+    def drop(self, episodes: Episodes | Iterable[int]) -> "Dataset":
+        """Leaves these episodes out."""
+        return self.edited([{"drop": _listed(episodes)}])
+
+    def trim(self, bounds: Mapping[int, tuple[int | None, int | None]]) -> "Dataset":
+        """Keeps, of each listed episode, the frames from a start to just before a stop.
+
+        As in a slice, `None` is the episode's own bound, and one below 0 counts back from its end.
+        """
+        instance("bounds", bounds, Mapping, "a mapping such as {2: (7, 40)}")
+        return self.edited([{"trim": {str(key): _bounds(it) for key, it in bounds.items()}}])
+
+    def trim_idle(self) -> "Dataset":
+        """Cuts off each idle start that `check` reports."""
+        return self.edited([{"trim_idle": True}])
+
+    def rename(self, names: Mapping[str, str]) -> "Dataset":
+        """Gives fields new names."""
+        instance("names", names, Mapping, 'a mapping such as {"old": "new"}')
+        return self.edited([{"rename": dict(names)}])
+
+    def without(self, fields: Sequence[str]) -> "Dataset":
+        """Leaves these fields out."""
+        return self.edited([{"without": [fields] if isinstance(fields, str) else fields}])
+
+    def slice(self, name: str, field: str, dimensions: Sequence[str | int]) -> "Dataset":
+        """Adds or replaces the field `name` with some dimensions of a vector, by name or place."""
+        listed = [dimensions] if isinstance(dimensions, str) else list(dimensions)
+        return self.edited([{"slice": {"name": name, "field": field, "dimensions": listed}}])
+
+    def join(self, name: str, fields: Sequence[str]) -> "Dataset":
+        """Adds or replaces the field `name` with several vectors or numbers, one after another."""
+        return self.edited([{"join": {"name": name, "fields": fields}}])
+
+    def modality(self) -> "Dataset":
+        """Adds the slices that GR00T's `meta/modality.json` names, such as `state.left_arm`."""
+        return self.edited([{"modality": True}])
+
+    def save(
+        self,
+        folder: PathLike,
+        *,
+        fps: float | None = None,
+        pictures: Literal["video", "embed"] = "video",
+        task: str | None = None,
+        host: Host | None = None,
+    ) -> None:
+        """Writes it as LeRobot v3.0, into a folder that is new or empty.
+
+        `fps` and `task` are for data that has none. Videos are copied, whatever `pictures` says.
+        """
+        options = to_json({"fps": fps, "pictures": pictures, "task": task})
+        self._native.save(folder, options, native_host(host))
+
     def __iter__(self) -> Iterator[str]:
         return iter(self.fields)
 
@@ -121,9 +201,26 @@ class Dataset:
         return f"<tensormill.Dataset of {size}: {list(self)}>"
 
 
+def _listed(episodes: Episodes | Iterable[int]) -> Any:
+    is_lazy = isinstance(episodes, Iterable) and not isinstance(episodes, str | np.ndarray)
+    return list(episodes) if is_lazy else episodes  # type: ignore[arg-type]
+
+
+def _bounds(bounds: Any) -> list[int]:
+    if isinstance(bounds, range | builtins.slice) and bounds.step in (None, 1):
+        bounds = bounds.start, bounds.stop
+    if isinstance(bounds, str) or np.shape(bounds) != (2,):
+        raise UsageError(f"a trim is a start and a stop, such as (7, 40), not {bounds!r}")
+    start, stop = bounds
+    return [start or 0] if stop is None else [start or 0, stop]
+
+
 def open(path: PathLike) -> Dataset:
-    """Opens a LeRobot, HDF5, Zarr or NumPy dataset, whichever it is. No field is read yet."""
-    return Dataset._wrap(_native.Dataset.open(path), (open, (os.path.abspath(path),)))
+    """Opens a LeRobot, HDF5, Zarr or NumPy dataset, or a mixture's file. No field is read yet."""
+    from ._mix import Mix
+
+    native = _native.Dataset.open(path)
+    return (Mix if native.sources() else Dataset)._wrap(native, (open, (os.path.abspath(path),)))
 
 
 def demo_dataset() -> Dataset:

@@ -57,8 +57,8 @@ class Fitted:
         frozen = recipe if isinstance(recipe, FrozenRecipe) else None
         if frozen:
             host = host or frozen._host
-            if frozen._frozen.is_of_other_data(dataset._native):
-                recipe = recipe.replace(episodes=None, validation=0.0)
+            recipe = Recipe()
+            recipe._native = frozen._frozen.recipe_for(dataset._native)
         self.dataset, self.recipe, self.part = dataset, recipe.replace(**options), part
         self._share = whole_number("rank", share[0]), whole_number("world_size", share[1], least=1)
         self._host, self._position = host, Position(0, 0)
@@ -113,9 +113,9 @@ class Fitted:
         self._position = position = Position(epoch % 2**64, batch)
         return position
 
-    def statistics(self, field: str) -> Statistics:
+    def statistics(self, field: str, *, source: str | int | None = None) -> Statistics:
         """The statistics that a field is normalized with, which come from the training part."""
-        return self.freeze().statistics(field)
+        return self.freeze().statistics(field, source=source)
 
     def freeze(self) -> FrozenRecipe:
         """The recipe with its statistics and plugins, to save or to use without the dataset."""

@@ -76,6 +76,9 @@ class Options(TypedDict, total=False):
     validation: float
     split_seed: int
     fit_episodes: Episodes | None
+    edits: Sequence[Mapping[str, Any]]
+    widths: Mapping[str, int]
+    absent_cameras: Literal["zeros"] | None
 
 
 def applied(recipe: _native.Recipe, options: Options) -> _native.Recipe:
@@ -119,6 +122,8 @@ def _with(recipe: _native.Recipe, name: str, value: Any) -> _native.Recipe:
             if isinstance(value, str) or not isinstance(value, Sequence):
                 raise UsageError("it must be a list of steps")
             table["transform"] = [_written_step(_as_transform(step)) for step in value]
+        case "edits":
+            table["edit"] = value
         case "episodes" | "fit_episodes":
             table[name] = written_episodes(value)
         case _:

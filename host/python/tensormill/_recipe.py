@@ -73,6 +73,7 @@ class FrozenRecipe(Recipe):
     def __init__(self, frozen: _native.Frozen, host: Host | None) -> None:
         self._frozen, self._host = frozen, host
         self._native, self._plugins = frozen.recipe(), []
+        self._sources: dict[str, FrozenRecipe | None] = dict.fromkeys(frozen.sources())
         self._raw_pictures = pictures(self.inputs, self._white)
         for alias, own in frozen.aliases().items():
             if own in self._raw_pictures:
@@ -116,23 +117,48 @@ class FrozenRecipe(Recipe):
         """The bytes of the file, to keep inside a checkpoint."""
         return self._frozen.to_bytes()
 
-    def normalize(self, fields: Mapping[str, ArrayLike]) -> dict[str, Array]:
+    @property
+    def sources(self) -> list[str]:
+        """The names of the sources, if this is a mixture."""
+        return list(self._sources)
+
+    def source(self, source: str | int | None) -> "FrozenRecipe":
+        """One source of a mixture, by its name or its number. It pads as the mixture's batches do."""
+        if source is None:
+            raise UsageError(f"the recipe is of a mixture; name a source among {self.sources}")
+        is_place = not isinstance(source, str) and 0 <= source < len(self._sources)
+        name = self.sources[int(source)] if is_place else str(source)
+        own = self._sources.get(name) or FrozenRecipe(self._frozen.source(name), self._host)
+        self._sources[name] = own
+        return own
+
+    def normalize(
+        self, fields: Mapping[str, ArrayLike], *, source: str | int | None = None
+    ) -> dict[str, Array]:
         """Takes any of the raw fields, of one sample or a batch, to what training fed the model.
 
         A camera's frame may be its own uint8 `[height, width, 3]`. Random steps run as they do in
         validation.
         """
+        if self._sources or source is not None:
+            return self.source(source).normalize(fields)
         if self._raw_pictures:
             check_pixels(fields, self._raw_pictures)
         return self._frozen.normalize(fields)
 
     def denormalize(
-        self, fields: Mapping[str, ArrayLike], *, raw: Mapping[str, ArrayLike] | None = None
+        self,
+        fields: Mapping[str, ArrayLike],
+        *,
+        raw: Mapping[str, ArrayLike] | None = None,
+        source: str | int | None = None,
     ) -> dict[str, Array]:
         """Takes a model's fields back to raw values, through each step's inverse.
 
         `raw` is the observation that the model acted on. Its state undoes relative actions.
         """
+        if self._sources or source is not None:
+            return self.source(source).denormalize(fields, raw=raw)
         if self._model_pictures:
             check_pixels(fields, self._model_pictures)
         return self._frozen.denormalize(fields, raw)
@@ -145,8 +171,10 @@ class FrozenRecipe(Recipe):
         summary = None if image.get("dtype") else self._frozen.statistics(field)
         return None if summary is None else float(Statistics._parse(summary).max.max())
 
-    def statistics(self, field: str) -> Statistics:
+    def statistics(self, field: str, *, source: str | int | None = None) -> Statistics:
         """The statistics that a field is normalized with."""
+        if self._sources or source is not None:
+            return self.source(source).statistics(field)
         summary = self._frozen.statistics(field)
         if summary is None:
             raise UsageError(f"no step of the recipe has statistics of field {field!r}")

@@ -3,6 +3,7 @@
 import json
 import sys
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -34,6 +35,16 @@ def write(root):
             dataset.add_frame(frame | {"task": f"task {episode % 2}"})
         dataset.save_episode()
     dataset.finalize()
+
+
+def read_saved(folder):
+    """Writes every row of each dataset in a folder beside it, with its cameras as bytes."""
+    for root in (it.parents[1] for it in Path(folder).glob("*/meta/info.json")):
+        dataset = LeRobotDataset(f"local/{root.name}", root=root)
+        batch = torch.utils.data.default_collate([dataset[at] for at in range(len(dataset))])
+        for name in dataset.meta.camera_keys:
+            batch[name] = (batch[name] * 255).round().to(torch.uint8).movedim(1, -1)
+        np.savez(f"{root}.npz", **{name: np.asarray(values) for name, values in batch.items()})
 
 
 def read(root, out):

@@ -74,8 +74,12 @@ def prepare(page, data):
         Path(name).symlink_to(ROOT / name)
     Path("data").symlink_to(data)
     match page.name:
-        case "check.md" | "datasets.md":
+        case "check.md" | "cleaning.md" | "datasets.md":
             write_lerobot(Path("my-robot"), episodes())
+        case "mixtures.md":
+            write_lerobot(Path("my-robot"), episodes())
+            store = zarr.open_group("other-robot", mode="w")
+            store.create_array("actions", data=np.random.default_rng(0).random((90, 12)))
         case "video.md":
             write_dataset(Path("my-robot"), cameras=(CAMERA, "observation.images.wrist"))
         case "training.md":

@@ -127,6 +127,15 @@ def watched(sample, recording, tmp_path_factory):
         sample, runs.folder / "part", ignore=shutil.ignore_patterns("*0[02-9].*")
     )
     runs.add("partial", ACT, UNSAVED, "--steps=1 --dataset.episodes=[1]", root=part)
+    mix = runs.folder / "mix.toml"
+    mix.write_text(
+        f"[[source]]\npath = '{recording}'\nweight = 3\nedit = [{{ select = [0, 2] }}]\n"
+        f"[[source]]\npath = '{recording}'\nweight = 1\nedit = [{{ drop = [0, 2] }}]\n"
+    )
+    runs.add("mixed", DIFFUSION, JITTER, "--steps=20 --save_freq=12", root=mix)
+    runs.resume("mixed-resumed", "mixed", 12)
+    held_out = "--steps=1 --dataset.eval_split=0.3 --eval_steps=1 --max_eval_samples=4"
+    runs.add("mixed-held-out", ACT, UNSAVED, held_out, root=mix)
     gr1 = sample.with_name("lerobot-v2.0-gr1")
     runs.add("no-camera", ACT, root=gr1)
     camera = '{"observation.images.ego_view":{"type":"VISUAL","shape":[3,256,256]}}'
@@ -180,6 +189,26 @@ def test_a_dataset_of_version_2_trains(watched, sample):
     assert np.array_equal(batch[STATE], np.float32(column(sample, STATE)[batch["index"]]))
     saved = watched.statistics("v2.1")
     assert np.allclose(saved["action.mean"], column(sample, "action").mean(0), atol=1e-3)
+
+
+def test_a_mixture_trains_by_its_weights_on_pooled_statistics(watched, recording):
+    batches, states = watched.seen("mixed")["batches"], column(recording, STATE)
+    # Episodes have 9 to 13 frames, of which the policy drops the last 3.
+    ends, actions = np.cumsum(np.arange(9, 14)), column(recording, "action")
+    windows = {}
+    for episode, end in enumerate(ends):
+        start = end - 9 - episode
+        for row in range(start, end - 3):
+            frames = np.arange(row - 1, row + 7).clip(start, end - 1)
+            windows[np.float32(states[frames[:2]]).tobytes()] = episode, frames
+    drawn = [windows[state.tobytes()] for batch in batches for state in batch[STATE]]
+    assert sum(episode in (0, 2) for episode, _ in drawn) == 60
+    given = np.concatenate([batch["action"] for batch in batches])
+    assert np.array_equal(given, np.float32([actions[frames] for _, frames in drawn]))
+    assert batches[0][TOP].shape == (4, 2, 3, 96, 128)
+    assert np.allclose(watched.statistics("mixed")["action.max"], actions.max(0))
+    assert_same_batches(watched.seen("mixed-resumed")["batches"], batches[12:])
+    assert len(watched.seen("mixed-held-out")["batches"]) == 2
 
 
 def test_the_checkpoint_has_lerobots_statistics_unless_they_are_wrong(watched, recording):

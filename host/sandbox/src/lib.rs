@@ -14,6 +14,7 @@ mod float_mode;
 mod graph;
 mod instance;
 mod meter;
+mod mixer;
 mod plugin;
 mod roles;
 mod sandbox;

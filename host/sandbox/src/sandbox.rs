@@ -8,6 +8,7 @@ use std::sync::Arc;
 use etcetera::base_strategy::{BaseStrategy, choose_native_strategy};
 use tensormill_core::component::Component;
 use tensormill_core::graph::GraphComponent;
+use tensormill_core::mix::MixerComponent;
 use tensormill_core::{Error, Limits, Observer, Result, text};
 use wasmtime::Store;
 use wasmtime::component::{self as wasm, InstancePre};
@@ -76,6 +77,11 @@ impl Sandbox {
 impl Policy {
     /// Compiles a plugin if need be, as a component of the pipeline.
     pub fn load(&self, plugin: &Plugin) -> Result<Arc<dyn Component>> {
+        Ok(Arc::new(compile(plugin, self)?))
+    }
+
+    /// Compiles a plugin if need be, as a mixer.
+    pub fn load_mixer(&self, plugin: &Plugin) -> Result<Arc<dyn MixerComponent>> {
         Ok(Arc::new(compile(plugin, self)?))
     }
 

@@ -11,14 +11,28 @@ use tensormill_files::At;
 use tensormill_formats::{ByteSource, Entry, Medium, OpenCamera, Version};
 
 #[cfg(feature = "video")]
-const OPEN_CAMERA: Option<OpenCamera> = Some(tensormill_video::open_camera);
+pub(crate) const OPEN_CAMERA: Option<OpenCamera> = Some(tensormill_video::open_camera);
 #[cfg(not(feature = "video"))]
-const OPEN_CAMERA: Option<OpenCamera> = None;
+pub(crate) const OPEN_CAMERA: Option<OpenCamera> = None;
 
-/// Opens a LeRobot, HDF5, Zarr or NumPy dataset, whichever it is. No field is read yet.
+/// Opens a LeRobot, HDF5, Zarr or NumPy dataset, whichever it is, or a mixture's `.toml` file. No
+/// field is read yet.
 pub fn open(path: impl AsRef<Path>) -> Result<Dataset> {
     let path = path.as_ref();
-    tensormill_formats::open_with_cameras(&path.display().to_string(), source(path)?, OPEN_CAMERA)
+    if crate::mixture_file::is_one(path) {
+        crate::mixture_file::open(path)
+    } else {
+        open_stored(path)
+    }
+}
+
+pub(crate) fn open_stored(path: &Path) -> Result<Dataset> {
+    let dataset = tensormill_formats::open_with_cameras(
+        &path.display().to_string(),
+        source(path)?,
+        OPEN_CAMERA,
+    )?;
+    Ok(dataset.located_at(path.canonicalize().ok()))
 }
 
 pub(crate) fn source(path: &Path) -> Result<Arc<dyn ByteSource>> {

@@ -17,6 +17,7 @@
 //! | To | Use |
 //! |---|---|
 //! | get data | [`open`], [`Dataset::from_tensors`], [`Download`], [`demo_dataset`] |
+//! | clean, mix and save datasets | [`Dataset::edited`], [`Dataset::mix`], [`Host::save`] |
 //! | say what a batch holds | [`Recipe`], [`read_recipe`] |
 //! | get batches, on one rank or many, and resume | [`Loader`], [`LoaderBuilder`], [`Checkpoint`] |
 //! | get them as `wgpu::Buffer`s | [`Gpu`], [`GpuTensor`], [`AutoLoader`] |
@@ -56,7 +57,11 @@ pub mod graph;
 mod host;
 mod loader;
 mod memory;
+#[cfg(feature = "datasets")]
+mod mixture_file;
 mod resolve;
+#[cfg(feature = "video")]
+mod save;
 mod statistics;
 #[cfg(feature = "datasets")]
 mod writer;
@@ -75,17 +80,20 @@ pub use graph::{GraphData, GraphFolder};
 pub use host::Host;
 pub use loader::{Batches, Checkpoint, Loader, LoaderBuilder};
 pub use resolve::read_recipe;
+#[cfg(feature = "video")]
+pub use save::{Pictures, SaveOptions};
 pub use tensormill_core::component::{Accumulator, Outline};
+pub use tensormill_core::mix::{SOURCE, Source};
 pub use tensormill_core::pipeline::{StatisticsOptions, Tensors};
 pub use tensormill_core::recipe::{
-    Channels, Episodes, FieldSpec, Fit, ImageSpec, Mode, Offsets, Pad, Part, Pixels, Preset,
-    Recipe, Residency, TransformSpec,
+    Absent, Channels, Episodes, FieldSpec, Fit, ImageSpec, Mode, Offsets, Pad, Part, Pixels,
+    Preset, Recipe, Residency, TransformSpec,
 };
 pub use tensormill_core::video::{Decoding, Encoding};
 pub use tensormill_core::{
-    Batch, Clip, Cpu, DType, Dataset, Device, Digest, Element, Error, Fault, Field, FieldSchema,
-    FrameReader, Limit, Limits, Metadata, Observer, Quantile, Result, StatisticsFormat,
-    StoredStatistics, Summary, TASK, Tensor, TensorView, Texts, demo_dataset,
+    Batch, Clip, Cpu, DType, Dataset, Device, Digest, Dimension, Edit, Element, Error, Fault,
+    Field, FieldSchema, FrameReader, Limit, Limits, Metadata, Observer, Quantile, Result,
+    StatisticsFormat, StoredStatistics, Summary, TASK, Tensor, TensorView, Texts, demo_dataset,
 };
 #[cfg(feature = "gpu")]
 pub use tensormill_gpu::{Gpu, GpuTensor, GpuUsage, wgpu};

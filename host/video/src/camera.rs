@@ -6,11 +6,12 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, anyhow};
 use tensormill_core::recipe::Channels;
-use tensormill_core::video::{Encoding, Video, VideoReader};
+use tensormill_core::video::{Encoding, Footage, Video, VideoReader};
 use tensormill_core::{DType, Error, Field, FrameReader, Result};
 use tensormill_formats::{Recording, Version};
 
 use crate::clip::Span;
+use crate::footage::footage;
 use crate::mp4::{File, Index};
 use crate::picture::Layout;
 use crate::reader::Reader;
@@ -214,6 +215,15 @@ impl Video for CameraField {
 
     fn open(&self, frames: &[Range<u64>], index_bytes: u64) -> Result<Arc<dyn VideoReader>> {
         Ok(Arc::new(self.new_reader(index_bytes).prepared_for(frames)?))
+    }
+
+    fn footage(&self, frames: Range<u64>) -> Result<Option<Footage>> {
+        let episode = self.camera.episode_of(frames.start);
+        let (clip, start) = (self.reader().clip(episode)?, self.camera.frames_of(episode).start);
+        let shown = &clip.samples[(frames.start - start) as usize..(frames.end - start) as usize];
+        let index = self.reader().index(episode);
+        let found = index.and_then(|index| footage(self.camera.clone(), episode, &index, shown));
+        found.map_err(|cause| self.camera.error(episode, cause))
     }
 }
 

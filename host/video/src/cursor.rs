@@ -61,6 +61,11 @@ impl Cursor {
         Some(index.samples[*sample as usize].rank)
     }
 
+    /// Forgets its place, since another reader numbers its files in another way.
+    pub fn leave(&mut self) {
+        self.place = None;
+    }
+
     pub fn seek(&mut self, file: usize, keyframe: u32) {
         self.ready.clear();
         self.pending.clear();

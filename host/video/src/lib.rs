@@ -12,9 +12,12 @@ mod camera;
 mod clip;
 mod cursor;
 mod decoder;
+mod footage;
+mod idle;
 mod mp4;
 mod picture;
 mod reader;
 
 pub use camera::open_camera;
-pub use decoder::search_for_libavcodec_in;
+pub use decoder::{Encoder, search_for_libavcodec_in};
+pub use mp4::VideoWriter;

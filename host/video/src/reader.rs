@@ -1,8 +1,8 @@
 //! Reading a camera's frames through decoders that stay open.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
 use anyhow::anyhow;
 use tensormill_core::Result;
@@ -15,6 +15,7 @@ use twox_hash::XxHash3_128;
 use crate::camera::Camera;
 use crate::clip::{Clip, Span};
 use crate::cursor::Cursor;
+use crate::idle::Idle;
 use crate::mp4::{Codec, Index, Sample};
 use crate::picture::{Layout, Picture};
 
@@ -22,16 +23,13 @@ use crate::picture::{Layout, Picture};
 const MOST_READ_AT_ONCE: usize = 64;
 /// Indexes get this much whatever the budget. It holds those of over three hours.
 const FEWEST_INDEX_BYTES: u64 = 16_000_000;
-/// So many idle decoders are kept for streams that no thread is reading.
-const MOST_SPARE_CURSORS: usize = 4;
 
 pub struct Reader {
     camera: Arc<Camera>,
     layout: Layout,
     indexes: Cache<usize, Index>,
     clips: Cache<usize, Clip>,
-    /// The idle decoders, the most recently used last.
-    idle: Mutex<Vec<Cursor>>,
+    idle: Idle,
     /// The first chosen episode in each file.
     chosen: Vec<usize>,
     identity: u128,
@@ -49,7 +47,7 @@ impl Reader {
         Self {
             indexes: Cache::new(index_bytes / 6 * 5),
             clips: Cache::new(index_bytes / 6),
-            idle: Mutex::default(),
+            idle: Idle::new(),
             chosen: Vec::new(),
             identity: 0,
             packed_bytes: 0,
@@ -91,8 +89,14 @@ impl Reader {
                 picture.pack(&mut packed);
                 Ok(())
             })?;
-            let idle = self.idle.get_mut().ok().and_then(|idle| idle.last());
-            self.decoder = idle.map(|cursor| cursor.decoder().into()).unwrap_or_default();
+            let episode = self.camera.episode_of(first);
+            let index = self.in_episode(episode, || self.index(episode))?;
+            let stream = &index.streams
+                [index.samples[self.clip(episode)?.samples[0] as usize].stream as usize];
+            let cursor = self.idle.take_any(stream).map_or_else(|| Cursor::new(stream.clone()), Ok);
+            let cursor = self.in_episode(episode, || cursor)?;
+            self.decoder = cursor.decoder().into();
+            self.idle.give_back(cursor);
             self.packed_bytes = packed.len();
         }
         Ok(Self { decoded: 0.into(), seeks: 0.into(), ..self })
@@ -104,7 +108,7 @@ impl Reader {
         work().map_err(|cause| self.camera.error(episode, changed(cause)))
     }
 
-    fn index(&self, episode: usize) -> anyhow::Result<Arc<Index>> {
+    pub fn index(&self, episode: usize) -> anyhow::Result<Arc<Index>> {
         let (indexes, file) = (self.indexes.for_this_process(), self.camera.spans[episode].0);
         if let Some(index) = indexes.get(file) {
             return Ok(index);
@@ -147,30 +151,18 @@ impl Reader {
     }
 
     /// A decoder that can give a sample, with the rank of the first picture that it will give.
-    ///
-    /// The idle ones are never waited for long, since a fork could leave them locked for ever.
     fn cursor_for(&self, file: usize, index: &Index, sample: u32) -> anyhow::Result<(Cursor, u32)> {
         let Sample { keyframe, rank, .. } = index.samples[sample as usize];
-        let stream = &index.streams[index.samples[keyframe as usize].stream as usize];
-        let (mut taken, mut dropped) = (None, None);
-        if let Some(mut idle) = self.lock_idle() {
-            let places = idle.iter().map(|it| it.earliest(file, keyframe, index)).enumerate();
-            let places = places.filter_map(|(at, it)| Some((it.filter(|&it| it <= rank)?, at)));
-            if let Some((earliest, at)) = places.max() {
-                return Ok((idle.remove(at), earliest));
-            }
-            taken = idle.iter().position(|it| it.stream == *stream).map(|at| idle.remove(at));
-            dropped = (taken.is_none() && idle.len() >= MOST_SPARE_CURSORS).then(|| idle.remove(0));
+        let earliest = |it: &Cursor| it.earliest(file, keyframe, index).filter(|&it| it <= rank);
+        if let Some(on_its_way) = self.idle.take_best(earliest) {
+            return Ok(on_its_way);
         }
-        drop(dropped);
-        let mut cursor = taken.map_or_else(|| Cursor::new(stream.clone()), Ok)?;
+        let stream = &index.streams[index.samples[keyframe as usize].stream as usize];
+        let mut cursor =
+            self.idle.take_any(stream).map_or_else(|| Cursor::new(stream.clone()), Ok)?;
         cursor.seek(file, keyframe);
         self.seeks.fetch_add(1, Relaxed);
         Ok((cursor, 0))
-    }
-
-    fn lock_idle(&self) -> Option<std::sync::MutexGuard<'_, Vec<Cursor>>> {
-        (0..100).find_map(|_| self.idle.try_lock().map_err(|_| std::thread::yield_now()).ok())
     }
 
     fn file_address(&self, episode: usize, version: Version) -> u128 {
@@ -250,7 +242,7 @@ impl VideoReader for Reader {
             sink(start + row as u64, &picture)?;
         }
         self.decoded.fetch_add(std::mem::take(&mut cursor.decoded), Relaxed);
-        self.lock_idle().iter_mut().zip([cursor]).for_each(|(idle, cursor)| idle.push(cursor));
+        self.idle.give_back(cursor);
         Ok(())
     }
 

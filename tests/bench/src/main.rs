@@ -1,6 +1,7 @@
 //! Tensormill beside its peers. `docs/performance.md` gives the method.
 
 mod batches;
+mod cleaning;
 mod gpu;
 mod graph;
 mod kv;
@@ -38,6 +39,7 @@ struct Arguments {
 enum Group {
     Video,
     Training,
+    Cleaning,
     Batches,
     Scaling,
     Startup,
@@ -69,6 +71,7 @@ fn main() -> Result<()> {
         let lines = match group {
             Group::Video => video::run()?,
             Group::Training => training::run()?,
+            Group::Cleaning => cleaning::run()?,
             Group::Batches => timed(batches::throughput()?),
             Group::Scaling => timed(batches::scaling()?),
             Group::Startup => timed(batches::startup()?),

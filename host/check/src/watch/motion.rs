@@ -2,14 +2,13 @@
 
 use std::f64::consts::TAU;
 
+use tensormill_core::{IDLE_SECONDS, IDLE_SHARE};
+
 use super::Watch;
 use crate::columns::Columns;
 use crate::finding::{EpisodeFrame, Finding, format_number};
 
 const FROZEN_SECONDS: f64 = 2.0;
-const IDLE_SECONDS: f64 = 1.0;
-/// An action is idle while each dimension stays within this share of its range.
-const IDLE_SHARE: f64 = 0.01;
 /// A jump crosses at least this share of a dimension's usual range in one frame.
 const JUMP_SHARE: f64 = 0.5;
 /// A jump is also at least this many times the mean of the episode's other steps.

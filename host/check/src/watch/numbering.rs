@@ -20,7 +20,9 @@ impl<'a> Numbering<'a> {
     fn fault(&self, place: EpisodeFrame, found: f64) -> Option<String> {
         let tasks = &self.metadata.task_texts;
         let expected = match self.field {
-            "frame_index" => place.frame,
+            "frame_index" => {
+                place.frame + self.metadata.first_frames.get(place.episode as usize).unwrap_or(&0)
+            }
             "episode_index" => *self.metadata.episode_numbers.get(place.episode as usize)?,
             "task_index" => {
                 let Some(text) = tasks.get(&(found as u64)).filter(|_| found >= 0.0) else {

@@ -16,6 +16,9 @@ use crate::terminal::Terminal;
 pub struct Check {
     /// A LeRobot, HDF5, Zarr or NumPy dataset
     dataset: PathBuf,
+    /// Check the dataset as it is after this recipe's edits
+    #[arg(long, value_name = "FILE", conflicts_with = "correct_statistics")]
+    recipe: Option<PathBuf>,
     /// Write the findings as JUnit XML too
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
@@ -41,7 +44,7 @@ impl Check {
                 terminal.note(&format!("wrote {}{}", file.display(), kept.unwrap_or_default()));
             }
         }
-        let dataset = tensormill::open(&self.dataset)?;
+        let dataset = super::open_edited(&self.dataset, self.recipe.as_ref())?;
         ensure!(
             GraphFolder::open(&self.dataset).is_err(),
             "{}: it is a graph, which `tensormill graph batches` checks as it loads",

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use serde_json::json;
-use tensormill::front::text::printable;
+use tensormill::front::text::{counted, printable};
 use tensormill::{FrozenRecipe, Host, Recipe, TransformSpec};
 
 use crate::options::RecipeOptions;
@@ -38,7 +38,14 @@ impl Freeze {
 
         let (path, steps) = (self.out.display().to_string(), Vec::from_iter(frozen.steps()));
         terminal.report(&json!({ "path": path, "steps": steps }), || {
-            let steps = if steps.is_empty() { "no steps".into() } else { steps.join(", then ") };
+            let sources = frozen.sources().count() as u64;
+            let steps = if sources > 0 {
+                counted(sources, "source")
+            } else if steps.is_empty() {
+                "no steps".into()
+            } else {
+                steps.join(", then ")
+            };
             printable(&format!("wrote {path}: {steps}")).into()
         })
     }

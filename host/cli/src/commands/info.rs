@@ -18,6 +18,9 @@ const MOST_TASKS: usize = 5;
 pub struct Info {
     /// A LeRobot, HDF5, Zarr or NumPy dataset
     dataset: PathBuf,
+    /// Show the dataset as it is after this recipe's edits
+    #[arg(long, value_name = "FILE")]
+    recipe: Option<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -52,7 +55,8 @@ struct FieldReport<'a> {
 
 impl Info {
     pub fn run(self, host: &Host, terminal: &Terminal) -> Result<()> {
-        let dataset = tensormill::open(&self.dataset)?;
+        let dataset = super::open_edited(&self.dataset, self.recipe.as_ref())?;
+        anyhow::ensure!(dataset.sources().is_empty(), dataset.nothing_readable());
         ensure!(dataset.fields().next().is_some(), dataset.nothing_readable());
         host.survey(&dataset)?;
         let (frames, metadata) = (dataset.frames(), dataset.metadata());

@@ -3,6 +3,7 @@
 mod batches;
 mod check;
 mod compile;
+mod convert;
 mod eval;
 mod fetch;
 mod freeze;
@@ -47,6 +48,8 @@ pub enum Command {
     },
     /// Write a recipe, its statistics and its plugins to one file
     Freeze(freeze::Freeze),
+    /// Save datasets, cleaned and merged, as LeRobot v3.0
+    Convert(convert::Convert),
     /// Show a dataset and its batches in the browser
     View(view::View),
     /// Start, build or inspect a plugin
@@ -91,6 +94,7 @@ impl Command {
             Self::Check(check) => return check.run(host, terminal),
             Self::Batches { dataset, batches } => batches.run(dataset, host, terminal)?,
             Self::Freeze(freeze) => freeze.run(host, terminal)?,
+            Self::Convert(convert) => convert.run(host, terminal)?,
             Self::View(view) => view.run(terminal)?,
             Self::Plugin(plugin) => plugin.run(&options.limits()?, terminal)?,
             Self::Eval(eval) => return eval.run(host, &options.limits()?, relaunch, terminal),
@@ -107,6 +111,12 @@ impl Command {
         }
         Ok(Verdict::Fine)
     }
+}
+
+/// Opens a dataset, with the edits of a recipe if one is given.
+fn open_edited(dataset: &Path, recipe: Option<&PathBuf>) -> Result<tensormill::Dataset> {
+    let edits = recipe.map(tensormill::read_recipe).transpose()?.map(|recipe| recipe.edits);
+    Ok(tensormill::open(dataset)?.edited(&edits.unwrap_or_default())?)
 }
 
 /// A slip of the shell's completion must not replace a dataset or recipe with the output.

@@ -27,7 +27,7 @@ fn assert_starts(lines: &[String], starts: &[&str]) {
 
 #[test]
 fn every_shipped_plugin_keeps_its_contract() {
-    for name in ["chunk-sampler", "normalize", "delta-actions", "noise", "clip"] {
+    for name in ["chunk-sampler", "mixer", "normalize", "delta-actions", "noise", "clip"] {
         assert_eq!(failures(&Scratch::new(), &component(name).display().to_string()), (0, vec![]));
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::fit::IMAGE;
+use super::fit::{IMAGE, fit_together};
 use super::frames::{Frames, check_chunks};
 use super::load::load;
 use super::sampling::Sampling;
@@ -62,17 +62,37 @@ impl Chain {
         device: D,
         environment: &dyn Environment,
     ) -> Result<(Recipe, Self)> {
-        let fit = || {
-            let fps = rate_of_windows(dataset, recipe);
-            let (dataset, recipe) = resolve(dataset, recipe, None, environment)?;
+        let mut fitted = Self::fit_pooled(&[(dataset, recipe)], device, environment)?;
+        Ok(fitted.remove(0))
+    }
+
+    /// Like [`fit`](Self::fit) for each of some datasets, with statistics over all of them together.
+    pub(crate) fn fit_pooled<D: Device>(
+        pool: &[(&Dataset, &Recipe)],
+        device: D,
+        environment: &dyn Environment,
+    ) -> Result<Vec<(Recipe, Self)>> {
+        let origin = pool.first().map_or("", |(dataset, _)| dataset.origin());
+        let resolved = pool.iter().map(|&(dataset, recipe)| {
+            resolve(dataset, recipe, None, environment)
+                .map_err(|it| it.working_on(dataset.origin()))
+        });
+        let resolved = resolved.collect::<Result<Vec<_>>>()?;
+        let builders = resolved.iter().map(|(dataset, recipe)| {
             let training = for_fitting(recipe.clone());
-            let mut builder =
-                Builder::new(&dataset, training, Share::default(), device, environment)?;
-            builder.fit()?;
-            builder.pipeline.chain.provenance = Provenance::new(&dataset, &recipe, fps);
-            Ok((recipe, builder.pipeline.chain))
-        };
-        fit().map_err(|error: Error| error.working_on(dataset.origin()))
+            Builder::new(dataset, training, Share::default(), device.clone(), environment)
+                .map_err(|error| error.working_on(dataset.origin()))
+        });
+        let mut builders = builders.collect::<Result<Vec<_>>>()?;
+        fit_together(&mut builders, |_| false).map_err(|error| error.working_on(origin))?;
+        let each = builders.into_iter().zip(&resolved).zip(pool);
+        each.map(|((builder, (dataset, recipe)), (given, as_given))| {
+            let mut chain = builder.pipeline.chain;
+            chain.provenance = Provenance::new(dataset, recipe, rate_of_windows(given, as_given));
+            chain.float16_fields()?;
+            Ok((recipe.clone(), chain))
+        })
+        .collect()
     }
 }
 
@@ -89,6 +109,10 @@ fn resolve(
     fitted: Option<&Chain>,
     environment: &dyn Environment,
 ) -> Result<(Dataset, Recipe)> {
+    if !dataset.sources().is_empty() {
+        return Err(dataset.nothing_readable());
+    }
+    let dataset = &dataset.edited(&recipe.edits)?;
     if recipe.fields.is_empty() && dataset.fields().next().is_some() {
         let is_array = |(name, _): &(&str, _)| !dataset.metadata().videos.contains_key(*name);
         dataset

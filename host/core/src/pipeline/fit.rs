@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::build::Builder;
 use super::frames::Frames;
 use super::load::stream_all;
-use super::{Pipeline, Step, statistics};
+use super::statistics::{self, Feed};
+use super::{Pipeline, Step};
 use crate::component::Request;
 use crate::recipe::{
     FieldSpec, IGNORE_NAMES, ImageSpec, Mode, Pixels, Preset, RELATIVE, TransformSpec,
@@ -17,11 +18,70 @@ use crate::recipe::{
 use crate::stored::Units;
 use crate::{
     DType, Device, Error, FieldSchema, Framing, Result, Role, StoredStatistics, Summary,
-    is_index_or_time, text,
+    is_index_or_time, schema, text,
 };
 
 /// The built-in that converts images.
 pub const IMAGE: &str = "image";
+
+/// Adds the steps before the first that `stops` accepts to builders whose recipes have the same.
+/// Statistics that are fitted are over all of them together.
+pub(super) fn fit_together<D: Device>(
+    pool: &mut [Builder<'_, D>],
+    stops: impl Fn(&TransformSpec) -> bool,
+) -> Result<()> {
+    let mut lists = Vec::new();
+    for builder in pool.iter_mut() {
+        for (name, framing) in builder.framings()? {
+            builder.frame(&name, framing)?;
+        }
+        let mut specs = builder.pipeline.recipe.transforms.clone();
+        for (name, place) in [(Role::Normalize.name(), specs.len()), (IMAGE, 0)] {
+            if !specs.iter().any(|spec| spec.plugin == name) {
+                specs.insert(place, TransformSpec::new(name));
+            }
+        }
+        lists.push(Vec::from_iter(specs.into_iter().take_while(|spec| !stops(spec))));
+    }
+    for place in 0..lists.first().map_or(0, Vec::len) {
+        let (mut steps, mut pooled) = (Vec::new(), BTreeMap::new());
+        for (at, spec) in lists.iter().map(|specs| &specs[place]).enumerate() {
+            let Some(config) = pool[at].config_for(spec) else { continue };
+            let component = pool[at].environment.plugin(&pool[at].pipeline.recipe, spec)?;
+            let inputs = pool[at].pipeline.schema.to_vec();
+            let fit = |field: &FieldSchema, request: &Request| {
+                if pool.len() == 1 || !pool[at].is_fitted(&field.name)? {
+                    return pool[at].summarize(field, request);
+                }
+                let key = (field.name.clone(), request.config.clone());
+                pooled.entry(key).or_insert_with(|| fitted(pool, field, request)).clone()
+            };
+            steps.push((at, Step::new(component, config.to_string(), inputs, fit)?));
+        }
+        steps.into_iter().for_each(|(at, step)| pool[at].push(Arc::new(step)));
+    }
+    Ok(())
+}
+
+/// A field's statistics over all the builders that have it.
+fn fitted<D: Device>(
+    pool: &mut [Builder<'_, D>],
+    field: &FieldSchema,
+    request: &Request,
+) -> Result<Summary> {
+    let (environment, mut feeds) = (pool[0].environment, Vec::new());
+    for builder in pool {
+        let Some(own) = schema::find(&builder.pipeline.schema, &field.name).cloned() else {
+            continue;
+        };
+        if (own.dtype, &own.shape) != (field.dtype, &field.shape) {
+            let cause = format!("it is {own} here and {field} in another source of the same robot");
+            return Err(Error::field(builder.dataset.origin(), &field.name, cause));
+        }
+        feeds.push(builder.feed(own)?);
+    }
+    statistics::over_all(&feeds, field, &request.config, environment)
+}
 
 impl<D: Device> Builder<'_, D> {
     /// Adds the steps: conversion of images first and normalization last, unless they are listed.
@@ -32,24 +92,7 @@ impl<D: Device> Builder<'_, D> {
 
     /// Adds the steps before the first that `stops` accepts.
     pub fn fit_until(&mut self, stops: impl Fn(&TransformSpec) -> bool) -> Result<()> {
-        let mut specs = self.pipeline.recipe.transforms.clone();
-        for (name, framing) in self.framings()? {
-            self.frame(&name, framing)?;
-        }
-        for (name, place) in [(Role::Normalize.name(), specs.len()), (IMAGE, 0)] {
-            if !specs.iter().any(|spec| spec.plugin == name) {
-                specs.insert(place, TransformSpec::new(name));
-            }
-        }
-        for spec in specs.iter().take_while(|spec| !stops(spec)) {
-            let Some(config) = self.config_for(spec) else { continue };
-            let component = self.environment.plugin(&self.pipeline.recipe, spec)?;
-            let inputs = self.pipeline.schema.to_vec();
-            let fit = |field: &FieldSchema, request: &Request| self.summarize(field, request);
-            let step = Step::new(component, config.to_string(), inputs, fit)?;
-            self.push(Arc::new(step));
-        }
-        Ok(())
+        fit_together(std::slice::from_mut(self), stops)
     }
 
     /// Videos and resized pictures are framed by the host. Other pictures are left to the step.
@@ -130,12 +173,12 @@ impl<D: Device> Builder<'_, D> {
     pub fn summarize(&mut self, field: &FieldSchema, request: &Request) -> Result<Summary> {
         let spec = self.pipeline.recipe.fields.get(&field.name).cloned().unwrap_or_default();
         let Some(stored) = self.stored_statistics(&field.name, &spec)? else {
-            return self.fitted(field, request, spec);
+            return fitted(std::slice::from_mut(self), field, request);
         };
         let summary =
             stored.summary(field, &request.quantiles(), self.units(&field.name, &spec))?;
         if self.is_relative(&field.name)
-            && self.describes_absolute_values(&summary, field, request, spec)?
+            && self.describes_absolute_values(&summary, field, request)?
         {
             return Err(Error::usage(format!(
                 "{}: its statistics of '{}' are those of absolute actions, and '{RELATIVE}' makes \
@@ -165,12 +208,11 @@ impl<D: Device> Builder<'_, D> {
         stored: &Summary,
         field: &FieldSchema,
         request: &Request,
-        spec: FieldSpec,
     ) -> Result<bool> {
         let frames =
             Frames::new(self.dataset.field(&field.name)?, self.pipeline.sampling.selection());
         let absolute = statistics::over_frames(&frames, None, &request.config, self.environment)?;
-        let relative = self.fitted(field, request, spec)?;
+        let relative = fitted(std::slice::from_mut(self), field, request)?;
         let values = |it: &Summary| {
             let quantiles = it.quantiles.iter().map(|quantile| &quantile.values);
             Vec::from_iter([&it.mean, &it.std].into_iter().chain(quantiles).flatten().copied())
@@ -189,22 +231,30 @@ impl<D: Device> Builder<'_, D> {
         Ok(2.0 * to_absolute < to_relative)
     }
 
-    fn fitted(
-        &mut self,
-        field: &FieldSchema,
-        request: &Request,
-        spec: FieldSpec,
-    ) -> Result<Summary> {
+    /// Whether a field's statistics are fitted, where other sources have the same robot.
+    fn is_fitted(&self, field: &str) -> Result<bool> {
+        let recipe = &self.pipeline.recipe;
+        let own = recipe.fields.get(field).and_then(|spec| spec.statistics.as_deref());
+        match own.or(recipe.statistics.as_deref()) {
+            Some("stored") => Err(Error::usage(format!(
+                "stored statistics of '{field}' cannot be pooled over a robot's sources; fit them"
+            ))),
+            source => Ok(source.is_none_or(|it| it == "fitted")),
+        }
+    }
+
+    /// What shows a field's values to an accumulator.
+    fn feed(&mut self, field: FieldSchema) -> Result<Feed<'_>> {
+        let mask = self.pipeline.recipe.fields.get(&field.name).and_then(|spec| spec.mask.clone());
         let counts_steps =
             self.pipeline.recipe.preset == Some(Preset::OpenPi) && field.steps.is_some();
         let Some(frames) = self.per_frame.get(&field.name).filter(|_| !counts_steps) else {
             stream_all(&mut self.pipeline, &self.to_load, self.environment)?;
-            let (config, mask) = (&request.config, spec.mask.as_deref());
-            return statistics::over_samples(&self.pipeline, field, mask, config, self.environment);
+            return statistics::feed_samples(&self.pipeline, field, mask, self.environment);
         };
-        let mask = spec.mask.map(|mask| self.dataset.field(&mask)).transpose()?;
+        let mask = mask.map(|mask| self.dataset.field(&mask)).transpose()?;
         let mask = mask.map(|mask| Frames::new(mask, self.pipeline.sampling.selection()));
-        statistics::over_frames(frames, mask.as_ref(), &request.config, self.environment)
+        statistics::feed_frames(frames, mask, self.environment)
     }
 
     /// An image's stored and delivered ranges, if they are known.

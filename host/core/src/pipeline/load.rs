@@ -68,7 +68,7 @@ pub fn stream_all<D: Device>(
     planned.iter_mut().for_each(Planned::stream_chunks);
     let shared = shared_cache(&planned, environment.memory_budget(0), environment);
     let streams = planned.into_iter().enumerate().filter_map(|(window, it)| {
-        let stream = Stream::new(it.frames, window, it.streamed?, shared.clone());
+        let stream = Stream::new(it.frames, window, it.streamed?, shared.clone(), environment);
         Some((it.field, Held::Streamed(stream.into())))
     });
     pipeline.held = streams.collect();
@@ -122,7 +122,9 @@ pub fn load<D: Device>(
                 {
                     environment.observer().warn(&stored.error(advice).to_string());
                 }
-                Held::Streamed(Stream::new(frames, window, streamed, shared.clone()).into())
+                Held::Streamed(
+                    Stream::new(frames, window, streamed, shared.clone(), environment).into(),
+                )
             }
         };
         pipeline.held.push((field, kept));

@@ -48,6 +48,7 @@ use crate::recipe::Recipe;
 use crate::task::TextRuns;
 use crate::video::Decoding;
 use crate::{Batch, DType, Device, Error, FieldSchema, Result, Tensor};
+use forecast::Forecast;
 use sampling::Sampling;
 use stream::Stream;
 
@@ -168,7 +169,27 @@ impl<D: Device> Pipeline<D> {
         GivenTickets::new(self.sampling.clone(), epoch, batches, self.foreseen_windows())
     }
 
-    fn foreseen_windows(&self) -> Vec<usize> {
+    /// Plans `count` samples of an epoch as one batch, from a position on.
+    pub(crate) fn plan_run(&self, epoch: u64, first: u64, count: usize) -> Result<Ticket> {
+        let mut planner = self.sampling.planner()?;
+        let plan = self.sampling.checked(planner.plan_epoch(epoch, first, count as u32), count)?;
+        self.sampling.give_back(planner);
+        Ok(Ticket::new(plan, epoch))
+    }
+
+    /// Tells the cache that these tickets come next, in this order.
+    pub(crate) fn foresee(&self, tickets: Vec<&mut Ticket>) {
+        let windows = self.foreseen_windows();
+        if !windows.is_empty() {
+            let coming = tickets.iter().map(|ticket| Ok((**ticket).clone()));
+            let forecast = Arc::new(Forecast::new(coming, &windows, self.sampling.selection()));
+            for (batch, ticket) in (0..forecast.batches()).zip(tickets) {
+                *ticket = ticket.clone().with_forecast(Some((forecast.clone(), batch)));
+            }
+        }
+    }
+
+    pub(crate) fn foreseen_windows(&self) -> Vec<usize> {
         let foreseen = self.held.iter().enumerate().filter_map(|(window, (_, held))| match held {
             Held::Streamed(stream) if stream.needs_forecast() => Some(window),
             _ => None,

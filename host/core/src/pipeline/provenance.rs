@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
 use crate::recipe::Recipe;
-use crate::{Dataset, Error, Result};
+use crate::{Dataset, Edit, Error, Result};
 
 /// The data that a recipe was fitted on. Kept if the recipe would mean something else on other
 /// data.
@@ -19,7 +19,9 @@ pub struct Provenance {
 impl Provenance {
     /// `recipe` lists every field, and `fps` is set if its windows were in seconds.
     pub(super) fn new(dataset: &Dataset, recipe: &Recipe, fps: Option<f64>) -> Option<Self> {
-        let chooses = recipe.episodes.is_some() || recipe.validation > 0.0;
+        let chooses = recipe.episodes.is_some()
+            || recipe.validation > 0.0
+            || recipe.edits.iter().any(Edit::names_episodes);
         (chooses || fps.is_some()).then(|| Self { data: hash(dataset, recipe), fps })
     }
 
@@ -29,7 +31,7 @@ impl Provenance {
 
     /// Whether this is the data that `recipe` was fitted on.
     pub fn matches_data(&self, dataset: &Dataset, recipe: &Recipe) -> bool {
-        self.data == hash(dataset, recipe)
+        dataset.edited(&recipe.edits).is_ok_and(|dataset| self.data == hash(&dataset, recipe))
     }
 
     /// Refuses a dataset in which the same frames would span other seconds.

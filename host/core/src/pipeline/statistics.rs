@@ -7,7 +7,7 @@ use serde_json::json;
 use super::Pipeline;
 use super::frames::{Frames, block_items, check_chunks};
 use super::selection::Selection;
-use crate::component::{Accumulator, Component};
+use crate::component::Accumulator;
 use crate::recipe::Episodes;
 use crate::{
     Dataset, Device, Environment, Error, Field, FieldSchema, Result, Role, Summary, Tensor, schema,
@@ -123,6 +123,9 @@ pub fn summarize_quietly(
     summary.map_err(|error| error.working_on(dataset.origin()))
 }
 
+/// Shows an accumulator some values, once. The text names the task.
+pub(super) type Feed<'a> = Box<dyn Fn(&mut dyn Accumulator, &str) -> Result<()> + 'a>;
+
 /// Statistics in which each frame counts once.
 pub(super) fn over_frames(
     frames: &Frames,
@@ -130,15 +133,26 @@ pub(super) fn over_frames(
     config: &str,
     environment: &dyn Environment,
 ) -> Result<Summary> {
-    let field = frames.schema();
-    if let Some(mask) = mask {
-        check_mask(field, mask.schema()).map_err(|cause| frames.stored().error(cause))?;
+    over_all(
+        &[feed_frames(frames, mask.cloned(), environment)?],
+        frames.schema(),
+        config,
+        environment,
+    )
+}
+
+pub(super) fn feed_frames<'a>(
+    frames: &'a Frames,
+    mask: Option<Frames>,
+    environment: &'a dyn Environment,
+) -> Result<Feed<'a>> {
+    if let Some(mask) = &mask {
+        check_mask(frames.schema(), mask.schema()).map_err(|cause| frames.stored().error(cause))?;
     }
-    let component = environment.component(Role::Statistics)?;
     let (total, block_frames) = (frames.len(), frames.block_frames());
-    passes(&*component, config, field, |accumulator, task| {
+    Ok(Box::new(move |accumulator, task| {
         let mut blocks = frames.blocks(environment);
-        let mut masks = mask.map(|mask| mask.blocks(environment));
+        let mut masks = mask.as_ref().map(|mask| mask.blocks(environment));
         for start in (0..total).step_by(block_frames) {
             let count = (total - start).min(block_frames as u64) as usize;
             let block = blocks.next(count)?;
@@ -148,52 +162,54 @@ pub(super) fn over_frames(
             environment.progress(task, start + count as u64, total)?;
         }
         Ok(())
-    })
+    }))
 }
 
-/// Statistics over every step of every sample of epoch 0, padding included, unshuffled.
-pub(super) fn over_samples<D: Device>(
-    pipeline: &Pipeline<D>,
-    field: &FieldSchema,
-    mask: Option<&str>,
-    config: &str,
-    environment: &dyn Environment,
-) -> Result<Summary> {
-    if let Some(name) = mask {
+/// Feeds every step of every sample of epoch 0, padding included, unshuffled.
+pub(super) fn feed_samples<'a, D: Device>(
+    pipeline: &'a Pipeline<D>,
+    field: FieldSchema,
+    mask: Option<String>,
+    environment: &'a dyn Environment,
+) -> Result<Feed<'a>> {
+    if let Some(name) = &mask {
         let absent = || format!("its mask '{name}' must be among the recipe's fields");
         let mask = schema::find(pipeline.schema(), name).ok_or_else(absent);
-        let checked = mask.and_then(|mask| check_mask(field, mask));
+        let checked = mask.and_then(|mask| check_mask(&field, mask));
         checked.map_err(|cause| Error::field(pipeline.sampling.origin(), &field.name, cause))?;
     }
-    let component = environment.component(Role::Statistics)?;
-    let frame = FieldSchema { steps: None, anchor: Some(0), ..field.clone() };
     let total = pipeline.outline().windows;
-    let wanted = Vec::from_iter([field.name.as_str()].into_iter().chain(mask));
     // Images that a step reads beside a narrow field would otherwise be gathered by the ten thousand.
     let block_samples = pipeline.schema().iter().map(block_items).min().unwrap_or(1);
-    passes(&*component, config, &frame, |accumulator, task| {
+    Ok(Box::new(move |accumulator, task| {
+        let wanted = Vec::from_iter([field.name.as_str()].into_iter().chain(mask.as_deref()));
         for start in (0..total).step_by(block_samples) {
             let indexes: Vec<u64> = (start..total).take(block_samples).collect();
             let batch = pipeline.execute_only(&pipeline.plan_samples(0, &indexes)?, &wanted)?;
             let mut block = batch[&field.name].view();
-            block.shape = frame.frames_shape(indexes.len() * field.steps.unwrap_or(1));
-            let mask = mask.map(|mask| expand_mask(&batch[mask], block.shape.iter().product()));
+            block.shape = field.frames_shape(indexes.len() * field.steps.unwrap_or(1));
+            let cells = block.shape.iter().product();
+            let mask = mask.as_ref().map(|mask| expand_mask(&batch[mask], cells));
             accumulator.update(block, mask.as_deref())?;
             environment.progress(task, start + indexes.len() as u64, total)?;
         }
         Ok(())
-    })
+    }))
 }
 
-fn passes(
-    component: &dyn Component,
-    config: &str,
+/// The statistics of all the frames that some feeds show.
+pub(super) fn over_all(
+    feeds: &[Feed<'_>],
     field: &FieldSchema,
-    mut pass: impl FnMut(&mut dyn Accumulator, &str) -> Result<()>,
+    config: &str,
+    environment: &dyn Environment,
 ) -> Result<Summary> {
+    let component = environment.component(Role::Statistics)?;
+    let field = &FieldSchema { steps: None, anchor: Some(0), ..field.clone() };
     let mut accumulator = component.accumulator(config, field)?;
     for number in 1..=MOST_PASSES {
-        pass(&mut *accumulator, &format!("statistics of {}, pass {number}", field.name))?;
+        let task = format!("statistics of {}, pass {number}", field.name);
+        feeds.iter().try_for_each(|feed| feed(&mut *accumulator, &task))?;
         match accumulator.end_pass()? {
             Some(summary) if summary.fits(field) => return Ok(summary),
             Some(_) => {

@@ -24,6 +24,11 @@ impl Ticket {
         Self { samples: 0..plan.ids.len(), plan, epoch, forecast: None }
     }
 
+    /// A ticket that only names the samples of a batch that has been made.
+    pub(crate) fn of_ids(ids: Vec<u64>) -> Self {
+        Self::new(Arc::new(Plan { ids, fields: Vec::new() }), 0)
+    }
+
     pub(super) fn with_forecast(self, forecast: Option<(Arc<Forecast>, u32)>) -> Self {
         Self { forecast, ..self }
     }

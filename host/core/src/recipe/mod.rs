@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::named_enum;
+use crate::{Edit, named_enum};
 pub use episodes::Episodes;
 pub use file::parse_toml;
 pub use image::{Channels, Fit, ImageSpec, Pixels};
@@ -61,6 +61,14 @@ named_enum! {
         Exact = "exact",
         /// Rounded from float32 to half the size. Batches are float32 again.
         Float16 = "float16",
+    }
+}
+
+named_enum! {
+    /// What stands in for a camera that a source of a mixture lacks.
+    pub enum Absent("stand-in for absent cameras") {
+        /// Zeros. Every camera then has a `<field>_mask`, which is false for those.
+        Zeros = "zeros",
     }
 }
 
@@ -131,6 +139,15 @@ pub struct Recipe {
     /// Single cameras' forms. Unlike an entry in `fields`, one here adds no window.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub images: BTreeMap<String, ImageSpec>,
+    /// In a mixture, the width to which each of these vectors is padded after normalization.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub widths: BTreeMap<String, usize>,
+    /// In a mixture, what stands in for a camera that a source lacks. If unset, that is an error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub absent_cameras: Option<Absent>,
+    /// Changes to the dataset, made in order before all else.
+    #[serde(rename = "edit", skip_serializing_if = "Vec::is_empty")]
+    pub edits: Vec<Edit>,
     /// The fields of a batch. If there are none, all but videos are taken at offset 0.
     pub fields: BTreeMap<String, FieldSpec>,
     /// The steps, in order. Normalization comes last, unless it is listed.
@@ -236,6 +253,9 @@ impl Default for Recipe {
             cameras: None,
             image: None,
             images: BTreeMap::new(),
+            widths: BTreeMap::new(),
+            absent_cameras: None,
+            edits: Vec::new(),
             fields: BTreeMap::new(),
             transforms: Vec::new(),
             origin: None,
@@ -304,6 +324,26 @@ impl Recipe {
         Self { statistics: Some(source.into()), ..self }
     }
 
+    /// Adds an edit.
+    pub fn edit(mut self, edit: Edit) -> Self {
+        self.edits.push(edit);
+        self
+    }
+
+    /// Gives a field an entry in [`widths`](field@Self::widths).
+    pub fn width(mut self, field: &str, width: usize) -> Self {
+        self.widths.insert(field.into(), width);
+        self
+    }
+
+    /// The dataset after the recipe's edits, and the recipe without them.
+    pub(crate) fn split_edits(
+        &self,
+        dataset: &crate::Dataset,
+    ) -> crate::Result<(crate::Dataset, Self)> {
+        Ok((dataset.edited(&self.edits)?, Self { edits: Vec::new(), ..self.clone() }))
+    }
+
     /// Adds a step.
     pub fn transform(mut self, step: TransformSpec) -> Self {
         self.transforms.push(step);
@@ -322,7 +362,7 @@ impl Recipe {
 
     setters! {
         batch_size: u32, seed: u64, shuffle: bool, drop_last: bool,
-        preset: Preset, shuffle_block: u64, shuffle_pool: u64, fps: f64,
+        absent_cameras: Absent, preset: Preset, shuffle_block: u64, shuffle_pool: u64, fps: f64,
         pad: Pad, pad_before: u64, pad_after: u64,
         normalize: Mode, resident: Residency, validation: f64, split_seed: u64,
     }

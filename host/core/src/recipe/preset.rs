@@ -23,11 +23,11 @@ named_enum! {
 impl Recipe {
     /// The recipe with its fields listed, its windows in frames, and its preset's choices made.
     pub fn resolved(&self, dataset: &Dataset) -> Result<Self> {
-        self.resolved_with(dataset, &|_| true)
+        self.resolved_with(&dataset.edited(&self.edits)?, &|_| true)
     }
 
-    /// Like [`resolved`](Self::resolved), but a preset adds only the fields that `is_default`
-    /// accepts.
+    /// Like [`resolved`](Self::resolved), on a dataset that has been edited. A preset adds only the
+    /// fields that `is_default` accepts.
     pub(crate) fn resolved_with(
         &self,
         dataset: &Dataset,

@@ -22,6 +22,7 @@ pub fn export_statistics(
     format: StatisticsFormat,
     environment: &dyn Environment,
 ) -> Result<Value> {
+    let (dataset, recipe) = &recipe.split_edits(dataset)?;
     let exported = match format {
         StatisticsFormat::LeRobot => for_lerobot(dataset, recipe, environment),
         StatisticsFormat::OpenPi => for_openpi(dataset, recipe, environment),

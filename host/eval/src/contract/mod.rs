@@ -2,6 +2,7 @@
 
 pub mod graph_sampler;
 pub mod kv_merge;
+pub mod mixer;
 pub mod perf_lookup;
 pub mod sampler;
 pub mod statistics;
@@ -16,8 +17,9 @@ use crate::report::Checks;
 type Check = fn(&Host, &mut Checks<'_>) -> Result<()>;
 
 /// The roles that are checked through a host in which the plugin has taken the built-in's place.
-pub const REPLACEMENT_CHECKS: [(Interface, Check); 5] = [
+pub const REPLACEMENT_CHECKS: [(Interface, Check); 6] = [
     (Interface::Sampler, sampler::check),
+    (Interface::Mixer, mixer::check),
     (Interface::Statistics, statistics::check),
     (Interface::GraphSampler, graph_sampler::check),
     (Interface::KvMerge, kv_merge::check),

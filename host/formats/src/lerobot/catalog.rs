@@ -46,6 +46,12 @@ impl Catalog for Files {
         }))
     }
 
+    fn modality(&self) -> Result<Option<serde_json::Value>> {
+        const FILE: &str = "meta/modality.json";
+        let read = || self.root.file(FILE)?.map(|file| file.json()).transpose();
+        read().map_err(|cause| Error::file(&self.origin, format!("{FILE}: {cause:#}")))
+    }
+
     fn discrepancies(&self) -> Vec<Discrepancy> {
         let features = self.info.features.iter().flat_map(|(name, it)| self.of_feature(name, it));
         self.of_totals()

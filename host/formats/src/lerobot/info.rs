@@ -15,6 +15,7 @@ const VERSIONS: [&str; 3] = ["v2.0", "v2.1", "v3.0"];
 pub(super) struct Info {
     pub version: String,
     pub fps: Option<f64>,
+    pub robot: Option<String>,
     pub features: BTreeMap<String, Feature>,
     pub data_path: Option<String>,
     pub video_path: Option<String>,
@@ -58,6 +59,7 @@ impl Info {
         let info = Self {
             version,
             fps: entry(&json, "fps")?,
+            robot: json["robot_type"].as_str().map(String::from),
             features: entry(&json, "features")?,
             data_path: entry(&json, "data_path")?,
             video_path: entry(&json, "video_path")?,
@@ -99,6 +101,12 @@ impl Feature {
     /// Whether it holds notes that are neither numbers nor one text.
     pub fn is_annotation(&self) -> bool {
         ["binary", "large_binary", "language"].contains(&self.dtype.as_str())
+    }
+
+    /// What is noted of a camera, under either version's key.
+    pub fn notes(&self) -> Value {
+        let tables = [&self.video_info, &self.info].into_iter().filter_map(Value::as_object);
+        Value::Object(tables.flatten().map(|(key, it)| (key.clone(), it.clone())).collect())
     }
 
     /// Set for a depth map. Only LeRobot's own quantizer leaves its settings here.

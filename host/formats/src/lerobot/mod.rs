@@ -11,6 +11,7 @@ mod scan;
 mod statistics;
 mod tasks;
 mod template;
+pub mod write;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -62,6 +63,9 @@ pub(crate) fn open(origin: &str, root: &Folder) -> Result<Described> {
     };
     metadata.cameras = named(info::Feature::is_camera);
     metadata.in_metres = named(info::Feature::has_statistics_in_metres);
+    let cameras = info.features.iter().filter(|(_, feature)| feature.is_camera());
+    metadata.camera_notes = cameras.map(|(name, it)| (name.clone(), it.notes())).collect();
+    metadata.robot.clone_from(&info.robot);
     let lengths = Vec::from_iter(episodes.iter().map(|episode| episode.length));
     let recordings = recordings(origin, root, &info, &metadata, &lengths);
     let shapes = arrays.iter().filter_map(|(name, array)| {

@@ -10,7 +10,7 @@ from accelerate.data_loader import BatchSamplerShard
 from torch.utils.data import DataLoader, Subset, default_collate
 
 from ..torch._tensors import Batch
-from ._datasets import Episodes
+from ._datasets import Episodes, MixedEpisodes
 from ._seams import moved
 
 
@@ -26,7 +26,7 @@ class Batches:
         is_plain = theirs.collate_fn is default_collate
         if not isinstance(dataset, Episodes) or theirs.batch_sampler is None or not is_plain:
             raise moved("what make_dataloaders returns")
-        self._episodes = dataset
+        self._episodes, self._loader = dataset, dataset.loader
         self._order: Iterable[list[int]] = theirs.batch_sampler
         processes = parallel.dp_world_size
         self._samples_per_step = (theirs.batch_size or 1) * processes
@@ -40,7 +40,7 @@ class Batches:
         if not hasattr(self.sampler, "state_dict"):
             return self._order
         state = self.sampler.state_dict()
-        self._episodes.loader.set_epoch(state["epoch"])
+        self._loader.set_epoch(state["epoch"])
         steps, rest = divmod(state["start_index"], self._samples_per_step)
         if rest:
             return self._order
@@ -54,13 +54,36 @@ class Batches:
         return indexes
 
     def __iter__(self) -> Iterator[Batch]:
-        device, order = PartialState().device, map(self._in_episodes, self._begin_pass())
-        for arrays in self._episodes.loader.take_each(order):
-            batch = self._episodes.as_lerobot_batch(arrays)
-            yield {
-                name: values.to(device) if isinstance(values, torch.Tensor) else values
-                for name, values in batch.items()
-            }
+        order = map(self._in_episodes, self._begin_pass())
+        yield from _on_device(self._episodes, self._loader.take_each(order))
+
+
+class MixedBatches:
+    """One process's batches of a mixture. The mixer decides the order, so this is the sampler too."""
+
+    def __init__(self, episodes: MixedEpisodes, policy: Any, step: int, parallel: Any) -> None:
+        self.sampler, self._episodes = self, episodes
+        self._loader = episodes.loader_of_rank(policy, parallel.dp_rank, parallel.dp_world_size)
+        epoch, batch = divmod(step, len(self._loader))
+        self._loader.load_state_dict(self.state_dict() | {"epoch": epoch, "batch": batch})
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._loader.state_dict()
+
+    def set_epoch(self, epoch: int) -> None:
+        self._loader.set_epoch(epoch)
+
+    def __iter__(self) -> Iterator[Batch]:
+        return _on_device(self._episodes, self._loader)
+
+
+def _on_device(episodes: Episodes, batches: Iterable[dict[str, Any]]) -> Iterator[Batch]:
+    device = PartialState().device
+    for batch in map(episodes.as_lerobot_batch, batches):
+        yield {
+            name: values.to(device) if isinstance(values, torch.Tensor) else values
+            for name, values in batch.items()
+        }
 
 
 def make_loaders(
@@ -70,11 +93,12 @@ def make_loaders(
     eval_dataset: Episodes | None,
     step: int,
     parallel_dims: Any,
-) -> tuple[Batches, Batches | None]:
+) -> tuple[Batches | MixedBatches, Batches | None]:
     """LeRobot's own loaders are made and never started, so no worker process is."""
     training, held_out = make_theirs(cfg, dataset, eval_dataset, step, parallel_dims)
     if not hasattr(training.sampler, "state_dict"):
         raise moved("its sampler")
-    return Batches(training, parallel_dims), None if held_out is None else Batches(
-        held_out, parallel_dims
-    )
+    evaluation = None if held_out is None else Batches(held_out, parallel_dims)
+    if isinstance(dataset, MixedEpisodes):
+        return MixedBatches(dataset, cfg.policy, step, parallel_dims), evaluation
+    return Batches(training, parallel_dims), evaluation

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,13 +16,15 @@ from lerobot.utils.constants import HF_LEROBOT_HOME
 from .. import _dataset
 from .._host import Host
 from .._loader import Loader
+from .._mix import Mix, Source
 from .._options import Image, Transform, Window
 from ..errors import DataError, UsageError
 from ..torch._tensors import Batch, as_tensors
 from ._flags import Options, refuse_unhonoured
 from ._metadata import episode_numbers, metadata_of
+from ._mixtures import mixture_metadata, pooled_statistics
 from ._seams import moved
-from ._statistics import set_statistics
+from ._statistics import set_imagenet_statistics, set_statistics
 from ._transforms import steps_for
 
 
@@ -47,17 +50,25 @@ class Episodes:
 
         seconds = resolve_delta_timestamps(config.policy, meta, config.rename_map) or {}
         self._windows = {name: [round(it * meta.fps) for it in seconds[name]] for name in seconds}
-        windows: dict[str, Window] = dict.fromkeys([*meta.features, "task"], 0)
-        self.loader = Loader(
-            dataset,
+        self._options = {
+            "transforms": steps,
+            "batch_size": config.batch_size,
+            "seed": config.seed or 0,
+        }
+
+    @cached_property
+    def loader(self) -> Loader:
+        return self._loader(["task"], episodes=self.episodes)
+
+    def _loader(self, texts: list[str], **options: Any) -> Loader:
+        windows: dict[str, Window] = dict.fromkeys([*self.meta.features, *texts], 0)
+        return Loader(
+            self._dataset,
             windows=windows | self._windows,
-            images={name: self._image(name) for name in meta.camera_keys},
-            transforms=steps,
-            episodes=self.episodes,
+            images={name: self._image(name) for name in self.meta.camera_keys},
             pad="edge",
-            batch_size=config.batch_size,
-            seed=config.seed or 0,
-            host=host,
+            host=self._host,
+            **self._options | options,
         )
 
     def _image(self, name: str) -> Image:
@@ -83,7 +94,7 @@ class Episodes:
             values = tensors[name]
             is_tensor = isinstance(values, torch.Tensor)
             batch[name] = self._as_lerobot_tensor(name, feature, values) if is_tensor else values
-        return batch | {"task": tensors["task"]}
+        return batch | {"task": tensors.get("task") or [""] * len(tensors["source"])}
 
     def _as_lerobot_tensor(self, name: str, feature: Any, values: torch.Tensor) -> torch.Tensor:
         is_camera, window = feature["dtype"] in ("video", "image"), self._windows.get(name)
@@ -102,10 +113,49 @@ class Episodes:
         raise moved("how its trainer reads samples")
 
 
+class MixedEpisodes(Episodes):
+    """All episodes of a mixture, with no normalization, since the policy's processors do that."""
+
+    @cached_property
+    def loader(self) -> Loader:
+        return self._mixed_loader()
+
+    def loader_of_rank(self, policy: Any, rank: int, world_size: int) -> Loader:
+        """Draws by the weights, and leaves out the frames that the policy drops."""
+        offsets = [0, *(offset for window in self._windows.values() for offset in window)]
+        before = -min(offsets) - getattr(policy, "drop_n_first_frames", 0)
+        after = max(offsets) - getattr(policy, "drop_n_last_frames", 0)
+        if min(before, after) < 0:
+            raise UsageError("in a mixture, a policy can drop no more frames than its windows span")
+        share = {"rank": rank, "world_size": world_size}
+        return self._mixed_loader(pad_before=before, pad_after=after, **share)
+
+    def _mixed_loader(self, **options: Any) -> Loader:
+        return self._loader(["task"] if any(self._dataset.tasks) else [], **options)
+
+    def _image(self, name: str) -> Image:
+        size = self.meta.features[name]["shape"][:2]
+        return {"channels": "first", "dtype": "uint8", "size": size, "fit": "stretch"}
+
+    @property
+    def hf_dataset(self) -> Any:
+        """Each episode's first task stands for all its frames."""
+        firsts = ["".join(tasks[:1]) for tasks in self._dataset.tasks]
+        lengths = np.diff(self._dataset.episode_ends, prepend=0)
+        indexes = np.unique(firsts, return_inverse=True)[1].repeat(lengths)
+        return datasets.Dataset.from_dict({"task_index": indexes})
+
+
 def make_datasets(options: Options, config: Any) -> tuple[Episodes, Episodes | None]:
     """The episodes to train on, and those that are held out."""
     refuse_unhonoured(config)
-    root, host = _local_folder(config.dataset), options.host(config.num_workers)
+    host = options.host(config.num_workers)
+    if (
+        str(config.dataset.root).lower().endswith(".toml")
+        and not Path(config.dataset.root).is_dir()
+    ):
+        return _make_mixtures(Path(config.dataset.root), config, host)
+    root = _local_folder(config.dataset)
     dataset = _dataset.open(root)
     meta = metadata_of(dataset, root, config.dataset.repo_id)
     _drop_absent_cameras(meta, dataset, config)
@@ -121,6 +171,36 @@ def make_datasets(options: Options, config: Any) -> tuple[Episodes, Episodes | N
         f"Tensormill loads {root}: {len(training)} episodes, and {len(held_out)} held out"
     )
     return episodes, Episodes(dataset, meta, held_out, config, [], host) if held_out else None
+
+
+def _make_mixtures(file: Path, config: Any, host: Host) -> tuple[Episodes, Episodes | None]:
+    for flag in "episodes", "exclude_episodes", "subfolder":
+        if getattr(config.dataset, flag):
+            raise UsageError(f"--dataset.{flag} cannot be honoured: edit the sources in {file}")
+    whole, training, held_out = _dataset.open(file), [], []
+    assert isinstance(whole, Mix)
+    for place, source in enumerate(whole.sources):
+        dataset, name = source.dataset, source.name or str(place)
+        every = list(range(len(dataset.episode_ends)))
+        kept, rest = _split(every, dataset.tasks, config.dataset.eval_split)
+        training.append(Source(dataset.select(kept), source.weight, name=name, robot=source.robot))
+        held_out += [Source(dataset.select(rest), name=name)] if rest else []
+
+    mixture = Mix(training)
+    meta = mixture_metadata(mixture, file, config)
+    meta.stats = pooled_statistics(mixture, meta, config, host)
+    set_imagenet_statistics(meta, config)
+    logging.getLogger(__name__).info(
+        f"Tensormill mixes {len(training)} sources, with one set of statistics for all"
+    )
+
+    def all_of(mix: Mix, meta: Any, steps: list[Transform]) -> Episodes:
+        return MixedEpisodes(mix, meta, list(range(len(mix.episode_ends))), config, steps, host)
+
+    episodes = all_of(mixture, meta, steps_for(config.dataset.image_transforms, meta.camera_keys))
+    if not held_out:
+        return episodes, None
+    return episodes, all_of(Mix(held_out), mixture_metadata(Mix(held_out), file, config), [])
 
 
 def _drop_absent_cameras(meta: Any, dataset: _dataset.Dataset, config: Any) -> None:

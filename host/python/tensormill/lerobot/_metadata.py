@@ -15,9 +15,12 @@ from ..errors import UsageError
 
 
 def metadata_of(dataset: Dataset, root: Path, repo_id: str) -> Any:
+    return described(dataset, json.loads((root / "meta/info.json").read_bytes()), root, repo_id)
+
+
+def described(dataset: Dataset, written: dict[str, Any], root: Path, repo_id: str) -> Any:
     """LeRobot's own class, without its constructor, which refuses v2.x. It has no statistics yet."""
     meta = LeRobotDatasetMetadata.__new__(LeRobotDatasetMetadata)
-    written = json.loads((root / "meta/info.json").read_bytes())
     known = {key: it for key, it in written.items() if key in DatasetInfo.__annotations__}
     ends, texts = dataset.episode_ends, dataset.task_texts
     counts = {
@@ -43,4 +46,4 @@ def metadata_of(dataset: Dataset, root: Path, repo_id: str) -> Any:
 
 def episode_numbers(dataset: Dataset) -> list[int]:
     """Each episode's `episode_index`. A dataset from which some were deleted has gaps."""
-    return list(dataset._metadata["episode_numbers"])
+    return list(dataset._metadata["episode_numbers"] or range(len(dataset.episode_ends)))

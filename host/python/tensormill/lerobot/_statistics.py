@@ -29,17 +29,21 @@ def set_statistics(
 ) -> None:
     """Measures that are missing are computed on `episodes`, since the others may be absent."""
     meta.stats = _stored(meta, dataset)
-    colours = [name for name in meta.camera_keys if name not in meta.depth_keys]
-    from_imagenet = colours if config.dataset.use_imagenet_stats else []
     # A run that resumes keeps the statistics of its checkpoint.
     for name in () if config.resume else sorted(dataset.fields.keys() & meta.features.keys()):
-        needed = _needed(name, meta, config) - (
-            _IMAGENET.keys() if name in from_imagenet else set()
-        )
-        if needed:
+        if needed := needed_measures(name, meta, config):
             _correct(meta.stats, name, needed, config, dataset, episodes, host)
     meta.rescale_depth_stats(config.dataset.depth_output_unit)
-    for name in from_imagenet:
+    set_imagenet_statistics(meta, config)
+
+
+def _from_imagenet(meta: Any, config: Any) -> list[str]:
+    colours = [name for name in meta.camera_keys if name not in meta.depth_keys]
+    return colours if config.dataset.use_imagenet_stats else []
+
+
+def set_imagenet_statistics(meta: Any, config: Any) -> None:
+    for name in _from_imagenet(meta, config):
         imagenet = {key: torch.tensor(values).reshape(3, 1, 1) for key, values in _IMAGENET.items()}
         meta.stats[name] = meta.stats.get(name, {}) | imagenet
 
@@ -61,8 +65,8 @@ def _stored(meta: Any, dataset: Dataset) -> Statistics:
     }
 
 
-def _needed(name: str, meta: Any, config: Any) -> set[str]:
-    """The measures by which the policy normalizes a field."""
+def needed_measures(name: str, meta: Any, config: Any) -> set[str]:
+    """The measures of the data by which the policy normalizes a field."""
     renamed = config.rename_map.get(name, name)
     if name in meta.camera_keys:
         kind = "VISUAL"
@@ -73,7 +77,8 @@ def _needed(name: str, meta: Any, config: Any) -> set[str]:
     else:
         return set()
     mode = getattr(config.policy, "normalization_mapping", {}).get(kind)
-    return _NEEDED.get(str(getattr(mode, "value", mode)), set())
+    needed = _NEEDED.get(str(getattr(mode, "value", mode)), set())
+    return needed - _IMAGENET.keys() if name in _from_imagenet(meta, config) else needed
 
 
 def _correct(

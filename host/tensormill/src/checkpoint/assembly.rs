@@ -97,7 +97,7 @@ impl Assembly {
             chain.push(Arc::new(step));
         }
         chain.aliases = self.aliases;
-        Ok(FrozenRecipe { recipe, chain })
+        Ok(FrozenRecipe::new(recipe, chain))
     }
 }
 

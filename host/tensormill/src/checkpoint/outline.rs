@@ -24,7 +24,14 @@ fn config(step: &Step) -> Value {
 }
 
 impl<'a> Outline<'a> {
-    pub fn of(FrozenRecipe { chain, .. }: &'a FrozenRecipe) -> Result<Self> {
+    pub fn of(frozen: &'a FrozenRecipe) -> Result<Self> {
+        frozen.refuse_mixture()?;
+        let (chain, recipe) = (&frozen.chain, &frozen.recipe);
+        if frozen.membership.is_some()
+            && (!recipe.widths.is_empty() || recipe.absent_cameras.is_some())
+        {
+            return Err(Error::usage("it pads fields to `widths`, or masks absent cameras"));
+        }
         if let Some(name) = chain.float16_fields()?.first() {
             return Err(Error::usage(format!("it rounds field '{name}' to float16")));
         }

@@ -1,6 +1,7 @@
 //! Batches, epoch by epoch.
 
 mod helpers;
+mod maker;
 mod prefetch;
 
 use std::collections::BTreeMap;
@@ -9,28 +10,40 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tensormill_core::component::Outline;
-use tensormill_core::pipeline::{Pipeline, Share, Ticket, Tickets};
+use tensormill_core::mix::{self, Mixture};
+use tensormill_core::pipeline::{Pipeline, Share};
 use tensormill_core::recipe::{Part, Recipe};
 use tensormill_core::video::Decoding;
 use tensormill_core::{Batch, Cpu, Dataset, Device, Error, FieldSchema, Observer, Result, Summary};
 
 pub(crate) use self::helpers::HelperThreads;
+use self::maker::{Made, Maker};
 pub(crate) use self::prefetch::Prefetch;
 use self::prefetch::results_ahead;
 use crate::resolve::HostEnvironment;
-use crate::{FrozenRecipe, Host};
+use crate::{FrozenRecipe, Host, Interface};
 
 /// Below these sizes, handing a batch to another thread costs more than making it.
 const WORTH_PREFETCHING_BYTES: usize = 1 << 20;
 const WORTH_PREFETCHING_TRANSFORMED_BYTES: usize = 1 << 17;
 const INSTANT_BATCH_BYTES: usize = 1 << 17;
 
-/// A recipe fitted to a dataset, ready to give batches. Threads may share it.
+/// Asks a pipeline or a mixture the same.
+macro_rules! either {
+    ($loader:expr, $it:ident => $answer:expr) => {
+        match &$loader.maker {
+            Maker::One($it) => $answer,
+            Maker::Mixed($it, _) => $answer,
+        }
+    };
+}
+
+/// A recipe fitted to a dataset or a [mixture](Dataset::mix), ready to give batches. Threads may share it.
 pub struct Loader<D: Device = Cpu> {
-    pipeline: Arc<Pipeline<D>>,
-    /// The threads that are worth using, for batches of `batch_bytes`.
+    maker: Maker<D>,
+    /// The threads that are worth using, for jobs of `job_bytes`.
     threads: usize,
-    batch_bytes: usize,
+    job_bytes: usize,
     prefetch_bytes: usize,
     observer: Arc<dyn Observer>,
 }
@@ -116,6 +129,12 @@ impl<'a> LoaderBuilder<'a> {
     pub fn build_on<D: Device>(self, device: D) -> Result<Loader<D>> {
         let Self { dataset, recipe, share, .. } = self;
         let host = self.host.cloned().unwrap_or_default();
+        if !dataset.sources().is_empty() || self.frozen.is_some_and(|it| it.mixture.is_some()) {
+            return self.build_mixture(&host, device);
+        }
+        if !recipe.widths.is_empty() && self.frozen.is_none() {
+            return Err(Error::usage("widths are for a mixture; make this dataset its one source"));
+        }
         let fitted = self.frozen.map(|frozen| &frozen.chain);
         let mut recipe = recipe.clone();
         if let Some(frozen) = self.frozen {
@@ -127,6 +146,7 @@ impl<'a> LoaderBuilder<'a> {
                 && frozen.check_compatible(&recipe).is_ok();
             if !self.has_own_episodes && frozen.is_of_other_data(dataset) {
                 recipe.episodes.take_if(|episodes| Some(&*episodes) == own.episodes.as_ref());
+                recipe.edits.retain(|edit| !(edit.names_episodes() && own.edits.contains(edit)));
                 if recipe.validation == own.validation {
                     recipe.validation = 0.0;
                 }
@@ -145,10 +165,29 @@ impl<'a> LoaderBuilder<'a> {
         let threads = if is_worth_prefetching { host.threads } else { 1 };
         pipeline.reserve(results_ahead(threads, batch_bytes, prefetch_bytes))?;
         Ok(Loader {
-            pipeline: Arc::new(pipeline),
+            maker: Maker::One(Arc::new(pipeline)),
             threads,
-            batch_bytes,
+            job_bytes: batch_bytes,
             prefetch_bytes,
+            observer: host.policy.observer.clone(),
+        })
+    }
+
+    fn build_mixture<D: Device>(self, host: &Host, device: D) -> Result<Loader<D>> {
+        let Self { dataset, recipe, share, frozen, .. } = self;
+        let environment = &HostEnvironment(host);
+        let fitted = match frozen {
+            Some(frozen) => frozen.sources_for(dataset, recipe)?,
+            None => mix::fit(dataset, recipe, environment)?,
+        };
+        let mixer = host.policy.load_mixer(&host.playing(Interface::Mixer)?)?;
+        let mixture = Arc::new(Mixture::new(dataset, recipe, fitted, share, mixer, environment)?);
+        let job_bytes = mixture.block_bytes();
+        Ok(Loader {
+            maker: Maker::Mixed(mixture, device),
+            threads: host.threads,
+            job_bytes,
+            prefetch_bytes: host.budgets(job_bytes).0,
             observer: host.policy.observer.clone(),
         })
     }
@@ -185,7 +224,7 @@ impl<D: Device> Loader<D> {
 
     /// One batch of the windows at these indexes, unshuffled. Only random steps need the epoch.
     pub fn take(&self, epoch: u64, indexes: &[u64]) -> Result<Batch<D::Tensor>> {
-        self.pipeline.execute(self.pipeline.plan_samples(epoch, indexes)?)
+        self.maker.take(epoch, indexes)
     }
 
     /// Like [`take`](Self::take) for each list of indexes in turn, with threads working ahead.
@@ -194,81 +233,82 @@ impl<D: Device> Loader<D> {
         epoch: u64,
         batches: Vec<Vec<u64>>,
     ) -> impl Iterator<Item = Result<Batch<D::Tensor>>> + use<D> {
-        self.prefetched(self.pipeline.plan_each(epoch, batches))
+        self.listed(epoch, batches)
     }
 
     /// The number of batches that this rank gets in an epoch.
     pub fn batches(&self) -> u64 {
-        self.pipeline.batches()
+        either!(self, it => it.batches())
     }
 
     /// The episodes, windows and samples of an epoch.
     pub fn outline(&self) -> &Outline {
-        self.pipeline.outline()
+        either!(self, it => it.outline())
     }
 
     /// The fields of a batch, in name order.
     pub fn schema(&self) -> &[FieldSchema] {
-        self.pipeline.schema()
+        either!(self, it => it.schema())
     }
 
     /// The names of batches' [`texts`](Batch::texts).
     pub fn texts(&self) -> impl Iterator<Item = &str> {
-        self.pipeline.chain().texts()
+        match &self.maker {
+            Maker::One(pipeline) => pipeline.chain().texts().collect(),
+            Maker::Mixed(mixture, _) => mixture.texts(),
+        }
+        .into_iter()
     }
 
     /// Whether batches have [`tasks`](Batch::tasks).
     pub fn has_tasks(&self) -> bool {
-        self.pipeline.chain().has_task()
+        self.texts().any(|name| name == crate::TASK)
     }
 
     /// For each camera that is a video, its decoder and what that has done so far.
     pub fn decoding(&self) -> BTreeMap<String, Decoding> {
-        self.pipeline.decoding()
+        either!(self, it => it.decoding())
     }
 
-    /// The statistics that a field is normalized with.
+    /// The statistics that a field is normalized with. A mixture's are in its
+    /// [frozen sources](FrozenRecipe::source).
     pub fn statistics(&self, field: &str) -> Option<&Summary> {
-        self.pipeline.chain().statistics(field)
+        let Maker::One(pipeline) = &self.maker else { return None };
+        pipeline.chain().statistics(field)
     }
 
     /// A hash of the data and all that decides the batches, except the rank.
     pub fn fingerprint(&self) -> &str {
-        self.pipeline.fingerprint()
+        either!(self, it => it.fingerprint())
     }
 
     /// Whether a batch is only a small gather from memory, which takes a few microseconds.
     pub fn makes_batches_instantly(&self) -> bool {
-        let is_gathered = !self.pipeline.transforms_batches() && !self.pipeline.streams();
-        is_gathered && self.batch_bytes <= INSTANT_BATCH_BYTES
+        let Maker::One(pipeline) = &self.maker else { return false };
+        !pipeline.transforms_batches()
+            && !pipeline.streams()
+            && self.job_bytes <= INSTANT_BATCH_BYTES
     }
 
     /// The device that batches land on.
     pub fn device(&self) -> &D {
-        self.pipeline.device()
+        match &self.maker {
+            Maker::One(pipeline) => pipeline.device(),
+            Maker::Mixed(_, device) => device,
+        }
     }
 
     /// The recipe with its fitted steps, to save or to use without the dataset.
     pub fn freeze(&self) -> FrozenRecipe {
-        FrozenRecipe {
-            recipe: self.pipeline.recipe().clone(),
-            chain: self.pipeline.chain().clone(),
+        match &self.maker {
+            Maker::One(it) => FrozenRecipe::new(it.recipe().clone(), it.chain().clone()),
+            Maker::Mixed(it, _) => FrozenRecipe::of_mixture(it.recipe(), it.fitted().into()),
         }
-    }
-
-    fn prefetched<T: Iterator<Item = Result<Ticket>>>(
-        &self,
-        tickets: T,
-    ) -> Prefetch<T, Batch<D::Tensor>> {
-        let pipeline = self.pipeline.clone();
-        let work = Arc::new(move |ticket: Result<Ticket>| pipeline.execute(ticket?));
-        Prefetch::new(tickets, work, self.threads, self.batch_bytes, self.prefetch_bytes)
-            .observer(self.observer.clone())
     }
 
     fn batches_from(&self, epoch: u64, batch: u64, stride: u64) -> Batches<D> {
         Batches {
-            source: Some(self.prefetched(self.pipeline.plan_epoch(epoch, batch).every(stride))),
+            source: Some(self.planned(epoch, batch, stride)),
             position: Checkpoint { epoch, batch, fingerprint: self.fingerprint().into() },
             stride,
             total: self.batches(),
@@ -278,7 +318,7 @@ impl<D: Device> Loader<D> {
 
 impl<D: Device> Clone for Loader<D> {
     fn clone(&self) -> Self {
-        Self { pipeline: self.pipeline.clone(), observer: self.observer.clone(), ..*self }
+        Self { maker: self.maker.clone(), observer: self.observer.clone(), ..*self }
     }
 }
 
@@ -296,7 +336,7 @@ pub struct Checkpoint {
 /// The batches of one epoch. An error is the last item.
 pub struct Batches<D: Device = Cpu> {
     /// The prefetching threads, which end after an error or the last batch.
-    source: Option<Prefetch<Tickets, Batch<D::Tensor>>>,
+    source: Option<Made<D>>,
     position: Checkpoint,
     stride: u64,
     total: u64,

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use crate::mp4::{Codec, Stream};
 use crate::picture::Planes;
-pub use libav::search_for_libavcodec_in;
+pub use libav::{Encoder, search_for_libavcodec_in};
 
 /// Turns packets into pictures, on the caller's thread alone.
 pub trait Decoder: Send {

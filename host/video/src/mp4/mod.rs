@@ -4,6 +4,7 @@ mod boxes;
 mod refresh;
 mod stream;
 mod track;
+pub mod write;
 
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ use twox_hash::XxHash3_128;
 use boxes::{Bytes, DAMAGED};
 pub use stream::{Codec, Stream};
 use track::{Edit, Listed, MOST_SAMPLES, Track};
+pub use write::VideoWriter;
 
 const MOST_INDEX_BYTES: u64 = 512_000_000;
 const FIRST_KINDS: [&[u8; 4]; 6] = [b"ftyp", b"moov", b"mdat", b"free", b"skip", b"wide"];
@@ -29,6 +31,8 @@ pub struct File<'a> {
 
 pub struct Index {
     pub streams: Vec<Arc<Stream>>,
+    /// The box that describes each stream.
+    pub descriptions: Vec<Vec<u8>>,
     pub samples: Vec<Sample>,
     /// The sample of each picture that a player shows, in order.
     pub shown: Vec<u32>,
@@ -63,7 +67,7 @@ impl File<'_> {
         Ok(())
     }
 
-    fn read(&self, offset: u64, len: u64) -> Result<Vec<u8>> {
+    pub fn read(&self, offset: u64, len: u64) -> Result<Vec<u8>> {
         self.check_range(offset, len)?;
         let mut bytes = try_zeros(len as usize)?;
         self.source.read_at(self.key, offset, &mut bytes)?;
@@ -109,7 +113,7 @@ impl Index {
     }
 
     fn new(
-        Track { streams, timescale, samples: listed, edits, .. }: Track,
+        Track { streams, descriptions, timescale, samples: listed, edits, .. }: Track,
         hash: u128,
     ) -> Result<Self> {
         let mut order = Vec::from_iter(0..listed.len() as u32);
@@ -124,7 +128,14 @@ impl Index {
         let end = latest.saturating_add(usual.unwrap_or(listed[last as usize].duration.into()));
         let seconds = |tick: i64| tick.saturating_sub(first) as f64 / f64::from(timescale);
         let times = ticks.into_iter().chain([end]).map(seconds).collect();
-        Ok(Self { streams, samples: link_to_keyframes(&listed, &order), shown, times, hash })
+        Ok(Self {
+            streams,
+            descriptions,
+            samples: link_to_keyframes(&listed, &order),
+            shown,
+            times,
+            hash,
+        })
     }
 
     /// The stream of the first picture.

@@ -14,6 +14,8 @@ pub const MOST_SAMPLES: u64 = 1 << 24;
 pub struct Track {
     id: u32,
     pub streams: Vec<Arc<Stream>>,
+    /// The box that describes each stream, with its header.
+    pub descriptions: Vec<Vec<u8>>,
     /// The ticks in a second.
     pub timescale: u32,
     pub samples: Vec<Listed>,
@@ -73,11 +75,14 @@ impl Track {
         let tables = track.required(&[b"mdia", b"minf", b"stbl"])?;
         let mut entries = tables.required(&[b"stsd"])?.full()?;
         entries.u32()?;
+        let descriptions =
+            entries.children()?.into_iter().map(|(kind, it)| super::write::boxed(&kind, &[it.0]));
         let streams = entries.children()?.into_iter();
         let streams = streams.map(|(kind, entry)| Stream::parse(kind, entry).map(Arc::new));
         let mut parsed = Self {
             id: after_times(track.required(&[b"tkhd"])?)?,
             streams: streams.collect::<Result<_>>()?,
+            descriptions: descriptions.collect(),
             timescale: after_times(track.required(&[b"mdia", b"mdhd"])?)?,
             samples: Vec::new(),
             edits: Vec::new(),

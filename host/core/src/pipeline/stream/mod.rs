@@ -13,7 +13,7 @@ use crate::cache::Cache;
 use crate::plan::{Run, Runs};
 use crate::spares::Spares;
 use crate::workers::{Alone, Workers, spread};
-use crate::{FieldSchema, Result, Tensor};
+use crate::{Environment, FieldSchema, Result, Tensor};
 pub use chunks::Chunks;
 pub use video::Camera;
 
@@ -63,8 +63,14 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(frames: Frames, window: usize, streamed: Streamed, shared: Arc<Shared>) -> Self {
-        Self { frames, window, streamed, shared, spares: Default::default() }
+    pub fn new(
+        frames: Frames,
+        window: usize,
+        streamed: Streamed,
+        shared: Arc<Shared>,
+        environment: &dyn Environment,
+    ) -> Self {
+        Self { frames, window, streamed, shared, spares: [(); 2].map(|()| environment.spares()) }
     }
 
     pub fn camera(&self) -> Option<&Camera> {

@@ -33,6 +33,7 @@ pub struct Packet {
     pub pts: i64,
     dts: i64,
     pub data: *mut u8,
+    pub size: c_int,
 }
 
 /// The start of `AVFrame`.
@@ -95,6 +96,11 @@ functions! {
     av_new_packet: fn(*mut Packet, c_int) -> c_int;
     av_frame_alloc: fn() -> *mut Frame;
     av_frame_free: fn(*mut *mut Frame);
+    avcodec_find_encoder_by_name: fn(*const c_char) -> *const Codec;
+    avcodec_send_frame: fn(Opaque, *const Frame) -> c_int;
+    avcodec_receive_packet: fn(Opaque, *mut Packet) -> c_int;
+    av_frame_get_buffer: fn(*mut Frame, c_int) -> c_int;
+    av_get_pix_fmt: fn(*const c_char) -> c_int;
     av_mallocz: fn(usize) -> *mut u8;
     av_opt_set: fn(Opaque, *const c_char, *const c_char, c_int) -> c_int;
     av_get_pix_fmt_name: fn(c_int) -> *const c_char;

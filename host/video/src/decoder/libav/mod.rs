@@ -1,7 +1,8 @@
-//! Decoding through FFmpeg's libavcodec.
+//! Decoding and encoding through FFmpeg's libavcodec.
 
 #![allow(unsafe_code)]
 
+mod encoder;
 mod library;
 mod marks;
 mod search;
@@ -15,6 +16,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::{Decoder, Frame, Received, most_pixels};
 use crate::mp4::{Codec, Stream};
 use crate::picture::{Format, IDENTITY, Planes};
+pub use encoder::Encoder;
 use library::{Colours, Library, Opaque};
 pub use search::search_for_libavcodec_in;
 

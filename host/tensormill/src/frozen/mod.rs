@@ -1,0 +1,199 @@
+//! Frozen recipes: a recipe, its statistics and its plugins in one file.
+
+mod file;
+mod mixture;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tensormill_core::mix::{self, Fitted};
+use tensormill_core::pipeline::{Chain, Step, Tensors};
+use tensormill_core::recipe::Recipe;
+use tensormill_core::{Cpu, Dataset, Edit, Error, FieldSchema, Result, Summary};
+
+use crate::Host;
+use crate::resolve::HostEnvironment;
+use mixture::Membership;
+
+/// A recipe with its fitted statistics and its plugins. It needs no dataset.
+///
+/// ```
+/// use tensormill::{FrozenRecipe, Host, Mode, Recipe, Tensor};
+///
+/// let recipe = Recipe::new().window("state", 0).window("action", 0..16).normalize(Mode::MinMax);
+/// let frozen = FrozenRecipe::fit(&tensormill::demo_dataset()?, &recipe, &Host::new())?;
+/// let frozen = FrozenRecipe::from_bytes("policy.frozen", &frozen.to_bytes()?, &Host::new())?;
+///
+/// let predicted = Tensor::from_slice(&[16, 2], &[0.0f32; 32])?;
+/// let raw = frozen.denormalize([("action".into(), predicted)].into())?;
+/// assert_eq!(raw["action"].shape(), [16, 2]);
+/// # Ok::<(), tensormill::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct FrozenRecipe {
+    pub(crate) recipe: Recipe,
+    pub(crate) chain: Chain,
+    /// A mixture's sources. Its own chain is then empty.
+    pub(crate) mixture: Option<Arc<[Fitted]>>,
+    /// Set if this is one source of a mixture.
+    pub(crate) membership: Option<Membership>,
+}
+
+impl FrozenRecipe {
+    pub(crate) fn new(recipe: Recipe, chain: Chain) -> Self {
+        Self { recipe, chain, mixture: None, membership: None }
+    }
+
+    /// Fits a recipe on the training episodes of a dataset, or of each source of a mixture.
+    pub fn fit(dataset: &Dataset, recipe: &Recipe, host: &Host) -> Result<Self> {
+        if !dataset.sources().is_empty() {
+            return Ok(Self::of_mixture(
+                recipe,
+                mix::fit(dataset, recipe, &HostEnvironment(host))?,
+            ));
+        }
+        Chain::fit(dataset, recipe, Cpu, &HostEnvironment(host))
+            .map(|(recipe, chain)| Self::new(recipe, chain))
+    }
+
+    /// Takes raw fields to the bits that training fed the model. Random steps run as they do in
+    /// validation.
+    ///
+    /// Give any of the recipe's fields, for one sample or for a batch. A camera's frame may be
+    /// `uint8 [height, width, 3]`, of any size with the proportions that it was recorded in.
+    pub fn normalize(&self, tensors: Tensors) -> Result<Tensors> {
+        self.refuse_mixture()?;
+        let tensors = self.chain.forward(tensors)?;
+        match &self.membership {
+            Some(Membership { layout, source }) => layout.conform(*source, tensors),
+            None => Ok(tensors),
+        }
+    }
+
+    /// Takes a model's fields back to raw values, through each step's inverse.
+    pub fn denormalize(&self, tensors: Tensors) -> Result<Tensors> {
+        self.denormalize_with_raw(tensors, &Tensors::new())
+    }
+
+    /// Like [`denormalize`](Self::denormalize), beside the observation that the model acted on.
+    /// Relative actions, in a chunk of any length, become absolute by its raw state.
+    pub fn denormalize_with_raw(&self, tensors: Tensors, raw: &Tensors) -> Result<Tensors> {
+        self.refuse_mixture()?;
+        let tensors = match &self.membership {
+            Some(Membership { layout, source }) => layout.unconform(*source, tensors)?,
+            None => tensors,
+        };
+        let needed = raw.iter().filter(|(name, _)| self.needs_raw(name));
+        self.chain.inverse(tensors, needed.map(|(name, it)| (name.clone(), it.clone())).collect())
+    }
+
+    /// Whether denormalizing can need this field of the raw observation.
+    pub fn needs_raw(&self, name: &str) -> bool {
+        self.chain.is_context(self.aliases().get(name).map_or(name, String::as_str))
+    }
+
+    /// Other names under which raw fields may be given, each with the field's own.
+    pub fn aliases(&self) -> &BTreeMap<String, String> {
+        &self.chain.aliases
+    }
+
+    /// Whether the recipe's choice or split of episodes was made for other data than this dataset.
+    pub fn is_of_other_data(&self, dataset: &Dataset) -> bool {
+        self.chain.provenance.as_ref().is_some_and(|it| !it.matches_data(dataset, &self.recipe))
+    }
+
+    /// The recipe for a loader of this dataset. On other data than its own, it takes all episodes.
+    pub fn recipe_for(&self, dataset: &Dataset) -> Recipe {
+        let mut recipe = self.recipe.clone();
+        if self.is_of_other_data(dataset) {
+            (recipe.episodes, recipe.validation) = (None, 0.0);
+            recipe.edits.retain(|edit| !edit.names_episodes());
+        }
+        recipe
+    }
+
+    /// Refuses other data whose frame rate would change what the windows span.
+    pub(crate) fn check_rate(&self, dataset: &Dataset, recipe: &Recipe) -> Result<()> {
+        let Some(provenance) = &self.chain.provenance else { return Ok(()) };
+        let is_given = recipe.fps != self.recipe.fps;
+        let fps = if is_given { recipe.fps } else { dataset.metadata().fps };
+        // A rate that was given in training may overrule that dataset's own.
+        let is_own = self.recipe.fps.is_some() && !self.is_of_other_data(dataset);
+        if is_own && !is_given { Ok(()) } else { provenance.check_rate(dataset, fps) }
+    }
+
+    /// Refuses a recipe whose values these steps would not give.
+    pub(crate) fn check_compatible(&self, recipe: &Recipe) -> Result<()> {
+        let own = &self.recipe;
+        let fields =
+            || recipe.fields.iter().filter_map(|(name, it)| Some((it, own.fields.get(name)?)));
+        macro_rules! differs {
+            ($option:ident) => {
+                fields().any(|(a, b)| a.$option != b.$option)
+            };
+        }
+        let changes = [
+            ("preset", recipe.preset != own.preset),
+            ("normalize", recipe.normalize != own.normalize || differs!(normalize)),
+            ("statistics", recipe.statistics != own.statistics || differs!(statistics)),
+            ("resident", recipe.resident != own.resident || differs!(resident)),
+            ("image", recipe.image != own.image || differs!(image)),
+            ("cameras", recipe.cameras != own.cameras),
+            ("edit", !value_edits(recipe).eq(value_edits(own))),
+            ("mask", differs!(mask)),
+            ("transform", recipe.transforms != own.transforms),
+            ("fit_episodes", recipe.fit_episodes != own.fit_episodes),
+        ];
+        match changes.iter().find(|(_, is_changed)| *is_changed) {
+            Some((name, _)) => {
+                Err(Error::usage(format!("{name} cannot be changed in a frozen recipe")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The last step, if there is one.
+    pub fn last_step(&self) -> Option<&Step> {
+        self.chain.steps().last().map(|step| &**step)
+    }
+
+    /// The recipe.
+    pub fn recipe(&self) -> &Recipe {
+        &self.recipe
+    }
+
+    /// The names of its batches' texts, which pass through no step.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.chain.texts()
+    }
+
+    /// Whether its batches have each sample's task, which passes through no step.
+    pub fn has_tasks(&self) -> bool {
+        self.chain.has_task()
+    }
+
+    /// The fields as they are stored.
+    pub fn inputs(&self) -> &[FieldSchema] {
+        self.chain.inputs()
+    }
+
+    /// The fields as the model gets them.
+    pub fn outputs(&self) -> &[FieldSchema] {
+        self.membership.as_ref().map_or(self.chain.outputs(), |it| it.layout.schema())
+    }
+
+    /// The name of each step's plugin, in order.
+    pub fn steps(&self) -> impl Iterator<Item = &str> {
+        self.chain.steps().iter().map(|step| step.component().name())
+    }
+
+    /// The statistics that a field is normalized with.
+    pub fn statistics(&self, field: &str) -> Option<&Summary> {
+        self.chain.statistics(field)
+    }
+}
+
+/// The edits that decide what a field holds.
+fn value_edits(recipe: &Recipe) -> impl Iterator<Item = &Edit> {
+    recipe.edits.iter().filter(|edit| !edit.names_episodes() && !matches!(edit, Edit::TrimIdle(_)))
+}
