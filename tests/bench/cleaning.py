@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -39,10 +40,11 @@ def numbers(root: str, is_mixed: bool) -> Callable[[], object]:
 
 
 def video(root: str, is_mixed: bool) -> Callable[[], object]:
+    windows: dict[str, Any] = dict.fromkeys(["observation.state", *CAMERAS], 0)
     batches = iter(
         tensormill.Loader(
             split(tensormill.open(root), is_mixed),
-            windows={"observation.state": 0, "action": range(HORIZON)} | dict.fromkeys(CAMERAS, 0),
+            windows=windows | {"action": range(HORIZON)},
             pad="edge",
             batch_size=BATCH_SIZE,
             host=tensormill.Host(threads=1, memory_bytes=500_000_000),

@@ -105,6 +105,10 @@ class Reader:
 
     def _toml(self, example):
         """It is used at once, and saved under its usual name for the rest of the page."""
+        if named := re.match(r"# (\w+\.toml)\n", example.text):
+            # The page's own commands use it.
+            Path(named[1]).write_text(example.text)
+            return
         if "[[case]]" in example.text:
             file, use = "suite.toml", "eval components/built/clip.wasm --suite suite.toml --update"
         elif "[[group]]" in example.text:

@@ -61,7 +61,7 @@ def test_without_weights_an_epoch_has_every_sample_once():
 
 
 def test_threads_resuming_pickling_and_workers_change_no_bit(weighted):
-    options = {"batch_size": 50, "normalize": {"action": "mean-std"}, "seed": 3}
+    options = {"batch_size": 50, "normalize": "mean-std", "seed": 3}
     loader = Loader(weighted, **options)
     batches = list(loader)
     expected = tensormill.digest(batches)
@@ -199,6 +199,8 @@ def test_a_mixtures_file_gives_the_command_the_same_batches(tmp_path):
     assert tensormill.digest(Loader(tensormill.open(tmp_path / "mix.toml"), **options)) == expected
     flags = "--window", "action=0:3", "--normalize", "mean-std", "--width", "action=5"
     assert report("batches", tmp_path / "mix.toml", *flags)["digest"] == expected
+    sources = report("info", tmp_path / "mix.toml")["sources"]
+    assert [(it["frames"], it["share"]) for it in sources] == [(111, 0.75), (141, 0.25)]
 
 
 def test_dimensions_that_disagree_are_not_pooled(tmp_path):

@@ -19,7 +19,7 @@ from support import from_environment, run
 from video_files import AV1, CAMERA, X264, by_ffmpeg, packets, video_of, write_dataset
 from views_support import random_edits
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*none of its videos")
+pytestmark = pytest.mark.filterwarnings("ignore:.*so it is left out")
 EGO = "observation.images.ego_view"
 SEEDS = range(4)
 REAL = {
@@ -133,8 +133,10 @@ def test_lerobot_reads_the_frames_that_random_edits_keep(saved, codec, seed):
 
 
 def test_datasets_merge_if_their_features_agree(tmp_path):
-    roots = [real(f"lerobot-v2.1-cr5-{name}") for name in "ab"]
-    assert report("convert", *roots, "--out", tmp_path / "all")["frames"] == 530 + 1133
+    roots, recipe = [real(f"lerobot-v2.1-cr5-{name}") for name in "ab"], tmp_path / "numbers.toml"
+    recipe.write_text(f'edit = [{{ without = ["{CAMERA}"] }}]')
+    out = "--recipe", recipe, "--out", tmp_path / "all"
+    assert report("convert", *roots, *out)["frames"] == 530 + 1133
     fields, ends = reference(tmp_path / "all")
     assert np.array_equal(
         fields["action"], np.concatenate([reference(it)[0]["action"] for it in roots])
@@ -145,7 +147,7 @@ def test_datasets_merge_if_their_features_agree(tmp_path):
 
     done = command("convert", roots[0], real("lerobot-v2.1-g1"), "--out", tmp_path / "other")
     assert done.returncode == 2
-    assert [it.name for it in tmp_path.iterdir()] == ["all"]
+    assert sorted(it.name for it in tmp_path.iterdir()) == ["all", "numbers.toml"]
 
 
 def test_features_that_disagree_are_named(tmp_path):
@@ -161,7 +163,7 @@ def test_nothing_is_written_into_a_source_or_over_content(tmp_path):
     (tmp_path / "full/notes.txt").write_text("mine")
     before, view = sorted(tmp_path.rglob("*")), tensormill.open(source).drop([0])
     for target in "source", "source/clean", "link/clean", "new/../source/clean", "full":
-        with pytest.raises(tensormill.Error, match=r"lies in the dataset|no empty folder|\.\."):
+        with pytest.raises(tensormill.Error, match=r"lies in the dataset|no empty folder|missing folder"):
             view.save(tmp_path / target)
     assert sorted(tmp_path.rglob("*")) == before
     (tmp_path / "empty").mkdir()

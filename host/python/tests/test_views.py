@@ -17,8 +17,8 @@ from robots_support import (
     report,
     write_lerobot,
 )
-from views_support import random_edits
 from video_files import AV1, CAMERA, X264, write_dataset
+from views_support import random_edits
 
 STATE = "observation.state"
 
@@ -110,7 +110,8 @@ def test_the_command_makes_a_recipes_edits(recorded, tmp_path):
     recipe.write_text(f'normalize = "mean-std"\n{edits}[fields.action]\n')
     view = dataset.drop([1]).trim({1: (7, 20)})
     loader = tensormill.Loader(view, windows={"action": 0}, normalize="mean-std")
-    assert report("batches", root, "--recipe", recipe)["digest"] == tensormill.digest(loader)
+    expected = tensormill.digest(loader)
+    assert report("batches", root, "--recipe", recipe)["digest"] == expected
     assert report("info", root, "--recipe", recipe)["frames"] == 30 + 13 + 30
     assert command("check", root, "--recipe", recipe).returncode == 0
 
@@ -118,7 +119,7 @@ def test_the_command_makes_a_recipes_edits(recorded, tmp_path):
     frozen = tensormill.FrozenRecipe.load(tmp_path / "clean.frozen")
     rows = np.r_[0:30, 81:94, 111:141]
     assert np.allclose(frozen.statistics("action").mean, actions[rows].mean(0), atol=1e-6)
-    assert tensormill.digest(tensormill.Loader(dataset, frozen)) == tensormill.digest(loader)
+    assert tensormill.digest(tensormill.Loader(dataset, frozen)) == expected
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde::Serialize;
+use serde_json::json;
 use tensormill::front::text::{self, counted, printable};
-use tensormill::{DType, Dataset, Encoding, Error, Host};
+use tensormill::{DType, Dataset, Encoding, Error, Host, Source};
 
 use crate::table::table;
 use crate::terminal::Terminal;
@@ -56,7 +57,9 @@ struct FieldReport<'a> {
 impl Info {
     pub fn run(self, host: &Host, terminal: &Terminal) -> Result<()> {
         let dataset = super::open_edited(&self.dataset, self.recipe.as_ref())?;
-        anyhow::ensure!(dataset.sources().is_empty(), dataset.nothing_readable());
+        if !dataset.sources().is_empty() {
+            return report_sources(&dataset, terminal);
+        }
         ensure!(dataset.fields().next().is_some(), dataset.nothing_readable());
         host.survey(&dataset)?;
         let (frames, metadata) = (dataset.frames(), dataset.metadata());
@@ -83,6 +86,26 @@ impl Info {
         };
         terminal.report(&report, || describe(&dataset, &report))
     }
+}
+
+fn report_sources(mixture: &Dataset, terminal: &Terminal) -> Result<()> {
+    let sources = mixture.sources();
+    let weight = |source: &Source| source.weight.unwrap_or(source.dataset.frames() as f64);
+    let (sum, mut listed, mut lines) = (sources.iter().map(weight).sum::<f64>(), vec![], vec![]);
+    for (at, source) in sources.iter().enumerate() {
+        let (name, path, share) =
+            (source.name_at(at), source.dataset.origin(), weight(source) / sum);
+        let (frames, episodes) = (source.dataset.frames(), source.dataset.episode_ends().len());
+        let size = [counted(frames, "frame"), counted(episodes as u64, "episode")].join(" in ");
+        let line = format!("source {name} ({path}): {size}, {:.1}% of the samples", share * 100.0);
+        lines.push(printable(&line).into_owned());
+        listed.push(json!({
+            "name": name, "path": path, "frames": frames, "episodes": episodes, "share": share,
+        }));
+    }
+    let (frames, episodes) = (mixture.frames(), mixture.episode_ends().len());
+    let report = json!({ "frames": frames, "episodes": episodes, "sources": listed });
+    terminal.report(&report, || lines.join("\n"))
 }
 
 fn describe(dataset: &Dataset, report: &Report<'_>) -> String {

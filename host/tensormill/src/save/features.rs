@@ -126,16 +126,16 @@ fn of_dataset(
     for (name, error) in
         dataset.unreadable_fields().filter(|(name, _)| !metadata.texts.contains_key(*name))
     {
-        if !metadata.without_videos.contains(name) {
-            return Err(Error::usage(format!(
-                "{error}; to save the rest, leave it out with `without`"
-            )));
-        }
-        host.warn_or_refuse(Error::field(
-            dataset.origin(),
-            name,
-            "none of its videos is there, so it is left out",
-        ))?;
+        let cause = match error {
+            _ if metadata.without_videos.contains(name) => "none of its videos is there",
+            Error::Data { cause, .. } if metadata.passed_over.contains(name) => cause,
+            _ => {
+                let advice = "to save the rest, leave it out with `without`";
+                return Err(Error::usage(format!("{error}; {advice}")));
+            }
+        };
+        let message = format!("{cause}, so it is left out");
+        host.warn_or_refuse(Error::field(dataset.origin(), name, message))?;
     }
     host.survey_fields(dataset)?;
     for field in dataset.fields().filter(|field| !is_bookkeeping(field.name())) {

@@ -227,6 +227,9 @@ fn checked_place(target: &Path, sources: &[&Dataset]) -> Result<PathBuf> {
         .filter_map(|it| Some((it.canonicalize().ok()?, absolute.strip_prefix(it).ok()?)));
     let (base, rest) =
         existing.next().ok_or_else(|| Error::file(target.display(), "it has no place"))?;
+    if rest.components().any(|it| it == std::path::Component::ParentDir) {
+        return Err(Error::usage(format!("{}: `..` follows a missing folder", target.display())));
+    }
     let place = PathBuf::from_iter(base.components().chain(rest.components()));
     let is_in = |source: &&&Dataset| {
         source.metadata().location.as_ref().is_some_and(|it| place.starts_with(it))
