@@ -81,6 +81,11 @@ fn frozen_recipes_of_version_2_give_the_same_reports() {
 }
 
 #[test]
+fn mixtures_and_frozen_recipes_of_version_4_give_the_same_reports() {
+    assert_gives_its_reports(&pinned(&["frozen-4"]));
+}
+
+#[test]
 fn frozen_recipes_of_version_3_and_augmentations_give_the_same_reports() {
     let release = pinned(&["0.1", "frozen-3"]);
     assert_gives_its_reports(&release);
