@@ -6,7 +6,7 @@ import resource
 import sys
 import tempfile
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -53,19 +53,21 @@ def video(root: str, is_mixed: bool) -> Callable[[], object]:
     return lambda: [len(next(batches)) for _ in range(10)]
 
 
-def drop(root: str, is_ours: bool) -> Callable[[], object]:
+def drop(root: str, is_ours: bool, keeps: bool = False) -> Callable[[], object]:
     """The episodes share a video file, as they do in what LeRobot records."""
     os.environ["HF_HOME"] = str(Path(root).with_name("hub"))
     from lerobot.datasets.dataset_tools import delete_episodes
     from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
-    joined = Path(f"{root}-{is_ours}")
+    joined = Path(f"{root}-{os.getpid()}")
     tensormill.open(root).select(range(5)).save(joined)
 
     def work() -> None:
         with tempfile.TemporaryDirectory(dir=joined.parent) as folder:
             if is_ours:
-                tensormill.open(joined).drop([2]).save(f"{folder}/out")
+                tensormill.open(joined).drop([2]).save(
+                    f"{folder}/out", keep_camera_statistics=keeps
+                )
             else:
                 delete_episodes(LeRobotDataset("local/bench", root=joined), [2], f"{folder}/out")
 
@@ -75,7 +77,13 @@ def drop(root: str, is_ours: bool) -> Callable[[], object]:
 @cache
 def prepared(line: str) -> Callable[[], object]:
     job, *arguments = json.loads(line)
-    return {"numbers": numbers, "video": video, "drop": drop}[job](*arguments)
+    jobs: dict[str, Callable[..., Callable[[], object]]] = {
+        "numbers": numbers,
+        "video": video,
+        "drop": drop,
+        "drop, keeping": partial(drop, keeps=True),
+    }
+    return jobs[job](*arguments)
 
 
 if __name__ == "__main__":

@@ -36,6 +36,28 @@ fn counts(sources: &[Source], positions: u64) -> Vec<u64> {
     counts
 }
 
+/// A draw's time as bits, its source and its number.
+type Draw = (u64, u32, u64);
+
+/// Sorts in linear time, since only about one draw has the same `place` as another.
+fn in_order(draws: &[Draw], place: impl Fn(f64) -> usize) -> Vec<Draw> {
+    let bucket = |draw: &Draw| place(f64::from_bits(draw.0)).min(draws.len() - 1);
+    let (mut starts, mut sorted) = (vec![0; draws.len() + 1], vec![(0, 0, 0); draws.len()]);
+    draws.iter().for_each(|draw| starts[bucket(draw) + 1] += 1);
+    (1..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
+    for draw in draws {
+        let mut at = starts[bucket(draw)];
+        starts[bucket(draw)] += 1;
+        // An earlier bucket holds only earlier draws or zeros, and so ends the search.
+        while at > 0 && sorted[at - 1] > *draw {
+            sorted[at] = sorted[at - 1];
+            at -= 1;
+        }
+        sorted[at] = *draw;
+    }
+    sorted
+}
+
 impl Mixer for Interleaver {
     type Config = Config;
 
@@ -74,9 +96,10 @@ impl Mixer for Interleaver {
                 }
             }
         }
-        draws.sort_unstable();
+        let start = from.max(0.0);
+        let draws = in_order(&draws, |time| ((time - start) * positions as f64) as usize);
         // Draws go on from epoch to epoch, so that all of a large source is seen in time.
-        let of_all_epochs = |&(_, source, draw): &(u64, u32, u64)| {
+        let of_all_epochs = |&(_, source, draw): &Draw| {
             (source, epoch.wrapping_mul(self.counts[source as usize]).wrapping_add(draw))
         };
         let wanted = draws.iter().skip((first - earlier) as usize).take(count as usize);

@@ -58,7 +58,7 @@ pub use quota::{DeviceQuota, OverQuota};
 pub use schema::FieldSchema;
 pub use stored::{
     Measures, Pooling, StatisticsFormat, StoredStatistics, export_frozen_statistics,
-    export_statistics, lerobot_entry, quantile_name,
+    export_statistics, lerobot_entry, pooled_measures, quantile_name,
 };
 pub use summary::{Quantile, Summary};
 pub use task::{TASK, TextReader};

@@ -160,14 +160,16 @@ class Dataset:
         fps: float | None = None,
         pictures: Literal["video", "embed"] = "video",
         task: str | None = None,
+        keep_camera_statistics: bool = False,
         host: Host | None = None,
     ) -> None:
         """Writes it as LeRobot v3.0, into a folder that is new or empty.
 
         `fps` and `task` are for data that has none. Videos are copied, whatever `pictures` says.
         """
-        options = to_json({"fps": fps, "pictures": pictures, "task": task})
-        self._native.save(folder, options, native_host(host))
+        options = {"fps": fps, "pictures": pictures, "task": task}
+        kept = {"keep_camera_statistics": keep_camera_statistics}
+        self._native.save(folder, to_json(options | kept), native_host(host))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.fields)

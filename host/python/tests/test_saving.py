@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -44,9 +45,12 @@ def saved(tmp_path_factory):
     folder, cases = tmp_path_factory.mktemp("saved"), {}
     for name, (file, options) in REAL.items():
         dataset = tensormill.open(real(file))
-        ends, view = dataset.episode_ends, dataset.select([1, 3]).trim({0: (7, 30), 1: (-21, None)})
+        ends, view = (
+            dataset.episode_ends,
+            dataset.select([1, 3]).trim({0: (51, 74), 1: (-21, None)}),
+        )
         view.save(folder / name, **options)
-        cases[name] = real(file), [ends[0] + np.arange(7, 30), np.arange(ends[3] - 21, ends[3])]
+        cases[name] = real(file), [ends[0] + np.arange(51, 74), np.arange(ends[3] - 21, ends[3])]
     for codec, encoding in ("av1", AV1), ("h264", X264 | {"options": {"g": "5", "bf": "2"}}):
         source = tmp_path_factory.mktemp(codec)
         write_dataset(source, (11, 24, 9, 17, 13), encoding)
@@ -101,7 +105,7 @@ def test_lerobot_reads_the_kept_rows_with_exact_statistics(saved, name):
 def test_real_videos_are_copied_without_loss(saved, name, camera):
     source, _, _, read = saved[name]
     videos = sorted(source.glob(f"videos/*/{camera}/*.mp4"))
-    expected = np.concatenate([by_ffmpeg(videos[1])[7:30], by_ffmpeg(videos[3])[-21:]])
+    expected = np.concatenate([by_ffmpeg(videos[1])[51:74], by_ffmpeg(videos[3])[-21:]])
     assert np.array_equal(read[camera], expected)
 
 
@@ -130,6 +134,29 @@ def test_lerobot_reads_the_frames_that_random_edits_keep(saved, codec, seed):
     # Only the rest of a group of pictures is carried along.
     carried = sum(len(packets(it)) for it in folder.glob("videos/**/*.mp4")) - len(rows)
     assert carried <= len(kept) * {"av1": 1, "h264": 6}[codec]
+
+
+def test_a_cameras_statistics_are_exact_unless_the_stored_ones_are_kept(tmp_path):
+    def stored(folder):
+        return json.loads((tmp_path / folder / "meta/stats.json").read_text())["top"]
+
+    write_dataset(tmp_path / "source")
+    source = tensormill.open(tmp_path / "source").rename({CAMERA: "top"})
+    source.save(tmp_path / "exact")
+    levels = source["top"].reshape(-1, 3) / 255
+    assert np.allclose(np.ravel(stored("exact")["std"]), levels.std(0))
+    assert np.allclose(np.ravel(stored("exact")["q10"]), np.quantile(levels, 0.1, axis=0))
+
+    listed = tmp_path / "exact/meta/episodes/chunk-000/file-000.parquet"
+    rows = pq.read_table(listed).to_pylist()
+    rows[0]["stats/top/max"] = rows[2]["stats/top/min"] = [[[1.0]], [[0.0]], [[1.0]]]
+    pq.write_table(pa.Table.from_pylist(rows), listed)
+    view = tensormill.open(tmp_path / "exact").drop([1]).trim({1: (2, None)})
+    view.save(tmp_path / "kept", keep_camera_statistics=True)
+    levels = view["top"].reshape(-1, 3) / 255
+    assert np.allclose(np.ravel(stored("kept")["std"]), levels.std(0))
+    assert np.allclose(np.ravel(stored("kept")["min"]), levels.min(0))
+    assert stored("kept")["max"][0] == [[1.0]] != [[levels[:, 0].max()]]
 
 
 def test_datasets_merge_if_their_features_agree(tmp_path):
@@ -163,7 +190,9 @@ def test_nothing_is_written_into_a_source_or_over_content(tmp_path):
     (tmp_path / "full/notes.txt").write_text("mine")
     before, view = sorted(tmp_path.rglob("*")), tensormill.open(source).drop([0])
     for target in "source", "source/clean", "link/clean", "new/../source/clean", "full":
-        with pytest.raises(tensormill.Error, match=r"lies in the dataset|no empty folder|missing folder"):
+        with pytest.raises(
+            tensormill.Error, match=r"lies in the dataset|no empty folder|missing folder"
+        ):
             view.save(tmp_path / target)
     assert sorted(tmp_path.rglob("*")) == before
     (tmp_path / "empty").mkdir()

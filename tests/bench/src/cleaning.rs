@@ -8,6 +8,7 @@ use crate::python::Python;
 use crate::race::{Line, Row, Target, race};
 
 const ROUNDS: usize = 5;
+const TOOL: &str = "LeRobot's `delete_episodes`";
 
 pub fn run() -> Result<Vec<Line>> {
     let scratch = tempfile::tempdir()?;
@@ -20,7 +21,8 @@ pub fn run() -> Result<Vec<Line>> {
     let rows = [
         ("100 sources with two cameras", "one dataset", "video", &videos, 0.8),
         ("100 sources of numbers in memory", "one dataset", "numbers", &pusht, 0.8),
-        ("Dropping an episode and saving", "LeRobot's `delete_episodes`", "drop", &videos, 5.0),
+        ("Dropping an episode and saving", TOOL, "drop", &videos, 5.0),
+        ("The same, with the cameras' stored statistics", TOOL, "drop, keeping", &videos, 5.0),
     ];
     let line = |(job, peer, name, root, target): (&str, _, _, _, _)| {
         let (mut first, mut second) = (start()?, start()?);

@@ -39,6 +39,9 @@ pub struct Convert {
     /// Store pictures from HDF5, Zarr or NumPy without loss, and not as video
     #[arg(long)]
     embed: bool,
+    /// Take cameras' stored statistics of whole episodes unchecked, and decode none of those
+    #[arg(long)]
+    keep_camera_statistics: bool,
 }
 
 impl Convert {
@@ -69,6 +72,7 @@ impl Convert {
         let mut options = SaveOptions::default();
         (options.fps, options.task) = (self.fps, self.task);
         options.pictures = if self.embed { Pictures::Embed } else { Pictures::Video };
+        options.keep_camera_statistics = self.keep_camera_statistics;
         host.save(&merged, &self.out, &options)?;
 
         let episodes = merged.episode_lengths().into_iter().filter(|&length| length > 0).count();

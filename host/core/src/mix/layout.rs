@@ -301,6 +301,9 @@ impl Assembly<'_> {
             for (sample, [batch, place]) in places() {
                 let to = &mut self.batches[batch].fields[column].bytes[place * size..][..size];
                 match &fillings[source] {
+                    Filling::Own(_) if own_size == size => {
+                        to.copy_from_slice(&values[sample * size..][..size]);
+                    }
                     Filling::Own(own) => {
                         copy_rows(&values[sample * own_size..][..own_size], to, own, field)
                     }

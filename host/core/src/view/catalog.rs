@@ -55,9 +55,17 @@ impl Catalog for ViewCatalog {
     }
 
     fn episode_statistics(&self, field: &str) -> Result<Option<(String, Vec<Measures>)>> {
-        let is_unchanged =
-            self.cut.is_none() && name_after(&self.fates, field.into()).as_deref() == Some(field);
-        if is_unchanged { self.beneath.episode_statistics(field) } else { Ok(None) }
+        let renamed = self.fates.iter().find(|(_, new)| new.as_deref() == Some(field));
+        let old = renamed.map_or(field, |(old, _)| old);
+        if name_after(&self.fates, old.into()).as_deref() != Some(field) {
+            return Ok(None);
+        }
+        let Some((origin, all)) = self.beneath.episode_statistics(old)? else { return Ok(None) };
+        let Some(cut) = &self.cut else { return Ok(Some((origin, all))) };
+        let kept = cut.episodes.iter().zip(&cut.are_whole).map(|((episode, _), &is_whole)| {
+            all.get(*episode as usize).filter(|_| is_whole).cloned().unwrap_or_default()
+        });
+        Ok(Some((origin, kept.collect())))
     }
 
     fn discrepancies(&self) -> Vec<Discrepancy> {

@@ -12,6 +12,8 @@ use crate::{AbsentChunks, Dataset, Error, Field, FrameReader, Metadata, Result, 
 pub struct Cut {
     /// For each of the view's episodes, its number and its frames beneath.
     pub episodes: Vec<(u64, Range<u64>)>,
+    /// For each of the view's episodes, whether it has all its frames.
+    pub are_whole: Vec<bool>,
     /// Where each episode ends in the view.
     ends: Vec<u64>,
 }
@@ -93,6 +95,7 @@ impl Dataset {
         });
         let cut = Arc::new(Cut {
             episodes: kept.iter().map(in_dataset).collect(),
+            are_whole: kept.iter().map(is_whole).collect(),
             ends: new_ends.collect(),
         });
 

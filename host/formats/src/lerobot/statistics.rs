@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use tensormill_core::{Measures, StoredStatistics};
+use tensormill_core::{Measures, StoredStatistics, pooled_measures};
 
 use super::info::Info;
 use super::{episodes, read_lines};
@@ -79,38 +79,9 @@ fn joined(episodes: Vec<StoredStatistics>) -> Option<StoredStatistics> {
         by_field.entry(name).or_default().push(measures);
     }
     let mut all = episodes.first()?.clone();
-    all.fields =
-        by_field.iter().filter_map(|(&name, it)| Some((name.clone(), pooled(it)?))).collect();
+    all.fields = by_field
+        .iter()
+        .filter_map(|(&name, it)| Some((name.clone(), pooled_measures(it)?)))
+        .collect();
     Some(all)
-}
-
-/// The moments and range of all episodes, unless some lack theirs. Quantiles cannot be pooled.
-fn pooled(episodes: &[&Measures]) -> Option<Measures> {
-    let width = episodes.first()?.get("mean")?.len();
-    let each = |name: &str, width: usize| -> Option<Vec<&Vec<f64>>> {
-        episodes.iter().map(|it| it.get(name).filter(|values| values.len() == width)).collect()
-    };
-    let counts = Vec::from_iter(each("count", 1)?.iter().map(|count| count[0]));
-    let total: f64 = counts.iter().sum();
-    let (means, stds) = (each("mean", width)?, each("std", width)?);
-    let average = |value: &dyn Fn(usize, usize) -> f64| -> Vec<f64> {
-        let weighted = |column| counts.iter().enumerate().map(move |(at, n)| n * value(at, column));
-        (0..width).map(|column| weighted(column).sum::<f64>() / total).collect()
-    };
-    let mean = average(&|at, column| means[at][column]);
-    let variance = average(&|at, column| {
-        stds[at][column].powi(2) + (means[at][column] - mean[column]).powi(2)
-    });
-    let bound = |name, pick: fn(f64, f64) -> f64| {
-        let all = each(name, width)?;
-        Some(Vec::from_iter((0..width).map(|at| all.iter().map(|it| it[at]).fold(f64::NAN, pick))))
-    };
-    let measures = [
-        ("count", vec![total]),
-        ("std", variance.into_iter().map(f64::sqrt).collect()),
-        ("mean", mean),
-        ("min", bound("min", f64::min)?),
-        ("max", bound("max", f64::max)?),
-    ];
-    Some(measures.map(|(name, values)| (name.into(), values)).into())
 }

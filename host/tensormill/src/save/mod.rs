@@ -52,6 +52,8 @@ pub struct SaveOptions {
     pub pictures: Pictures,
     /// The task of episodes that have none.
     pub task: Option<String>,
+    /// Takes a camera's stored statistics of each whole episode unchecked, and so decodes less.
+    pub keep_camera_statistics: bool,
 }
 
 /// One episode to save.
@@ -189,7 +191,12 @@ impl Host {
         let counts = [episodes.len() as u64, total, rows.tasks.len() as u64];
         let info = format!("{:#}\n", info(&sources, features.described(&videos), fps, counts));
 
-        let (of_all, of_each) = statistics::of_saved(out, &info, self)?;
+        let kept = |name: &str| {
+            let camera = features.all.iter().find(|it| it.name == name);
+            let camera = camera.filter(|_| options.keep_camera_statistics);
+            camera.map_or(Ok(Vec::new()), |it| statistics::stored(&sources, &it.field))
+        };
+        let (of_all, of_each) = statistics::of_saved(out, &info, &kept, self)?;
         out.write("meta/stats.json", format!("{of_all:#}\n").as_bytes())?;
         out.write_table(EPISODES, list()?.into_iter().chain(of_each).collect())?;
         if let Some(modality) = features.modality {

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use serde_json::{Map, Value, json};
 use tensormill_core::pipeline::StatisticsOptions;
 use tensormill_core::{
-    DType, Dataset, Environment, Field, Result, StoredStatistics, Tensor, lerobot_entry,
-    quantile_name,
+    DType, Dataset, Environment, Field, Measures, Result, StoredStatistics, Tensor, lerobot_entry,
+    pooled_measures, quantile_name,
 };
 use tensormill_formats::{ByteSource, Cells, Column, Entry, Medium, open_with_cameras};
 
@@ -19,6 +19,7 @@ use crate::Host;
 use crate::disk::{OPEN_CAMERA, source};
 use crate::resolve::HostEnvironment;
 
+const MOMENTS: [&str; 4] = ["mean", "std", "min", "max"];
 const LEVELS: [f64; 5] = [0.01, 0.1, 0.5, 0.9, 0.99];
 /// How often each level occurs in each colour.
 type Counts = [[u64; 256]; 3];
@@ -50,8 +51,35 @@ impl ByteSource for Finished {
     }
 }
 
-/// `stats.json`, and the columns with each episode's statistics.
-pub fn of_saved(out: &Output<'_>, info: &str, host: &Host) -> Result<(Value, Vec<Column>)> {
+/// For each episode that is saved, a camera's stored moments and range, if it has those.
+pub fn stored(sources: &[&Dataset], camera: &str) -> Result<Vec<Option<Measures>>> {
+    let mut all = Vec::new();
+    for dataset in sources {
+        let catalog = dataset.metadata().catalog.as_ref();
+        let each = catalog.map(|it| it.episode_statistics(camera)).transpose()?.flatten();
+        let each = each.map(|(_, each)| each).unwrap_or_default();
+        for (at, length) in dataset.episode_lengths().into_iter().enumerate() {
+            let measure = |name: &str| {
+                let values = each.get(at)?.get(name).filter(|it| it.len() == 3)?;
+                values
+                    .iter()
+                    .all(|it| (0.0..=1.0).contains(it))
+                    .then(|| (name.into(), values.clone()))
+            };
+            all.extend((length > 0).then(|| MOMENTS.into_iter().map(measure).collect()));
+        }
+    }
+    Ok(all)
+}
+
+/// `stats.json`, and the columns with each episode's statistics. `kept` gives those of a camera's
+/// episodes that need not be computed.
+pub fn of_saved(
+    out: &Output<'_>,
+    info: &str,
+    kept: &dyn Fn(&str) -> Result<Vec<Option<Measures>>>,
+    host: &Host,
+) -> Result<(Value, Vec<Column>)> {
     let files = Arc::new(Finished { folder: source(out.partial)?, info: info.into() });
     let dataset = open_with_cameras(&out.target.display().to_string(), files, OPEN_CAMERA)?;
     dataset.faulty_fields().try_for_each(|(_, error)| Err(error.clone()))?;
@@ -59,7 +87,9 @@ pub fn of_saved(out: &Output<'_>, info: &str, host: &Host) -> Result<(Value, Vec
     for field in dataset.fields() {
         let is_camera = dataset.metadata().cameras.contains(field.name());
         let (all, each) = match (field.dtype(), field.shape().last()) {
-            (DType::UInt8, Some(3)) if is_camera => of_colours(&dataset, field, host)?,
+            (DType::UInt8, Some(3)) if is_camera => {
+                of_colours(&dataset, field, kept(field.name())?, host)?
+            }
             _ => of_numbers(&dataset, field, host)?,
         };
         columns.extend(as_columns(field.name(), &each)?);
@@ -82,10 +112,17 @@ fn of_numbers(dataset: &Dataset, field: &Field, host: &Host) -> Result<(Value, V
 }
 
 /// Exact quantiles would otherwise take several passes, each of which decodes every frame.
-fn of_colours(dataset: &Dataset, field: &Field, host: &Host) -> Result<(Value, Vec<Value>)> {
+fn of_colours(
+    dataset: &Dataset,
+    field: &Field,
+    kept: Vec<Option<Measures>>,
+    host: &Host,
+) -> Result<(Value, Vec<Value>)> {
     let (ends, lengths) = (dataset.episode_ends(), dataset.episode_lengths());
-    let episodes =
-        Vec::from_iter(ends.iter().zip(&lengths).map(|(&end, length)| end - length..end));
+    let kept_of = |episode: usize| kept.get(episode).cloned().flatten();
+    let unknown =
+        |at: usize| if kept_of(at).is_some() { 0..0 } else { ends[at] - lengths[at]..ends[at] };
+    let episodes = Vec::from_iter((0..ends.len()).map(unknown));
     let (own, observer) = (field.clone(), host.policy.observer.clone());
     let work = Arc::new(move |episode: usize| {
         let counts = count_levels(&own, episodes[episode].clone(), &|| observer.is_cancelled())?;
@@ -102,10 +139,19 @@ fn of_colours(dataset: &Dataset, field: &Field, host: &Host) -> Result<(Value, V
             .iter_mut()
             .zip(own.as_flattened())
             .for_each(|(all, own)| *all += own);
-        each.push(entry_of_counts(&own, lengths[episode]));
+        let mut measures = kept_of(episode).unwrap_or_else(|| of_counts(&own));
+        measures.insert("count".into(), vec![lengths[episode] as f64]);
+        each.push(measures);
         host.progress(&task, ends[episode], field.frames())?;
     }
-    Ok((entry_of_counts(&all, field.frames()), each))
+    let whole = if kept.iter().any(Option::is_some) {
+        each.iter_mut().for_each(|it| it.retain(|name, _| !name.starts_with('q')));
+        pooled_measures(&Vec::from_iter(&each)).unwrap_or_default()
+    } else {
+        of_counts(&all)
+    };
+    let entries = each.iter().zip(lengths).map(|(measures, frames)| entry(measures, frames));
+    Ok((entry(&whole, field.frames()), entries.collect()))
 }
 
 fn count_levels(
@@ -159,11 +205,21 @@ fn measures(counts: &[u64; 256]) -> BTreeMap<String, f64> {
         .collect()
 }
 
-fn entry_of_counts(counts: &Counts, frames: u64) -> Value {
-    let (colours, mut entry) = (counts.each_ref().map(measures), json!({ "count": [frames] }));
-    for name in colours[0].keys() {
-        entry[name] = json!(colours.each_ref().map(|colour| [[colour[name]]]));
+fn of_counts(counts: &Counts) -> Measures {
+    let colours = counts.each_ref().map(measures);
+    colours[0]
+        .keys()
+        .map(|name| (name.clone(), colours.iter().map(|it| it[name]).collect()))
+        .collect()
+}
+
+/// A camera's measures in LeRobot's shapes.
+fn entry(measures: &Measures, frames: u64) -> Value {
+    let mut entry = json!({});
+    for (name, colours) in measures {
+        entry[name] = colours.iter().map(|value| json!([[value]])).collect();
     }
+    entry["count"] = json!([frames]);
     entry
 }
 
