@@ -24,7 +24,6 @@ RECIPE = """
 version = 1
 window = 7
 horizons = 3
-horizon_offset = 1     # from tomorrow on
 split_days = [1096]    # three years to fit on, and one to test
 resident = "float16"
 positions = "positions"

@@ -168,7 +168,6 @@ def test_a_nan_target_is_0_with_mask_0(arrays, tmp_path):
 RECIPE = """
 window = 2
 horizons = 3
-horizon_offset = 1
 split_days = [6]
 resident = "float16"
 targets = { array = "y" }
@@ -193,6 +192,39 @@ def test_any_arrays_work_with_a_recipe_and_are_normalized_by_the_first_period(tm
     pressure, rain = window["groups_t"][1]["x"].T
     assert_allclose(pressure, (x[3, nodes, 0] - x[:6, :, 0].mean()) / x[:6, :, 0].std(), atol=2e-3)
     assert_array_equal(rain, 0)
+
+
+def test_nothing_that_is_held_out_or_missing_reaches_a_training_input(tmp_path):
+    rng = np.random.default_rng(0)
+    arrays = {"x": rng.normal(60, 9, (12, 6, 2)), "seen": rng.random((12, 6, 2)) > 0.2}
+    arrays |= {"height": rng.random(6), "sun": rng.random(12), "land": rng.random((3, 6))}
+    arrays |= {"folds": np.array([0, 1, 0, 0, 2, 0]), "years": np.arange(12) // 4}
+    for name, array in (arrays | {"edges": [[0], [2]]}).items():
+        np.save(tmp_path / f"{name}.npy", array)
+    kinds = {"x": "daily", "height": "static", "sun": "calendar", "land": "yearly"}
+    (tmp_path / "graph.toml").write_text(
+        'window = 2\nhorizons = 1\nsplit_days = [8]\nfolds = "folds"\nyears = "years"\n'
+        'targets = { array = "x", mask = "seen", normalize = "mean-std" }\n'
+        + "".join(
+            f"[[group]]\nname = '{name}'\n"
+            f"sources = [{{ array = '{name}', kind = '{kind}', normalize = 'mean-std' }}]\n"
+            for name, kind in kinds.items()
+        )
+    )
+    graph, own = tensormill.GraphData(tmp_path, to="numpy"), arrays["folds"] == 0
+    fitted = np.where(arrays["seen"], arrays["x"], np.nan)[:8, own].reshape(-1, 2)
+    normalized = (arrays["x"] - np.nanmean(fitted, 0)) / np.nanstd(fitted, 0)
+    step = graph.step(3)
+    assert_allclose(step["x"], normalized[2:4, step["nodes"]], atol=1e-5)
+    assert_allclose(step["y"][:, 0], normalized[4, step["nodes"]], atol=1e-5)
+    used = {
+        "height": arrays["height"][own],
+        "sun": arrays["sun"][:8],
+        "land": arrays["land"][:2, own],
+    }
+    for name, values in used.items():
+        assert_allclose(graph.statistics(name).mean, values.mean(), atol=1e-6)
+    assert [len(list(graph.steps(**it))) for it in ({}, {"period": None})] == [6, 10]
 
 
 @pytest.mark.parametrize(

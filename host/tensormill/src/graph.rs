@@ -5,9 +5,9 @@
 //! use tensormill::{Cpu, Host};
 //!
 //! let mut folder = GraphFolder::open("air")?;
-//! folder.recipe.horizon_offset = 1;
+//! folder.recipe.split_days = vec![1096];
 //! let graph = folder.load(&Host::new(), Cpu)?;
-//! for day in graph.epoch(0, 0, None)? {
+//! for day in graph.epoch(0, 0, Some(0))? {
 //!     let step = graph.step(day, 512, 0, 0)?;
 //!     println!("{:?}", step["y"].shape());
 //! }

@@ -36,9 +36,9 @@ pub struct Batches {
     /// The fold that they come from
     #[arg(long, default_value_t = 0, value_name = "N", allow_negative_numbers = true)]
     fold: i64,
-    /// The period that targets come from [default: any]
-    #[arg(long, value_name = "N")]
-    period: Option<u32>,
+    /// The period that targets come from
+    #[arg(long, default_value_t = 0, value_name = "N")]
+    period: u32,
     /// The epoch to run
     #[arg(long, default_value_t = 0, value_name = "N")]
     epoch: u64,
@@ -124,7 +124,7 @@ impl Batches {
     }
 
     fn run_epoch<D: Device>(&self, graph: &GraphData<D>, terminal: &Terminal) -> Result<Report> {
-        let mut days = graph.epoch(self.epoch, self.fold, self.period)?;
+        let mut days = graph.epoch(self.epoch, self.fold, Some(self.period))?;
         days.truncate(self.steps.unwrap_or(usize::MAX));
         let (mut digest, mut fields) = (Digest::new(), BTreeMap::new());
         for (done, &day) in (1..).zip(&days) {

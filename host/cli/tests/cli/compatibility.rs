@@ -25,9 +25,13 @@ fn releases() -> Vec<Scratch> {
 
 /// The command with the changelog's upgrade step, where a wrong default has been corrected since.
 fn upgraded(release: &Scratch, command: &str) -> String {
-    let noisy = release.read("recipe.toml").replace("\"noise\"", "\"noise\"\nvalidation = true");
-    release.write("upgraded.toml", noisy);
-    command.replace("recipe.toml --part validation", "upgraded.toml --part validation")
+    if command.contains("recipe.toml --part validation") {
+        let recipe = release.read("recipe.toml");
+        release.write("upgraded.toml", recipe.replace("\"noise\"", "\"noise\"\nvalidation = true"));
+    }
+    command
+        .replace("recipe.toml --part validation", "upgraded.toml --part validation")
+        .replace("graph batches", "graph batches --horizon-offset 0")
 }
 
 fn assert_gives_its_reports(release: &Scratch) {

@@ -156,7 +156,7 @@ impl Default for GraphRecipe {
         Self {
             window: 7,
             horizons: 4,
-            horizon_offset: 0,
+            horizon_offset: 1,
             split_days: Vec::new(),
             seed: 0,
             resident: Residency::Exact,

@@ -142,9 +142,9 @@ class GraphData:
         return self._destination.deliver_all(arrays)
 
     def steps(
-        self, *, size: int = 512, fold: int = 0, epoch: int = 0, period: int | None = None
+        self, *, size: int = 512, fold: int = 0, epoch: int = 0, period: int | None = 0
     ) -> Iterator[dict[str, Tensor]]:
-        """One epoch: a `step` for each target day, shuffled."""
+        """One epoch: a `step` for each target day of a period, shuffled. `None` is every period."""
         days = self._days(fold, period, whole_number("epoch", epoch))
         return (self.step(day, size=size, fold=fold, epoch=epoch) for day in days)
 

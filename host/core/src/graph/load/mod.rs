@@ -1,5 +1,6 @@
 //! Checking a graph's arrays, and putting them on the device a piece at a time.
 
+mod fitting;
 mod shapes;
 mod targets;
 
@@ -23,8 +24,10 @@ struct Loader<'a, D> {
     recipe: &'a GraphRecipe,
     device: &'a D,
     environment: &'a dyn Environment,
-    /// The rows of a daily array that lie in the first period, on which statistics are fitted.
-    first_period_rows: u64,
+    /// The days and the years of the first period, on which statistics are fitted.
+    first_days: u64,
+    first_years: u64,
+    folds: &'a [i64],
     statistics: Named<Summary>,
 }
 
@@ -55,14 +58,16 @@ impl<D: Device> GraphData<D> {
         let sampler = Arc::new(sampler.map_err(|error| error.working_on(origin))?);
         let folds = &sampler.topology().folds;
 
-        let first_period_rows =
-            u64::from(split_days.first().map_or(days, |&it| it.min(days))) * folds.len() as u64;
+        let first_days = split_days.first().map_or(days, |&it| it.min(days));
+        let last_year = years.iter().take(first_days as usize).max().filter(|_| first_days < days);
         let mut loader = Loader {
             dataset,
             recipe,
             device: &device,
             environment,
-            first_period_rows,
+            first_days: first_days.into(),
+            first_years: last_year.map_or(u64::MAX, |&year| u64::from(year) + 1),
+            folds,
             statistics: Named::new(),
         };
         let groups =
@@ -127,9 +132,14 @@ impl<'a, D: Device> Loader<'a, D> {
     fn source(&mut self, source: &Source, values: Values) -> Result<Table<D>> {
         let Source { array, kind, channels, normalize } = source;
         let (stored, by_node) = (self.stored(array)?, matches!(kind, Kind::Daily | Kind::Yearly));
-        let rows = rows(self.dataset.origin(), stored, by_node, channels.as_ref(), values)?;
-        let fitted_rows = if *kind == Kind::Daily { self.first_period_rows } else { rows.frames() };
-        let chain = self.fit(&rows, None, *normalize, fitted_rows)?;
+        let rows_of =
+            |it, values| rows(self.dataset.origin(), it, by_node, channels.as_ref(), values);
+        // The gaps of the targets are gaps of the same array as an input.
+        let targets = self.recipe.targets.iter().filter(|it| it.array == *array && by_node);
+        let gaps = targets.filter_map(|it| it.mask.as_ref()).next();
+        let gaps = gaps.map(|it| rows_of(self.stored(it)?, Values::Float32)).transpose()?;
+        let rows = rows_of(stored, values)?;
+        let chain = self.fit(&rows, gaps, *normalize, *kind)?;
         let has_nan = Cell::new(false);
         let pieces = || -> Pieces<'_> {
             let note_nan = |piece: &Result<Tensor>| {
@@ -181,18 +191,27 @@ impl<'a, D: Device> Loader<'a, D> {
         table.map_err(|error| error.for_field(self.dataset.origin(), rows.name()))
     }
 
-    /// Fits a normalization on the first `count` rows, unless there is to be none.
+    /// Fits a normalization on the first period and the training nodes, unless there is to be none.
     fn fit(
         &mut self,
         rows: &Field,
-        mask: Option<&Field>,
+        mask: Option<Field>,
         mode: Mode,
-        count: u64,
+        kind: Kind,
     ) -> Result<Option<Chain>> {
         if mode == Mode::None {
             return Ok(None);
         }
-        let fields = [rows].into_iter().chain(mask).map(|it| (it.name().into(), Ok(it.clone())));
+        let nodes = self.folds.len() as u64;
+        let count = rows.frames().min(match kind {
+            Kind::Daily => self.first_days * nodes,
+            Kind::Yearly => self.first_years.saturating_mul(nodes),
+            Kind::Static => nodes,
+            Kind::Calendar => self.first_days,
+        });
+        let mask =
+            if kind == Kind::Calendar { mask } else { fitting::counted(rows, self.folds, mask)? };
+        let fields = [rows].into_iter().chain(&mask).map(|it| (it.name().into(), Ok(it.clone())));
         let dataset = Dataset::new(
             self.dataset.origin(),
             fields.collect(),

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::Loader;
 use crate::graph::rows::rows;
 use crate::graph::table::{Pieces, Precision, Table};
-use crate::graph::{Targets, Values};
+use crate::graph::{Kind, Targets, Values};
 use crate::pipeline::read_through;
 use crate::{Device, Result, Tensor};
 
@@ -28,7 +28,7 @@ impl<D: Device> Loader<'_, D> {
         };
         let (values, mask) =
             (rows_of(&targets.array)?, targets.mask.as_ref().map(rows_of).transpose()?);
-        let chain = self.fit(&values, mask.as_ref(), targets.normalize, self.first_period_rows)?;
+        let chain = self.fit(&values, mask.clone(), targets.normalize, Kind::Daily)?;
         let finite_values = || -> Pieces<'_> {
             let finite = |_, value: f32| if value.is_finite() { value } else { 0.0 };
             Box::new(
