@@ -102,11 +102,11 @@ class UserStore:
             return UserState(user_id, *self._native.update(self._held, user_id, changed))
 
     def peek(self, user_id: str) -> UserState:
-        """A copy of what `get_state` would give. The user is neither stored nor held."""
+        """A copy of a user's unsaved edit, or else of their present state. Nothing is stored."""
         with self._lock:
             if (held := self._held.get(user_id)) is None:
                 return UserState(user_id, *self._native.peek(user_id))
-            return UserState(user_id, held.z_long.copy(), held.z_short.copy(), held.reward_ma)
+            return UserState(user_id, *self._native.latest(user_id, held))
 
     def rank(
         self,

@@ -268,3 +268,24 @@ def test_a_plugin_replaces_the_rule(path):
     with pytest.raises(tensormill.PluginError, match="broke its contract"):
         faulty.learn("a", np.eye(K), faulty.rank("a", np.eye(K)), 2)
     assert store.peek("a").z_long.tolist() == [3] * K
+
+
+def test_a_user_who_was_read_is_ranked_by_what_another_writer_learns(tmp_path):
+    server, learner = UserStore(4, tmp_path / "users"), UserStore(4, tmp_path / "users")
+    learner.update("ana", lambda state: state.z_long.put(1, 1))
+    held = server.get_state("ana")
+    learner.update("ana", lambda state: state.z_long.put(3, 9))
+    assert server.rank("ana", np.eye(4), count=1).chosen[0] == 3
+    held.z_long[2] = 20
+    assert server.rank("ana", np.eye(4), count=1).chosen[0] == 2
+    with pytest.raises(ConflictError):
+        server.persist()
+
+
+@pytest.mark.parametrize("address", ["redis://:secret@127.0.0.1:1/0", "s3:/secret/users.npz"])
+def test_an_address_never_becomes_a_file(tmp_path, monkeypatch, address):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UsageError, match="address is no file") as raised:
+        UserStore(4, address)
+    assert "secret" not in str(raised.value)
+    assert os.listdir() == []

@@ -81,6 +81,14 @@ impl DatabasePath {
     /// The database at `path`, which need not exist yet.
     pub fn new(path: &Path, observer: Arc<dyn Observer>) -> Result<Self> {
         let name = path.display().to_string();
+        // A path type may have joined the two slashes. The rest may hold a password.
+        let is_scheme =
+            |it: &&str| it.len() > 1 && it.chars().all(|c| c.is_alphanumeric() || c == '+');
+        if let Some(scheme) = name.split_once(":/").map(|(scheme, _)| scheme).filter(is_scheme) {
+            return Err(Error::usage(format!(
+                "a {scheme}:// address is no file to keep a store in"
+            )));
+        }
         let path = std::path::absolute(path).map_err(|error| Error::file(&name, error))?;
         Ok(Self { name, path, observer, hint: "" })
     }

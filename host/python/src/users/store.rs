@@ -42,6 +42,11 @@ impl UserStore {
         self.read(id, Inner::peek)
     }
 
+    fn latest<'py>(&self, id: &Object<'py>, held: &Object<'py>) -> PyResult<Numbers<'py>> {
+        let (py, held) = (id.py(), held_state(id, held)?);
+        Ok(convert::numbers(py, &self.with(py, |store| store.latest(held.clone()))?))
+    }
+
     fn start<'py>(&self, py: Python<'py>) -> PyResult<Numbers<'py>> {
         let start =
             |store: &mut Inner| store.population().and_then(|it| store.rule().start("new", &it));

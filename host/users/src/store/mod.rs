@@ -226,10 +226,22 @@ impl UserStore {
         self.database.read(|users| Ok(users.get(id)?.map(|record| record.state)))
     }
 
-    /// A copy of what [`get_state`](Self::get_state) would give, which the store does not hold.
+    /// A copy of a user's unsaved edit, or else of their present state. The store does not hold it.
     pub fn peek(&mut self, id: &str) -> Result<UserState> {
-        let held = self.session.held.get(id).cloned();
-        held.map_or_else(|| Ok(self.fetch(id)?.0), Ok)
+        match self.session.held.get(id).cloned() {
+            Some(held) => self.latest(held),
+            None => Ok(self.fetch(id)?.0),
+        }
+    }
+
+    /// A state that was handed out if it has been edited, and otherwise its user's present one.
+    #[doc(hidden)]
+    pub fn latest(&mut self, held: UserState) -> Result<UserState> {
+        if self.session.is_edited(&held) {
+            return Ok(held);
+        }
+        let (state, is_stored, _) = self.fetch(&held.user_id)?;
+        Ok(if !is_stored && self.session.is_unsaved(&held) { held } else { state })
     }
 
     /// How many users are stored, and the sum of their `z_long`.

@@ -70,7 +70,7 @@ impl Session {
         }
     }
 
-    fn is_edited(&self, state: &UserState) -> bool {
+    pub fn is_edited(&self, state: &UserState) -> bool {
         let seen = self.seen.get(&state.user_id);
         seen.is_none_or(|seen| seen.fingerprint != Record::fingerprint(state))
     }
