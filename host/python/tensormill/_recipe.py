@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, Self, Unpack
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native
@@ -124,8 +125,8 @@ class FrozenRecipe(Recipe):
 
     def source(self, source: str | int | None) -> "FrozenRecipe":
         """One source of a mixture, by its name or its number. It pads as the mixture's batches do."""
-        if source is None:
-            raise UsageError(f"the recipe is of a mixture; name a source among {self.sources}")
+        if not isinstance(source, str | int | np.integer):
+            raise UsageError(f"the recipe is of a mixture; name one source among {self.sources}")
         is_place = not isinstance(source, str) and 0 <= source < len(self._sources)
         name = self.sources[int(source)] if is_place else str(source)
         own = self._sources.get(name) or FrozenRecipe(self._frozen.source(name), self._host)

@@ -119,9 +119,24 @@ def test_statistics_are_each_sources_own_unless_they_are_one_robot(tmp_path):
         assert np.allclose(
             frozen.denormalize({"action": given}, source=at)["action"], raw, atol=1e-4
         )
-    with pytest.raises(tensormill.UsageError, match="name a source"):
+    with pytest.raises(tensormill.UsageError, match="name one source"):
         frozen.normalize({"action": actions[0]})
     assert np.array_equal(epoch(Loader(mix, frozen))["action"], batch["action"])
+
+
+def test_a_frozen_mixture_refuses_unnamed_sources_in_another_order():
+    a, b = numbered(300, 2, 10), numbered(300, 2, -40)
+    frozen = Loader(Mix([a, b]), windows={"action": 0}, normalize="mean-std").freeze()
+    with pytest.raises(tensormill.UsageError, match="source 0 is not the data that was frozen"):
+        Loader(Mix([b, a]), frozen)
+    named = epoch(Loader(Mix([Source(b, name="0"), b]), frozen))
+    assert named["action"][named["source"] == 0].mean() < -10
+
+
+def test_a_map_style_dataset_refuses_weights(weighted):
+    with pytest.raises(tensormill.UsageError, match="weights"):
+        tensormill.torch.Dataset(weighted)
+    assert len(tensormill.torch.Dataset(Mix([numbered(9), numbered(12)]))) == 21
 
 
 def test_the_cr5_samples_mix_with_gr1s():

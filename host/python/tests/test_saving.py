@@ -231,3 +231,21 @@ def test_a_camera_with_its_channels_first_is_saved_as_lerobot_has_it(tmp_path):
     dataset = tensormill.open(write_hdf5(tmp_path / "episode.hdf5", arrays))
     dataset.save(tmp_path / "out", fps=5, pictures="embed")
     assert np.array_equal(tensormill.open(tmp_path / "out")["image"], pictures(9))
+
+
+def test_a_renamed_annotation_still_names_its_text(tmp_path):
+    old, dataset = "annotation.human.action.task_description", tensormill.open(real(REAL["gr1"][0]))
+    view = dataset.select([3, 4]).trim({0: (0, 2), 1: (0, 2)}).rename({old: "language"})
+    view.save(tmp_path / "out")
+    saved = tensormill.open(tmp_path / "out")
+    texts = [[it.task_texts[at] for at in it["language"]] for it in (saved, view)]
+    assert texts[0] == texts[1]
+
+
+@pytest.mark.parametrize(
+    ("arrays", "warning"),
+    [({"timestamp": [5.0, 9.0]}, "rename it to keep it"), ({"x": [np.nan] * 2}, "no finite value")],
+)
+def test_what_lerobot_cannot_have_is_reported(tmp_path, arrays, warning):
+    with pytest.warns(tensormill.DataWarning, match=warning):
+        tensormill.Dataset({"action": [1.0, 2.0]} | arrays).save(tmp_path / "out", fps=10)

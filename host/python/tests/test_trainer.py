@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+import zarr
 from safetensors.numpy import load_file
 
 import tensormill
@@ -136,6 +137,12 @@ def watched(sample, recording, tmp_path_factory):
     runs.resume("mixed-resumed", "mixed", 12)
     held_out = "--steps=1 --dataset.eval_split=0.3 --eval_steps=1 --max_eval_samples=4"
     runs.add("mixed-held-out", ACT, UNSAVED, held_out, root=mix)
+    pusht = sample.with_name("pusht_cchi_v7_replay.zarr")
+    (runs.folder / "zarr.toml").write_text(
+        f"[[source]]\npath = '{pusht}'\nedit = [{{ select = [0] }}, {{ trim = {{ 0 = [0, 4] }} }}]\n"
+        f"rename = {{ img = '{TOP}', state = '{STATE}' }}\n"
+    )
+    runs.add("zarr", ACT, UNSAVED, "--steps=1", root=runs.folder / "zarr.toml")
     gr1 = sample.with_name("lerobot-v2.0-gr1")
     runs.add("no-camera", ACT, root=gr1)
     camera = '{"observation.images.ego_view":{"type":"VISUAL","shape":[3,256,256]}}'
@@ -209,6 +216,12 @@ def test_a_mixture_trains_by_its_weights_on_pooled_statistics(watched, recording
     assert np.allclose(watched.statistics("mixed")["action.max"], actions.max(0))
     assert_same_batches(watched.seen("mixed-resumed")["batches"], batches[12:])
     assert len(watched.seen("mixed-held-out")["batches"]) == 2
+
+
+def test_a_camera_of_floats_in_zarr_trains_through_a_mixtures_file(watched, pusht):
+    (batch,), stored = watched.seen("zarr")["batches"], zarr.open_group(pusht, mode="r")["data"]
+    rows = [stored["state"][:4].tolist().index(state) for state in batch[STATE].tolist()]
+    assert np.array_equal(np.moveaxis(batch[TOP], 1, -1), stored["img"][:4][rows])
 
 
 def test_the_checkpoint_has_lerobots_statistics_unless_they_are_wrong(watched, recording):

@@ -141,3 +141,15 @@ def test_the_command_makes_a_recipes_edits(recorded, tmp_path):
 def test_an_edit_that_makes_no_sense_is_refused(recorded, edit, cause):
     with pytest.raises(tensormill.Error, match=cause):
         edit(recorded[0])
+
+
+def test_a_frozen_recipe_does_not_rearrange_what_has_been_rearranged(tmp_path):
+    dataset = tensormill.open(write_lerobot(tmp_path, episodes()))
+    view = dataset.slice("action", "action", [2, 1, 0])
+    options = {"windows": {"action": 0}, "normalize": "mean-std"}
+    tensormill.Loader(dataset, edits=view.edits, **options).freeze().save(tmp_path / "frozen")
+    frozen = tensormill.FrozenRecipe.load(tmp_path / "frozen")
+    expected = tensormill.digest(tensormill.Loader(view, **options))
+    assert tensormill.digest(tensormill.Loader(dataset, frozen)) == expected
+    with pytest.raises(tensormill.UsageError, match="as it was before those edits"):
+        tensormill.Loader(view, frozen)

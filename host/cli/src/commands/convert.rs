@@ -18,7 +18,7 @@ pub struct Convert {
     /// The folder to write, which must be new or empty
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Make this recipe's edits to each dataset first
+    /// Make this recipe's edits to each dataset first, and take its episodes
     #[arg(long, value_name = "FILE")]
     recipe: Option<PathBuf>,
     /// Keep only these episodes, such as 0:20,25

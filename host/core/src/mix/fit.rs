@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Fitted, Layout, Source};
-use crate::pipeline::{Chain, mix};
+use crate::pipeline::{Chain, Provenance, mix};
 use crate::recipe::Recipe;
 use crate::{Cpu, Dataset, Environment, Error, Field, Result};
 
@@ -33,9 +33,12 @@ pub fn fit(
     for pool in pools.into_values() {
         check_names(sources, &pool, &recipes)?;
         let members = Vec::from_iter(pool.iter().map(|&at| (&sources[at].dataset, &recipes[at])));
-        for (at, (recipe, chain)) in
+        for (at, (recipe, mut chain)) in
             pool.into_iter().zip(Chain::fit_pooled(&members, Cpu, environment)?)
         {
+            chain
+                .provenance
+                .get_or_insert_with(|| Provenance::of_data(&sources[at].dataset, &recipe));
             fitted.insert(at, Fitted { name: sources[at].name_at(at), recipe, chain });
         }
     }

@@ -1,5 +1,7 @@
 //! What a frozen recipe knows of the data that it was fitted on.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
@@ -14,6 +16,9 @@ pub struct Provenance {
     data: String,
     /// The frame rate by which windows in seconds became frames.
     fps: Option<f64>,
+    /// The names of each field's dimensions after the edits, if those rearrange any.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    names: BTreeMap<String, Vec<String>>,
 }
 
 impl Provenance {
@@ -22,7 +27,32 @@ impl Provenance {
         let chooses = recipe.episodes.is_some()
             || recipe.validation > 0.0
             || recipe.edits.iter().any(Edit::names_episodes);
-        (chooses || fps.is_some()).then(|| Self { data: hash(dataset, recipe), fps })
+        let rearranges = |it: &Edit| matches!(it, Edit::Slice { .. } | Edit::Join { .. });
+        let mut names = dataset.metadata().names.clone();
+        names.retain(|it, _| recipe.fields.contains_key(it) && recipe.edits.iter().any(rearranges));
+        (chooses || fps.is_some() || !names.is_empty()).then(|| Self {
+            fps,
+            names,
+            ..Self::of_data(dataset, recipe)
+        })
+    }
+
+    pub(crate) fn of_data(dataset: &Dataset, recipe: &Recipe) -> Self {
+        Self { data: hash(dataset, recipe), fps: None, names: BTreeMap::new() }
+    }
+
+    /// Refuses a dataset to which the edits give other dimensions, as to one that has had them.
+    pub fn check_names(&self, dataset: &Dataset, recipe: &Recipe) -> Result<()> {
+        let edits = recipe.edits.iter().filter(|it| !it.names_episodes() && !self.names.is_empty());
+        let edited = dataset.edited(&Vec::from_iter(edits.cloned()))?;
+        self.names.iter().try_for_each(|(field, then)| match edited.metadata().names.get(field) {
+            Some(now) if now != then => Err(Error::usage(format!(
+                "{}: after the frozen recipe's edits, '{field}' has the dimensions {now:?}, and not \
+                 {then:?}; give the dataset as it was before those edits",
+                dataset.origin()
+            ))),
+            _ => Ok(()),
+        })
     }
 
     pub(super) fn fps(&self) -> Option<f64> {

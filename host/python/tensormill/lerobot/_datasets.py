@@ -134,8 +134,15 @@ class MixedEpisodes(Episodes):
         return self._loader(["task"] if any(self._dataset.tasks) else [], **options)
 
     def _image(self, name: str) -> Image:
-        size = self.meta.features[name]["shape"][:2]
-        return {"channels": "first", "dtype": "uint8", "size": size, "fit": "stretch"}
+        feature = self.meta.features[name]
+        size, white = feature["shape"][:2], feature["white"]
+        return {
+            "channels": "first",
+            "dtype": "uint8",
+            "range": (0, white),
+            "size": size,
+            "fit": "stretch",
+        }
 
     @property
     def hf_dataset(self) -> Any:

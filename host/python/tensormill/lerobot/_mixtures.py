@@ -53,7 +53,8 @@ def _feature(name: str, sources: list[Source]) -> dict[str, Any]:
     shapes = [source.dataset.fields[name].shape or (1,) for source in sources]
     if all(len(shape) == 3 for shape in shapes):
         shape = _camera_shape(name, shapes)
-        return {"dtype": "video", "shape": shape, "names": ["height", "width", "channels"]}
+        axes = {"names": ["height", "width", "channels"], "white": _white(name, sources)}
+        return {"dtype": "video", "shape": shape} | axes
     named = {tuple(it.dataset.names[name]) for it in sources if name in it.dataset.names}
     for what, found in ("shapes", set(shapes)), ("dimensions", named):
         if len(found) > 1:
@@ -63,6 +64,19 @@ def _feature(name: str, sources: list[Source]) -> dict[str, Any]:
                 "and a LeRobot policy is of one robot"
             )
     return {"dtype": "float32", "shape": shapes[0], "names": list(*named) or None}
+
+
+def _white(name: str, sources: list[Source]) -> int:
+    """The stored value of white. A first frame shows whether floats run to 1 or to 255."""
+
+    def of(dataset: Dataset) -> int:
+        if dataset.fields[name].dtype == "uint8":
+            return 255
+        return 255 if dataset.select([0]).trim({0: (0, 1)})[name].max() > 1 else 1
+
+    if len(whites := {of(source.dataset) for source in sources}) > 1:
+        raise UsageError(f"camera '{name}' runs to 1 in one source, and to 255 in another")
+    return whites.pop()
 
 
 def _camera_shape(name: str, shapes: list[tuple[int, ...]]) -> tuple[int, ...]:
@@ -90,8 +104,12 @@ def pooled_statistics(mixture: Mix, meta: Any, config: Any, host: Host) -> Stati
             rows = [np.float32(it[name]).reshape(-1, *feature["shape"]) for it in datasets]
             statistics[name] = _measures(Dataset({name: np.concatenate(rows)}), name, host)
         elif needed := needed_measures(name, meta, config):
-            if needed - _POOLED_FOR_CAMERAS:
-                raise UsageError(f"the quantiles of camera '{name}' cannot be pooled in a mixture")
+            has_floats = any(dataset.fields[name].dtype != "uint8" for dataset in datasets)
+            if has_floats or needed - _POOLED_FOR_CAMERAS:
+                raise UsageError(
+                    f"the {', '.join(sorted(needed))} of camera '{name}' cannot be pooled in this "
+                    "mixture; save it with `tensormill convert` first"
+                )
             statistics[name] = _of_cameras(datasets, name, host)
     return statistics
 

@@ -9,6 +9,7 @@ from .. import _dataset as stored
 from .._arguments import PathLike
 from .._host import Host
 from .._loader import Part
+from .._mix import Mix
 from .._options import Options
 from .._recipe import Recipe
 from ..errors import UsageError
@@ -32,6 +33,8 @@ class Dataset(Followed, torch.utils.data.Dataset[Batch]):
         for name in ("batch_size", "shuffle", "drop_last"):
             if name in options:
                 raise UsageError(f"{name} has no effect on a Dataset; give it to the DataLoader")
+        if isinstance(dataset, Mix) and part == "train" and dataset.sources[0].weight is not None:
+            raise UsageError("a sampler would ignore the weights; use tensormill.torch.Loader")
         # A recipe's own `drop_last` would refuse a part that is smaller than one of its batches.
         options["drop_last"] = False
         super().__init__(dataset, recipe, options, part, (0, 1), host)

@@ -69,8 +69,17 @@ impl FrozenRecipe {
                 "only the order, batches and split of a frozen mixture can be changed",
             ));
         }
-        for (Fitted { recipe, chain, .. }, source) in self.fitted().iter().zip(mixture.sources()) {
-            Self::new(recipe.clone(), chain.clone()).check_rate(&source.dataset, recipe)?;
+        for (Fitted { name, recipe, chain }, source) in self.fitted().iter().zip(mixture.sources())
+        {
+            let own = Self::new(recipe.clone(), chain.clone());
+            own.check_data(&source.dataset, recipe)?;
+            // A place in the list does not show that these statistics are meant for this data.
+            if source.name.is_none() && own.is_of_other_data(&source.dataset) {
+                return Err(Error::usage(format!(
+                    "source {name} is not the data that was frozen in its place; if it is to be \
+                     normalized as that was, give it the name '{name}'"
+                )));
+            }
         }
         Ok(self.fitted().into())
     }

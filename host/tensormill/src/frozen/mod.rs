@@ -112,9 +112,10 @@ impl FrozenRecipe {
         recipe
     }
 
-    /// Refuses other data whose frame rate would change what the windows span.
-    pub(crate) fn check_rate(&self, dataset: &Dataset, recipe: &Recipe) -> Result<()> {
+    /// Refuses other data in which the windows or the dimensions would mean something else.
+    pub(crate) fn check_data(&self, dataset: &Dataset, recipe: &Recipe) -> Result<()> {
         let Some(provenance) = &self.chain.provenance else { return Ok(()) };
+        provenance.check_names(dataset, &self.recipe)?;
         let is_given = recipe.fps != self.recipe.fps;
         let fps = if is_given { recipe.fps } else { dataset.metadata().fps };
         // A rate that was given in training may overrule that dataset's own.

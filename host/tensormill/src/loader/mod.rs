@@ -132,13 +132,13 @@ impl<'a> LoaderBuilder<'a> {
         if !dataset.sources().is_empty() || self.frozen.is_some_and(|it| it.mixture.is_some()) {
             return self.build_mixture(&host, device);
         }
-        if !recipe.widths.is_empty() && self.frozen.is_none() {
+        if !recipe.widths.is_empty() {
             return Err(Error::usage("widths are for a mixture; make this dataset its one source"));
         }
         let fitted = self.frozen.map(|frozen| &frozen.chain);
         let mut recipe = recipe.clone();
         if let Some(frozen) = self.frozen {
-            frozen.check_rate(dataset, &recipe)?;
+            frozen.check_data(dataset, &recipe)?;
             let own = frozen.recipe();
             let has_its_fields = own.fields.keys().all(|name| recipe.fields.contains_key(name));
             recipe.is_settled = has_its_fields

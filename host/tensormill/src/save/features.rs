@@ -35,6 +35,8 @@ pub struct Feature {
     pub shape: Vec<usize>,
     names: Option<Vec<String>>,
     pub notes: Map<String, Value>,
+    /// Whether it is one of GR00T's annotations, which are numbers of tasks.
+    pub is_annotation: bool,
 }
 
 pub struct Features {
@@ -47,7 +49,16 @@ impl Feature {
     fn plain(field: &str, kind: Kind, dtype: DType, shape: Vec<usize>) -> Self {
         // LeRobot's statistics nest at each slash.
         let (name, field) = (field.replace('/', "."), field.into());
-        Self { field, name, kind, dtype, shape, names: None, notes: Map::new() }
+        Self {
+            field,
+            name,
+            kind,
+            dtype,
+            shape,
+            names: None,
+            notes: Map::new(),
+            is_annotation: false,
+        }
     }
 
     fn of(field: &Field, dataset: &Dataset, options: &SaveOptions) -> Result<Self> {
@@ -138,11 +149,27 @@ fn of_dataset(
         host.warn_or_refuse(Error::field(dataset.origin(), name, message))?;
     }
     host.survey_fields(dataset)?;
-    for field in dataset.fields().filter(|field| !is_bookkeeping(field.name())) {
+    let modality = metadata.catalog.as_ref().map_or(Ok(None), |it| it.modality())?;
+    let annotations = modality.as_ref().and_then(|it| it["annotation"].as_object());
+    let is_annotation = |name: &str| {
+        name.starts_with("annotation.")
+            || annotations.is_some_and(|all| all.values().any(|it| it["original_key"] == name))
+    };
+    for field in dataset.fields() {
+        if is_bookkeeping(field.name()) {
+            if metadata.episode_numbers.is_empty() || field.frame_bytes() > field.dtype().size() {
+                let cause = "LeRobot's own field of this name replaces it; rename it to keep it";
+                host.warn_or_refuse(field.error(cause))?;
+            }
+            continue;
+        }
         field
             .video()
             .map_or(Ok(()), |it| it.check_files(std::slice::from_ref(&(0..dataset.frames()))))?;
-        all.push(Feature::of(field, dataset, options)?);
+        all.push(Feature {
+            is_annotation: is_annotation(field.name()),
+            ..Feature::of(field, dataset, options)?
+        });
     }
     let mut by_name = BTreeMap::new();
     for feature in all {

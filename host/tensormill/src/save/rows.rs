@@ -151,19 +151,20 @@ impl<'a> Rows<'a> {
         }
         let values = field.read(frames)?;
         let shape = [&values.shape()[..1], &feature.shape].concat();
-        Ok(Cells::Numbers(self.with_new_tasks(field, values, episode)?.reshape(shape)?))
+        Ok(Cells::Numbers(self.with_new_tasks(feature, field, values, episode)?.reshape(shape)?))
     }
 
     /// GR00T's annotations are numbers of tasks, and so change with those.
     fn with_new_tasks(
         &mut self,
+        feature: &Feature,
         field: &Field,
         values: Tensor,
         episode: &Episode<'_>,
     ) -> Result<Tensor> {
         let texts = &episode.dataset.metadata().task_texts;
         let is_index = matches!(field.dtype(), DType::Int32 | DType::Int64);
-        if !field.name().starts_with("annotation.") || !is_index || texts.is_empty() {
+        if !feature.is_annotation || !is_index || texts.is_empty() {
             return Ok(values);
         }
         let renumbered = values.to_f64().into_iter().map(|old| {

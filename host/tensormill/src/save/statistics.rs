@@ -92,6 +92,10 @@ pub fn of_saved(
             }
             _ => of_numbers(&dataset, field, host)?,
         };
+        if all["mean"].to_string().contains("null") {
+            let cause = "a dimension has no finite value, so LeRobot cannot normalize it";
+            host.warn_or_refuse(field.error(cause))?;
+        }
         columns.extend(as_columns(field.name(), &each)?);
         of_all.insert(field.name().into(), all);
     }

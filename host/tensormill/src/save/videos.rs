@@ -94,6 +94,10 @@ impl<'a> Videos<'a> {
         };
         if self.saved.clips.is_empty() {
             self.saved.notes.insert("video.codec".into(), codec.into());
+        } else if self.saved.notes["video.codec"] != codec && !self.has_warned {
+            self.has_warned = true;
+            let cause = "its files get different codecs, which LeRobot reads but cannot merge";
+            host.warn_or_refuse(field.error(cause))?;
         }
         self.saved.clips.push((self.files - 1, [first, first + episode.len()]));
         Ok(())
