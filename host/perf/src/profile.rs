@@ -39,13 +39,21 @@ pub struct Report {
     pub repeats: usize,
     /// The rows that were left out.
     pub skipped: Vec<Skipped>,
+    /// The columns that were left out.
+    pub ignored: Vec<String>,
 }
 
 impl Profile {
     /// Adds a profile, a mapping or a saved source. After an error it is unchanged.
     pub fn import(&mut self, name: &str, bytes: &[u8]) -> Result<Report> {
-        let report =
-            |format, rows| Report { file: name.into(), format, rows, repeats: 0, skipped: vec![] };
+        let report = |format, rows| Report {
+            file: name.into(),
+            format,
+            rows,
+            repeats: 0,
+            skipped: vec![],
+            ignored: vec![],
+        };
         if saved::is_saved(bytes) {
             let other = Self::from_saved(name, bytes)?;
             let rows = other.len();
@@ -58,13 +66,15 @@ impl Profile {
             self.configure(Map::from_iter([("operator_mappings".into(), mappings.into())]));
             return Ok(report(Format::Mapping, rows));
         }
-        let Reading { format, rows, skipped } = import::read(name, bytes)?.measured(name)?;
+        let Reading { format, rows, skipped, ignored } =
+            import::read(name, bytes)?.measured(name)?;
         let (count, timed) =
             (rows.len(), rows.into_iter().filter_map(|it| Some((it.call, it.latency_us?))));
         let other = Self::from_rows(timed);
         let repeats = count - other.distinct();
         self.absorb(other);
-        Ok(Report { repeats, skipped, ..report(format, count) })
+        self.join_spellings();
+        Ok(Report { repeats, skipped, ignored, ..report(format, count) })
     }
 
     /// A profile of these calls and their latencies, which must have been checked.
@@ -128,8 +138,8 @@ impl Profile {
             // Two files may have the same columns in different orders.
             let places = |earlier: &Table| {
                 let place = |axis| table.axes.iter().position(|own| own == axis);
-                let is_alike =
-                    earlier.operator == table.operator && earlier.axes.len() == table.axes.len();
+                let is_alike = earlier.operator.eq_ignore_ascii_case(&table.operator)
+                    && earlier.axes.len() == table.axes.len();
                 earlier.axes.iter().map(place).collect::<Option<Vec<_>>>().filter(|_| is_alike)
             };
             if let Some(places) = self.tables.iter().find_map(places) {
@@ -141,6 +151,19 @@ impl Profile {
         }
         self.measurements.extend(other.measurements);
         self.models.extend(other.models);
+    }
+
+    /// Tables whose operators differ only in their case get the one in lower case.
+    fn join_spellings(&mut self) {
+        let mut spellings = BTreeMap::<_, BTreeSet<_>>::new();
+        for Table { operator, .. } in &self.tables {
+            spellings.entry(operator.to_ascii_lowercase()).or_default().insert(operator.clone());
+        }
+        for Table { operator, .. } in &mut self.tables {
+            if spellings[&operator.to_ascii_lowercase()].len() > 1 {
+                operator.make_ascii_lowercase();
+            }
+        }
     }
 
     /// Later settings win, and later mappings operator by operator.

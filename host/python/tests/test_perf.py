@@ -168,3 +168,41 @@ def test_a_trace_of_this_pytorch_is_read_and_priced(tmp_path):
     assert source.table("aten.linear").latencies_us == pytest.approx(recorded, abs=0.01)
     assert source.lookup("aten.mm", [[100, 64], [64, 32]]).source == QuerySource.INTERPOLATED
     assert source.price(tmp_path / "trace.json")["by_source"]["measured"]["calls"] == 4
+
+
+def kept_table(path, header="", row=lambda m: f"gemm,{m},{5 + m / 25}"):
+    path.write_text("\n".join([f"op,m,latency_us{header}", *map(row, range(16, 900, 31))]))
+    return path
+
+
+def test_results_notes_and_an_operators_case_change_no_answer(tmp_path):
+    def row(m):
+        return (
+            f"{'GEMM' if m % 2 else 'gemm'},{m},{5 + m / 25},{m / 900},{m * 3},{'rerun' * (m % 3)}"
+        )
+
+    with pytest.warns(tensormill.DataWarning, match="ignoring the columns std_us, tflops, notes"):
+        wide = perf.open(kept_table(tmp_path / "wide.csv", ",std_us,TFLOPS,Notes", row))
+    clean = perf.open(kept_table(tmp_path / "clean.csv"))
+    assert len(wide.tables()) == 1
+    assert wide.lookup("gemm", m=700).latency_us == clean.lookup("gemm", m=700).latency_us
+    kept = perf.open(kept_table(tmp_path / "kept.csv", ",keep notes", lambda m: f"gemm,{m},5,a"))
+    assert kept.lookup("gemm", m=16, notes="a").latency_us == 5
+    assert kept.lookup("gemm", m=16, notes="b") is None
+
+
+def test_two_devices_are_never_averaged(tmp_path):
+    def timed(name, factor, header="", cell=""):
+        return kept_table(tmp_path / name, header, lambda m: f"gemm,{m},{m * factor}{cell}")
+
+    with pytest.raises(tensormill.DataError, match=r"h100.csv: it and .*a100.csv .* 2.8 times"):
+        perf.open(timed("a100.csv", 2.8), timed("h100.csv", 1))
+    assert (
+        16
+        < perf.open(timed("a.csv", 1.1), timed("b.csv", 1)).lookup("gemm", m=16).latency_us
+        < 17.6
+    )
+    named = perf.open(
+        timed("a.csv", 2.8, ",device", ",a100"), timed("b.csv", 1, ",device", ",h100")
+    )
+    assert named.lookup("gemm", m=16, device="h100").latency_us == pytest.approx(16)

@@ -59,7 +59,9 @@ fn recognize(stem: &str, bytes: &[u8]) -> Outcome<Reading> {
     if bytes.starts_with(b"PK\x03\x04") {
         return Err("it is a workbook or a zip archive; save or unpack it as CSV".into());
     }
-    let text = decode(bytes)?;
+    // PyTorch copies the names of Python's frames into a trace byte for byte.
+    let is_trace = bytes.trim_ascii_start().starts_with(b"{");
+    let text = if is_trace { String::from_utf8_lossy(bytes) } else { decode(bytes)?.into() };
     match text.trim_start().as_bytes() {
         [] => Err("it is empty".into()),
         [b'{' | b'[', ..] => trace::read(&text),

@@ -5,16 +5,37 @@ use super::{Format, Outcome, Reading, Timed};
 
 /// What a spreadsheet calls a row that is no measurement.
 const TOTALS: [&str; 3] = ["total", "subtotal", "grand total"];
+/// Last words of the names of columns that hold other results of a measurement.
+const RESULTS: &str = "us ms ns std stddev stdev sem tflops gflops flops tops gbps bandwidth \
+    throughput utilization efficiency mfu speedup";
+/// Names of columns that describe a measurement's taking, and not its call.
+const NOTES: &str = "note notes comment comments remark remarks timestamp date datetime time run \
+    run_id trial repeat repeats iteration iterations iters warmup";
+/// A column whose name starts so describes the call, whatever follows.
+const KEPT: &str = "keep_";
+
+fn is_ignored(name: &str) -> bool {
+    let last = name.rsplit('_').next().unwrap_or(name);
+    let is_among = |words: &str, word| words.split(' ').any(|it| it == word);
+    !name.starts_with(KEPT) && (is_among(RESULTS, last) || is_among(NOTES, name))
+}
 
 pub fn read(stem: &str, sheet: &Sheet) -> Outcome<Reading> {
     let (operators, latencies) = (sheet.find_any(&OPERATORS), sheet.latencies());
     if latencies.is_none() && sheet.find("latency").is_some() {
         return Err("its column 'latency' has no unit; name it latency_us or latency_ms".into());
     }
-    let mut columns =
-        sheet.columns(|name| !OPERATORS.contains(&name) && !is_latency_column(name))?;
     // TensorCast's tables of collectives.
     let is_in_bytes = sheet.find("message_bytes").is_some();
+    let is_further = |name: &str| {
+        !(OPERATORS.contains(&name)
+            || is_latency_column(name)
+            || is_in_bytes && name.starts_with("bandwidth"))
+    };
+    let mut columns = sheet.columns(|name| is_further(name) && !is_ignored(name))?;
+    for column in &mut columns {
+        column.name = column.name.trim_start_matches(KEPT).into();
+    }
     for column in columns.iter_mut().filter(|_| is_in_bytes) {
         match column.name.as_str() {
             "message_bytes" => column.name = "size".into(),
@@ -22,7 +43,6 @@ pub fn read(stem: &str, sheet: &Sheet) -> Outcome<Reading> {
             _ => column.is_axis = false,
         }
     }
-    columns.retain(|column| !(is_in_bytes && column.name.starts_with("bandwidth")));
 
     let timed = |row: &Row| {
         let latency_us = latencies.map(|column| sheet.latency_us(row, column)).transpose()?;
@@ -34,6 +54,9 @@ pub fn read(stem: &str, sheet: &Sheet) -> Outcome<Reading> {
         Ok(Timed { call, latency_us })
     };
     let mut reading = Reading::new(Format::Plain);
+    reading
+        .ignored
+        .extend(sheet.names.iter().filter(|it| is_further(it) && is_ignored(it)).cloned());
     sheet.rows.iter().for_each(|row| reading.add_or_skip(row.place, timed(row)));
     Ok(reading)
 }

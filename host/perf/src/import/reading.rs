@@ -80,6 +80,8 @@ pub struct Reading {
     pub rows: Vec<Timed>,
     /// The rows that were left out, by reason.
     pub skipped: Vec<Skipped>,
+    /// The columns that hold other results or notes, and so do not describe a call.
+    pub ignored: Vec<String>,
 }
 
 impl Reading {
@@ -97,7 +99,7 @@ impl Reading {
     }
 
     pub(super) fn new(format: Format) -> Self {
-        Self { format, rows: Vec::new(), skipped: Vec::new() }
+        Self { format, rows: Vec::new(), skipped: Vec::new(), ignored: Vec::new() }
     }
 
     /// Every row of every format passes through here, so no impossible latency gets further.

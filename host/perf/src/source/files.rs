@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
+use super::agreement::disagreement;
 use crate::import::MOST_BYTES;
 use crate::{Profile, Reading, Report, Skipped};
 use tensormill_core::{Error, Result};
@@ -19,13 +20,32 @@ const ENDINGS: [&str; 7] = ["csv", "tsv", "parquet", "json", "gz", "yaml", "yml"
 /// Skipped rows get a warning, or an error if the host is strict.
 pub fn import(paths: &[impl AsRef<Path>], host: &Sandbox) -> Result<(Profile, Vec<Report>)> {
     let (mut profile, mut reports) = (Profile::default(), Vec::new());
+    let mut files_of_tables = Vec::new();
     for path in paths {
         for file in files_at(path.as_ref())? {
             let report =
                 profile.import(&file.display().to_string(), &read_within(&file, MOST_BYTES)?)?;
             warn_of_skipped(&file, &report.skipped, host)?;
+            if !report.ignored.is_empty() {
+                let cause = format!(
+                    "ignoring the columns {}; to keep one, put `keep ` before its name",
+                    report.ignored.join(", ")
+                );
+                host.warn_or_refuse(Error::file(file.display(), cause))?;
+            }
+            files_of_tables.resize(profile.tables.len(), reports.len());
             reports.push(report);
         }
+    }
+    let found = (reports.len() > 1).then(|| disagreement(&profile.tables, &files_of_tables));
+    if let Some((tables, ratio)) = found.flatten() {
+        let [earlier, later] = tables.map(|at| &reports[files_of_tables[at]].file);
+        let cause = format!(
+            "it and {earlier} time the same calls of {} {ratio:.1} times apart; if they are of two \
+             devices, open them apart or give each a column `device`",
+            profile.tables[tables[0]].operator
+        );
+        return Err(Error::file(later, cause));
     }
     Ok((profile, reports))
 }

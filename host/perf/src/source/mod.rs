@@ -1,5 +1,6 @@
 //! Measurements, ready to be asked.
 
+mod agreement;
 mod bindings;
 mod files;
 mod fitted;

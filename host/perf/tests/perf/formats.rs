@@ -126,6 +126,8 @@ fn a_trace_s_kernels_go_to_the_innermost_operator() {
         json!({"traceEvents": ([&on_cpu[..], on_device.as_flattened()].concat())}).to_string();
     assert_eq!(rows("t.json", &trace), [(linear.clone(), 7.0), (mm, 11.0), (relu.clone(), 8.0)]);
     assert_eq!(read("t.json", trace.as_bytes()).unwrap().skipped[0].rows, 1);
+    let (start, end) = trace.split_once("\"M\"").unwrap();
+    assert_eq!(rows("t.json", [start.as_bytes(), b"\"\xf0\"", end.as_bytes()].concat()).len(), 3);
     assert_eq!(rows("t.json", json!(on_cpu).to_string()), [(linear, 50.0), (relu, 10.0)]);
 }
 

@@ -34,7 +34,7 @@ class Source(DataSourcePerformanceModel):
     ) -> None:
         self.writable, self._host = writable, native_host(host)
         self.reports: list[dict[str, Any]] = []
-        """For each file that was read: its `format`, `rows`, `repeats` and `skipped`."""
+        """For each file that was read: its `format`, `rows`, `repeats`, `skipped` and `ignored`."""
         files = [path for path in paths if isinstance(path, str | os.PathLike)]
         match paths:
             case [Plugin() as plugin] if not writable:
