@@ -46,7 +46,8 @@ pub extern "C" fn tensormill_last_error() -> *const c_char {
 /// Runs the body of a call, and lets no panic through.
 pub fn call(body: impl FnOnce() -> Result<()>) -> TensormillStatus {
     use TensormillStatus::*;
-    let (status, message) = match catch_unwind(AssertUnwindSafe(body)) {
+    let guarded = || tensormill::front::fork::enter().and_then(|_busy| body());
+    let (status, message) = match catch_unwind(AssertUnwindSafe(guarded)) {
         Ok(Ok(())) => return TensormillOk,
         Ok(Err(error)) => {
             let status = match error {

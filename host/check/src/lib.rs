@@ -10,6 +10,7 @@ mod description;
 mod episode_statistics;
 mod episodes;
 mod finding;
+mod glances;
 mod movement;
 mod report;
 mod scan;
@@ -21,6 +22,7 @@ mod watch;
 use tensormill_core::{Dataset, Environment, Field, Result};
 
 pub use finding::{Finding, Severity};
+pub use glances::{GLANCES_JOB, do_glances_job};
 pub use report::Report;
 
 /// Every kind of finding.

@@ -31,6 +31,7 @@ pub fn check(
     findings: &mut Vec<Finding>,
 ) -> Result<Vec<Episode>> {
     let task = format!("checking {}", field.name());
+    video.fetch_indexes(&Vec::from_iter(episodes.iter().map(|(_, frames)| frames.clone())));
     let (mut sound, mut missing) = (Vec::new(), Vec::new());
     for (episode, frames) in episodes {
         let unreadable = |error| Finding::of("unreadable", &error).in_episode(*episode);

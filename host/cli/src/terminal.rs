@@ -84,4 +84,8 @@ impl Observer for Terminal {
     fn log(&self, plugin: &str, message: &str) {
         self.note(&format!("[{plugin}] {message}"));
     }
+
+    fn is_cancelled(&self) -> bool {
+        tensormill::front::is_ending()
+    }
 }

@@ -1,12 +1,12 @@
 //! A dataset: fields that share a time axis, cut into episodes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use crate::mix::{Source, check_sources};
 use crate::task::{TextRuns, TextSource};
-use crate::{Error, Field, Metadata, Result, StoredStatistics, TASK, Tensor, text};
+use crate::{Error, Field, Metadata, Result, Storage, StoredStatistics, TASK, Tensor, text};
 
 /// What the formats call the robot's state.
 pub const STATE_NAMES: [&str; 3] = ["observation.state", "state", "observations/qpos"];
@@ -87,11 +87,23 @@ impl Dataset {
         Self { metadata: Arc::new(metadata), texts, ..self }
     }
 
-    /// The same dataset, with the place that it was opened from.
+    /// The same dataset, with what is known of its files.
     #[doc(hidden)]
-    pub fn located_at(mut self, location: Option<std::path::PathBuf>) -> Self {
-        Arc::make_mut(&mut self.metadata).location = location;
+    pub fn with_storage(mut self, storage: Storage) -> Self {
+        self.fields.values_mut().flatten().for_each(|field| field.set_storage(&storage));
+        Arc::make_mut(&mut self.metadata).storage = storage;
         self
+    }
+
+    /// One of some episodes that is also among `theirs` of another view of the same recording.
+    #[doc(hidden)]
+    pub fn common_episode(&self, own: &[u64], other: &Self, theirs: &[u64]) -> Option<u64> {
+        if !self.metadata.storage.is_same_recording(&other.metadata.storage) {
+            return None;
+        }
+        let theirs =
+            BTreeSet::from_iter(theirs.iter().map(|&it| other.metadata.stored_episode(it)));
+        own.iter().copied().find(|&it| theirs.contains(&self.metadata.stored_episode(it)))
     }
 
     /// Whether a recipe's `task` stands for each sample's text.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::plan::Runs;
+use crate::sharing::SharedBytes;
 use crate::{DType, Error, FieldSchema, Result, Tensor};
 
 /// Holds fields and executes plans on them. It only moves bytes, so every device gives the same.
@@ -16,6 +17,10 @@ pub trait Device: Clone + Send + Sync + 'static {
 
     /// Whether its calls only queue work, so that more threads would gain nothing.
     const QUEUES_WORK: bool = false;
+
+    /// Takes a field that lies in shared memory, if the device keeps its fields in host memory.
+    #[doc(hidden)]
+    const ADOPT: Option<Adopt<Self::Resident>> = None;
 
     /// The device's name in reports.
     fn name(&self) -> &str;
@@ -89,6 +94,8 @@ pub trait Device: Clone + Send + Sync + 'static {
         Ok(())
     }
 }
+
+type Adopt<Resident> = fn(&FieldSchema, SharedBytes) -> Resident;
 
 /// Columns to copy from one matrix to another.
 #[derive(Clone, Copy, Debug)]

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use crate::component::Component;
 use crate::named_enum;
 use crate::recipe::{Recipe, TransformSpec};
+use crate::sharing::{Placement, SharedCache};
 use crate::spares::Spares;
 use crate::video::FrameStore;
 use crate::workers::Alone;
-use crate::{Error, Result, Tensor, Workers};
+use crate::{Error, Farm, Field, Result, Tensor, Workers};
 
 named_enum! {
     /// A job that one component does for every recipe, and that another can take over.
@@ -49,6 +50,15 @@ pub trait Observer: Send + Sync {
 /// Produces the piece of a field with a given index.
 pub type Work = Arc<dyn Fn(usize) -> Result<Tensor> + Send + Sync>;
 
+/// What some work spends its time on, which decides how many threads it gains from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Bound {
+    /// Reading a disk, and decoding.
+    Processor,
+    /// Waiting for a server.
+    Network,
+}
+
 /// The engine, threads and user behind a pipeline.
 pub trait Environment {
     /// The component that plays a role.
@@ -78,6 +88,7 @@ pub trait Environment {
         &self,
         count: usize,
         _piece_bytes: usize,
+        _bound: Bound,
         work: Work,
     ) -> Box<dyn Iterator<Item = Result<Tensor>>> {
         Box::new((0..count).map(move |index| work(index)))
@@ -88,8 +99,28 @@ pub trait Environment {
         || true
     }
 
+    /// How many ranks on this machine draw on the memory budget.
+    fn ranks(&self) -> u64 {
+        1
+    }
+
+    /// Sets room aside for a resident field. `key` stands for its bytes in every process.
+    fn place_field(&self, _key: Option<u128>, _bytes: u64) -> Placement {
+        Placement::Private
+    }
+
+    /// The cache that ranks and workers use in the place of their own.
+    fn shared_cache(&self) -> Option<Arc<dyn SharedCache>> {
+        None
+    }
+
+    /// Who else could work on a field.
+    fn farm(&self, _field: &Field) -> Option<&dyn Farm> {
+        None
+    }
+
     /// The threads that share the work inside one batch.
-    fn workers(&self) -> Arc<dyn Workers> {
+    fn workers(&self, _bound: Bound) -> Arc<dyn Workers> {
         Arc::new(Alone)
     }
 

@@ -5,8 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::recipe::Channels;
+use crate::sharing::hash;
 use crate::video::{Encoding, Video};
-use crate::{DType, Error, FieldSchema, Result, Tensor, byte_len, text, try_with_capacity};
+use crate::{
+    DType, Error, FieldSchema, Result, Storage, Tensor, byte_len, text, try_with_capacity,
+};
 
 /// Reads a field's frames from wherever they are stored.
 pub trait FrameReader: Send + Sync {
@@ -28,6 +31,33 @@ pub trait FrameReader: Send + Sync {
     fn worst_gap(&self) -> Result<Option<Gap>> {
         Ok(None)
     }
+
+    /// Another way to the frames, if they are pictures of which many share a page.
+    #[doc(hidden)]
+    fn pages(&self) -> Option<Arc<dyn Pages>> {
+        None
+    }
+}
+
+/// Pictures that are stored many to a page. One read of a page gives a note for each, from which it
+/// can be decoded later: its stored bytes or, if brief, only where those lie.
+pub trait Pages: Send + Sync {
+    /// The usual size of a note, if notes of that kind can be made.
+    fn note_bytes(&self, is_brief: bool) -> Option<u64>;
+
+    /// The frames that are read together with this one.
+    fn group(&self, frame: u64) -> Result<Range<u64>>;
+
+    /// Gives the notes of some frames of one group.
+    fn read_notes(
+        &self,
+        frames: Range<u64>,
+        is_brief: bool,
+        sink: &mut dyn FnMut(u64, &[u8]),
+    ) -> Result<()>;
+
+    /// Appends a frame to `out`.
+    fn decode(&self, frame: u64, note: &[u8], out: &mut Vec<u8>) -> Result<()>;
 }
 
 /// A run of chunks that are missing from a field.
@@ -61,6 +91,9 @@ pub struct Field {
     channels: Option<Channels>,
     is_on_request: bool,
     video: Option<Arc<dyn Video>>,
+    /// The same wherever the frames are, in every process.
+    identity: Option<u128>,
+    is_remote: bool,
 }
 
 impl Field {
@@ -111,6 +144,8 @@ impl Field {
             channels,
             is_on_request: false,
             video,
+            identity: None,
+            is_remote: false,
         })
     }
 
@@ -131,6 +166,27 @@ impl Field {
         Self { video: Some(video), ..self.on_request() }
     }
 
+    pub(crate) fn set_storage(&mut self, storage: &Storage) {
+        self.identity =
+            storage.identity.map(|it| hash(&[&it.to_le_bytes()[..], self.name.as_bytes()]));
+        self.is_remote = storage.pin.is_some();
+    }
+
+    pub(crate) fn identity(&self) -> Option<u128> {
+        self.identity
+    }
+
+    pub(crate) fn is_remote(&self) -> bool {
+        self.is_remote
+    }
+
+    /// Whether the two are copies of one field of one dataset.
+    #[doc(hidden)]
+    pub fn is_same(&self, other: &Self) -> bool {
+        let is_copy = Arc::ptr_eq(&self.reader, &other.reader) && self.name == other.name;
+        is_copy || (self.identity.is_some() && self.identity == other.identity)
+    }
+
     /// The same field under another name.
     pub(crate) fn named(self, name: &str) -> Self {
         Self { name: name.into(), ..self }
@@ -143,7 +199,7 @@ impl Field {
         reader: Arc<dyn FrameReader>,
         video: Option<Arc<dyn Video>>,
     ) -> Self {
-        Self { frames, reader, video, ..self.clone() }
+        Self { frames, reader, video, identity: None, ..self.clone() }
     }
 
     pub(crate) fn shared_video(&self) -> Option<Arc<dyn Video>> {

@@ -14,6 +14,7 @@ mod digest;
 mod dtype;
 mod environment;
 mod error;
+mod farm;
 mod field;
 mod float16;
 pub mod graph;
@@ -28,7 +29,9 @@ pub mod plan;
 mod quota;
 pub mod recipe;
 mod schema;
+pub mod sharing;
 mod spares;
+mod storage;
 mod stored;
 mod summary;
 mod task;
@@ -46,9 +49,10 @@ pub use demo::demo_dataset;
 pub use device::{ByteRange, Columns, Device};
 pub use digest::{Digest, sha256};
 pub use dtype::{DType, Element};
-pub use environment::{Environment, Observer, Role, Work};
+pub use environment::{Bound, Environment, Observer, Role, Work};
 pub use error::{Error, Fault, Result};
-pub use field::{AbsentChunks, Field, FrameReader, Gap};
+pub use farm::{Answers, Farm};
+pub use field::{AbsentChunks, Field, FrameReader, Gap, Pages};
 pub use limits::{Limit, Limits};
 pub use manifest::{Interface, Manifest, WIT_VERSION};
 pub(crate) use metadata::is_index_or_time;
@@ -56,6 +60,7 @@ pub use metadata::{Catalog, Clip, Discrepancy, Metadata, is_bookkeeping};
 pub use picture::Framing;
 pub use quota::{DeviceQuota, OverQuota};
 pub use schema::FieldSchema;
+pub use storage::{REMOTE_CONNECTIONS, Storage};
 pub use stored::{
     Measures, Pooling, StatisticsFormat, StoredStatistics, export_frozen_statistics,
     export_statistics, lerobot_entry, pooled_measures, quantile_name,

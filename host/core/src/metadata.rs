@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::{DType, Measures, Result, StoredStatistics, TextReader};
+use crate::{DType, Measures, Result, Storage, StoredStatistics, TextReader};
 
 /// The fields in which LeRobot numbers and times its frames.
 const BOOKKEEPING: [&str; 5] = ["episode_index", "frame_index", "index", "task_index", "timestamp"];
@@ -69,10 +69,14 @@ pub struct Metadata {
     #[doc(hidden)]
     #[serde(skip)]
     pub camera_notes: BTreeMap<String, serde_json::Value>,
-    /// The file or folder that it was opened from, with links followed.
+    /// Where its bytes are.
     #[doc(hidden)]
     #[serde(skip)]
-    pub location: Option<std::path::PathBuf>,
+    pub storage: Storage,
+    /// In a view of some episodes, the place of each in the files.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub stored_episodes: Vec<u64>,
     /// The kind of robot.
     #[doc(hidden)]
     #[serde(skip)]
@@ -93,6 +97,13 @@ pub struct Metadata {
     #[doc(hidden)]
     #[serde(skip)]
     pub catalog: Option<Arc<dyn Catalog>>,
+}
+
+impl Metadata {
+    /// The place in the files of one of a view's episodes.
+    pub(crate) fn stored_episode(&self, episode: u64) -> u64 {
+        self.stored_episodes.get(episode as usize).copied().unwrap_or(episode)
+    }
 }
 
 /// One episode's part of a video file, which need not exist.

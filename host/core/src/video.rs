@@ -46,6 +46,9 @@ pub trait Video: Send + Sync {
     /// Fails if one of these frames lies in a file that is missing.
     fn check_files(&self, frames: &[Range<u64>]) -> Result<()>;
 
+    /// Starts to download the indexes that these frames need, if those are on a server.
+    fn fetch_indexes(&self, frames: &[Range<u64>]);
+
     /// Reads the index of an episode's video, and fails if that lacks a frame for some row.
     fn check_episode(&self, episode: usize) -> Result<()>;
 
@@ -99,6 +102,9 @@ pub trait VideoReader: Send + Sync {
 
     /// The frames of one episode that are decoded from the same keyframe as this one.
     fn group(&self, frame: u64) -> Result<Range<u64>>;
+
+    /// Starts to download what these frames are decoded from, if that is on a server.
+    fn fetch_ahead(self: Arc<Self>, frames: &[Range<u64>]);
 
     /// Where a frame lies in a [`FrameStore`].
     fn address(&self, frame: u64) -> Result<Address>;

@@ -47,7 +47,7 @@ impl Recording {
 
 impl<'a> Trial<'a> {
     pub fn new(case: &'a Case, suite: &'a Suite, host: &'a Host) -> Result<Self> {
-        let dataset = case.dataset.as_ref().map(|path| tensormill::open(suite.resolve(path)));
+        let dataset = case.dataset.as_ref().map(|path| host.open(suite.resolve(path)));
         let dataset = dataset.unwrap_or_else(tensormill::demo_dataset)?;
         let mut recipe = match &case.recipe {
             Some(path) => tensormill::read_recipe(suite.resolve(path))?,

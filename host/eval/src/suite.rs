@@ -121,7 +121,7 @@ impl Suite {
     }
 
     pub(crate) fn resolve(&self, path: &Path) -> PathBuf {
-        self.path.parent().unwrap_or(Path::new("")).join(path)
+        tensormill::front::relative_to(&self.path, path)
     }
 
     /// Writes each case's new digest, if it has one, and keeps the file's comments and layout.

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tensormill_core::recipe::Channels;
-use tensormill_core::{AbsentChunks, DType, Error, Field, FrameReader, Gap, text};
+use tensormill_core::{AbsentChunks, DType, Error, Field, FrameReader, Gap, Pages, text};
 use tensormill_unwind::unless_it_panics;
 
+use crate::parquet::Pictures;
 use crate::recent::Recent;
 
 /// NumPy's limit.
@@ -40,6 +41,11 @@ pub(crate) trait Array: Send + Sync {
     /// Whether its frames are decoded pictures, which have their channels last.
     fn holds_pictures(&self) -> bool {
         false
+    }
+
+    /// The way to single pictures, if many share a page.
+    fn pictures(&self) -> Option<Pictures> {
+        None
     }
 
     fn frame_bytes(&self) -> u64 {
@@ -194,5 +200,37 @@ impl FrameReader for Reader {
 
     fn worst_gap(&self) -> Result<Option<Gap>, Error> {
         self.array.worst_gap().map_err(|cause| field_error(&self.origin, &self.name, &cause))
+    }
+
+    fn pages(&self) -> Option<Arc<dyn Pages>> {
+        Some(Arc::new(PagesOfField(self.array.pictures()?, self.origin.clone(), self.name.clone())))
+    }
+}
+
+/// Pictures, with their dataset's origin and their field's name.
+struct PagesOfField(Pictures, String, String);
+
+impl Pages for PagesOfField {
+    fn note_bytes(&self, is_brief: bool) -> Option<u64> {
+        self.0.note_bytes(is_brief)
+    }
+
+    fn group(&self, frame: u64) -> Result<Range<u64>, Error> {
+        self.0.group(frame).map_err(|cause| field_error(&self.1, &self.2, &cause))
+    }
+
+    fn read_notes(
+        &self,
+        frames: Range<u64>,
+        is_brief: bool,
+        sink: &mut dyn FnMut(u64, &[u8]),
+    ) -> Result<(), Error> {
+        self.0
+            .read_notes(frames, is_brief, sink)
+            .map_err(|cause| field_error(&self.1, &self.2, &cause))
+    }
+
+    fn decode(&self, frame: u64, note: &[u8], out: &mut Vec<u8>) -> Result<(), Error> {
+        self.0.decode(frame, note, out).map_err(|cause| field_error(&self.1, &self.2, &cause))
     }
 }

@@ -51,7 +51,12 @@ fn arrays(origin: &str, source: Arc<dyn ByteSource>) -> AnyResult<Arrays> {
         _ => anyhow::bail!("a graph is a folder of npy files, an npz or a Zarr group"),
     };
     let (root, mut arrays) = (Folder::root(source.clone()), members(recognize(origin, source)?)?);
-    for entry in root.list().unwrap_or_default() {
+    let is_unsupported = |error: &std::io::Error| error.kind() == std::io::ErrorKind::Unsupported;
+    let entries = match root.list() {
+        Err(error) if error.downcast_ref().is_some_and(is_unsupported) => Vec::new(),
+        entries => entries?,
+    };
+    for entry in entries {
         let Some(stem) = entry.name.strip_suffix(".npz") else { continue };
         let store = root.required(&entry.name).and_then(|file| recognize_file(origin, file));
         let own = store.and_then(members).with_context(|| entry.name.clone())?;

@@ -42,5 +42,8 @@ pub use lerobot::corrected_lists;
 pub use lerobot::write::{Cells, Column, TableWriter, encode_picture, tasks_table};
 pub use npy::Npz;
 pub use recording::{Depth, OpenCamera, Quantizer, Recording};
-pub use source::{ByteSource, Entry, Medium, MemorySource, Version, refuse_lfs_pointer};
+pub use source::{
+    BackgroundJob, ByteSource, Entry, Medium, MemorySource, Server, Version, list_keys,
+    refuse_lfs_pointer,
+};
 pub use write::{ArrayFormat, ArrayHeader, write_arrays};

@@ -2,6 +2,8 @@
 
 use std::thread;
 
+use tensormill_core::REMOTE_CONNECTIONS;
+
 /// This many items are worth a thread, if each takes a system call or two.
 pub(crate) const SMALL_ITEMS: usize = 128;
 /// This many items are worth a thread, if each is a line of text to parse or to make.
@@ -14,12 +16,21 @@ pub(crate) fn map<T: Sync, U: Send>(
     fewest_in_a_share: usize,
     work: impl Fn(&T) -> U + Sync,
 ) -> Vec<U> {
-    let work = |share: &[T]| Vec::from_iter(share.iter().map(&work));
     if items.len() <= fewest_in_a_share {
-        return work(items);
+        return items.iter().map(work).collect();
     }
     let threads = thread::available_parallelism().map_or(1, |it| it.get().min(MOST_THREADS));
-    let mut shares = items.chunks(items.len().div_ceil(threads).max(fewest_in_a_share));
+    in_shares(items, items.len().div_ceil(threads).max(fewest_in_a_share), work)
+}
+
+/// Like [`map`], for work that waits for a server.
+pub(crate) fn request<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
+    in_shares(items, items.len().div_ceil(REMOTE_CONNECTIONS).max(1), work)
+}
+
+fn in_shares<T: Sync, U: Send>(items: &[T], share: usize, work: impl Fn(&T) -> U + Sync) -> Vec<U> {
+    let (work, mut shares) =
+        (|share: &[T]| Vec::from_iter(share.iter().map(&work)), items.chunks(share));
     let own = shares.next().unwrap_or_default();
     if own.len() == items.len() {
         return work(own);

@@ -110,14 +110,18 @@ struct FoundStores {
 
 impl FoundStores {
     fn search(&mut self, folder: &Folder, walk: &mut Walk) -> Result<()> {
-        if zarr::metadata_file(folder)?.is_some() {
-            self.zarr_stores.push(folder.clone());
-            return Ok(());
+        // A server may refuse to say that a file is absent, so one that is there decides.
+        let is_lerobot = folder.file(lerobot::INFO).with_context(|| folder.key_of(lerobot::INFO));
+        match (is_lerobot.map(|it| it.is_some()), zarr::metadata_file(folder)) {
+            (_, Ok(Some(_))) => self.zarr_stores.push(folder.clone()),
+            (Ok(true), _) => self.lerobot.push(folder.clone()),
+            (Err(error), _) | (_, Err(error)) => return Err(error),
+            _ => self.search_below(folder, walk)?,
         }
-        if folder.file(lerobot::INFO).with_context(|| folder.key_of(lerobot::INFO))?.is_some() {
-            self.lerobot.push(folder.clone());
-            return Ok(());
-        }
+        Ok(())
+    }
+
+    fn search_below(&mut self, folder: &Folder, walk: &mut Walk) -> Result<()> {
         for entry in walk.list(folder)? {
             if entry.is_folder {
                 self.search(&folder.folder(&entry.name), walk)?;

@@ -34,10 +34,24 @@ pub struct Recording {
     pub depth: Option<Depth>,
 }
 
+/// Where each costs a request, so many files stand for all.
+const MOST_ASKED: usize = 16;
+
 impl Recording {
+    /// Whether a file's version costs a request.
+    pub fn asks_for_each_file(&self) -> bool {
+        self.source.medium() == Medium::Remote
+            && !self.source.server().is_some_and(|it| it.has_listing())
+    }
+
+    /// Every `n`th of so many files is worth looking for.
+    pub fn search_stride(&self, files: usize) -> usize {
+        if self.asks_for_each_file() { files.div_ceil(MOST_ASKED).max(1) } else { 1 }
+    }
+
     /// The version of these episodes' files, unless it costs too much to ask for them all.
     pub fn versions(&self, episodes: &[usize]) -> Vec<Option<Version>> {
-        if self.source.medium() == Medium::Remote {
+        if self.asks_for_each_file() {
             return vec![None; episodes.len()];
         }
         parallel::map(episodes, parallel::SMALL_ITEMS, |&episode| {
@@ -47,7 +61,10 @@ impl Recording {
 
     /// Many people download a dataset without its videos, so having none is no fault.
     pub(crate) fn has_files(&self) -> bool {
-        self.clips.iter().any(|clip| !matches!(self.source.size(&clip.file), Ok(None)))
+        self.clips
+            .iter()
+            .step_by(self.search_stride(self.clips.len()))
+            .any(|clip| !matches!(self.source.size(&clip.file), Ok(None)))
     }
 }
 

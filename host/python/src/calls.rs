@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use tensormill::front::text;
+use pyo3::types::PyDict;
+use tensormill::front::{fork, text};
 use tensormill::{Error, Observer, Result};
 
 use crate::errors::OrRaise;
@@ -47,7 +48,7 @@ pub fn without_gil<T: Send>(
     py: Python<'_>,
     mut work: impl FnMut() -> Result<T> + Send,
 ) -> PyResult<T> {
-    let result = interruptible(|| py.detach(&mut work));
+    let result = interruptible(|| py.detach(|| fork::enter().and_then(|_busy| work())));
     for warning in PENDING.with_borrow_mut(|pending| std::mem::take(&mut pending.warnings)) {
         py.import("tensormill.errors")?.call_method1("_warn", (warning,))?;
     }
@@ -64,8 +65,29 @@ pub fn showing_progress<T>(work: impl FnOnce() -> T) -> T {
 
 /// Runs work that should be over sooner than the GIL could change hands. If it is not, other
 /// threads get a turn at each poll.
-pub fn holding_gil<T>(work: impl FnMut() -> Result<T>) -> PyResult<T> {
-    interruptible(work)
+pub fn holding_gil<T>(mut work: impl FnMut() -> Result<T>) -> PyResult<T> {
+    // A fork that is waiting needs the GIL, so this cannot wait for it.
+    interruptible(|| fork::enter_at_once().and_then(|_busy| work()))
+}
+
+/// Has `os.fork` wait for other threads' calls. It does so without the GIL, which they may need.
+pub fn watch_forks(py: Python<'_>) -> PyResult<()> {
+    let Ok(register) = py.import("os")?.getattr("register_at_fork") else { return Ok(()) };
+    let hooks = PyDict::new(py);
+    hooks.set_item("before", wrap_pyfunction!(hold_for_fork, py)?)?;
+    hooks.set_item("after_in_parent", wrap_pyfunction!(release_after_fork, py)?)?;
+    fork::leave_holding_to_caller();
+    register.call((), Some(&hooks)).map(drop)
+}
+
+#[pyfunction]
+fn hold_for_fork(py: Python<'_>) {
+    py.detach(fork::hold);
+}
+
+#[pyfunction]
+fn release_after_fork() {
+    fork::release();
 }
 
 fn interruptible<T>(mut work: impl FnMut() -> Result<T>) -> PyResult<T> {
@@ -86,6 +108,15 @@ fn interruptible<T>(mut work: impl FnMut() -> Result<T>) -> PyResult<T> {
             return result.or_raise();
         }
     }
+}
+
+/// Calls Python from inside a call. An exception cancels that call, which then raises it.
+pub fn back_in_python<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
+    fork::idle(|| Python::attach(work)).map_err(|exception| {
+        PENDING.with_borrow_mut(|pending| pending.interruption = Some(exception));
+        CALL.set(Call::Interrupted);
+        Error::Cancelled
+    })
 }
 
 fn poll() -> Call {

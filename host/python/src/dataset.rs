@@ -28,8 +28,25 @@ pub struct Dataset(pub tensormill::Dataset);
 #[pymethods]
 impl Dataset {
     #[staticmethod]
-    fn open(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        calls::without_gil(py, || tensormill::open(&path)).map(Self)
+    fn open(
+        py: Python<'_>,
+        path: PathBuf,
+        pins: Vec<Option<String>>,
+        host: &Host,
+    ) -> PyResult<Self> {
+        calls::without_gil(py, || host.0.open_pinned(&path, &pins)).map(Self)
+    }
+
+    /// What `open` needs in another process for the same versions of each source's files.
+    fn pins(&self) -> Vec<Option<String>> {
+        let datasets = self.0.sources().iter().map(|it| &it.dataset).chain([&self.0]);
+        datasets.map(|it| it.metadata().storage.pin.clone()).collect()
+    }
+
+    /// One of its episodes that another view of the same recording has too.
+    fn common_episode(&self, other: &Self) -> Option<u64> {
+        let all = |it: &Self| Vec::from_iter(0..it.0.episode_ends().len() as u64);
+        self.0.common_episode(&all(self), &other.0, &all(other))
     }
 
     #[staticmethod]

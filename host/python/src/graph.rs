@@ -78,9 +78,8 @@ impl Graph {
         store: &str,
         host: &Host,
     ) -> PyResult<Self> {
-        let mut folder = calls::without_gil(py, || match &recipe {
-            Some(file) => GraphFolder::with_recipe(&path, read_recipe(file)?),
-            None => GraphFolder::open(&path),
+        let mut folder = calls::without_gil(py, || {
+            GraphFolder::open_on(&path, recipe.as_ref().map(read_recipe).transpose()?, &host.0)
         })?;
         let mut keys: Map<String, Value> = from_json(&to_json(&folder.recipe)?)?;
         keys.append(&mut from_json(changes)?);

@@ -8,6 +8,7 @@ mod calls;
 mod dataset;
 mod digest;
 mod errors;
+mod farm;
 mod frozen;
 mod graph;
 mod host;
@@ -31,6 +32,7 @@ mod _native {
     use crate::{
         dataset::{Dataset, correct_statistics, fetch_pusht},
         digest::Digest,
+        farm::{do_task, farming, likeness},
         frozen::{Frozen, is_frozen},
         host::{Host, Plugin},
         loader::{Batches, Loader, Position},
@@ -51,10 +53,22 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        crate::calls::watch_forks(module.py())
+    }
+
     /// Has these folders searched first for a libavcodec.
     #[pyfunction]
     fn search_for_libavcodec_in(folders: Vec<PathBuf>) {
         tensormill::front::search_for_libavcodec_in(folders);
+    }
+
+    /// Whether a path is an address, and if so, whether that holds a password or a query.
+    #[pyfunction]
+    fn is_secret_address(path: PathBuf) -> Option<bool> {
+        tensormill::front::scheme_of(&path)
+            .map(|_| tensormill::front::has_secrets(&path.to_string_lossy()))
     }
 
     /// Reads a size such as `20GB`.

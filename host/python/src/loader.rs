@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
+use tensormill::front::Kinship;
 use tensormill::{Batch, Checkpoint, Result};
 
 use crate::arrays::Column;
@@ -34,10 +35,16 @@ impl Loader {
         frozen: Option<&Frozen>,
         host: &Host,
         part: &str,
-        share: (u64, u64),
+        share: (u64, u64, String),
     ) -> PyResult<Self> {
+        let (rank, world_size, kinship) = share;
         let mut builder = tensormill::Loader::builder(&dataset.0, &recipe.0);
-        builder = builder.host(&host.0).part(part.parse().or_raise()?).rank(share.0, share.1);
+        builder = builder.host(&host.0).part(part.parse().or_raise()?).rank(rank, world_size);
+        builder = builder.kinship(match kinship.as_str() {
+            "parent" => Kinship::Parent,
+            "worker" => Kinship::Worker,
+            _ => Kinship::Alone,
+        });
         if let Some(frozen) = frozen {
             builder = builder.frozen_as_given(&frozen.inner);
         }

@@ -83,11 +83,14 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from . import ray as ray
     from . import torch as torch
     from .torch import PushtChunkDataset as PushtChunkDataset
 else:
 
     def __getattr__(name: str) -> object:
+        if name == "ray":
+            return importlib.import_module(".ray", __name__)
         if name not in ("torch", "PushtChunkDataset"):
             raise AttributeError(f"module 'tensormill' has no attribute {name!r}")
         module = importlib.import_module(".torch", __name__)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, NoReturn, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -218,11 +218,28 @@ def _bounds(bounds: Any) -> list[int]:
 
 
 def open(path: PathLike) -> Dataset:
-    """Opens a LeRobot, HDF5, Zarr or NumPy dataset, or a mixture's file. No field is read yet."""
+    """Opens a LeRobot, HDF5, Zarr or NumPy dataset, or a mixture's file. No field is read yet.
+
+    It also takes an address: `hf://datasets/USER/NAME@REVISION`, `s3://`, `gs://` or `http(s)://`.
+    """
+    return _open_pinned(path, [])
+
+
+def _open_pinned(path: PathLike, pins: list[str | None]) -> Dataset:
     from ._mix import Mix
 
-    native = _native.Dataset.open(path)
-    return (Mix if native.sources() else Dataset)._wrap(native, (open, (os.path.abspath(path),)))
+    native = _native.Dataset.open(path, pins, native_host(None))
+    places = {None: os.path.abspath(path), False: os.fspath(path), True: _SecretAddress()}
+    reopen = _open_pinned, (places[_native.is_secret_address(path)], native.pins())
+    return (Mix if native.sources() else Dataset)._wrap(native, reopen)
+
+
+class _SecretAddress:
+    def __reduce__(self) -> NoReturn:
+        raise UsageError(
+            "this dataset's address has a password or a query, which no pickle may hold; start "
+            "workers with `fork`, or open the dataset in each"
+        )
 
 
 def demo_dataset() -> Dataset:

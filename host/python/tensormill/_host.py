@@ -44,6 +44,9 @@ class Host:
             object.__setattr__(self, "frame_cache", folder)
         native_host(self)
 
+    def _adapted(self, native: _native.Host) -> _native.Host:
+        return native
+
 
 def native_host(host: Host | None, more_plugins: Iterable[Plugin] = ()) -> _native.Host:
     host = Host() if host is None else host
@@ -52,7 +55,7 @@ def native_host(host: Host | None, more_plugins: Iterable[Plugin] = ()) -> _nati
     def size(name: str, value: int | None) -> int | None:
         return None if value is None else whole_number(name, value)
 
-    return _native.Host(
+    native = _native.Host(
         None if host.threads is None else whole_number("threads", host.threads, least=1),
         (size("prefetch_bytes", host.prefetch_bytes), size("memory_bytes", host.memory_bytes)),
         (host.frame_cache, size("frame_cache_bytes", host.frame_cache_bytes)),
@@ -61,3 +64,4 @@ def native_host(host: Host | None, more_plugins: Iterable[Plugin] = ()) -> _nati
         [*host.plugins, *more_plugins],
         dict(host.components),
     )
+    return host._adapted(native)

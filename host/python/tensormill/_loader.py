@@ -40,6 +40,9 @@ class Decoding:
 class Fitted:
     """A recipe fitted to a dataset, with its fields in memory. Loaders and datasets build on it."""
 
+    _kinship: Literal["alone", "parent", "worker"] = "alone"
+    """Whether it may get workers, or is one. Those share its memory budget."""
+
     def __init__(
         self,
         dataset: Dataset,
@@ -71,7 +74,7 @@ class Fitted:
             frozen._frozen if frozen else None,
             native_host(self._host, self.recipe._plugins),
             self.part,
-            self._share,
+            (*self._share, self._kinship),
         )
 
     @property
@@ -148,7 +151,7 @@ class Fitted:
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         attributes, frozen, checkpoint = state
-        vars(self).update(attributes)
+        vars(self).update(attributes, _kinship="worker")
         self._load(frozen, frozen)
         self._position = self._native.position(*checkpoint)
 
@@ -234,6 +237,8 @@ def digest(batches: Iterable[Mapping[str, Any]]) -> str:
         instance("a batch", batch, Mapping, "a mapping of names to arrays")
         for name in sorted(batch):
             values = batch[name]
+            if isinstance(values, np.ndarray) and values.dtype.kind in "OU":
+                values = values.tolist()
             if isinstance(values, list | tuple) and values and isinstance(values[0], str):
                 hashed.update_texts(name, values)
             else:

@@ -53,6 +53,7 @@ impl<'a> Cache<'a> {
     pub fn put(&self, plugin_sha256: &str, component: &Component) {
         let write = || -> wasmtime::Result<()> {
             let code = component.serialize()?;
+            let _deferral = tensormill_process::signals::defer();
             let mut file = tempfile::NamedTempFile::new_in(self.folder)?;
             file.write_all(checksum(plugin_sha256, &code).as_bytes())?;
             file.write_all(&code)?;

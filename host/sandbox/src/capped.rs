@@ -58,7 +58,7 @@ impl CappedCompiler<'_> {
                 output.rewind()?;
                 return Ok(Some((status, io::read_to_string(output)?)));
             }
-            if started.elapsed() > self.time {
+            if started.elapsed() > self.time || tensormill_process::signals::is_ending() {
                 return child.kill().and_then(|()| child.wait()).map(|_| None);
             }
             std::thread::sleep(Duration::from_millis(5));

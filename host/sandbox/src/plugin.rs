@@ -5,9 +5,12 @@ use std::fmt;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::channel;
 use std::sync::{Arc, OnceLock};
+use std::thread;
 
 use tensormill_core::{Error, Fault, Limit, Limits, Result, sha256, text};
+use tensormill_process::{fork, receive};
 use wasmtime::component::InstancePre;
 
 use crate::meter::Meter;
@@ -129,14 +132,28 @@ pub(crate) fn compile(plugin: &Plugin, policy: &Policy) -> Result<Loaded> {
             `--limit device=2GB`, or with `device` in the host's limits";
         return Err(plugin.fault(Fault::Load(cause.into())));
     }
-    let compiled = plugin.0.compiled.get_or_init(|| match plugin.manifest().objection() {
-        Some(objection) => Err(objection),
-        None => engine::compile(plugin.bytes(), plugin.sha256(), policy.cache.as_deref())
-            .map_err(|error| format!("{error:#}")),
-    });
-    let compiled =
-        compiled.clone().map_err(|cause| plugin.fault(Fault::Load(text::shortened(&cause))))?;
+    if plugin.0.compiled.get().is_none() {
+        compile_aside(plugin, &policy)?;
+    }
+    let compiled = plugin.0.compiled.get().cloned().unwrap_or(Err("the compiler gave up".into()));
+    let compiled = compiled.map_err(|cause| plugin.fault(Fault::Load(text::shortened(&cause))))?;
     Ok(Loaded { plugin: plugin.clone(), compiled, policy })
+}
+
+/// The compiler cannot be interrupted, so it runs on a thread that a cancelled caller leaves behind.
+fn compile_aside(plugin: &Plugin, policy: &Policy) -> Result<()> {
+    let (own, cache, (done, waiting)) = (plugin.clone(), policy.cache.clone(), channel::<()>());
+    let work = move || {
+        let (_done, _busy) = (done, fork::enter_at_once());
+        own.0.compiled.get_or_init(|| match own.manifest().objection() {
+            Some(objection) => Err(objection),
+            None => engine::compile(own.bytes(), own.sha256(), cache.as_deref())
+                .map_err(|error| format!("{error:#}")),
+        });
+    };
+    let started = thread::Builder::new().name("tensormill-compile".into()).spawn(work);
+    started.map_err(|error| Error::Memory(format!("cannot start the compiler: {error}")))?;
+    receive(&waiting, &*policy.observer).map(drop)
 }
 
 fn check_size(name: &str, bytes: &[u8], limits: &Limits) -> Result<()> {

@@ -65,7 +65,7 @@ impl Sandbox {
     /// Reports progress, and fails if the user has asked to stop.
     pub fn progress(&self, task: &str, done: u64, total: u64) -> Result<()> {
         self.policy.observer.progress(task, done, total);
-        if self.policy.observer.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
+        tensormill_process::go_on(&*self.policy.observer)
     }
 
     /// The plugin for a role whose built-in has the role's name: its replacement, or that built-in.

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, ffi};
 use tensormill_core::{Error, Observer, Result};
-use tensormill_files::{partial_file_beside, sync_folder};
+use tensormill_files::{partial_file_beside, scheme_of, sync_folder};
 
 /// The size of a page. With the usual 4 kB, a page would hold a single user of k = 256.
 pub const PAGE_BYTES: usize = 16_384;
@@ -81,10 +81,8 @@ impl DatabasePath {
     /// The database at `path`, which need not exist yet.
     pub fn new(path: &Path, observer: Arc<dyn Observer>) -> Result<Self> {
         let name = path.display().to_string();
-        // A path type may have joined the two slashes. The rest may hold a password.
-        let is_scheme =
-            |it: &&str| it.len() > 1 && it.chars().all(|c| c.is_alphanumeric() || c == '+');
-        if let Some(scheme) = name.split_once(":/").map(|(scheme, _)| scheme).filter(is_scheme) {
+        // The rest of an address may hold a password.
+        if let Some(scheme) = scheme_of(path) {
             return Err(Error::usage(format!(
                 "a {scheme}:// address is no file to keep a store in"
             )));
@@ -110,7 +108,8 @@ impl DatabasePath {
             let folder = self.path.parent().unwrap_or(&self.path);
             let new_folders = folder.ancestors().take_while(|folder| !folder.exists()).count();
             fs::create_dir_all(folder)?;
-            let partial = partial_file_beside(&self.path)?.into_temp_path();
+            let guarded = partial_file_beside(&self.path)?;
+            let partial = guarded.item.into_temp_path();
 
             let mut connection = self.connect(&partial)?;
             connection.pragma_update(None, "page_size", PAGE_BYTES as i64)?;
@@ -193,7 +192,8 @@ impl DatabasePath {
 pub struct Database {
     /// Where the file is.
     pub place: DatabasePath,
-    connection: Connection,
+    /// Unset only while it is dropped.
+    connection: Option<Connection>,
     process: u32,
 }
 
@@ -209,7 +209,7 @@ impl Database {
             check_length(&*connection.transaction()?, &place)?;
             Ok(connection)
         })?;
-        Ok(Self { place, connection, process: std::process::id() })
+        Ok(Self { place, connection: Some(connection), process: std::process::id() })
     }
 
     /// Runs work in a transaction. An immediate one commits if the work succeeds.
@@ -223,14 +223,27 @@ impl Database {
             *self = Self::open(self.place.clone())?;
         }
         self.place.attempt(|| {
-            let transaction = self.connection.transaction_with_behavior(behavior)?;
-            let done = work(&transaction, &self.place)?;
+            let connection = self.connection.as_mut().ok_or(rusqlite::Error::InvalidQuery)?;
+            let transaction = connection.transaction_with_behavior(behavior)?;
+            let done = work(&transaction, &self.place);
+            if self.process != std::process::id() {
+                std::mem::forget(transaction);
+                return Err(Error::usage("a change cannot go on in a fork's child").into());
+            }
+            let done = done?;
             // A read that has got around damage could not commit, and has no need to.
             if matches!(behavior, TransactionBehavior::Immediate) {
                 transaction.commit()?;
             }
             Ok(done)
         })
+    }
+}
+
+/// In a fork's child, closing a connection could roll back what the parent is writing.
+impl Drop for Database {
+    fn drop(&mut self) {
+        std::mem::forget(self.connection.take_if(|_| self.process != std::process::id()));
     }
 }
 

@@ -13,7 +13,7 @@ use tensormill_formats::corrected_lists;
 use crate::Host;
 use crate::disk::source;
 use crate::resolve::HostEnvironment;
-use tensormill_files::{read_if_present, replace_with_backup};
+use tensormill_files::{read_if_present, refuse_address, replace_with_backup};
 
 /// What [`Host::correct_statistics`] has done.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -32,6 +32,7 @@ impl Host {
     /// new. Those of videos that are not there stay as they are.
     pub fn correct_statistics(&self, folder: impl AsRef<Path>) -> Result<Correction> {
         let (folder, meta) = (folder.as_ref(), folder.as_ref().join("meta"));
+        refuse_address(folder)?;
         if !meta.join("info.json").is_file() {
             let cause = "only a LeRobot dataset's own folder has statistics to correct";
             return Err(Error::file(folder.display(), cause));

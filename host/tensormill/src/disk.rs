@@ -4,46 +4,25 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use tensormill_core::{Dataset, Result};
+use tensormill_core::Result;
+use tensormill_core::sharing::hash;
 use tensormill_files::At;
-use tensormill_formats::{ByteSource, Entry, Medium, OpenCamera, Version};
-
-#[cfg(feature = "video")]
-pub(crate) const OPEN_CAMERA: Option<OpenCamera> = Some(tensormill_video::open_camera);
-#[cfg(not(feature = "video"))]
-pub(crate) const OPEN_CAMERA: Option<OpenCamera> = None;
-
-/// Opens a LeRobot, HDF5, Zarr or NumPy dataset, whichever it is, or a mixture's `.toml` file. No
-/// field is read yet.
-pub fn open(path: impl AsRef<Path>) -> Result<Dataset> {
-    let path = path.as_ref();
-    if crate::mixture_file::is_one(path) {
-        crate::mixture_file::open(path)
-    } else {
-        open_stored(path)
-    }
-}
-
-pub(crate) fn open_stored(path: &Path) -> Result<Dataset> {
-    let dataset = tensormill_formats::open_with_cameras(
-        &path.display().to_string(),
-        source(path)?,
-        OPEN_CAMERA,
-    )?;
-    Ok(dataset.located_at(path.canonicalize().ok()))
-}
+use tensormill_formats::{ByteSource, Entry, Medium, Version};
 
 pub(crate) fn source(path: &Path) -> Result<Arc<dyn ByteSource>> {
     // Absolute, so that fields can still be read after the program has changed its folder.
     let root = fs::metadata(path).and_then(|_| std::path::absolute(path)).at(path)?;
-    Ok(Arc::new(Disk { root }))
+    Ok(Arc::new(Disk { root, seen: AtomicU64::new(0) }))
 }
 
 /// No file stays open, so threads and forked processes share no offset.
 struct Disk {
     root: PathBuf,
+    /// The sum of a hash of each version that has been asked for.
+    seen: AtomicU64,
 }
 
 impl Disk {
@@ -104,7 +83,19 @@ impl ByteSource for Disk {
 
     fn version(&self, key: &str) -> io::Result<Option<Version>> {
         let metadata = unless_absent(fs::metadata(self.path(key)))?;
-        Ok(metadata.filter(fs::Metadata::is_file).as_ref().map(version_of))
+        let version = metadata.filter(fs::Metadata::is_file).as_ref().map(version_of);
+        if let Some(Version { size, written, touched, .. }) = version {
+            let numbers = [size.into(), written, touched].map(u128::to_le_bytes);
+            self.seen.fetch_add(hash(&[key.as_bytes(), numbers.as_flattened()]) as u64, Relaxed);
+        }
+        Ok(version)
+    }
+
+    fn identity(&self) -> Option<u128> {
+        Some(hash(&[
+            self.root.as_os_str().as_encoded_bytes(),
+            &self.seen.load(Relaxed).to_le_bytes(),
+        ]))
     }
 
     fn medium(&self) -> Medium {

@@ -29,7 +29,7 @@ use crate::Host;
 #[cfg(feature = "gpu")]
 pub use crate::auto::AutoGraph;
 #[cfg(feature = "datasets")]
-use crate::disk::source;
+use crate::opening::Files;
 use crate::resolve::HostEnvironment;
 
 /// A graph's arrays and its recipe. Nothing is read until it is loaded.
@@ -51,24 +51,33 @@ impl GraphFolder {
     /// Opens a folder that has a `graph.toml`, or the layout of the preset `atmos`.
     #[cfg(feature = "datasets")]
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let (path, origin) = (path.as_ref(), path.as_ref().display().to_string());
-        let recipe =
-            tensormill_formats::graph_recipe(&origin, source(path)?)?.ok_or_else(|| {
-                let file = GraphRecipe::FILE;
-                crate::Error::file(
-                    &origin,
-                    format!("it has neither a {file} nor the preset's groupA.npy"),
-                )
-            })?;
-        Self::with_recipe(path, recipe)
+        Self::open_on(path.as_ref(), None, &Host::new())
     }
 
     /// Opens a folder of npy and npz files, an npz or a Zarr group, with a recipe from elsewhere.
     #[cfg(feature = "datasets")]
     pub fn with_recipe(path: impl AsRef<Path>, recipe: GraphRecipe) -> Result<Self> {
-        let path = path.as_ref();
-        let arrays = tensormill_formats::open_arrays(&path.display().to_string(), source(path)?)?;
-        Ok(Self { arrays, recipe })
+        Self::open_on(path.as_ref(), Some(recipe), &Host::new())
+    }
+
+    /// Like either of those. This host's observer may stop the downloads.
+    #[cfg(feature = "datasets")]
+    #[doc(hidden)]
+    pub fn open_on(path: &Path, recipe: Option<GraphRecipe>, host: &Host) -> Result<Self> {
+        let files = Files::find(path, None, host)?;
+        let own = || {
+            tensormill_formats::graph_recipe(&files.origin, files.source.clone())?.ok_or_else(
+                || {
+                    let file = GraphRecipe::FILE;
+                    crate::Error::file(
+                        &files.origin,
+                        format!("it has neither a {file} nor the preset's groupA.npy"),
+                    )
+                },
+            )
+        };
+        let recipe = recipe.map_or_else(own, Ok)?;
+        Ok(Self { arrays: files.open(tensormill_formats::open_arrays)?, recipe })
     }
 
     /// Checks the arrays, and puts them on a device.

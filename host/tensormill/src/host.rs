@@ -8,7 +8,9 @@ use std::sync::{Arc, LazyLock};
 use tensormill_core::{Error, Limits, Observer, Result, Role, text};
 use tensormill_sandbox::{Plugin, Sandbox, builtin};
 
+use crate::farm::SourceFarm;
 use crate::memory;
+use crate::sharing::Sharing;
 
 /// More threads than this only compete with the model for memory bandwidth.
 const MOST_DEFAULT_THREADS: usize = 8;
@@ -24,6 +26,9 @@ pub struct Host {
     #[cfg(feature = "video")]
     pub(crate) frame_cache: crate::frame_cache::FrameCache,
     pub(crate) plugins: BTreeMap<String, Plugin>,
+    /// Set while a loader is built.
+    pub(crate) sharing: Option<Arc<Sharing>>,
+    pub(crate) farms: Arc<[SourceFarm]>,
 }
 
 impl Default for Host {
@@ -37,6 +42,8 @@ impl Default for Host {
             #[cfg(feature = "video")]
             frame_cache: Default::default(),
             plugins: BTreeMap::new(),
+            sharing: None,
+            farms: Arc::default(),
         }
     }
 }
@@ -64,19 +71,38 @@ impl Host {
         Self { prefetch_bytes: Some(prefetch_bytes), ..self }
     }
 
-    /// Sets the memory for a loader's fields and the batches that wait. Fields beyond it are read
-    /// as they are needed. By default it is a third of what the machine or container has.
+    /// Sets the memory for a loader's fields and the batches that wait, over all its ranks and
+    /// workers on this machine. Fields beyond it are read as they are needed. By default it is a
+    /// third of what the machine or container has.
     pub fn memory_bytes(self, memory_bytes: u64) -> Self {
         Self { memory_bytes: Some(memory_bytes), ..self }
     }
 
     /// The bytes for work that is done ahead in results of `result_bytes`, and those for fields.
     pub(crate) fn budgets(&self, result_bytes: usize) -> (usize, u64) {
-        static DEFAULT: LazyLock<u64> = LazyLock::new(|| memory::available_bytes() / 3);
-        let all = self.memory_bytes.unwrap_or_else(|| *DEFAULT);
+        let all = self.whole_budget();
         let usual = DEFAULT_PREFETCH_BYTES.max(result_bytes.saturating_mul(2));
-        let ahead = (self.prefetch_bytes.unwrap_or(usual) as u64).min(all / 4);
-        (ahead as usize, all - ahead)
+        let ahead = (self.prefetch_bytes.unwrap_or(usual) as u64).min(self.most_ahead());
+        (ahead as usize, all - ahead * self.ranks())
+    }
+
+    /// The most that one rank and its workers may have waiting.
+    pub(crate) fn most_ahead(&self) -> u64 {
+        self.whole_budget() / 4 / self.ranks()
+    }
+
+    pub(crate) fn whole_budget(&self) -> u64 {
+        static DEFAULT: LazyLock<u64> = LazyLock::new(|| memory::available_bytes() / 3);
+        self.memory_bytes.unwrap_or_else(|| *DEFAULT)
+    }
+
+    pub(crate) fn ranks(&self) -> u64 {
+        self.sharing.as_ref().map_or(1, |sharing| sharing.ranks)
+    }
+
+    /// Other programs have the default budget too, and together they could fill the machine.
+    pub(crate) fn memory_gauge(&self) -> fn() -> bool {
+        if self.memory_bytes.is_some() { || true } else { memory::has_plenty_left }
     }
 
     /// Turns warnings about the input, such as absent chunks, into errors.

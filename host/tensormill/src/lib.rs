@@ -16,7 +16,7 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | get data | [`open`], [`Dataset::from_tensors`], [`Download`], [`demo_dataset`] |
+//! | get data, from a path or an address | [`open`], [`Dataset::from_tensors`], [`Download`], [`demo_dataset`] |
 //! | clean, mix and save datasets | [`Dataset::edited`], [`Dataset::mix`], [`Host::save`] |
 //! | say what a batch holds | [`Recipe`], [`read_recipe`] |
 //! | get batches, on one rank or many, and resume | [`Loader`], [`LoaderBuilder`], [`Checkpoint`] |
@@ -32,7 +32,7 @@
 //! | put ragged batches in a key-value store | [`kv`] |
 //! | ask what an operator costs | [`perf`] |
 //!
-//! The features `datasets`, `video`, `fetch`, `gpu`, `kv`, `users` and `perf` are all on by default.
+//! The features `datasets`, `video`, `remote`, `fetch`, `gpu`, `kv`, `users` and `perf` are all on by default.
 //! Without them, the crate hosts plugins and runs frozen recipes.
 //!
 //! What these pages show keeps working in later versions, except for [`front`]. The crates beneath
@@ -47,6 +47,7 @@ mod checkpoint;
 mod correction;
 #[cfg(feature = "datasets")]
 mod disk;
+mod farm;
 #[cfg(feature = "fetch")]
 mod fetch;
 #[cfg(feature = "video")]
@@ -59,9 +60,12 @@ mod loader;
 mod memory;
 #[cfg(feature = "datasets")]
 mod mixture_file;
+#[cfg(feature = "datasets")]
+mod opening;
 mod resolve;
 #[cfg(feature = "video")]
 mod save;
+mod sharing;
 mod statistics;
 #[cfg(feature = "datasets")]
 mod writer;
@@ -71,14 +75,14 @@ pub use auto::AutoLoader;
 pub use checkpoint::OpenPiOptions;
 #[cfg(feature = "datasets")]
 pub use correction::Correction;
-#[cfg(feature = "datasets")]
-pub use disk::open;
 #[cfg(feature = "fetch")]
 pub use fetch::Download;
 pub use frozen::FrozenRecipe;
 pub use graph::{GraphData, GraphFolder};
 pub use host::Host;
 pub use loader::{Batches, Checkpoint, Loader, LoaderBuilder};
+#[cfg(feature = "datasets")]
+pub use opening::open;
 pub use resolve::read_recipe;
 #[cfg(feature = "video")]
 pub use save::{Pictures, SaveOptions};

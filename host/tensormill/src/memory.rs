@@ -9,12 +9,14 @@ use sysinfo::{MemoryRefreshKind, System};
 struct Pool {
     size: u64,
     free: u64,
+    name: String,
 }
 
 fn machine() -> Option<Pool> {
     let mut system = System::new().ok()?;
     system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
-    let pool = Pool { size: system.total_memory(), free: system.available_memory() };
+    let pool =
+        Pool { size: system.total_memory(), free: system.available_memory(), name: String::new() };
     (pool.size > 0).then_some(pool)
 }
 
@@ -28,7 +30,7 @@ fn control_groups() -> impl Iterator<Item = Pool> {
         let usage = usage.lines().filter_map(|line| line.split_once(' '));
         let taken = usage.filter(|(name, _)| taken.contains(name));
         let taken = taken.filter_map(|(_, bytes)| bytes.parse::<u64>().ok()).sum();
-        Some(Pool { size, free: size.saturating_sub(taken) })
+        Some(Pool { size, free: size.saturating_sub(taken), name: folder.clone() })
     };
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let group = groups.lines().find_map(|line| line.strip_prefix("0::")).unwrap_or("/");
@@ -56,6 +58,15 @@ pub fn available_bytes() -> u64 {
     const IF_UNKNOWN: u64 = 16_000_000_000;
     let sizes = control_groups().chain(machine()).map(|pool| pool.size);
     sizes.chain(limit_of_process()).min().unwrap_or(IF_UNKNOWN)
+}
+
+/// What tells the pool that limits this process from those of other jobs on the machine.
+pub fn pool_name() -> String {
+    control_groups()
+        .chain(machine())
+        .min_by_key(|pool| pool.size)
+        .map(|pool| pool.name)
+        .unwrap_or_default()
 }
 
 /// Whether a third of the machine and of the container is still free.

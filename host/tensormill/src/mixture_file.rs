@@ -7,7 +7,7 @@ use serde::Deserialize;
 use tensormill_core::mix::Source;
 use tensormill_core::recipe::parse_toml;
 use tensormill_core::{Dataset, Edit, Error, Result};
-use tensormill_files::{folder_of, read_settings};
+use tensormill_files::{read_settings, relative_to, scheme_of};
 
 const VERSION: u64 = 1;
 
@@ -20,7 +20,7 @@ struct Written {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct WrittenSource {
-    /// Relative to the file.
+    /// An address, or a path that is relative to the file.
     path: PathBuf,
     weight: Option<f64>,
     name: Option<String>,
@@ -32,20 +32,22 @@ struct WrittenSource {
 }
 
 pub fn is_one(path: &Path) -> bool {
-    path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml")) && !path.is_dir()
+    path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"))
+        && !path.is_dir()
+        && scheme_of(path).is_none()
 }
 
-pub fn open(path: &Path) -> Result<Dataset> {
+/// `open_source` gets each source's number and path.
+pub fn open(path: &Path, open_source: &dyn Fn(usize, &Path) -> Result<Dataset>) -> Result<Dataset> {
     let origin = path.display().to_string();
     let written: Written = parse_toml(&origin, &read_settings(path)?, VERSION)?;
-    let source = |WrittenSource { path: own, weight, name, robot, mut edit, rename }| {
+    let source = |(at, WrittenSource { path: own, weight, name, robot, mut edit, rename })| {
         edit.extend(rename.map(Edit::Rename));
-        let own = folder_of(path).join(own);
-        let mut source = Source::new(crate::disk::open_stored(&own)?.edited(&edit)?);
+        let mut source = Source::new(open_source(at, &relative_to(path, &own))?.edited(&edit)?);
         (source.weight, source.name, source.robot) = (weight, name, robot);
         Ok(source)
     };
-    let sources = written.source.into_iter().map(source).collect::<Result<_>>();
+    let sources = written.source.into_iter().enumerate().map(source).collect::<Result<_>>();
     sources.and_then(|sources| Dataset::mix(&origin, sources)).map_err(|error| match error {
         Error::Usage(cause) => Error::file(&origin, cause),
         other => other,

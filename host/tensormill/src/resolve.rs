@@ -5,12 +5,17 @@ use std::sync::Arc;
 
 use tensormill_core::component::Component;
 use tensormill_core::recipe::{Recipe, TransformSpec};
-use tensormill_core::{Environment, Error, Observer, Result, Role, Tensor, Work, Workers, text};
+use tensormill_core::sharing::{Placement, SharedCache};
+use tensormill_core::{
+    Bound, Environment, Error, Farm, Field, Observer, REMOTE_CONNECTIONS, Result, Role, Tensor,
+    Work, Workers, text,
+};
 use tensormill_files::read_settings;
+use tensormill_process::fork;
 use tensormill_sandbox::{Interface, Plugin, builtin};
 
+use crate::Host;
 use crate::loader::{HelperThreads, Prefetch};
-use crate::{Host, memory};
 
 /// Reads a recipe from a TOML file.
 pub fn read_recipe(path: impl AsRef<Path>) -> Result<Recipe> {
@@ -26,6 +31,14 @@ impl HostEnvironment<'_> {
     fn plugin_named(&self, name: &str) -> Option<Result<Plugin>> {
         let given = self.0.replacements.get(name).or(self.0.plugins.get(name));
         given.cloned().map(Ok).or_else(|| builtin::find(name))
+    }
+
+    fn threads(&self, bound: Bound) -> usize {
+        if bound == Bound::Network {
+            self.0.threads.max(REMOTE_CONNECTIONS)
+        } else {
+            self.0.threads
+        }
     }
 
     fn unknown(&self, name: &str) -> String {
@@ -96,13 +109,34 @@ impl Environment for HostEnvironment<'_> {
         self.0.budgets(batch_bytes).1
     }
 
-    /// Ranks and workers each have the default budget, and together could fill the machine.
     fn memory_gauge(&self) -> fn() -> bool {
-        if self.0.memory_bytes.is_some() { || true } else { memory::has_plenty_left }
+        self.0.memory_gauge()
     }
 
-    fn workers(&self) -> Arc<dyn Workers> {
-        Arc::new(HelperThreads::new(self.0.threads, self.0.policy.observer.clone()))
+    fn ranks(&self) -> u64 {
+        self.0.ranks()
+    }
+
+    fn place_field(&self, key: Option<u128>, bytes: u64) -> Placement {
+        self.0.sharing.as_ref().map_or(Placement::Private, |it| it.place_field(key, bytes))
+    }
+
+    fn shared_cache(&self) -> Option<Arc<dyn SharedCache>> {
+        self.0.sharing.as_ref()?.cache()
+    }
+
+    fn farm(&self, field: &Field) -> Option<&dyn Farm> {
+        self.0.farm_for(field)
+    }
+
+    fn workers(&self, bound: Bound) -> Arc<dyn Workers> {
+        Arc::new(HelperThreads::new(self.threads(bound), self.0.policy.observer.clone()))
+    }
+
+    /// A pass over a dataset holds no lock here, and may take too long for a fork to wait.
+    fn progress(&self, task: &str, done: u64, total: u64) -> Result<()> {
+        fork::idle(|| ());
+        self.0.progress(task, done, total)
     }
 
     #[cfg(feature = "video")]
@@ -119,9 +153,10 @@ impl Environment for HostEnvironment<'_> {
         &self,
         count: usize,
         piece_bytes: usize,
+        bound: Bound,
         work: Work,
     ) -> Box<dyn Iterator<Item = Result<Tensor>>> {
-        let threads = self.0.threads.min(count);
+        let threads = self.threads(bound).min(count);
         let pieces = Prefetch::new(0..count, work, threads, piece_bytes, self.0.budgets(0).0);
         Box::new(pieces.observer(self.0.policy.observer.clone()))
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tensormill_core::{Batch, DType, Error, FieldSchema, Result, Texts};
 use tensormill_formats::{ArrayFormat, ArrayHeader, write_arrays};
 
-use tensormill_files::{At, folder_of, write_atomically};
+use tensormill_files::{At, folder_of, refuse_address, write_atomically};
 
 /// Writes batches to an `.npz` or `.safetensors` file, as one array for each field.
 /// Texts become rows of UTF-8, filled up with zeros to the length of the longest.
@@ -26,6 +26,7 @@ impl BatchWriter {
     /// Starts a file for batches of these fields. Its extension chooses the format.
     pub fn create(path: impl AsRef<Path>, schema: &[FieldSchema]) -> Result<Self> {
         let path = path.as_ref();
+        refuse_address(path)?;
         let format =
             path.extension().and_then(|ending| ArrayFormat::from_extension(ending.to_str()?));
         let unknown = || Error::file(path.display(), "its name must end in .npz or .safetensors");

@@ -124,6 +124,19 @@ impl Camera {
         File { source: &*self.recording.source, key: self.key(episode), size }
     }
 
+    /// Starts to download the indexes of some episodes' files, if those are on a server.
+    pub fn fetch_indexes(self: &Arc<Self>, episodes: impl IntoIterator<Item = usize>) {
+        let Some(server) = self.recording.source.server() else { return };
+        for (episode, camera) in episodes.into_iter().map(|it| (it, Arc::downgrade(self))) {
+            server.in_background(Box::new(move || {
+                let Some(camera) = camera.upgrade() else { return };
+                let _ = camera
+                    .version(episode)
+                    .and_then(|it| Index::read(camera.file(episode, it.size)));
+            }));
+        }
+    }
+
     /// Each row's time in its episode.
     pub fn row_times(&self, episode: usize) -> anyhow::Result<Vec<f64>> {
         let frames = self.frames_of(episode);
@@ -156,7 +169,13 @@ impl Camera {
             )
         };
         let mut best = None;
-        for index in self.files.iter().filter_map(read).take(MOST_PROBED) {
+        for index in self
+            .files
+            .iter()
+            .step_by(self.recording.search_stride(self.files.len()))
+            .filter_map(read)
+            .take(MOST_PROBED)
+        {
             let size = index.as_ref().map(|it| [it.stream().height, it.stream().width]);
             if size.is_ok_and(|size| shape.windows(2).any(|it| *it == size.map(|it| it as u64))) {
                 return index;
@@ -189,8 +208,15 @@ impl Video for CameraField {
 
     fn check_files(&self, frames: &[Range<u64>]) -> Result<()> {
         let camera = &self.camera;
+        if camera.recording.asks_for_each_file() {
+            self.fetch_indexes(frames);
+        }
         let check = |episode| camera.check_file(episode).map_err(|it| camera.error(episode, it));
         camera.first_in_each_file(frames).into_iter().try_for_each(check)
+    }
+
+    fn fetch_indexes(&self, frames: &[Range<u64>]) {
+        self.camera.fetch_indexes(self.camera.first_in_each_file(frames));
     }
 
     fn check_episode(&self, episode: usize) -> Result<()> {

@@ -66,7 +66,12 @@ impl Reader {
         self.chosen = self.camera.first_in_each_file(frames);
         let (mut hash, stride) =
             (XxHash3_128::new(), self.chosen.len().div_ceil(MOST_READ_AT_ONCE));
-        for (place, &episode) in self.chosen.iter().enumerate() {
+        let sampled = Vec::from_iter(self.chosen.iter().copied().step_by(stride.max(1)));
+        self.camera.fetch_indexes(sampled);
+        let asks_for_each_file = self.camera.recording.asks_for_each_file();
+        for (place, &episode) in
+            self.chosen.iter().enumerate().filter(|it| it.0 % stride == 0 || !asks_for_each_file)
+        {
             hash.write(
                 &self.in_episode(episode, || self.camera.version(episode))?.size.to_le_bytes(),
             );
@@ -165,6 +170,17 @@ impl Reader {
         Ok((cursor, 0))
     }
 
+    /// Downloads the packets of some rows. Whoever decodes them will hear of any fault.
+    fn fetch(&self, episode: usize, rows: Range<usize>) -> Option<()> {
+        let (clip, index) = (self.clip(episode).ok()?, self.index(episode).ok()?);
+        let keyframes =
+            clip.samples[rows].iter().map(|&it| index.samples[it as usize].keyframe as usize);
+        let (first, last) = (keyframes.clone().min()?, index.samples[keyframes.max()?]);
+        let last = index.samples[last.reach as usize];
+        let bytes = index.samples[first].offset..last.offset.saturating_add(last.size.into());
+        self.camera.recording.source.server()?.fetch(self.camera.key(episode), bytes).ok()
+    }
+
     fn file_address(&self, episode: usize, version: Version) -> u128 {
         let mut hash = XxHash3_128::new();
         let Version { size, written, touched, .. } = version;
@@ -185,7 +201,10 @@ impl VideoReader for Reader {
     fn files(&self) -> Vec<u128> {
         let address =
             |&episode: &usize| Some(self.file_address(episode, self.camera.version(episode).ok()?));
-        self.chosen.iter().filter_map(address).collect()
+        // The frame cache then tells only the first from those that other runs have left.
+        let known =
+            if self.camera.recording.asks_for_each_file() { MOST_READ_AT_ONCE } else { usize::MAX };
+        self.chosen.iter().take(known).filter_map(address).collect()
     }
 
     fn packed_bytes(&self) -> usize {
@@ -208,6 +227,20 @@ impl VideoReader for Reader {
         let (_, start, clip) = self.locate(frame)?;
         let rows = clip.group((frame - start) as usize);
         Ok(start + rows.start as u64..start + rows.end as u64)
+    }
+
+    fn fetch_ahead(self: Arc<Self>, frames: &[Range<u64>]) {
+        let Some(server) = self.camera.recording.source.server() else { return };
+        for frames in frames {
+            for episode in self.camera.episodes_in(std::slice::from_ref(frames)) {
+                let (own, reader) = (self.camera.frames_of(episode), Arc::downgrade(&self));
+                let rows = frames.start.saturating_sub(own.start) as usize
+                    ..(frames.end.min(own.end) - own.start) as usize;
+                server.in_background(Box::new(move || {
+                    reader.upgrade().and_then(|reader| reader.fetch(episode, rows));
+                }));
+            }
+        }
     }
 
     fn address(&self, frame: u64) -> Result<Address> {

@@ -76,8 +76,7 @@ impl Batches {
         if let Some(out) = &self.out {
             super::refuse_to_overwrite(out, [&dataset])?;
         }
-        let report =
-            self.load_and_run(&tensormill::open(dataset)?, Recipe::new(), host, terminal)?;
+        let report = self.load_and_run(&host.open(dataset)?, Recipe::new(), host, terminal)?;
         terminal.report(&report, || report.to_text())
     }
 

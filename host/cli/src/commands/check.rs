@@ -14,7 +14,7 @@ use crate::terminal::Terminal;
 
 #[derive(Args)]
 pub struct Check {
-    /// A LeRobot, HDF5, Zarr or NumPy dataset
+    /// A LeRobot, HDF5, Zarr or NumPy dataset, by path or address
     dataset: PathBuf,
     /// Check the dataset as it is after this recipe's edits
     #[arg(long, value_name = "FILE", conflicts_with = "correct_statistics")]
@@ -44,9 +44,9 @@ impl Check {
                 terminal.note(&format!("wrote {}{}", file.display(), kept.unwrap_or_default()));
             }
         }
-        let dataset = super::open_edited(&self.dataset, self.recipe.as_ref())?;
+        let dataset = super::open_edited(&self.dataset, self.recipe.as_ref(), host)?;
         ensure!(
-            GraphFolder::open(&self.dataset).is_err(),
+            dataset.metadata().format.is_some() || GraphFolder::open(&self.dataset).is_err(),
             "{}: it is a graph, which `tensormill graph batches` checks as it loads",
             dataset.origin()
         );

@@ -58,7 +58,7 @@ impl Convert {
     pub fn run(self, host: &Host, terminal: &Terminal) -> Result<()> {
         let (edits, mut sources) = (self.edits()?, Vec::new());
         for path in &self.datasets {
-            let dataset = tensormill::open(path)?;
+            let dataset = host.open(path)?;
             sources.extend(dataset.sources().iter().map(|source| source.dataset.clone()));
             sources.extend(dataset.sources().is_empty().then_some(dataset));
         }

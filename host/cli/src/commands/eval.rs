@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 use serde_json::{Map, Value, json};
-use tensormill::front::CappedCompiler;
+use tensormill::front::{CappedCompiler, Partial};
 use tensormill::{Host, Limits, Plugin};
 use tensormill_eval::{Case, Evaluator, Outcome, Suite};
 
@@ -68,8 +68,8 @@ impl Eval {
         let suite = self.suite.as_deref().map_or(Ok(Suite::of(case)), Suite::read)?;
 
         // Nothing that a stranger's plugin compiles to outlives the run, or meets another's.
-        let folder = tempfile::tempdir()?;
-        let cache = &folder.path().join("compiled");
+        let folder = Partial::new(tempfile::tempdir)?;
+        let cache = &folder.item.path().join("compiled");
         let host = &host.clone().cache(Some(cache.clone()));
         let compiler =
             CappedCompiler { cache, time: self.compile_time, memory: self.compile_memory };

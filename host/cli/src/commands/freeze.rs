@@ -33,7 +33,7 @@ impl Freeze {
         let plugins = Vec::from_iter(recipe.transforms.iter().filter_map(beside_recipe));
         super::refuse_to_overwrite(&self.out, plugins.iter().chain(file).chain([&self.dataset]))?;
         ensure!(recipe != Recipe::new(), "there is nothing to freeze; give --recipe or its flags");
-        let frozen = FrozenRecipe::fit(&tensormill::open(&self.dataset)?, &recipe, host)?;
+        let frozen = FrozenRecipe::fit(&host.open(&self.dataset)?, &recipe, host)?;
         frozen.save(&self.out)?;
 
         let (path, steps) = (self.out.display().to_string(), Vec::from_iter(frozen.steps()));

@@ -17,7 +17,7 @@ const MOST_TASKS: usize = 5;
 
 #[derive(Args)]
 pub struct Info {
-    /// A LeRobot, HDF5, Zarr or NumPy dataset
+    /// A LeRobot, HDF5, Zarr or NumPy dataset, by path or address
     dataset: PathBuf,
     /// Show the dataset as it is after this recipe's edits
     #[arg(long, value_name = "FILE")]
@@ -56,7 +56,7 @@ struct FieldReport<'a> {
 
 impl Info {
     pub fn run(self, host: &Host, terminal: &Terminal) -> Result<()> {
-        let dataset = super::open_edited(&self.dataset, self.recipe.as_ref())?;
+        let dataset = super::open_edited(&self.dataset, self.recipe.as_ref(), host)?;
         if !dataset.sources().is_empty() {
             return report_sources(&dataset, terminal);
         }

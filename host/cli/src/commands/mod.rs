@@ -41,7 +41,7 @@ pub enum Command {
     Check(check::Check),
     /// Run one epoch of batches, and report its digest
     Batches {
-        /// A LeRobot, HDF5, Zarr or NumPy dataset
+        /// A LeRobot, HDF5, Zarr or NumPy dataset, by path or address
         dataset: PathBuf,
         #[command(flatten)]
         batches: batches::Batches,
@@ -95,7 +95,7 @@ impl Command {
             Self::Batches { dataset, batches } => batches.run(dataset, host, terminal)?,
             Self::Freeze(freeze) => freeze.run(host, terminal)?,
             Self::Convert(convert) => convert.run(host, terminal)?,
-            Self::View(view) => view.run(terminal)?,
+            Self::View(view) => view.run(host, terminal)?,
             Self::Plugin(plugin) => plugin.run(&options.limits()?, terminal)?,
             Self::Eval(eval) => return eval.run(host, &options.limits()?, relaunch, terminal),
             Self::Users(users) => users.run(host, terminal)?,
@@ -114,9 +114,13 @@ impl Command {
 }
 
 /// Opens a dataset, with the edits of a recipe if one is given.
-fn open_edited(dataset: &Path, recipe: Option<&PathBuf>) -> Result<tensormill::Dataset> {
+fn open_edited(
+    dataset: &Path,
+    recipe: Option<&PathBuf>,
+    host: &tensormill::Host,
+) -> Result<tensormill::Dataset> {
     let edits = recipe.map(tensormill::read_recipe).transpose()?.map(|recipe| recipe.edits);
-    Ok(tensormill::open(dataset)?.edited(&edits.unwrap_or_default())?)
+    Ok(host.open(dataset)?.edited(&edits.unwrap_or_default())?)
 }
 
 /// A slip of the shell's completion must not replace a dataset or recipe with the output.

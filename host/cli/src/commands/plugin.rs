@@ -77,7 +77,7 @@ fn new(folder: &Path, terminal: &Terminal) -> Result<()> {
         let parent = std::path::absolute(folder)?.with_file_name("");
         fs::create_dir_all(&parent)?;
         let staging = tensormill::front::partial_folder_in(&parent)?;
-        let root = staging.path().join("crate");
+        let root = staging.item.path().join("crate");
         for (place, files) in COPIED {
             fs::create_dir_all(root.join(place)).and_then(|()| files.extract(root.join(place)))?;
         }

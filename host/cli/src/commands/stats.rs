@@ -21,7 +21,7 @@ const MOST_ROWS: usize = 32;
 
 #[derive(Args)]
 pub struct Stats {
-    /// A LeRobot, HDF5, Zarr or NumPy dataset
+    /// A LeRobot, HDF5, Zarr or NumPy dataset, by path or address
     dataset: PathBuf,
     /// A field to summarize [default: all]
     #[arg(long)]
@@ -54,7 +54,7 @@ impl Stats {
         if let Some(out) = &self.out {
             return self.export(out, host, terminal);
         }
-        let dataset = tensormill::open(&self.dataset)?;
+        let dataset = host.open(&self.dataset)?;
         let mut names: Vec<&str> = self.field.iter().map(String::as_str).collect();
         let mut options = StatisticsOptions::new();
         options.episodes = self.episodes;
@@ -105,13 +105,13 @@ impl Stats {
                 "a frozen recipe fits nothing, and takes no --episodes"
             );
             let frozen = FrozenRecipe::load(frozen, host)?;
-            host.export_frozen_statistics(&tensormill::open(&self.dataset)?, &frozen, format, out)?;
+            host.export_frozen_statistics(&host.open(&self.dataset)?, &frozen, format, out)?;
         } else {
             let recipe = self.recipe.as_ref().map_or(Ok(Recipe::new()), tensormill::read_recipe)?;
             let mut recipe =
                 self.field.iter().fold(recipe, |recipe, field| recipe.window(field, 0));
             recipe.episodes = self.episodes.clone().or(recipe.episodes);
-            host.export_statistics(&tensormill::open(&self.dataset)?, &recipe, format, out)?;
+            host.export_statistics(&host.open(&self.dataset)?, &recipe, format, out)?;
         }
         terminal.report(&json!({ "path": path, "format": format }), || {
             printable(&format!("wrote {path}, for {format}")).into()

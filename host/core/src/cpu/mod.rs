@@ -4,6 +4,7 @@ mod gather;
 mod hints;
 
 use crate::plan::Runs;
+use crate::sharing::{SPARE_BYTES, SharedBytes};
 use crate::{
     ByteRange, Columns, DType, Device, Error, FieldSchema, Result, Tensor, float16,
     try_with_capacity,
@@ -20,12 +21,18 @@ pub struct CpuField {
     dtype: DType,
     frame_bytes: usize,
     /// The frames, and a spare word.
-    bytes: Vec<u8>,
+    bytes: SharedBytes,
 }
+
+const _: () = assert!(WORD as u64 <= SPARE_BYTES);
 
 impl Device for Cpu {
     type Resident = CpuField;
     type Tensor = Tensor;
+
+    const ADOPT: Option<fn(&FieldSchema, SharedBytes) -> CpuField> = Some(|field, bytes| {
+        CpuField { dtype: field.dtype, frame_bytes: field.frame_bytes(), bytes }
+    });
 
     fn name(&self) -> &str {
         "cpu"
@@ -44,11 +51,12 @@ impl Device for Cpu {
             bytes.extend_from_slice(block?.bytes());
         }
         bytes.extend([0; WORD]);
-        Ok(CpuField { dtype: field.dtype, frame_bytes, bytes })
+        Ok(CpuField { dtype: field.dtype, frame_bytes, bytes: Box::new(bytes) })
     }
 
     fn gather(&self, resident: &CpuField, field: &FieldSchema, runs: Runs<'_>) -> Result<Tensor> {
         let CpuField { dtype, frame_bytes, ref bytes } = *resident;
+        let bytes: &[u8] = (**bytes).as_ref();
         let frames = runs.samples().saturating_mul(field.steps.unwrap_or(1));
         let out = with_spare_word(frames.saturating_mul(frame_bytes))?;
         let out = match runs.uniform_length() {

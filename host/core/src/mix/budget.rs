@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::Source;
 use crate::component::Component;
 use crate::recipe::{Recipe, TransformSpec};
+use crate::sharing::{Placement, SharedCache};
 use crate::spares::Spares;
 use crate::video::FrameStore;
-use crate::{Environment, Observer, Result, Role, Tensor, Work, Workers};
+use crate::{Bound, Environment, Observer, Result, Role, Tensor, Work, Workers};
 
 /// The mixture's environment as one source has it.
 pub struct Portion<'a> {
@@ -15,7 +16,8 @@ pub struct Portion<'a> {
     /// Its share of the budget, which is its share of the frames.
     pub share: f64,
     budget: u64,
-    workers: Arc<dyn Workers>,
+    /// The threads for work that is bound by the processor, and by the network.
+    workers: [Arc<dyn Workers>; 2],
 }
 
 impl<'a> Portion<'a> {
@@ -25,7 +27,10 @@ impl<'a> Portion<'a> {
         whole: &'a dyn Environment,
     ) -> Vec<Self> {
         let frames: f64 = sources.iter().map(|it| it.dataset.frames() as f64).sum();
-        let (budget, workers) = (whole.memory_budget(batch_bytes), whole.workers());
+        let (budget, workers) = (
+            whole.memory_budget(batch_bytes),
+            [Bound::Processor, Bound::Network].map(|it| whole.workers(it)),
+        );
         let portion = |source: &Source| {
             let share = source.dataset.frames() as f64 / frames.max(1.0);
             Self { whole, share, budget: (budget as f64 * share) as u64, workers: workers.clone() }
@@ -39,8 +44,24 @@ impl Environment for Portion<'_> {
         self.budget
     }
 
-    fn workers(&self) -> Arc<dyn Workers> {
-        self.workers.clone()
+    fn workers(&self, bound: Bound) -> Arc<dyn Workers> {
+        self.workers[usize::from(bound == Bound::Network)].clone()
+    }
+
+    fn ranks(&self) -> u64 {
+        self.whole.ranks()
+    }
+
+    fn place_field(&self, key: Option<u128>, bytes: u64) -> Placement {
+        self.whole.place_field(key, bytes)
+    }
+
+    fn shared_cache(&self) -> Option<Arc<dyn SharedCache>> {
+        self.whole.shared_cache()
+    }
+
+    fn progress(&self, task: &str, done: u64, total: u64) -> Result<()> {
+        self.whole.progress(task, done, total)
     }
 
     /// A source's batch is dropped as soon as it has been copied, so the allocator serves as well,
@@ -69,9 +90,10 @@ impl Environment for Portion<'_> {
         &self,
         count: usize,
         piece_bytes: usize,
+        bound: Bound,
         work: Work,
     ) -> Box<dyn Iterator<Item = Result<Tensor>>> {
-        self.whole.read_ahead(count, piece_bytes, work)
+        self.whole.read_ahead(count, piece_bytes, bound, work)
     }
 
     fn memory_gauge(&self) -> fn() -> bool {

@@ -85,6 +85,28 @@ pub(crate) fn check_sources(sources: &[Source]) -> Result<()> {
     if sources.is_empty() { Err(Error::usage("a mixture needs a source")) } else { Ok(()) }
 }
 
+/// Each source is split by itself, so two views of one recording could disagree about an episode.
+fn check_split(sources: &[Source], pipelines: &[Pipeline<Cpu>]) -> Result<()> {
+    let each = || sources.iter().zip(pipelines).enumerate();
+    for (at, (source, pipeline)) in each() {
+        let (dataset, own) = (&source.dataset, &pipeline.outline().episodes);
+        let others = (0..dataset.episode_count()).filter(|it| own.binary_search(it).is_err());
+        let others = Vec::from_iter(others);
+        for (place, (other, theirs)) in each().filter(|(place, _)| *place != at) {
+            if let Some(episode) =
+                dataset.common_episode(&others, &other.dataset, &theirs.outline().episodes)
+            {
+                let [own, other] = [source.name_at(at), other.name_at(place)];
+                return Err(Error::usage(format!(
+                    "episode {episode} of source '{own}' is in source '{other}' too, and would be both \
+                     trained on and held out; give each episode to one source"
+                )));
+            }
+        }
+    }
+    Ok(())
+}
+
 /// A component that can play the mixer, as `wit/mixer.wit` describes it.
 pub trait MixerComponent: Component {
     /// Starts an instance over some sources, each with its samples and its share.
@@ -154,6 +176,9 @@ impl Mixture {
                 Cpu,
                 portion,
             )?);
+        }
+        if recipe.validation > 0.0 {
+            check_split(sources, &pipelines)?;
         }
         let schemas =
             fitted.iter().zip(&pipelines).map(|(own, it)| (own.name.as_str(), it.schema()));

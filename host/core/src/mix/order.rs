@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Draws, Mixer, MixerComponent, Mixture};
 use crate::pipeline::pool::Pool;
-use crate::pipeline::{Share, Ticket};
+use crate::pipeline::{Pipeline, SAMPLES_FETCHED_AHEAD, Share, Ticket};
 use crate::recipe::{Part, Recipe};
 use crate::{Error, Result};
 
@@ -132,7 +132,13 @@ impl Mixture {
     pub fn plan_epoch(self: &Arc<Self>, epoch: u64, first_batch: u64, stride: u64) -> Blocks {
         let batches =
             (first_batch..self.batches()).step_by(stride.try_into().unwrap_or(usize::MAX));
-        Blocks { mixture: self.clone(), epoch, batches, planned: VecDeque::new() }
+        Blocks {
+            mixture: self.clone(),
+            epoch,
+            batches,
+            planned: VecDeque::new(),
+            blocks_planned: 0,
+        }
     }
 
     /// Plans one batch of the windows at these indexes, which are counted through the sources.
@@ -192,15 +198,20 @@ pub struct Blocks {
     epoch: u64,
     batches: std::iter::StepBy<Range<u64>>,
     planned: VecDeque<Result<Block>>,
+    blocks_planned: usize,
 }
 
 impl Blocks {
     fn plan_ahead(&mut self) {
-        let Self { mixture, epoch, batches, planned } = self;
+        let Self { mixture, epoch, batches, planned, blocks_planned } = self;
         let per_block = mixture.batches_per_block();
         let foresees = mixture.pipelines.iter().any(|it| !it.foreseen_windows().is_empty());
-        let ahead = if foresees {
-            SAMPLES_FORESEEN / per_block / mixture.recipe.batch_size as usize
+        let blocks_of = |samples: usize| samples / per_block / mixture.recipe.batch_size as usize;
+        let ahead = if mixture.pipelines.iter().any(Pipeline::has_remote_video) {
+            // As in a `Scout`, the first batch must not wait behind the downloads for many.
+            blocks_of(SAMPLES_FETCHED_AHEAD).min(*blocks_planned)
+        } else if foresees {
+            blocks_of(SAMPLES_FORESEEN)
         } else {
             0
         };
@@ -209,6 +220,7 @@ impl Blocks {
             if batches.is_empty() {
                 break;
             }
+            *blocks_planned += 1;
             planned.push_back(mixture.plan_block(*epoch, &batches));
         }
         let mut of_source = Vec::from_iter(mixture.pipelines.iter().map(|_| Vec::new()));

@@ -290,16 +290,12 @@ impl<'a, D: Device> Builder<'a, D> {
     }
 
     fn finish(mut self) -> Result<Pipeline<D>> {
-        let Pipeline { chain, sampling, schema, texts, .. } = &mut self.pipeline;
-        for name in chain.texts() {
-            if schema::find(schema, name).is_some() {
-                return Err(Error::usage(format!(
-                    "a step writes field '{name}', which holds text"
-                )));
-            }
-            texts.push((name.into(), self.dataset.read_text(name, sampling.selection().ranges())?));
+        let Pipeline { chain, schema, .. } = &self.pipeline;
+        if let Some(name) = chain.texts().find(|name| schema::find(schema, name).is_some()) {
+            return Err(Error::usage(format!("a step writes field '{name}', which holds text")));
         }
-        let contents = load(&mut self.pipeline, &self.to_load, self.environment)?.to_string();
+        let contents =
+            load(&mut self.pipeline, self.dataset, &self.to_load, self.environment)?.to_string();
         let Pipeline { sampling, chain, .. } = &self.pipeline;
         let steps = chain.steps().iter().map(|step| {
             let config = serde_json::from_str(step.config()).unwrap_or(json!(step.config()));

@@ -70,6 +70,11 @@ fn fitted<D: Device>(
     request: &Request,
 ) -> Result<Summary> {
     let (environment, mut feeds) = (pool[0].environment, Vec::new());
+    if let [only] = pool
+        && let Some((frames, mask)) = only.counted_frames(field)?
+    {
+        return statistics::over_frames(frames, mask.as_ref(), &request.config, environment);
+    }
     for builder in pool {
         let Some(own) = schema::find(&builder.pipeline.schema, &field.name).cloned() else {
             continue;
@@ -243,18 +248,33 @@ impl<D: Device> Builder<'_, D> {
         }
     }
 
-    /// What shows a field's values to an accumulator.
-    fn feed(&mut self, field: FieldSchema) -> Result<Feed<'_>> {
-        let mask = self.pipeline.recipe.fields.get(&field.name).and_then(|spec| spec.mask.clone());
+    fn mask_of(&self, field: &str) -> Option<String> {
+        self.pipeline.recipe.fields.get(field)?.mask.clone()
+    }
+
+    /// A field's frames and their mask, if its statistics count each frame once.
+    fn counted_frames(&self, field: &FieldSchema) -> Result<Option<(&Frames, Option<Frames>)>> {
         let counts_steps =
             self.pipeline.recipe.preset == Some(Preset::OpenPi) && field.steps.is_some();
         let Some(frames) = self.per_frame.get(&field.name).filter(|_| !counts_steps) else {
-            stream_all(&mut self.pipeline, &self.to_load, self.environment)?;
-            return statistics::feed_samples(&self.pipeline, field, mask, self.environment);
+            return Ok(None);
         };
-        let mask = mask.map(|mask| self.dataset.field(&mask)).transpose()?;
-        let mask = mask.map(|mask| Frames::new(mask, self.pipeline.sampling.selection()));
-        statistics::feed_frames(frames, mask, self.environment)
+        let mask = self.mask_of(&field.name).map(|mask| self.dataset.field(&mask)).transpose()?;
+        Ok(Some((frames, mask.map(|mask| Frames::new(mask, self.pipeline.sampling.selection())))))
+    }
+
+    /// What shows a field's values to an accumulator.
+    fn feed(&mut self, field: FieldSchema) -> Result<Feed<'_>> {
+        if self.counted_frames(&field)?.is_none() {
+            stream_all(&mut self.pipeline, &self.to_load, self.environment)?;
+        }
+        match self.counted_frames(&field)? {
+            Some((frames, mask)) => statistics::feed_frames(frames, mask, self.environment),
+            None => {
+                let mask = self.mask_of(&field.name);
+                statistics::feed_samples(&self.pipeline, field, mask, self.environment)
+            }
+        }
     }
 
     /// An image's stored and delivered ranges, if they are known.

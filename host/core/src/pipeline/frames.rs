@@ -5,15 +5,18 @@ use std::sync::Arc;
 
 use super::Step;
 use super::selection::Selection;
+use crate::sharing::hash;
 use crate::{
-    AbsentChunks, DType, Environment, Field, FieldSchema, Framing, Result, Tensor, TensorView,
-    float16, text, try_with_capacity,
+    AbsentChunks, Bound, DType, Environment, Field, FieldSchema, Framing, Result, Tensor,
+    TensorView, float16, text, try_with_capacity,
 };
 
 /// A block has about this many elements. Statistics depend on it, so it must never change.
 const BLOCK_CELLS: usize = 1 << 16;
 /// One read spans this many blocks, or more where the store's chunks are larger.
 const BLOCKS_PER_READ: u64 = 4;
+/// A read from a server spans about this many frames, so that it waits for few files in turn.
+pub const REMOTE_READ_FRAMES: u64 = 64;
 
 /// Warns of chunks that a field's store lacks, unless they seem to hold only the fill value.
 pub fn check_chunks(field: &Field, environment: &dyn Environment) -> Result<()> {
@@ -158,13 +161,41 @@ impl Frames {
         environment: &dyn Environment,
     ) -> Box<dyn Iterator<Item = Result<Tensor>>> {
         let block = self.block_frames().min(block_items(&self.field.schema())) as u64;
-        let span = self.whole_chunks(block * BLOCKS_PER_READ);
+        let most = if self.bound() == Bound::Network { REMOTE_READ_FRAMES } else { u64::MAX };
+        let span = self.whole_chunks(most.min(block * BLOCKS_PER_READ));
         let frame_bytes = self.schema.frame_bytes().max(self.field.frame_bytes());
         let bytes = usize::try_from(span).unwrap_or(usize::MAX).saturating_mul(frame_bytes);
         let (reads, frames) = (self.selection.reads(span), self.clone());
         let count = reads.len();
         let read = move |at: usize| frames.read(&reads[at], Stage::Transformed);
-        environment.read_ahead(count, bytes, Arc::new(read))
+        environment.read_ahead(count, bytes, self.bound(), Arc::new(read))
+    }
+
+    /// What reading the frames waits for. A video's downloads run ahead of its decoders.
+    pub fn bound(&self) -> Bound {
+        let waits = self.field.is_remote() && self.field.video().is_none();
+        if waits { Bound::Network } else { Bound::Processor }
+    }
+
+    /// Whether the frames are as stored.
+    pub fn is_plain(&self) -> bool {
+        !self.changes_after(Stage::Stored)
+    }
+
+    /// What stands for these frames at some stage in every process, if their files can be named.
+    pub fn identity(&self, stage: Stage) -> Option<u128> {
+        let steps = self.steps.iter().map(|step| {
+            let (code, statistics) =
+                (hash(&[step.component().bytes()]), Vec::from_iter(step.statistics()));
+            format!("{code} {} {statistics:?} {:?}", step.config(), step.inputs())
+        });
+        let (steps, version) = (Vec::from_iter(steps), env!("CARGO_PKG_VERSION"));
+        let (field, ranges) = (self.field.identity()?, self.selection.ranges());
+        let Self { framing, narrows, .. } = self;
+        Some(hash(&[&format!(
+            "{version} {field} {ranges:?} {framing:?} {steps:?} {narrows} {}",
+            stage as u8
+        )]))
     }
 
     /// The most frames in whole chunks that this many can hold, and at least one chunk's.

@@ -5,18 +5,25 @@ use std::sync::Arc;
 use twox_hash::XxHash3_128;
 
 use super::blocks::Blocks;
-use super::fingerprint::{MOST_HASHED_BYTES, hash_some, hash_texts};
+use super::fingerprint::{MOST_HASHED_BYTES, hash_some};
 use super::frames::{Frames, Stage};
-use super::stream::{Camera, Chunks, Shared, Stream, Streamed};
+use super::stream::{Camera, Chunks, Pictures, Shared, Stream, Streamed};
+use super::texts::Texts;
 use super::{Held, Pipeline};
 use crate::cache::{Cache, weight};
 use crate::recipe::Recipe;
-use crate::{Device, Environment, FieldSchema, Result, Tensor, schema, text};
+use crate::sharing::{Placement, SPARE_BYTES, SharedField};
+use crate::{
+    Bound, Dataset, Device, Environment, Field, FieldSchema, Result, Tensor, schema, text,
+};
 
 /// With videos, this part of the budget is for their indexes, and as much for their decoders.
 const INDEX_SHARE: u64 = 16;
 /// Up to this distance between keyframes, a frame costs little more than its keyframe.
 const SHORT_GROUP: u64 = 16;
+/// Beyond either of these, a field on a server is fetched as batches need it, whatever the budget.
+const MOST_FETCHED_EPISODES: usize = 256;
+const MOST_FETCHED_BYTES: u64 = 64_000_000;
 
 /// A window's field on its way to being kept.
 struct Planned {
@@ -25,6 +32,8 @@ struct Planned {
     field: FieldSchema,
     /// How the field is streamed, or `None` if it is to be resident.
     streamed: Option<Streamed>,
+    /// Its room, if it is to be resident in shared memory.
+    room: Option<Box<dyn SharedField>>,
 }
 
 impl Planned {
@@ -34,7 +43,7 @@ impl Planned {
             let own = frames.schema();
             let steps = schema::find(pipeline.chain.inputs(), &own.name).and_then(|it| it.steps);
             let frames = frames.narrowed_if(float16_fields.contains(&own.name.as_str()));
-            Self { frames, field: FieldSchema { steps, ..own.clone() }, streamed: None }
+            Self { frames, field: FieldSchema { steps, ..own.clone() }, streamed: None, room: None }
         };
         Ok(fields.iter().map(plan).collect())
     }
@@ -51,10 +60,21 @@ impl Planned {
             .get_or_insert_with(|| Streamed::Chunks(Chunks::new(self.frames.clone()).into()));
     }
 
-    /// The distance between keyframes and the camera, if the field is a video.
-    fn camera(&self) -> Option<(u64, &Camera)> {
+    /// Finds a resident field's place among the ranks and workers, or else streams it.
+    fn place(&mut self, environment: &dyn Environment) {
+        match environment
+            .place_field(self.frames.identity(Stage::Resident), self.size() + SPARE_BYTES)
+        {
+            Placement::Private => {}
+            Placement::Shared(room) => self.room = Some(room),
+            Placement::Streamed => self.stream_chunks(),
+        }
+    }
+
+    /// The distance between keyframes, the camera and its field, if the field is a video.
+    fn camera(&self) -> Option<(u64, &Camera, &Field)> {
         let Some(Streamed::Video(camera)) = &self.streamed else { return None };
-        Some((self.frames.stored().encoding()?.keyframe_distance, camera))
+        Some((self.frames.stored().encoding()?.keyframe_distance, camera, self.frames.stored()))
     }
 }
 
@@ -66,7 +86,7 @@ pub fn stream_all<D: Device>(
 ) -> Result<()> {
     let mut planned = Planned::all(pipeline, fields)?;
     planned.iter_mut().for_each(Planned::stream_chunks);
-    let shared = shared_cache(&planned, environment.memory_budget(0), environment);
+    let shared = shared_cache(&planned, environment.memory_budget(0), 0, environment);
     let streams = planned.into_iter().enumerate().filter_map(|(window, it)| {
         let stream = Stream::new(it.frames, window, it.streamed?, shared.clone(), environment);
         Some((it.field, Held::Streamed(stream.into())))
@@ -75,29 +95,43 @@ pub fn stream_all<D: Device>(
     Ok(())
 }
 
-/// Loads the field of each window. Returns a hash of their contents, whatever the budget.
+/// Loads the field or text of each window. Returns a hash of their contents, whatever the budget.
 pub fn load<D: Device>(
     pipeline: &mut Pipeline<D>,
+    dataset: &Dataset,
     fields: &[Frames],
     environment: &dyn Environment,
 ) -> Result<u128> {
     pipeline.held.clear();
     let mut planned = Planned::all(pipeline, fields)?;
     let (budget, block) = open_cameras(pipeline, &mut planned, environment)?;
-    let sizes = Vec::from_iter(planned.iter().map(Planned::size));
-    let room = largest_resident(&sizes, budget);
-    let streams = |it: &&mut Planned| it.size() > room || it.frames.stored().is_on_request();
-    planned.iter_mut().filter(streams).for_each(Planned::stream_chunks);
-    let resident: u64 = planned.iter().filter(|it| it.streamed.is_none()).map(Planned::size).sum();
-    let shared = shared_cache(&planned, budget - resident, environment);
     let Recipe { shuffle, shuffle_block, shuffle_pool, .. } = pipeline.recipe;
     let pool = block.or(shuffle_block).map(|it| it.saturating_mul(shuffle_pool.unwrap_or(8)));
     let mixed_frames = if shuffle { pool.unwrap_or(u64::MAX) } else { 0 };
 
+    let is_remote = dataset.metadata().storage.pin.is_some();
+    let has_many_episodes = is_remote && pipeline.outline().episodes.len() > MOST_FETCHED_EPISODES;
+    let is_lazy = |it: &Planned| {
+        let is_large = is_remote && it.size() > MOST_FETCHED_BYTES;
+        it.frames.stored().is_on_request() || has_many_episodes || is_large
+    };
+    let hashed_whole =
+        Vec::from_iter(planned.iter().map(|it| it.size() <= MOST_HASHED_BYTES && !is_lazy(it)));
+    let room = largest_resident(&Vec::from_iter(planned.iter().map(Planned::size)), budget);
+    for it in &mut planned {
+        if it.size() > room || is_lazy(it) {
+            it.stream_chunks();
+        } else if D::ADOPT.is_some() {
+            it.place(environment);
+        }
+    }
+    let resident: u64 = planned.iter().filter(|it| it.streamed.is_none()).map(Planned::size).sum();
+    keep_notes_of_pictures(&mut planned, budget - resident, mixed_frames);
+    let shared = shared_cache(&planned, budget - resident, mixed_frames, environment);
+
     let mut contents = XxHash3_128::new();
-    for (window, (it, size)) in planned.into_iter().zip(sizes).enumerate() {
-        let (Planned { frames, field, streamed }, stored) = (it, fields[window].stored());
-        let is_hashed_whole = size <= MOST_HASHED_BYTES && !stored.is_on_request();
+    for (window, (it, is_hashed_whole)) in planned.into_iter().zip(hashed_whole).enumerate() {
+        let (size, Planned { frames, field, streamed, room }) = (it.size(), it);
         match &streamed {
             Some(Streamed::Video(it)) => contents.write(&it.reader().identity().to_le_bytes()),
             _ if !is_hashed_whole => hash_some(&frames, &mut contents)?,
@@ -106,12 +140,25 @@ pub fn load<D: Device>(
         let hash = is_hashed_whole.then_some(&mut contents);
         let kept = match streamed {
             None => {
-                let kept = frames.schema_at(Stage::Resident);
-                let kept = FieldSchema { dtype: kept.dtype, ..field.clone() };
-                let mut pieces = pieces(&frames, hash, environment);
-                let resident = pipeline.device.load(&kept, frames.len(), &mut pieces);
-                let origin = pipeline.sampling.origin();
-                Held::Resident(resident.map_err(|it| it.for_field(origin, &field.name))?)
+                let kept =
+                    FieldSchema { dtype: frames.schema_at(Stage::Resident).dtype, ..field.clone() };
+                let resident = match room.zip(D::ADOPT) {
+                    Some((room, adopt)) => {
+                        let bytes = room.load(
+                            &mut pieces(&frames, None, environment),
+                            environment.observer(),
+                        )?;
+                        hash.into_iter()
+                            .for_each(|hash| hash.write(&(*bytes).as_ref()[..size as usize]));
+                        Ok(adopt(&kept, bytes))
+                    }
+                    None => pipeline.device.load(
+                        &kept,
+                        frames.len(),
+                        &mut pieces(&frames, hash, environment),
+                    ),
+                };
+                Held::Resident(resident.map_err(|it| it.for_field(dataset.origin(), &field.name))?)
             }
             Some(streamed) => {
                 if is_hashed_whole {
@@ -120,7 +167,7 @@ pub fn load<D: Device>(
                 if let Some(advice) =
                     shuffle_advice(&frames, &streamed, mixed_frames, shared.cached_frames)
                 {
-                    environment.observer().warn(&stored.error(advice).to_string());
+                    environment.observer().warn(&frames.stored().error(advice).to_string());
                 }
                 Held::Streamed(
                     Stream::new(frames, window, streamed, shared.clone(), environment).into(),
@@ -129,8 +176,33 @@ pub fn load<D: Device>(
         };
         pipeline.held.push((field, kept));
     }
-    pipeline.texts.iter().for_each(|(_, runs)| hash_texts(runs, &mut contents));
+    for name in pipeline.chain.texts() {
+        let texts = Texts::new(
+            dataset,
+            name,
+            pipeline.sampling.selection(),
+            has_many_episodes,
+            environment,
+        )?;
+        texts.hash(&mut contents);
+        pipeline.texts.push((name.into(), texts));
+    }
     Ok(contents.finish_128())
+}
+
+/// Where the cache has no room for the pixels that the order mixes, it keeps notes of pictures.
+fn keep_notes_of_pictures(planned: &mut [Planned], budget: u64, mixed_frames: u64) {
+    let streamed = planned.iter().filter_map(|it| it.streamed.as_ref());
+    let (count, frame_bytes) =
+        (streamed.clone().count(), streamed.map(Streamed::kept_bytes).sum::<usize>());
+    for Planned { frames, streamed, .. } in planned {
+        let is_crowded = mixed_frames.min(frames.len()).saturating_mul(frame_bytes as u64) > budget;
+        if is_crowded && matches!(streamed, Some(Streamed::Chunks(_))) {
+            // The shared cache may get only this much of the budget.
+            let pictures = Pictures::new(frames, budget / 3 * 2 / count as u64);
+            pictures.into_iter().for_each(|it| *streamed = Some(Streamed::Pictures(it.into())));
+        }
+    }
 }
 
 /// Opens the videos, and has a local shuffle follow their keyframes. Returns the budget that is
@@ -151,9 +223,12 @@ fn open_cameras<D: Device>(
     }
     // The camera with the longest groups of pictures costs the most to enter midway.
     let slowest = planned.iter().rev().filter_map(Planned::camera).max_by_key(|it| it.0);
-    let Some((_, slowest)) = slowest else { return Ok((budget, None)) };
+    let Some((_, slowest, slowest_field)) = slowest else { return Ok((budget, None)) };
     let Recipe { shuffle, shuffle_block, .. } = pipeline.recipe;
     let blocks = shuffle_block.filter(|_| shuffle);
+    if let Some(video) = slowest_field.video().filter(|_| blocks.is_some()) {
+        video.fetch_indexes(selection.ranges());
+    }
     let blocks =
         blocks.map(|it| Blocks::at_keyframes(slowest.reader(), &selection, it, environment));
     let blocks = blocks.transpose()?;
@@ -166,7 +241,12 @@ fn open_cameras<D: Device>(
 }
 
 /// The cache for the streamed fields. It has room for a piece of each, whatever the budget.
-fn shared_cache(planned: &[Planned], budget: u64, environment: &dyn Environment) -> Arc<Shared> {
+fn shared_cache(
+    planned: &[Planned],
+    budget: u64,
+    mixed_frames: u64,
+    environment: &dyn Environment,
+) -> Arc<Shared> {
     let (mut pieces, mut frame_bytes) = (0u64, 0);
     for streamed in planned.iter().filter_map(|it| it.streamed.as_ref()) {
         frame_bytes += match streamed {
@@ -174,13 +254,24 @@ fn shared_cache(planned: &[Planned], budget: u64, environment: &dyn Environment)
                 pieces = pieces.saturating_add(weight(chunks.piece_bytes()));
                 chunks.kept_bytes() as u64
             }
-            Streamed::Video(camera) => weight(camera.kept_bytes()),
+            other => weight(other.kept_bytes()),
         };
     }
-    let (capacity, workers) = (budget.max(pieces), environment.workers());
-    let cached_frames = capacity / frame_bytes.max(1);
-    let cache = Cache::growing_while(capacity, environment.memory_gauge());
-    Arc::new(Shared { cache, workers, cached_frames })
+    let across = (frame_bytes > 0).then(|| environment.shared_cache()).flatten();
+    let capacity = (budget / environment.ranks()).max(pieces);
+    let in_use = across.as_ref().and_then(|it| it.capacity());
+    let cached_frames =
+        in_use.map_or(capacity, |it| it.min(budget).max(pieces)) / frame_bytes.max(1);
+    let frames = planned.first().map_or(0, |it| it.frames.len());
+    Arc::new(Shared {
+        cache: Cache::growing_while(capacity, environment.memory_gauge()),
+        across,
+        fewest_bytes: pieces.saturating_mul(2),
+        workers: environment.workers(Bound::Processor),
+        fetchers: environment.workers(Bound::Network),
+        holds_pool: mixed_frames.min(frames) <= cached_frames,
+        cached_frames,
+    })
 }
 
 fn pieces<'a>(
@@ -214,6 +305,7 @@ fn shuffle_advice(frames: &Frames, streamed: &Streamed, mixed: u64, cached: u64)
         Streamed::Chunks(it) => {
             Some(it.piece_frames()).filter(|&it| (2..frames.len()).contains(&it))
         }
+        Streamed::Pictures(_) => None,
         Streamed::Video(camera) if camera.has_store() => None,
         Streamed::Video(_) => {
             Some(frames.stored().encoding()?.keyframe_distance).filter(|&it| it > SHORT_GROUP)

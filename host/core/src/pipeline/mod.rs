@@ -11,6 +11,7 @@ mod chain;
 mod deploy;
 mod description;
 pub(crate) mod export;
+mod farmed;
 mod fingerprint;
 mod fit;
 mod forecast;
@@ -21,23 +22,28 @@ mod loan;
 pub(crate) mod pool;
 mod provenance;
 mod sampling;
+mod scout;
 mod selection;
 mod statistics;
 mod step;
 mod stream;
 mod survey;
+mod texts;
 mod tickets;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use chain::Chain;
+pub use farmed::{STATISTICS_JOB, do_statistics_job};
 pub use fit::IMAGE;
 pub(crate) use frames::check_chunks;
 pub use frames::read_through;
 pub use given::GivenTickets;
 pub use provenance::Provenance;
 pub use sampling::Share;
+pub(crate) use scout::SAMPLES_FETCHED_AHEAD;
+pub use scout::Scout;
 pub use statistics::{StatisticsOptions, complete_fields, summarize, summarize_quietly};
 pub use step::{Step, Tensors};
 pub use survey::{survey, survey_fields};
@@ -45,12 +51,12 @@ pub use tickets::{Ticket, Tickets};
 
 use crate::component::Outline;
 use crate::recipe::Recipe;
-use crate::task::TextRuns;
 use crate::video::Decoding;
 use crate::{Batch, DType, Device, Error, FieldSchema, Result, Tensor};
 use forecast::Forecast;
 use sampling::Sampling;
 use stream::Stream;
+use texts::Texts;
 
 /// A recipe fitted to a dataset, with its fields on a device.
 ///
@@ -62,7 +68,7 @@ pub struct Pipeline<D: Device> {
     chain: Chain,
     /// The field of each of the sampler's windows, except the windows of texts, which come last.
     held: Vec<(FieldSchema, Held<D>)>,
-    texts: Vec<(String, TextRuns)>,
+    texts: Vec<(String, Texts)>,
     /// What each field of a gathered batch holds before the per-batch steps, in name order.
     contents: Vec<(String, Content)>,
     schema: Arc<[FieldSchema]>,
@@ -117,7 +123,7 @@ impl<D: Device> Pipeline<D> {
 
     /// Whether some field is read as batches need it.
     pub fn streams(&self) -> bool {
-        self.held.iter().any(|(_, held)| matches!(held, Held::Streamed(_)))
+        self.streamed().next().is_some()
     }
 
     /// For each video, its decoder and what that has done so far.
@@ -177,8 +183,24 @@ impl<D: Device> Pipeline<D> {
         Ok(Ticket::new(plan, epoch))
     }
 
-    /// Tells the cache that these tickets come next, in this order.
+    fn streamed(&self) -> impl Iterator<Item = &Stream> {
+        self.held.iter().filter_map(|(_, held)| match held {
+            Held::Streamed(stream) => Some(&**stream),
+            Held::Resident(_) => None,
+        })
+    }
+
+    pub(crate) fn has_remote_video(&self) -> bool {
+        self.streamed().any(Stream::is_remote_video)
+    }
+
+    fn fetch_ahead(&self, tickets: &[&Ticket]) {
+        self.streamed().for_each(|stream| stream.fetch_ahead(tickets));
+    }
+
+    /// Tells the cache and the server that these tickets come next, in this order.
     pub(crate) fn foresee(&self, tickets: Vec<&mut Ticket>) {
+        self.fetch_ahead(&Vec::from_iter(tickets.iter().map(|ticket| &**ticket)));
         let windows = self.foreseen_windows();
         if !windows.is_empty() {
             let coming = tickets.iter().map(|ticket| Ok((**ticket).clone()));
@@ -215,10 +237,10 @@ impl<D: Device> Pipeline<D> {
             tensors = transformed.into_values().collect();
         }
         self.device.flush()?;
-        let texts = (self.held.len()..).zip(&self.texts).map(|(window, (name, runs))| {
-            (name.clone(), ticket.runs(window).starts().map(|frame| runs.at(frame)).collect())
+        let texts = (self.held.len()..).zip(&self.texts).map(|(window, (name, texts))| {
+            Ok((name.clone(), texts.at(ticket.runs(window).starts())?))
         });
-        let texts = texts.collect();
+        let texts = texts.collect::<Result<_>>()?;
         Ok(Batch { schema: self.schema.clone(), tensors, texts, ticket })
     }
 

@@ -19,12 +19,28 @@ impl Selection {
         let neighbours =
             episodes.chunk_by(|&earlier, &later| ends[earlier as usize] == start(later));
         let ranges = neighbours.map(|run| start(run[0])..ends[run[run.len() - 1] as usize]);
-        let ranges: Arc<[_]> = ranges.filter(|range| !range.is_empty()).collect();
+        Self::of_ranges(ranges.filter(|range| !range.is_empty()).collect())
+    }
+
+    /// Ranges that are ascending, and neither touch nor are empty.
+    pub fn of_ranges(ranges: Arc<[Range<u64>]>) -> Self {
         let ends = ranges.iter().scan(0, |end, range| {
             *end += range.end - range.start;
             Some(*end)
         });
         Self { ends: ends.collect(), ranges }
+    }
+
+    /// Where some of its frames lie in the dataset.
+    pub fn stored(&self, Range { start, end }: Range<u64>) -> Vec<Range<u64>> {
+        let first = self.ends.partition_point(|&own| own <= start);
+        let parts =
+            self.ranges[first..].iter().zip(&self.ends[first..]).map_while(|(range, &own_end)| {
+                let own_start = own_end - (range.end - range.start);
+                let stored = |index: u64| range.start + index - own_start;
+                (own_start < end).then(|| stored(start.max(own_start))..stored(end.min(own_end)))
+            });
+        parts.collect()
     }
 
     pub fn ranges(&self) -> &[Range<u64>] {

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use serde_json::json;
 
-use super::Pipeline;
 use super::frames::{Frames, block_items, check_chunks};
 use super::selection::Selection;
+use super::{Pipeline, farmed};
 use crate::component::Accumulator;
 use crate::recipe::Episodes;
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The built-in component needs at most 17 passes, and that only for the widest fields.
-const MOST_PASSES: usize = 64;
+pub(super) const MOST_PASSES: usize = 64;
 
 /// Which statistics of a field to compute, and over what.
 #[derive(Clone, Debug, Default)]
@@ -133,6 +133,9 @@ pub(super) fn over_frames(
     config: &str,
     environment: &dyn Environment,
 ) -> Result<Summary> {
+    if let Some(summary) = farmed::summarize(frames, mask, config, environment)? {
+        return Ok(summary);
+    }
     over_all(
         &[feed_frames(frames, mask.cloned(), environment)?],
         frames.schema(),
@@ -223,7 +226,7 @@ pub(super) fn over_all(
 }
 
 /// A mask has an element for each of the field's, or for each index of its leading axes.
-fn check_mask(field: &FieldSchema, mask: &FieldSchema) -> Result<(), String> {
+pub(super) fn check_mask(field: &FieldSchema, mask: &FieldSchema) -> Result<(), String> {
     let axes = mask.shape.iter().rposition(|&axis| axis != 1).map_or(0, |last| last + 1);
     if field.steps == mask.steps && field.shape.starts_with(&mask.shape[..axes]) {
         return Ok(());
@@ -231,7 +234,7 @@ fn check_mask(field: &FieldSchema, mask: &FieldSchema) -> Result<(), String> {
     Err(format!("it is {field}, which its mask '{}', {mask}, does not cover", mask.name))
 }
 
-fn expand_mask(mask: &Tensor, cells: usize) -> Vec<u8> {
+pub(super) fn expand_mask(mask: &Tensor, cells: usize) -> Vec<u8> {
     let flags = mask.to_f64();
     let repeats = cells / flags.len().max(1);
     flags.iter().flat_map(|&flag| std::iter::repeat_n(u8::from(flag != 0.0), repeats)).collect()

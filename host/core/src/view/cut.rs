@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use super::catalog::ViewCatalog;
 use super::video::CutVideo;
-use crate::{AbsentChunks, Dataset, Error, Field, FrameReader, Metadata, Result, TextReader};
+use crate::{
+    AbsentChunks, Dataset, Error, Field, FrameReader, Metadata, Pages, Result, TextReader,
+};
 
 /// Where a view's frames lie in the dataset beneath it.
 pub struct Cut {
@@ -29,6 +31,13 @@ impl Cut {
     pub fn frame_beneath(&self, frame: u64) -> u64 {
         let [own, beneath] = self.around(frame);
         frame - own.start + beneath.start
+    }
+
+    /// Those of some frames beneath that lie in the episode of one of the view's frames.
+    pub fn in_view(&self, frame: u64, beneath: Range<u64>) -> Range<u64> {
+        let [own, kept] = self.around(frame);
+        let in_view = |frame: u64| frame.clamp(kept.start, kept.end) - kept.start + own.start;
+        in_view(beneath.start)..in_view(beneath.end)
     }
 
     /// The same frames beneath, with neighbours joined.
@@ -61,6 +70,39 @@ impl FrameReader for CutFrames {
 
     fn absent_chunks(&self) -> Result<Option<AbsentChunks>> {
         self.0.reader().absent_chunks()
+    }
+
+    fn pages(&self) -> Option<Arc<dyn Pages>> {
+        Some(Arc::new(CutPages(self.0.reader().pages()?, self.1.clone())))
+    }
+}
+
+struct CutPages(Arc<dyn Pages>, Arc<Cut>);
+
+impl Pages for CutPages {
+    fn note_bytes(&self, is_brief: bool) -> Option<u64> {
+        self.0.note_bytes(is_brief)
+    }
+
+    fn group(&self, frame: u64) -> Result<Range<u64>> {
+        Ok(self.1.in_view(frame, self.0.group(self.1.frame_beneath(frame))?))
+    }
+
+    fn read_notes(
+        &self,
+        frames: Range<u64>,
+        is_brief: bool,
+        sink: &mut dyn FnMut(u64, &[u8]),
+    ) -> Result<()> {
+        let start = self.1.frame_beneath(frames.start);
+        let beneath = start..start + (frames.end - frames.start);
+        self.0.read_notes(beneath, is_brief, &mut |frame, note| {
+            sink(frame - start + frames.start, note)
+        })
+    }
+
+    fn decode(&self, frame: u64, note: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        self.0.decode(self.1.frame_beneath(frame), note, out)
     }
 }
 
@@ -149,6 +191,7 @@ fn cut_metadata(old: &Metadata, kept: &[(u64, Range<u64>)], cut: &Arc<Cut>) -> M
         true => kept.iter().map(|(episode, _)| format!("{episode} in the files")).collect(),
         false => pick(&old.episode_names, kept),
     };
+    new.stored_episodes = kept.iter().map(|(episode, _)| old.stored_episode(*episode)).collect();
     let earlier = |episode: &u64| old.first_frames.get(*episode as usize).copied().unwrap_or(0);
     new.first_frames =
         kept.iter().map(|(episode, frames)| earlier(episode) + frames.start).collect();

@@ -13,6 +13,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::recipe::Episodes;
+use crate::sharing::hash;
 use crate::{Dataset, Error, Result};
 pub use dimensions::Dimension;
 pub use idle::{IDLE_SECONDS, IDLE_SHARE, USUAL_FPS};
@@ -74,7 +75,12 @@ impl Dataset {
     /// # Ok::<(), tensormill_core::Error>(())
     /// ```
     pub fn edited(&self, edits: &[Edit]) -> Result<Self> {
-        edits.iter().try_fold(self.clone(), |dataset, edit| dataset.with_edit(edit))
+        edits.iter().try_fold(self.clone(), |dataset, edit| {
+            let (mut storage, written) = (dataset.metadata().storage.clone(), format!("{edit:?}"));
+            storage.identity =
+                storage.identity.map(|it| hash(&[&it.to_le_bytes()[..], written.as_bytes()]));
+            Ok(dataset.with_edit(edit)?.with_storage(storage))
+        })
     }
 
     fn with_edit(&self, edit: &Edit) -> Result<Self> {

@@ -30,6 +30,10 @@ impl Video for CutVideo {
         self.beneath.check_files(&self.cut.beneath(frames))
     }
 
+    fn fetch_indexes(&self, frames: &[Range<u64>]) {
+        self.beneath.fetch_indexes(&self.cut.beneath(frames));
+    }
+
     fn check_episode(&self, episode: usize) -> Result<()> {
         self.beneath.check_episode(self.cut.episodes[episode].0 as usize)
     }
@@ -83,10 +87,11 @@ impl VideoReader for CutReader {
     }
 
     fn group(&self, frame: u64) -> Result<Range<u64>> {
-        let [own, kept] = self.cut.around(frame);
-        let group = self.beneath.group(self.cut.frame_beneath(frame))?;
-        let in_view = |frame: u64| frame.clamp(kept.start, kept.end) - kept.start + own.start;
-        Ok(in_view(group.start)..in_view(group.end))
+        Ok(self.cut.in_view(frame, self.beneath.group(self.cut.frame_beneath(frame))?))
+    }
+
+    fn fetch_ahead(self: Arc<Self>, frames: &[Range<u64>]) {
+        self.beneath.clone().fetch_ahead(&self.cut.beneath(frames));
     }
 
     fn address(&self, frame: u64) -> Result<Address> {

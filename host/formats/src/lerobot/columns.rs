@@ -35,7 +35,7 @@ pub(super) fn open(
     for (name, feature) in info.features.iter().filter(|(_, feature)| !feature.is_video()) {
         let types = types.remove(name).unwrap_or_default();
         let is_mixed = types.iter().any(|(_, dtype)| *dtype != types[0].1);
-        let declared = Element::parse(&feature.dtype).ok().filter(|_| is_mixed).map(|it| it.dtype);
+        let declared = Element::parse(&feature.dtype).ok().map(|it| it.dtype);
         let mut pass_over = |cause: String| {
             metadata.passed_over.insert(name.clone());
             Err(anyhow!(cause))
@@ -45,7 +45,7 @@ pub(super) fn open(
                 "it holds {} notes, which are neither numbers nor one text",
                 feature.dtype
             )),
-            false => match open_column(series, name, declared, &feature.shape) {
+            false => match open_column(series, name, (declared, is_mixed), &feature.shape) {
                 Ok(Opened::Array(array)) => Ok(in_delivered_units(array, feature)),
                 Ok(Opened::Text) => {
                     metadata

@@ -14,6 +14,9 @@ use crate::parallel;
 use crate::parquet::{Part, Run, Schemas};
 use crate::source::{Folder, Medium};
 
+/// With many requests at once, this many files take about a second.
+const MOST_SCANNED_ON_A_SERVER: usize = 256;
+
 /// Where an episode's frames are.
 pub(super) struct LocatedEpisode {
     pub listed: Episode,
@@ -161,6 +164,7 @@ fn can_skip_scan(root: &Folder, info: &Info, listed: &[Episode]) -> bool {
     let mut lengths = listed.iter().map(|episode| episode.length.filter(|&length| length > 0));
     let total = lengths.try_fold(0u64, |sum, length| sum.checked_add(length?));
     root.medium() == Medium::Remote
+        && (listed.len() > MOST_SCANNED_ON_A_SERVER || !root.has_server())
         && info.has_a_file_for_each_episode()
         && total.is_some_and(|total| info.total_frames.is_none_or(|claimed| claimed == total))
 }
@@ -215,7 +219,12 @@ impl Files {
         paths.dedup();
         let share = if info.has_a_file_for_each_episode() { parallel::SMALL_ITEMS } else { 1 };
         let schemas = Schemas::new(Some("episode_index"));
-        let scans = parallel::map(&paths, share, |path| scan(root, path, &schemas));
+        let scan = |path: &&str| scan(root, path, &schemas);
+        let scans = if root.has_server() {
+            parallel::request(&paths, scan)
+        } else {
+            parallel::map(&paths, share, scan)
+        };
         let mut files = Self { sound: Vec::new(), damaged: BTreeMap::new() };
         for (path, scanned) in paths.into_iter().zip(scans) {
             match scanned {

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tensormill_core::DType;
 
 use super::cells::{Cells, Cursor, Values};
+use super::pictures::Pictures;
 use super::series::{ColumnReader, Series};
 use crate::array::{Array, checked_bytes, grow};
 use crate::element::Element;
@@ -14,11 +15,12 @@ use crate::picture::Layout;
 
 /// A page cannot be decoded in part, so numbers are read about this many bytes at a time.
 const CHUNK_BYTES: u64 = 1 << 16;
-const NO_PICTURE: &str = "the picture's bytes are not in the file";
+pub(super) const NO_PICTURE: &str = "the picture's bytes are not in the file";
 
 struct Column {
     reader: ColumnReader,
     dtype: DType,
+    declared: Option<DType>,
     shape: Vec<u64>,
     picture: Option<Layout>,
 }
@@ -28,12 +30,12 @@ pub(crate) enum Opened {
     Text,
 }
 
-/// Opens a column. Its type is `dtype` or else that of the first row, and its shape is that row's
-/// if `claimed` does not fit that.
+/// Opens a column. Its type is that of the first row, or the declared one if the files differ. Its
+/// shape is that row's if `claimed` does not fit that.
 pub(crate) fn open_column(
     series: &Arc<Series>,
     name: &str,
-    dtype: Option<DType>,
+    (declared, is_mixed): (Option<DType>, bool),
     claimed: &[u64],
 ) -> Result<Opened> {
     let (path, table) = series.first()?;
@@ -55,7 +57,11 @@ pub(crate) fn open_column(
                 let is_list = table.leaves()[leaf].max_rep_level() > 0;
                 let cells = checked_bytes(DType::UInt8, claimed).ok();
                 let shape = if cells == Some(length) { claimed } else { &[length] };
-                (dtype.unwrap_or(stored), if is_list { shape.to_vec() } else { Vec::new() }, None)
+                (
+                    declared.filter(|_| is_mixed).unwrap_or(stored),
+                    if is_list { shape.to_vec() } else { Vec::new() },
+                    None,
+                )
             }
         }))
     };
@@ -66,7 +72,7 @@ pub(crate) fn open_column(
     shape.insert(0, series.rows());
     checked_bytes(dtype, &shape)?;
     let reader = ColumnReader::new(series, name);
-    Ok(Opened::Array(Box::new(Column { reader, dtype, shape, picture })))
+    Ok(Opened::Array(Box::new(Column { reader, dtype, declared, shape, picture })))
 }
 
 impl Column {
@@ -87,6 +93,13 @@ impl Column {
         match (values, self.picture) {
             (Values::Numbers(dtype, bytes), None) if dtype == self.dtype => out.extend(bytes),
             (Values::Numbers(dtype, bytes), None) => {
+                // With all files at hand, such a column would have had its declared type throughout.
+                ensure!(
+                    !self.reader.series.is_unseen()
+                        || self.declared.is_none_or(|it| it == self.dtype),
+                    "it holds {dtype} and the first file {}, which is found too late on a server; download the dataset",
+                    self.dtype
+                );
                 let (from, to) =
                     (Element::little_endian(dtype), Element::little_endian(self.dtype));
                 let slots = grow(out, bytes.len() / from.size() * to.size())?;
@@ -123,8 +136,15 @@ impl Array for Column {
         self.picture.is_some()
     }
 
+    fn pictures(&self) -> Option<Pictures> {
+        let ColumnReader { series, name, .. } = &self.reader;
+        Some(Pictures { series: series.clone(), name: name.clone(), layout: self.picture? })
+    }
+
     fn chunk_frames(&self) -> u64 {
-        let of_numbers = (CHUNK_BYTES / self.frame_bytes().max(1)).max(1);
+        // On a server, a chunk that spans several small files would cost a request for each.
+        let bytes = if self.reader.series.is_unseen() { 0 } else { CHUNK_BYTES };
+        let of_numbers = (bytes / self.frame_bytes().max(1)).max(1);
         self.picture.map_or(of_numbers, |layout| layout.chunk_frames())
     }
 

@@ -4,16 +4,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ::parquet::basic::{ConvertedType, LogicalType, Type};
+use ::parquet::column::page::PageReader;
 use ::parquet::column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader};
 use ::parquet::data_type::{AsBytes, ByteArray, DataType};
-use ::parquet::file::serialized_reader::SerializedPageReader;
 use ::parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 use anyhow::{Context, Result, bail, ensure};
 use tensormill_core::DType;
 
 use super::Table;
 use super::footer::Chunk;
-use super::pages::FullPages;
 use super::window::Window;
 use crate::array::guarded;
 use crate::element::Element;
@@ -84,17 +83,13 @@ impl Cursor {
                 let len = if is_near { READ_AHEAD_BYTES.max(len) } else { len };
                 *window = Window::new(window.file.clone(), start, len)?.into();
             }
-            let first_row = group.checked_sub(1).map_or(0, |earlier| footer.group_ends[earlier]);
-            let (chunk, rows) =
-                (footer.chunk_metadata(group, leaf)?, footer.group_ends[group] - first_row);
-            let pages = SerializedPageReader::new(window.clone(), &chunk, rows as usize, None)?;
-            let column = table.leaves()[leaf].clone();
-            Ok(Self {
-                reader: get_column_reader(column.clone(), Box::new(FullPages(pages))),
-                column,
-                row: 0,
-            })
+            Ok(Self::over(table, leaf, table.pages(leaf, group, window.clone())?))
         })
+    }
+
+    pub fn over(table: &Table, leaf: usize, pages: impl PageReader + 'static) -> Self {
+        let column = table.leaves()[leaf].clone();
+        Self { reader: get_column_reader(column.clone(), Box::new(pages)), column, row: 0 }
     }
 
     /// Reads on in a column with one whole number in each row.

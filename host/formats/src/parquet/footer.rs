@@ -35,8 +35,9 @@ pub(crate) struct Footer {
 pub(super) struct Chunk {
     pub start: u64,
     pub len: u64,
+    pub decompressed_len: u64,
     dictionary_bytes: Option<u32>,
-    codec: CompressionCodec,
+    pub codec: CompressionCodec,
 }
 
 /// The schemas that were seen last, each with the bytes that spell it. In a dataset of small files,
@@ -115,7 +116,7 @@ impl Footer {
 
     /// As much of a column chunk's metadata as a reader of pages needs.
     pub(super) fn chunk_metadata(&self, group: usize, leaf: usize) -> Result<ColumnChunkMetaData> {
-        let Chunk { start, len, dictionary_bytes, codec } = self.chunk(group, leaf);
+        let Chunk { start, len, dictionary_bytes, codec, .. } = self.chunk(group, leaf);
         let metadata =
             ColumnChunkMetaData::builder(self.schema.column(leaf))
                 .set_compression_codec(codec)
@@ -143,6 +144,7 @@ impl Chunk {
         Some(Self {
             start: dictionary.unwrap_or(data).try_into().ok()?,
             len: chunk.compressed_size().try_into().ok()?,
+            decompressed_len: chunk.uncompressed_size().try_into().unwrap_or(0),
             dictionary_bytes: dictionary
                 .map(|start| data.saturating_sub(start).try_into().unwrap_or(0)),
             codec: chunk.compression_codec(),

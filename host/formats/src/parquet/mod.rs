@@ -4,14 +4,19 @@ mod array;
 mod cells;
 mod footer;
 mod pages;
+mod pictures;
 mod rewrite;
 mod series;
+mod snappy;
 mod text;
 mod window;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ::parquet::basic::ConvertedType;
+use ::parquet::file::reader::ChunkReader;
+use ::parquet::file::serialized_reader::SerializedPageReader;
 use ::parquet::schema::types::ColumnDescPtr;
 use anyhow::{Context, Result, ensure};
 use tensormill_core::DType;
@@ -20,6 +25,8 @@ use crate::source::File;
 pub(crate) use array::{Opened, open_column};
 use cells::{Cells, Cursor};
 pub(crate) use footer::{Footer, Schemas};
+use pages::FullPages;
+pub(crate) use pictures::Pictures;
 pub(crate) use series::{Part, Run, Series};
 pub(crate) use text::TextColumn;
 use window::Window;
@@ -59,6 +66,28 @@ impl Table {
     fn group_rows(&self) -> impl Iterator<Item = u64> {
         let ends = &self.footer.group_ends;
         ends.iter().zip([0].iter().chain(ends)).map(|(end, start)| end - start)
+    }
+
+    /// The rows of one row group.
+    fn rows_of(&self, group: usize) -> Range<u64> {
+        let ends = &self.footer.group_ends;
+        group.checked_sub(1).map_or(0, |earlier| ends[earlier])..ends[group]
+    }
+
+    /// The pages of a column's part of a row group.
+    fn pages<R: ChunkReader + 'static>(
+        &self,
+        leaf: usize,
+        group: usize,
+        file: Arc<R>,
+    ) -> Result<FullPages<SerializedPageReader<R>>> {
+        let (chunk, rows) = (self.footer.chunk_metadata(group, leaf)?, self.rows_of(group));
+        Ok(FullPages(SerializedPageReader::new(
+            file,
+            &chunk,
+            (rows.end - rows.start) as usize,
+            None,
+        )?))
     }
 
     fn leaves(&self) -> &[ColumnDescPtr] {

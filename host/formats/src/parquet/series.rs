@@ -69,6 +69,19 @@ impl Series {
         self.ends.last().copied().unwrap_or(0)
     }
 
+    /// Whether the files are looked at only as they are read.
+    pub fn is_unseen(&self) -> bool {
+        self.parts.first().is_some_and(|part| part.seen.is_none())
+    }
+
+    /// A frame's file and its row there, and the frames of the run that it lies in.
+    pub fn locate(&self, frame: u64) -> Result<(usize, u64, Range<u64>)> {
+        let run = self.ends.partition_point(|&end| end <= frame);
+        let (first, end) = (run.checked_sub(1).map_or(0, |it| self.ends[it]), self.ends[run]);
+        let (part, row) = self.runs[run].located()?;
+        Ok((part, row + frame - first, first..end))
+    }
+
     /// The first file that can be read and has rows, which stands for them all.
     pub fn first(&self) -> Result<(&str, Table)> {
         let open = |run: &Run| {
@@ -94,6 +107,12 @@ impl Series {
         let table = Table::open(self.root.required(path)?)?;
         let [found, claimed] = [table.footer.rows(), *rows].map(text::grouped);
         ensure!(found == claimed, "it has {found} rows, and the metadata says {claimed}");
+        let runs =
+            table.has("index").then(|| table.runs("index", 1)).transpose()?.unwrap_or_default();
+        ensure!(
+            runs.windows(2).all(|it| it[0].0.saturating_add(it[0].1 as i64) <= it[1].0),
+            "its rows are out of order, and so many files are not sorted on a server; download the dataset"
+        );
         Ok(self.tables.insert((part, table)).1.clone())
     }
 }
@@ -110,8 +129,8 @@ impl Run {
 
 /// Reads one column of a series.
 pub(super) struct ColumnReader {
-    series: Arc<Series>,
-    name: String,
+    pub series: Arc<Series>,
+    pub name: String,
     /// Cursors by file and row group. Reading on from one spares decoding a long row group from its
     /// start.
     cursors: Mutex<Vec<((usize, usize), Cursor)>>,

@@ -45,6 +45,11 @@ impl Folder {
         self.source.medium()
     }
 
+    /// Whether many files can be asked for at once.
+    pub fn has_server(&self) -> bool {
+        self.source.server().is_some()
+    }
+
     /// The key of something below this folder.
     pub fn key_of(&self, path: &str) -> String {
         if self.key.is_empty() { path.into() } else { [&self.key, path].join("/") }

@@ -52,7 +52,7 @@ impl ByteSource for MemorySource {
 }
 
 /// Lists a folder of the tree that a map's keys spell out.
-pub(super) fn list_keys<V>(files: &BTreeMap<String, V>, folder: &str) -> Vec<Entry> {
+pub fn list_keys<V>(files: &BTreeMap<String, V>, folder: &str) -> Vec<Entry> {
     let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
     let mut entries: Vec<(&str, bool)> = (files.range(prefix.clone()..))
         .map_while(|(key, _)| key.strip_prefix(&prefix))

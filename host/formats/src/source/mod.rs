@@ -8,11 +8,12 @@ mod zip;
 mod zip_headers;
 
 use std::io;
+use std::ops::Range;
 
 pub(crate) use self::zip::ZipSource;
 pub use file::refuse_lfs_pointer;
 pub(crate) use file::{File, Folder};
-pub use memory::MemorySource;
+pub use memory::{MemorySource, list_keys};
 pub(crate) use walk::Walk;
 
 /// A tree of files that can be read in ranges, from many threads at once.
@@ -30,6 +31,16 @@ pub trait ByteSource: Send + Sync {
     /// Where the files are.
     fn medium(&self) -> Medium {
         Medium::Fixed
+    }
+
+    /// What stands for all the files that have been looked at, as they were, in every process.
+    fn identity(&self) -> Option<u128> {
+        None
+    }
+
+    /// The way to make many requests at once, if the source has one.
+    fn server(&self) -> Option<&dyn Server> {
+        None
     }
 
     /// Fills all of `into` with the file's bytes from `offset` on.
@@ -52,6 +63,21 @@ pub trait ByteSource: Send + Sync {
     /// A source that cannot tell, as many web servers cannot, fails with
     /// [`Unsupported`](io::ErrorKind::Unsupported).
     fn list(&self, folder: &str) -> io::Result<Vec<Entry>>;
+}
+
+/// Work whose failure is of no account.
+pub type BackgroundJob = Box<dyn FnOnce() + Send>;
+
+/// A remote source that keeps what it has fetched, and that many threads may wait for at once.
+pub trait Server {
+    /// Whether every file's version is known without a request.
+    fn has_listing(&self) -> bool;
+
+    /// Has one of the source's own threads do a job, after those that were given earlier.
+    fn in_background(&self, job: BackgroundJob);
+
+    /// Fetches a range, so that reading it will not have to wait.
+    fn fetch(&self, key: &str, range: Range<u64>) -> io::Result<()>;
 }
 
 /// Where a source's files are, which decides how much is learned of them on opening.

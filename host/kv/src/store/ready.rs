@@ -93,7 +93,9 @@ impl Store {
                 return Err(Error::Cancelled);
             }
             // A large partition is slow to list, and its writers need their share of the store.
-            thread::sleep(pause.max(asked.elapsed() * 2).min(left));
+            tensormill_process::fork::idle(|| {
+                thread::sleep(pause.max(asked.elapsed() * 2).min(left))
+            });
             pause = LONGEST_PAUSE.min(pause * 2);
         }
     }

@@ -121,7 +121,7 @@ impl Writer {
     pub fn write(&self, profile: &Profile) -> Result<()> {
         let (bytes, earlier) = (profile.to_saved()?, fs::metadata(&self.path));
         write_atomically(&self.path, |out| {
-            earlier.map_or(Ok(()), |it| out.get_ref().set_permissions(it.permissions()))?;
+            earlier.map_or(Ok(()), |it| out.get_ref().0.set_permissions(it.permissions()))?;
             out.write_all(&bytes)
         })
     }

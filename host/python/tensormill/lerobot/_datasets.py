@@ -22,7 +22,7 @@ from ..errors import DataError, UsageError
 from ..torch._tensors import Batch, as_tensors
 from ._flags import Options, refuse_unhonoured
 from ._metadata import episode_numbers, metadata_of
-from ._mixtures import mixture_metadata, pooled_statistics
+from ._mixtures import mixture_metadata, pooled_statistics, refuse_change_on_resuming, refuse_leak
 from ._seams import moved
 from ._statistics import set_imagenet_statistics, set_statistics
 from ._transforms import steps_for
@@ -193,6 +193,8 @@ def _make_mixtures(file: Path, config: Any, host: Host) -> tuple[Episodes, Episo
         training.append(Source(dataset.select(kept), source.weight, name=name, robot=source.robot))
         held_out += [Source(dataset.select(rest), name=name)] if rest else []
 
+    refuse_leak(training, held_out, file)
+    refuse_change_on_resuming(training, file, config)
     mixture = Mix(training)
     meta = mixture_metadata(mixture, file, config)
     meta.stats = pooled_statistics(mixture, meta, config, host)

@@ -1,11 +1,14 @@
 """A mixture as one LeRobot dataset: one set of features, one rate and one set of statistics."""
 
+import itertools
 import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from accelerate import PartialState
 
+from .. import _native
 from .._arguments import to_json
 from .._dataset import Dataset
 from .._host import Host, native_host
@@ -14,6 +17,7 @@ from ..errors import UsageError
 from ._metadata import described
 from ._statistics import Statistics, needed_measures
 
+# A policy counts its windows in frames, so any rate serves for sources that state none.
 _USUAL_FPS = 30
 _POOLED_FOR_CAMERAS = {"mean", "std", "min", "max"}
 
@@ -42,6 +46,31 @@ def mixture_metadata(mixture: Mix, file: Path, config: Any) -> Any:
     fps = next(iter(rates), _USUAL_FPS)
     info = {"codebase_version": "v3.0", "fps": fps, "features": features}
     return described(mixture, info, file.parent, config.dataset.repo_id)
+
+
+def refuse_leak(training: list[Source], held_out: list[Source], file: Path) -> None:
+    """Each source is split by itself, so two views of one recording could disagree."""
+    for own, other in itertools.product(training, held_out):
+        if own.dataset._native.common_episode(other.dataset._native) is not None:
+            raise UsageError(
+                f"{file}: source '{own.name}' would train on an episode that source "
+                f"'{other.name}' holds out; give each episode to one source"
+            )
+
+
+def refuse_change_on_resuming(sources: list[Source], file: Path, config: Any) -> None:
+    """A run's folder notes its sources, since a checkpoint has only the file's path."""
+    note = Path(config.output_dir, "tensormill_mixture.json")
+    now = [[it.weight, _native.likeness(it.dataset._native)] for it in sources]
+    if not config.resume:
+        if PartialState().is_main_process:
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.write_text(json.dumps(now))
+    elif note.exists() and json.loads(note.read_text()) != now:
+        raise UsageError(
+            f"{file}: its sources or weights have changed since the run began; undo that, or "
+            f"remove {note} to go on with the new mixture and the old statistics"
+        )
 
 
 def _feature(name: str, sources: list[Source]) -> dict[str, Any]:

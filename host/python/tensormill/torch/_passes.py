@@ -28,6 +28,7 @@ _MOST_WRAPPED = 10_000
 class Followed(Fitted):
     """A loader or dataset that a `DataLoader` may be reading."""
 
+    _kinship = "parent"
     _shared: torch.Tensor | None = None
     """Set in workers, and in their parent while they start."""
     _is_fresh = True

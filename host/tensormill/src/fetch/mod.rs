@@ -5,18 +5,14 @@ mod unpack;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 use tensormill_core::{Environment, Error, Result, text};
-use ureq::tls::{RootCerts, TlsConfig};
+use tensormill_remote::without_secrets;
 
 use crate::Host;
 use crate::resolve::HostEnvironment;
 use tensormill_files::{At, partial_file_beside, persist};
-
-const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A zipped dataset on the web.
 ///
@@ -67,26 +63,17 @@ impl Download {
                     (File::open(&archive).at(&archive)?, archive.display().to_string());
                 self.copy_checked(file, io::sink(), &name, None, &environment)?;
             }
-            None => self.download(&archive, &environment)?,
+            None => self.download(&archive, host)?,
         }
         unpack::unpack(&archive, folder, self.dataset, &environment)?;
         Ok(dataset)
     }
 
-    fn download(&self, archive: &Path, environment: &dyn Environment) -> Result<()> {
-        #[allow(deprecated, reason = "the alternative adds minutes of C to every build")]
-        let cryptography = rustls::crypto::ring::default_provider();
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(Arc::new(cryptography));
-        let config = ureq::Agent::config_builder().tls_config(tls.build());
-        let config = config.timeout_connect(Some(PATIENCE)).timeout_per_read(Some(PATIENCE));
-        let response = config.build().new_agent().get(&self.url).call();
-        let body = response.map_err(|error| Error::file(&self.url, error))?.into_body();
-
-        let (file, size) = (partial_file_beside(archive).at(archive)?, body.content_length());
-        self.copy_checked(body.into_reader(), file.as_file(), &self.url, size, environment)?;
-        unpack::open(file.as_file()).map_err(|cause| Error::file(&self.url, cause))?;
+    fn download(&self, archive: &Path, host: &Host) -> Result<()> {
+        let (body, size) = tensormill_remote::download(&self.url, host.policy.observer.clone())?;
+        let (file, url) = (partial_file_beside(archive).at(archive)?, without_secrets(&self.url));
+        self.copy_checked(body, file.item.as_file(), &url, size, &HostEnvironment(host))?;
+        unpack::open(file.item.as_file()).map_err(|cause| Error::file(&url, cause))?;
         persist(file, archive).at(archive)
     }
 

@@ -35,20 +35,20 @@ pub fn unpack(
         if entry.is_symlink() || !Path::new(&name).components().all(stays_inside) {
             return Err(refuse(format!("its entry '{name}' is a link, or leaves the folder")));
         }
-        let path = staging.path().join(&name);
+        let path = staging.item.path().join(&name);
         let written = match entry.is_dir() {
             true => fs::create_dir_all(&path),
-            false => fs::create_dir_all(path.parent().unwrap_or(staging.path()))
+            false => fs::create_dir_all(path.parent().unwrap_or(staging.item.path()))
                 .and_then(|()| io::copy(&mut entry, &mut File::create(&path)?).map(drop)),
         };
         written
             .map_err(|error| refuse(format!("its entry '{name}' cannot be unpacked: {error}")))?;
         environment.progress("unpacking", index as u64 + 1, total as u64)?;
     }
-    if !staging.path().join(dataset).exists() {
+    if !staging.item.path().join(dataset).exists() {
         return Err(refuse(format!("it does not hold {dataset}")));
     }
-    move_missing(staging.path(), folder)
+    move_missing(staging.item.path(), folder)
 }
 
 /// Moves in what `to` lacks, each part with one rename. What it has already must be the same.

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, Scope};
 
 use tensormill_core::{Error, Job, Observer, Result, Workers};
+use tensormill_process::go_on;
 
 /// Runs a batch's jobs on the caller's thread, with as many helpers as there are threads not at
 /// work.
@@ -69,8 +70,7 @@ impl JobQueue<'_> {
                 let _ =
                     thread::Builder::new().name("tensormill-crew".into()).spawn_scoped(scope, help);
             }
-            let is_cancelled = self.helpers.observer.is_cancelled();
-            if let Err(error) = if is_cancelled { Err(Error::Cancelled) } else { (self.job)(at) } {
+            if let Err(error) = go_on(&*self.helpers.observer).and_then(|()| (self.job)(at)) {
                 self.next.store(self.count, Relaxed);
                 let mut first = self.first_error.lock().unwrap_or_else(PoisonError::into_inner);
                 first.take_if(|(other, _)| *other > at);

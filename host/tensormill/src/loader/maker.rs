@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tensormill_core::mix::{Block, Mixture};
-use tensormill_core::pipeline::{Pipeline, Ticket};
+use tensormill_core::pipeline::{Pipeline, Scout, Ticket};
 use tensormill_core::{Batch, Device, Error, Result};
 
 use super::{Loader, Prefetch};
@@ -45,23 +45,26 @@ impl<D: Device> Loader<D> {
     pub(super) fn planned(&self, epoch: u64, batch: u64, stride: u64) -> Made<D> {
         match &self.maker {
             Maker::One(it) => {
-                self.of_tickets(it.clone(), it.plan_epoch(epoch, batch).every(stride))
+                self.of_tickets(it.clone(), it.plan_epoch(epoch, batch).every(stride), stride)
             }
-            Maker::Mixed(it, device) => {
-                self.of_blocks(it.clone(), device.clone(), it.plan_epoch(epoch, batch, stride))
-            }
+            Maker::Mixed(it, device) => self.of_blocks(
+                it.clone(),
+                device.clone(),
+                it.plan_epoch(epoch, batch, stride),
+                stride,
+            ),
         }
     }
 
     /// A batch for each list of indexes.
     pub(super) fn listed(&self, epoch: u64, batches: Vec<Vec<u64>>) -> Made<D> {
         match self.maker.clone() {
-            Maker::One(it) => self.of_tickets(it.clone(), it.plan_each(epoch, batches)),
+            Maker::One(it) => self.of_tickets(it.clone(), it.plan_each(epoch, batches), 1),
             Maker::Mixed(it, device) => {
                 let mixture = it.clone();
                 let blocks =
                     batches.into_iter().map(move |indexes| it.plan_samples(epoch, &indexes));
-                self.of_blocks(mixture, device, blocks)
+                self.of_blocks(mixture, device, blocks, 1)
             }
         }
     }
@@ -70,8 +73,10 @@ impl<D: Device> Loader<D> {
         &self,
         pipeline: Arc<Pipeline<D>>,
         tickets: impl Iterator<Item = Result<Ticket>> + Send + 'static,
+        workers: u64,
     ) -> Made<D> {
-        Box::new(self.prefetched(tickets, move |ticket| pipeline.execute(ticket?)))
+        let tickets = Scout::new(pipeline.clone(), tickets);
+        Box::new(self.prefetched(tickets, workers, move |ticket| pipeline.execute(ticket?)))
     }
 
     fn of_blocks(
@@ -79,8 +84,10 @@ impl<D: Device> Loader<D> {
         mixture: Arc<Mixture>,
         device: D,
         blocks: impl Iterator<Item = Result<Block>> + Send + 'static,
+        workers: u64,
     ) -> Made<D> {
-        let made = self.prefetched(blocks, move |block| execute(&mixture, &device, block?));
+        let made =
+            self.prefetched(blocks, workers, move |block| execute(&mixture, &device, block?));
         Box::new(made.flat_map(|batches| match batches {
             Ok(batches) => batches.into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
@@ -90,9 +97,11 @@ impl<D: Device> Loader<D> {
     fn prefetched<Jobs: Iterator<Item: Send + 'static>, T: Send + 'static>(
         &self,
         jobs: Jobs,
+        workers: u64,
         work: impl Fn(Jobs::Item) -> Result<T> + Send + Sync + 'static,
     ) -> Prefetch<Jobs, T> {
-        Prefetch::new(jobs, Arc::new(work), self.threads, self.job_bytes, self.prefetch_bytes)
+        let bytes = (self.prefetch_bytes as u64).min(self.most_ahead / workers) as usize;
+        Prefetch::new(jobs, Arc::new(work), self.threads, self.job_bytes, bytes)
             .observer(self.observer.clone())
     }
 }

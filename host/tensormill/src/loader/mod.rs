@@ -21,6 +21,7 @@ use self::maker::{Made, Maker};
 pub(crate) use self::prefetch::Prefetch;
 use self::prefetch::results_ahead;
 use crate::resolve::HostEnvironment;
+use crate::sharing::{Kinship, Sharing};
 use crate::{FrozenRecipe, Host, Interface};
 
 /// Below these sizes, handing a batch to another thread costs more than making it.
@@ -45,6 +46,8 @@ pub struct Loader<D: Device = Cpu> {
     threads: usize,
     job_bytes: usize,
     prefetch_bytes: usize,
+    /// What all of this rank's workers together may have waiting.
+    most_ahead: u64,
     observer: Arc<dyn Observer>,
 }
 
@@ -59,6 +62,7 @@ pub struct LoaderBuilder<'a> {
     /// Whether the recipe's episodes were chosen for this dataset, even if a frozen one has the same.
     has_own_episodes: bool,
     share: Share,
+    kinship: Kinship,
 }
 
 impl Loader {
@@ -87,6 +91,7 @@ impl Loader {
             frozen: None,
             has_own_episodes: false,
             share: Share::default(),
+            kinship: Kinship::default(),
         }
     }
 }
@@ -105,6 +110,12 @@ impl<'a> LoaderBuilder<'a> {
     /// Takes every `world_size`th sample of each epoch's order, from the `rank`th on.
     pub fn rank(self, rank: u64, world_size: u64) -> Self {
         Self { share: Share { rank, world_size, ..self.share }, ..self }
+    }
+
+    /// Says whether the loader has workers, or is one.
+    #[doc(hidden)]
+    pub fn kinship(self, kinship: Kinship) -> Self {
+        Self { kinship, ..self }
     }
 
     /// Takes the steps and statistics of a frozen recipe, and fits nothing. The loader's own recipe
@@ -128,7 +139,8 @@ impl<'a> LoaderBuilder<'a> {
     /// Builds a loader whose fields and batches are on a device.
     pub fn build_on<D: Device>(self, device: D) -> Result<Loader<D>> {
         let Self { dataset, recipe, share, .. } = self;
-        let host = self.host.cloned().unwrap_or_default();
+        let mut host = self.host.cloned().unwrap_or_default();
+        host.sharing = Some(Sharing::new(&host, dataset, share.world_size, self.kinship).into());
         if !dataset.sources().is_empty() || self.frozen.is_some_and(|it| it.mixture.is_some()) {
             return self.build_mixture(&host, device);
         }
@@ -169,6 +181,7 @@ impl<'a> LoaderBuilder<'a> {
             threads,
             job_bytes: batch_bytes,
             prefetch_bytes,
+            most_ahead: host.most_ahead(),
             observer: host.policy.observer.clone(),
         })
     }
@@ -188,6 +201,7 @@ impl<'a> LoaderBuilder<'a> {
             threads: host.threads,
             job_bytes,
             prefetch_bytes: host.budgets(job_bytes).0,
+            most_ahead: host.most_ahead(),
             observer: host.policy.observer.clone(),
         })
     }

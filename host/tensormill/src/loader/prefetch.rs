@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tensormill_core::{Error, Observer, Result};
+use tensormill_process::{POLL_INTERVAL, fork, go_on};
 
-/// How often a waiting consumer asks whether to give up.
-const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// A job that waits for a server may take minutes, and is then left to end by itself.
+const PATIENCE_ON_DROP: Duration = Duration::from_secs(5);
 
 type Work<Job, T> = Arc<dyn Fn(Job) -> Result<T> + Send + Sync>;
 
@@ -20,7 +21,7 @@ pub fn results_ahead(threads: usize, result_bytes: usize, budget_bytes: usize) -
 
 /// Maps jobs to results on worker threads, and yields the results in the jobs' order.
 ///
-/// Dropping it waits for the jobs that have begun, and leaves no thread behind.
+/// Dropping it waits for the jobs that have begun, unless they take long.
 pub struct Prefetch<Jobs: Iterator, T> {
     jobs: Jobs,
     work: Work<Jobs::Item, T>,
@@ -37,6 +38,8 @@ struct Lane<Job, T> {
     jobs: Sender<Job>,
     results: Receiver<Result<T>>,
     worker: JoinHandle<()>,
+    /// It is closed as the worker ends.
+    end: Receiver<()>,
 }
 
 impl<Jobs: Iterator<Item: Send + 'static>, T: Send + 'static> Prefetch<Jobs, T> {
@@ -67,10 +70,14 @@ impl<Jobs: Iterator<Item: Send + 'static>, T: Send + 'static> Prefetch<Jobs, T> 
 
 impl<Job: Send + 'static, T: Send + 'static> Lane<Job, T> {
     fn spawn(work: Work<Job, T>) -> Option<Self> {
-        let ((jobs, inbox), (outbox, results)) = (channel(), channel());
-        let serve = move || drop(inbox.into_iter().try_for_each(|job| outbox.send(work(job))));
+        let ((jobs, inbox), (outbox, results), (alive, end)) = (channel(), channel(), channel());
+        let serve = move || {
+            let _alive = alive;
+            let guarded = |job| fork::enter().and_then(|_busy| work(job));
+            drop(inbox.into_iter().try_for_each(|job| outbox.send(guarded(job))));
+        };
         let worker = thread::Builder::new().name("tensormill-prefetch".into()).spawn(serve).ok()?;
-        Some(Self { jobs, results, worker })
+        Some(Self { jobs, results, worker, end })
     }
 }
 
@@ -86,14 +93,14 @@ impl<Jobs: Iterator, T> Prefetch<Jobs, T> {
 
     fn wait(&self) -> Result<T> {
         let results = &self.lanes[self.received % self.lanes.len()].results;
-        while !self.observer.as_ref().is_some_and(|observer| observer.is_cancelled()) {
-            match results.recv_timeout(CANCEL_POLL_INTERVAL) {
+        loop {
+            self.observer.as_deref().map_or(Ok(()), go_on)?;
+            match fork::idle(|| results.recv_timeout(POLL_INTERVAL)) {
                 Ok(result) => return result,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(_) => return Err(Error::usage("a prefetching thread has failed")),
             }
         }
-        Err(Error::Cancelled)
     }
 
     fn has_forked(&self) -> bool {
@@ -130,8 +137,14 @@ impl<Jobs: Iterator, T> Drop for Prefetch<Jobs, T> {
         if self.has_forked() {
             return std::mem::forget(std::mem::take(&mut self.lanes));
         }
-        let workers: Vec<_> = self.lanes.drain(..).map(|lane| lane.worker).collect();
-        workers.into_iter().for_each(|worker| drop(worker.join()));
+        let workers = Vec::from_iter(self.lanes.drain(..).map(|lane| (lane.worker, lane.end)));
+        let start = Instant::now();
+        for (worker, end) in workers {
+            let left = PATIENCE_ON_DROP.saturating_sub(start.elapsed());
+            if fork::idle(|| end.recv_timeout(left)) == Err(RecvTimeoutError::Disconnected) {
+                drop(worker.join());
+            }
+        }
     }
 }
 

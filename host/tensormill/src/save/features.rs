@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tensormill_core::recipe::Channels;
 use tensormill_core::{DType, Dataset, Error, Field, Result, TASK, is_bookkeeping};
@@ -16,7 +17,7 @@ const MOST_AXES: usize = 5;
 const DEPTH_NOTES: [&str; 5] =
     ["depth_unit", "video.depth_min", "video.depth_max", "video.shift", "video.use_log"];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Kind {
     Numbers,
     Text,
@@ -24,6 +25,7 @@ pub enum Kind {
     Video,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Feature {
     /// Its name in the sources.
     pub field: String,
@@ -157,9 +159,10 @@ fn of_dataset(
     };
     for field in dataset.fields() {
         if is_bookkeeping(field.name()) {
+            // LeRobot's own field of this name takes its place.
             if metadata.episode_numbers.is_empty() || field.frame_bytes() > field.dtype().size() {
-                let cause = "LeRobot's own field of this name replaces it; rename it to keep it";
-                host.warn_or_refuse(field.error(cause))?;
+                let name = format!("original.{}", field.name());
+                all.push(Feature { name, ..Feature::of(field, dataset, options)? });
             }
             continue;
         }

@@ -4,6 +4,7 @@
 //! as a dataset until it is whole.
 
 mod features;
+pub mod jobs;
 mod pictures;
 mod rows;
 mod statistics;
@@ -15,8 +16,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use tensormill_core::{Dataset, Environment, Error, Result, Tensor, USUAL_FPS};
-use tensormill_files::{At, folder_of, partial_folder_in, sync_folder};
+use tensormill_core::{Dataset, Environment, Error, Result, Tensor};
+use tensormill_files::{At, folder_of, partial_folder_in, refuse_address, sync_folder};
 use tensormill_formats::{Cells, Column, TableWriter, tasks_table};
 
 use crate::Host;
@@ -57,7 +58,7 @@ pub struct SaveOptions {
 }
 
 /// One episode to save.
-struct Episode<'a> {
+pub struct Episode<'a> {
     dataset: &'a Dataset,
     frames: Range<u64>,
     /// Its first frame in what is saved.
@@ -146,6 +147,7 @@ impl Host {
             [] => vec![dataset],
             sources => sources.iter().map(|source| &source.dataset).collect(),
         };
+        refuse_address(target)?;
         let place = checked_place(target, &sources)?;
         let fps = self.frame_rate(&sources, options)?;
         let features = Features::of(&sources, options, self)?;
@@ -155,12 +157,13 @@ impl Host {
         fs::create_dir_all(folder_of(&place)).at(target)?;
         let partial = partial_folder_in(folder_of(&place)).at(target)?;
         // A temporary folder is private, and the dataset is to be as any new folder is.
-        let out = &Output { partial: &partial.path().join("dataset"), target };
-        let mut rows = Rows::new(out, &features, fps, options, environment.memory_budget(0));
-        let mut videos =
-            Vec::from_iter(features.videos().map(|feature| Videos::new(out, feature, fps)));
+        let out = &Output { partial: &partial.item.path().join("dataset"), target };
+        let mut rows = Rows::new(out, &features, fps, options, &episodes, self);
+        let mut videos = Vec::from_iter(features.videos().map(|feature| {
+            Videos::new(out, feature, fps, jobs::encoded(feature, &episodes, fps, self))
+        }));
         for episode in &episodes {
-            let progress = |frames| self.progress("saving", episode.start + frames, total);
+            let progress = |frames| environment.progress("saving", episode.start + frames, total);
             rows.add(episode, &progress)?;
             videos.iter_mut().try_for_each(|videos| videos.add(episode, self, &progress))?;
         }
@@ -209,10 +212,10 @@ impl Host {
     fn frame_rate(&self, sources: &[&Dataset], options: &SaveOptions) -> Result<f64> {
         let mut stated = sources.iter().filter_map(|it| Some((it.origin(), it.metadata().fps?)));
         let Some(fps) = options.fps.or(stated.clone().next().map(|(_, fps)| fps)) else {
-            let cause = format!("it has no frame rate, so {USUAL_FPS} is taken; set `fps`");
-            return self
-                .warn_or_refuse(Error::file(sources[0].origin(), cause))
-                .map(|()| USUAL_FPS);
+            let origin = sources[0].origin();
+            return Err(Error::usage(format!(
+                "{origin} has no frame rate, which LeRobot needs; give `fps`, or --fps"
+            )));
         };
         match stated.find(|&(_, own)| own != fps) {
             Some((origin, own)) => {
@@ -239,7 +242,7 @@ fn checked_place(target: &Path, sources: &[&Dataset]) -> Result<PathBuf> {
     }
     let place = PathBuf::from_iter(base.components().chain(rest.components()));
     let is_in = |source: &&&Dataset| {
-        source.metadata().location.as_ref().is_some_and(|it| place.starts_with(it))
+        source.metadata().storage.location.as_ref().is_some_and(|it| place.starts_with(it))
     };
     if let Some(source) = sources.iter().find(is_in) {
         return Err(Error::usage(format!(

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use tensormill_core::recipe::Channels;
 use tensormill_core::{DType, Field, Result};
+use tensormill_formats::encode_picture;
 
 use super::features::{Feature, Kind};
 
@@ -27,6 +28,18 @@ fn scale(field: &Field) -> Result<f64> {
         }
     }
     Ok(255.0)
+}
+
+/// Each frame as a file.
+pub fn encode(field: &Field, feature: &Feature, frames: Range<u64>) -> Result<Vec<Vec<u8>>> {
+    let shape = feature.shape[..].try_into().map_err(|_| field.error("it holds no pictures"))?;
+    let mut files = Vec::new();
+    for_each(field, feature, frames, |pixels| {
+        encode_picture(pixels, feature.dtype, shape)
+            .map(|file| files.push(file))
+            .map_err(|it| field.error(it))
+    })?;
+    Ok(files)
 }
 
 /// Calls `each` with the pixels of every frame.

@@ -7,10 +7,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use tensormill_core::{DType, Field, Result, TASK, Tensor};
-use tensormill_formats::{Cells, Column, TableWriter, encode_picture};
+use tensormill_formats::{Cells, Column, TableWriter};
 
 use super::features::{Feature, Features, Kind};
+use super::jobs::{self, Farmed};
 use super::{Episode, Output, SaveOptions, numbered_file, numbers, pictures};
+use crate::Host;
 
 /// A file ends with the episode that brings it to this size.
 pub const MOST_FILE_BYTES: u64 = 100_000_000;
@@ -32,6 +34,8 @@ pub struct SavedRows {
 pub struct Rows<'a> {
     out: &'a Output<'a>,
     features: Vec<&'a Feature>,
+    /// The files of each camera that is embedded.
+    farmed: HashMap<&'a String, Farmed<'a, Vec<u8>>>,
     fps: f64,
     usual_task: Arc<str>,
     group_rows: u64,
@@ -60,8 +64,10 @@ impl<'a> Rows<'a> {
         features: &'a Features,
         fps: f64,
         options: &SaveOptions,
-        budget: u64,
+        episodes: &'a [Episode<'a>],
+        host: &'a Host,
     ) -> Self {
+        let budget = host.budgets(0).1;
         let features = Vec::from_iter(features.all.iter().filter(|it| it.kind != Kind::Video));
         let row_bytes: usize = features
             .iter()
@@ -69,7 +75,12 @@ impl<'a> Rows<'a> {
             .sum();
         let group_rows = (MOST_GROUP_BYTES.min(budget / 8) / (row_bytes as u64 + 36)).max(1);
         let usual_task = options.task.as_deref().unwrap_or_default().into();
+        let embedded =
+            features.iter().filter(|it| it.kind == Kind::Embedded && it.shape.len() == 3);
         Self {
+            farmed: embedded
+                .map(|&it| (&it.name, jobs::encoded(it, episodes, fps, host)))
+                .collect(),
             out,
             features,
             fps,
@@ -141,12 +152,13 @@ impl<'a> Rows<'a> {
             )));
         }
         let field = dataset.field(&feature.field)?;
-        if let (Kind::Embedded, &[height, width, channels]) = (feature.kind, &feature.shape[..]) {
-            let mut files = Vec::new();
-            pictures::for_each(field, feature, frames, |pixels| {
-                let file = encode_picture(pixels, feature.dtype, [height, width, channels]);
-                file.map(|file| files.push(file)).map_err(|cause| field.error(cause))
-            })?;
+        if let Some(farmed) = self.farmed.get_mut(&feature.name) {
+            let files = farmed
+                .by_ref()
+                .take((rows.end - rows.start) as usize)
+                .collect::<Result<Vec<_>>>()?;
+            let files =
+                if files.is_empty() { pictures::encode(field, feature, frames)? } else { files };
             return Ok(Cells::Pictures(files));
         }
         let values = field.read(frames)?;

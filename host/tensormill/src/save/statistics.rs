@@ -4,25 +4,28 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 use tensormill_core::pipeline::StatisticsOptions;
 use tensormill_core::{
-    DType, Dataset, Environment, Field, Measures, Result, StoredStatistics, Tensor, lerobot_entry,
-    pooled_measures, quantile_name,
+    Bound, DType, Dataset, Environment, Farm, Field, Measures, Observer, Result, StoredStatistics,
+    Tensor, lerobot_entry, pooled_measures, quantile_name,
 };
 use tensormill_formats::{ByteSource, Cells, Column, Entry, Medium, open_with_cameras};
 
+use super::jobs::{self, Job};
 use super::{INFO, Output};
 use crate::Host;
-use crate::disk::{OPEN_CAMERA, source};
+use crate::disk::source;
+use crate::opening::OPEN_CAMERA;
 use crate::resolve::HostEnvironment;
 
 const MOMENTS: [&str; 4] = ["mean", "std", "min", "max"];
 const LEVELS: [f64; 5] = [0.01, 0.1, 0.5, 0.9, 0.99];
 /// How often each level occurs in each colour.
-type Counts = [[u64; 256]; 3];
+pub type Counts = [[u64; 256]; 3];
 
 /// The folder as it will be, with an `info.json` that is not on the disk yet.
 struct Finished {
@@ -72,6 +75,12 @@ pub fn stored(sources: &[&Dataset], camera: &str) -> Result<Vec<Option<Measures>
     Ok(all)
 }
 
+/// The dataset in a hidden folder, under the name that it will have.
+pub fn open_saved(folder: &Path, target: &Path, info: &str) -> Result<Dataset> {
+    let files = Arc::new(Finished { folder: source(folder)?, info: info.into() });
+    open_with_cameras(&target.display().to_string(), files, OPEN_CAMERA)
+}
+
 /// `stats.json`, and the columns with each episode's statistics. `kept` gives those of a camera's
 /// episodes that need not be computed.
 pub fn of_saved(
@@ -80,15 +89,14 @@ pub fn of_saved(
     kept: &dyn Fn(&str) -> Result<Vec<Option<Measures>>>,
     host: &Host,
 ) -> Result<(Value, Vec<Column>)> {
-    let files = Arc::new(Finished { folder: source(out.partial)?, info: info.into() });
-    let dataset = open_with_cameras(&out.target.display().to_string(), files, OPEN_CAMERA)?;
+    let dataset = open_saved(out.partial, out.target, info)?;
     dataset.faulty_fields().try_for_each(|(_, error)| Err(error.clone()))?;
     let (mut of_all, mut columns) = (Map::new(), Vec::new());
     for field in dataset.fields() {
         let is_camera = dataset.metadata().cameras.contains(field.name());
         let (all, each) = match (field.dtype(), field.shape().last()) {
             (DType::UInt8, Some(3)) if is_camera => {
-                of_colours(&dataset, field, kept(field.name())?, host)?
+                of_colours(&dataset, field, kept(field.name())?, (out.partial, info), host)?
             }
             _ => of_numbers(&dataset, field, host)?,
         };
@@ -120,6 +128,7 @@ fn of_colours(
     dataset: &Dataset,
     field: &Field,
     kept: Vec<Option<Measures>>,
+    (folder, info): (&Path, &str),
     host: &Host,
 ) -> Result<(Value, Vec<Value>)> {
     let (ends, lengths) = (dataset.episode_ends(), dataset.episode_lengths());
@@ -127,16 +136,38 @@ fn of_colours(
     let unknown =
         |at: usize| if kept_of(at).is_some() { 0..0 } else { ends[at] - lengths[at]..ends[at] };
     let episodes = Vec::from_iter((0..ends.len()).map(unknown));
-    let (own, observer) = (field.clone(), host.policy.observer.clone());
-    let work = Arc::new(move |episode: usize| {
-        let counts = count_levels(&own, episodes[episode].clone(), &|| observer.is_cancelled())?;
-        Tensor::from_slice(&[3, 256], counts.as_flattened())
-    });
+    let counted = match host.farms.first() {
+        Some(farm) => {
+            let jobs = episodes.chunks(episodes.len().div_ceil(farm.width())).map(|episodes| {
+                Job::Levels {
+                    folder: folder.into(),
+                    info: info.into(),
+                    field: field.name().into(),
+                    episodes: episodes.into(),
+                }
+            });
+            Box::new(
+                jobs::run::<Vec<u64>>(farm, jobs)
+                    .map(|counts| Tensor::from_slice(&[3, 256], &counts?)),
+            ) as jobs::Farmed<'_, Tensor>
+        }
+        None => {
+            let (own, observer) = (field.clone(), host.policy.observer.clone());
+            let work = Arc::new(move |episode: usize| {
+                let counts = count_levels(&own, episodes[episode].clone(), &*observer)?;
+                Tensor::from_slice(&[3, 256], counts.as_flattened())
+            });
+            HostEnvironment(host).read_ahead(
+                ends.len(),
+                size_of::<Counts>(),
+                Bound::Processor,
+                work,
+            )
+        }
+    };
     let (mut all, mut each, task) =
         ([[0; 256]; 3], Vec::new(), format!("statistics of {}", field.name()));
-    for (episode, counts) in
-        HostEnvironment(host).read_ahead(ends.len(), size_of::<Counts>(), work).enumerate()
-    {
+    for (episode, counts) in counted.enumerate() {
         let mut own = [[0; 256]; 3];
         own.as_flattened_mut().copy_from_slice(counts?.as_slice()?);
         all.as_flattened_mut()
@@ -158,17 +189,11 @@ fn of_colours(
     Ok((entry(&whole, field.frames()), entries.collect()))
 }
 
-fn count_levels(
-    field: &Field,
-    frames: Range<u64>,
-    is_cancelled: &dyn Fn() -> bool,
-) -> Result<Counts> {
+pub fn count_levels(field: &Field, frames: Range<u64>, observer: &dyn Observer) -> Result<Counts> {
     // Neighbours are often equal, and counting them apart keeps one from waiting for the other.
     let (mut lanes, mut pixels) = ([[0u64; 256]; 12], Vec::with_capacity(field.frame_bytes()));
     for frame in frames {
-        if is_cancelled() {
-            return Err(tensormill_core::Error::Cancelled);
-        }
+        tensormill_process::go_on(observer)?;
         pixels.clear();
         field.reader().read(frame..frame + 1, &mut pixels)?;
         let (fours, rest) = pixels.as_chunks::<12>();

@@ -2,7 +2,9 @@
 
 use std::fs::File;
 use std::io::BufWriter;
+use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tensormill_core::video::Footage;
 use tensormill_core::{DType, Field, Result};
@@ -11,6 +13,7 @@ use tensormill_formats::Column;
 use tensormill_video::{Encoder, VideoWriter};
 
 use super::features::Feature;
+use super::jobs::{Encoded, Farmed};
 use super::{Episode, Output, file_columns, numbered_file, numbers, pictures, rate};
 use crate::Host;
 
@@ -41,6 +44,36 @@ impl SavedVideos {
     }
 }
 
+/// What describes the packets that have been encoded.
+#[derive(Serialize, Deserialize)]
+pub struct Header {
+    description: Vec<u8>,
+    /// FFmpeg's name for the pixels.
+    format: String,
+}
+
+/// Encodes some frames as one video. `sink` gets each packet, and whether that is a keyframe.
+pub fn encode(
+    field: &Field,
+    feature: &Feature,
+    fps: f64,
+    frames: Range<u64>,
+    sink: &mut dyn FnMut(&[u8], bool) -> Result<()>,
+) -> Result<Header> {
+    let fault = |cause: anyhow::Error| {
+        cause.downcast().unwrap_or_else(|cause| field.error(format!("{cause:#}")))
+    };
+    let mut encoder = Encoder::new([feature.shape[0], feature.shape[1]], fps).map_err(fault)?;
+    let (format, mut sink) =
+        (encoder.format().to_string_lossy().into(), |packet: &[u8], is_key| {
+            Ok(sink(packet, is_key)?)
+        });
+    pictures::for_each(field, feature, frames, |pixels| {
+        encoder.send(pixels, &mut sink).map_err(fault)
+    })?;
+    Ok(Header { description: encoder.finish(&mut sink).map_err(fault)?, format })
+}
+
 /// A file of copied packets that further episodes may join.
 struct OpenFile {
     writer: VideoWriter<BufWriter<File>>,
@@ -52,6 +85,7 @@ pub struct Videos<'a> {
     out: &'a Output<'a>,
     feature: &'a Feature,
     fps: f64,
+    farmed: Farmed<'a, Encoded>,
     open: Option<OpenFile>,
     files: u64,
     has_warned: bool,
@@ -59,13 +93,18 @@ pub struct Videos<'a> {
 }
 
 impl<'a> Videos<'a> {
-    pub fn new(out: &'a Output<'a>, feature: &'a Feature, fps: f64) -> Self {
+    pub fn new(
+        out: &'a Output<'a>,
+        feature: &'a Feature,
+        fps: f64,
+        farmed: Farmed<'a, Encoded>,
+    ) -> Self {
         let (mut notes, shape) = (feature.notes.clone(), &feature.shape);
         let sizes = ["video.height", "video.width", "video.channels"].into_iter().zip(shape);
         notes.extend(sizes.map(|(key, size)| (key.into(), json!(size))));
         notes.extend([("video.fps".into(), rate(fps)), ("has_audio".into(), false.into())]);
         let saved = SavedVideos { name: feature.name.clone(), notes, clips: Vec::new() };
-        Self { out, feature, fps, open: None, files: 0, has_warned: false, saved }
+        Self { out, feature, fps, farmed, open: None, files: 0, has_warned: false, saved }
     }
 
     pub fn add(
@@ -145,23 +184,20 @@ impl<'a> Videos<'a> {
         episode: &Episode<'_>,
         progress: &dyn Fn(u64) -> Result<()>,
     ) -> Result<()> {
-        let (shape, fault) =
-            (&self.feature.shape, |cause: anyhow::Error| field.error(format!("{cause:#}")));
-        let mut encoder = Encoder::new([shape[0], shape[1]], self.fps).map_err(fault)?;
-        self.saved
-            .notes
-            .entry("video.pix_fmt")
-            .or_insert(encoder.format().to_string_lossy().into());
-        let (mut writer, mut done) = (self.start_file()?, 0);
-        let mut sink = |packet: &[u8], is_key| Ok(writer.push(packet, writer.frames(), is_key)?);
-        pictures::for_each(field, self.feature, episode.frames.clone(), |pixels| {
-            done += 1;
-            encoder
-                .send(pixels, &mut sink)
-                .map_err(|cause| self.out.fault(cause))
-                .and_then(|()| progress(done))
-        })?;
-        let description = encoder.finish(&mut sink).map_err(|cause| self.out.fault(cause))?;
+        let (mut writer, out) = (self.start_file()?, self.out);
+        let mut sink = |packet: &[u8], is_key| {
+            writer.push(packet, writer.frames(), is_key).at(out.target)?;
+            progress(writer.frames().into())
+        };
+        let farmed = if field.video().is_none() { self.farmed.next().transpose()? } else { None };
+        let Header { description, format } = match farmed {
+            Some(Encoded { packets, header }) => packets
+                .iter()
+                .try_for_each(|(packet, is_key)| sink(packet, *is_key))
+                .map(|()| header)?,
+            None => encode(field, self.feature, self.fps, episode.frames.clone(), &mut sink)?,
+        };
+        self.saved.notes.entry("video.pix_fmt").or_insert(format.into());
         self.open = Some(OpenFile { writer, description, joins_with: None });
         Ok(())
     }

@@ -108,7 +108,7 @@ impl Index {
         }
         let cut = "it has no index, so it was cut short or its recording never finished";
         let mut track = track.context(cut)?;
-        refresh::unmark_predicted_keyframes(&mut track, file);
+        refresh::unmark_predicted_keyframes(&mut track, file)?;
         Self::new(track, hash.finish_128())
     }
 

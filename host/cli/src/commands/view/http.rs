@@ -7,12 +7,16 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, HOST, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{
+    CACHE_CONTROL, CONTENT_RANGE, CONTENT_TYPE, HOST, RANGE, X_CONTENT_TYPE_OPTIONS,
+};
 use axum::http::{HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::serve::ListenerExt;
 use mime_guess::mime::APPLICATION_OCTET_STREAM;
+use tensormill::front::ByteSource;
+use tokio::task::{JoinError, spawn_blocking};
 use tower_http::services::ServeFile;
 
 use super::routes::Routes;
@@ -24,6 +28,9 @@ const HEADERS: [(HeaderName, &str); 3] = [
     (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
 ];
 
+/// A player that asks for all the rest of a remote file gets this much, and then asks again.
+const OPEN_RANGE_BYTES: u64 = 4 << 20;
+
 pub enum Answer {
     Bytes {
         media_type: &'static str,
@@ -31,6 +38,12 @@ pub enum Answer {
     },
     /// A client may ask for a part of the file.
     File(PathBuf),
+    /// A file on another server.
+    Remote {
+        source: Arc<dyn ByteSource>,
+        key: String,
+        size: u64,
+    },
     Refusal(StatusCode, String),
 }
 
@@ -47,7 +60,18 @@ pub fn serve(listener: TcpListener, routes: Routes) -> io::Result<()> {
 
 async fn respond(State(routes): State<Arc<Routes>>, request: Request) -> Response {
     let host = request.headers().get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
-    let response = match routes.answer(host, request.uri().path()) {
+    let (host, path) = (host.to_owned(), request.uri().path().to_owned());
+    let answer = spawn_blocking(move || routes.answer(&host, &path)).await;
+    let failed =
+        |error: JoinError| Answer::Refusal(StatusCode::INTERNAL_SERVER_ERROR, error.to_string());
+    let response = match answer.unwrap_or_else(failed) {
+        Answer::Remote { source, key, size } => {
+            let range =
+                request.headers().get(RANGE).and_then(|it| it.to_str().ok()).map(String::from);
+            let part =
+                spawn_blocking(move || part_of(&*source, &key, size, range.as_deref())).await;
+            part.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+        }
         Answer::Bytes { media_type, bytes } => {
             ([(CONTENT_TYPE, media_type)], bytes).into_response()
         }
@@ -63,4 +87,27 @@ async fn respond(State(routes): State<Arc<Routes>>, request: Request) -> Respons
         }
     };
     (HEADERS, response).into_response()
+}
+
+fn part_of(source: &dyn ByteSource, key: &str, size: u64, range: Option<&str>) -> Response {
+    let bounds = range.and_then(|it| it.strip_prefix("bytes=")?.split_once('-'));
+    let (start, end) = match bounds.map(|(first, last)| (first.parse::<u64>(), last.parse::<u64>()))
+    {
+        Some((Ok(first), Ok(last))) => (first, last.saturating_add(1).min(size)),
+        Some((Err(_), Ok(count))) => (size.saturating_sub(count), size),
+        Some((Ok(first), Err(_))) => (first, first.saturating_add(OPEN_RANGE_BYTES).min(size)),
+        _ => (0, OPEN_RANGE_BYTES.min(size)),
+    };
+    if start >= end {
+        return StatusCode::RANGE_NOT_SATISFIABLE.into_response();
+    }
+    let mut bytes = vec![0; (end - start) as usize];
+    let headers = [
+        (CONTENT_TYPE, APPLICATION_OCTET_STREAM.to_string()),
+        (CONTENT_RANGE, format!("bytes {start}-{}/{size}", end - 1)),
+    ];
+    match source.read_at(key, start, &mut bytes) {
+        Ok(()) => (StatusCode::PARTIAL_CONTENT, headers, bytes).into_response(),
+        Err(error) => (StatusCode::BAD_GATEWAY, error.to_string()).into_response(),
+    }
 }

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::json;
+use tensormill::Host;
 
 use crate::terminal::Terminal;
 use routes::{Routes, Shown};
@@ -19,7 +20,7 @@ const SITE: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/site.rs"));
 
 #[derive(Args)]
 pub struct View {
-    /// A LeRobot, HDF5, Zarr or NumPy dataset [default: choose one in the page]
+    /// A LeRobot, HDF5, Zarr or NumPy dataset, by path or address [default: choose one in the page]
     dataset: Option<PathBuf>,
     /// The port to listen on, on loopback [default: a free one]
     #[arg(long, default_value_t = 0, hide_default_value = true, value_name = "N")]
@@ -33,13 +34,14 @@ pub struct View {
 }
 
 impl View {
-    pub fn run(self, terminal: &Terminal) -> Result<()> {
+    pub fn run(self, host: &Host, terminal: &Terminal) -> Result<()> {
         let has_site = SITE.iter().any(|&(name, _)| name == "index.html");
         ensure!(
             has_site,
             "this build has no viewer; in Tensormill's repository, run `cargo xtask view DATASET`"
         );
-        let dataset = self.dataset.map(|path| Shown::new(&path, self.follow_links)).transpose()?;
+        let dataset =
+            self.dataset.map(|path| Shown::new(&path, self.follow_links, host)).transpose()?;
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, self.port))
             .with_context(|| format!("cannot listen on port {}; choose another", self.port))?;
         let url = format!("http://{}/", listener.local_addr()?);

@@ -3,10 +3,13 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use axum::http::StatusCode;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use tensormill::Host;
+use tensormill::front::{ByteSource, Entry, Files, scheme_of};
 
 use super::http::Answer;
 
@@ -22,8 +25,16 @@ pub struct Routes {
 pub struct Shown {
     name: String,
     typed: String,
-    root: PathBuf,
-    follows_links: bool,
+    place: Place,
+}
+
+enum Place {
+    Disk {
+        root: PathBuf,
+        follows_links: bool,
+    },
+    /// The command fetches for the page, which could neither sign a request nor be given a token.
+    Remote(Arc<dyn ByteSource>),
 }
 
 impl Routes {
@@ -77,22 +88,38 @@ impl Routes {
 const HTML: &str = "text/html; charset=utf-8";
 
 impl Shown {
-    pub fn new(path: &Path, follows_links: bool) -> Result<Self> {
+    pub fn new(path: &Path, follows_links: bool, host: &Host) -> Result<Self> {
+        if scheme_of(path).is_some() {
+            let files = Files::find(path, None, host)?;
+            files.dataset()?;
+            let name =
+                files.origin.rsplit('/').find(|part| !part.is_empty()).unwrap_or("dataset").into();
+            return Ok(Self { name, typed: files.origin, place: Place::Remote(files.source) });
+        }
         // Besides the early error, this keeps a slip such as `view ~` from serving a whole home.
         let typed = path.display().to_string();
         let mut start = Vec::new();
         let is_file = path.is_file() && File::open(path)?.take(8).read_to_end(&mut start).is_ok();
         if !(is_file && tensormill::perf::is_profile(&typed, &start)) {
-            tensormill::open(path)?;
+            host.open(path)?;
         }
         let root = path.canonicalize().context(typed.clone())?;
         let name = path.file_name().or(root.file_name()).unwrap_or("dataset".as_ref());
-        Ok(Self { name: name.to_string_lossy().into(), typed, root, follows_links })
+        Ok(Self {
+            name: name.to_string_lossy().into(),
+            typed,
+            place: Place::Disk { root, follows_links },
+        })
     }
 
     fn answer(&self, key: &[&str]) -> io::Result<Answer> {
-        let mut path = self.root.clone();
-        for part in key.strip_suffix(&[""]).unwrap_or(key) {
+        let key = key.strip_suffix(&[""]).unwrap_or(key);
+        let (root, follows_links) = match &self.place {
+            Place::Disk { root, follows_links } => (root, follows_links),
+            Place::Remote(source) => return of_remote(source, key.join("/")),
+        };
+        let mut path = root.clone();
+        for part in key {
             let components = Vec::from_iter(Path::new(part).components());
             if !matches!(components[..], [Component::Normal(_)]) || part.contains('\0') {
                 return Ok(not_found());
@@ -100,12 +127,12 @@ impl Shown {
             path.push(part);
         }
         let path = path.canonicalize()?;
-        if !self.follows_links && !path.starts_with(&self.root) {
+        if !follows_links && !path.starts_with(root) {
             let cause = "it is a link that leaves the dataset; --follow-links allows those";
             return Ok(refusal(StatusCode::FORBIDDEN, cause));
         }
         match fs::metadata(&path)? {
-            folder if folder.is_dir() => listing(&path),
+            folder if folder.is_dir() => entries_of(&path).map(listing),
             // Opened here, since `ServeFile` answers 404 for a file that may not be read, and the page
             // would take that for an absent chunk.
             file if file.is_file() => File::open(&path).map(|_| Answer::File(path)),
@@ -114,18 +141,39 @@ impl Shown {
     }
 }
 
-/// An index of the kind that static servers make, so that the page has one way to read both.
-fn listing(folder: &Path) -> io::Result<Answer> {
-    let mut page = String::from("<!doctype html>\n");
+fn of_remote(source: &Arc<dyn ByteSource>, key: String) -> io::Result<Answer> {
+    if let Some(size) = source.size(&key)? {
+        return Ok(Answer::Remote { source: source.clone(), key, size });
+    }
+    match source.list(&key) {
+        Ok(entries) if !entries.is_empty() => Ok(listing(entries)),
+        Err(error) if error.kind() != ErrorKind::Unsupported => Err(error),
+        _ => Ok(not_found()),
+    }
+}
+
+fn entries_of(folder: &Path) -> io::Result<Vec<Entry>> {
+    let mut entries = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         // A link that leads nowhere is an absent file.
         let Ok(metadata) = fs::metadata(entry.path()) else { continue };
-        let slash = if metadata.is_dir() { "/" } else { "" };
-        let name = percent_encoded(&entry.file_name().to_string_lossy());
+        entries.push(Entry {
+            name: entry.file_name().to_string_lossy().into(),
+            is_folder: metadata.is_dir(),
+        });
+    }
+    Ok(entries)
+}
+
+/// An index of the kind that static servers make, so that the page has one way to read both.
+fn listing(entries: Vec<Entry>) -> Answer {
+    let mut page = String::from("<!doctype html>\n");
+    for Entry { name, is_folder } in entries {
+        let (name, slash) = (percent_encoded(&name), if is_folder { "/" } else { "" });
         page += &format!("<a href=\"{name}{slash}\">{name}</a>\n");
     }
-    Ok(Answer::Bytes { media_type: HTML, bytes: page.into() })
+    Answer::Bytes { media_type: HTML, bytes: page.into() }
 }
 
 /// Percent-encodes every character that has a meaning in HTML or in an address.

@@ -5,13 +5,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::form::{Canvas, Form};
+use super::shelf::{OwnCache, Shelf};
 use super::{Shared, claim_each, spans};
-use crate::cache::{Cache, Worth};
+use crate::cache::Worth;
 use crate::pipeline::Ticket;
 use crate::pipeline::forecast::Forecast;
 use crate::pipeline::frames::Frames;
 use crate::pipeline::pool::Pool;
 use crate::pipeline::selection::Selection;
+use crate::sharing::{hash, key};
 use crate::video::{Address, FrameStore, Picture, VideoReader};
 use crate::workers::spread;
 use crate::{DType, Environment, Result, Tensor};
@@ -21,6 +23,8 @@ const MOST_FRAMES_AHEAD: u64 = 300;
 /// One in this many of a full cache's frames is about to be pushed out by frames that are wanted
 /// sooner.
 const EVICTION_MARGIN_SHARE: u64 = 32;
+/// Frames that lie no farther apart are downloaded together. Their neighbours are soon wanted too.
+const MOST_JOINED_FRAMES: u64 = 32;
 
 pub struct Camera {
     reader: Arc<dyn VideoReader>,
@@ -81,9 +85,27 @@ impl Camera {
         self.form.kept_bytes()
     }
 
+    /// What stands for the form of the frames in every process.
+    pub fn identity(&self) -> u128 {
+        hash(&[env!("CARGO_PKG_VERSION"), &self.form.name()])
+    }
+
+    pub fn fetch_ahead(&self, spans: impl Iterator<Item = Range<u64>>) {
+        let frames = spans.flatten().filter_map(|index| self.selection.stored_frame(index));
+        let mut frames = Vec::from_iter(frames.zip(0usize..));
+        frames.sort_unstable();
+        let runs = frames.chunk_by(|a, b| b.0 - a.0 <= MOST_JOINED_FRAMES);
+        let first_use = |run: &[(u64, usize)]| run.iter().map(|(_, turn)| *turn).min();
+        let mut runs =
+            Vec::from_iter(runs.map(|run| (first_use(run), run[0].0..run[run.len() - 1].0 + 1)));
+        runs.sort_by_key(|(turn, _)| *turn);
+        self.reader.clone().fetch_ahead(&Vec::from_iter(runs.into_iter().map(|(_, run)| run)));
+    }
+
     pub fn gather(
         &self,
         window: usize,
+        shelf: Shelf<'_>,
         ticket: &Ticket,
         shared: &Shared,
         out: &mut [u8],
@@ -91,15 +113,24 @@ impl Camera {
         let (cache, forecast) = (shared.cache.for_this_process(), ticket.forecast());
         let margin = forecast.map_or(0, |_| shared.cached_frames / EVICTION_MARGIN_SHARE);
         let margin = margin.min(MOST_FRAMES_AHEAD) as usize;
-        let batch = Gathering { camera: self, window, cache, forecast, margin };
+        let batch = Gathering {
+            camera: self,
+            window,
+            cache,
+            shelf,
+            holds_pool: shared.holds_pool,
+            forecast,
+            margin,
+        };
         if forecast.is_some_and(|(forecast, _)| forecast.is_new_to(window)) {
             let kept = cache.keys((window, 0)..=(window, u64::MAX)).into_iter();
             kept.for_each(|key| cache.set_worth(key, batch.worth(key.1)));
         }
         let wanted = self.wanted(spans(ticket.runs(window)), out);
         self.reader.check_unchanged(&mut wanted.iter().map(|it| it.frame))?;
-        let kept = wanted.iter().filter(|it| self.has_store() || cache.holds((window, it.frame)));
-        let workers = shared.workers(false, kept.count() * self.form.frame_bytes);
+        let is_elsewhere = self.has_store() || matches!(shelf, Shelf::Shared(..));
+        let kept = wanted.iter().filter(|it| is_elsewhere || cache.holds((window, it.frame)));
+        let workers = shared.copiers(kept.count() * self.form.frame_bytes);
         let mut missing = spread(workers, wanted, |mut wanted| {
             self.with_workspace(|space| batch.fill_from_kept(&mut wanted, space))?;
             Ok(Some(wanted).filter(|it| !it.is_filled()))
@@ -113,7 +144,8 @@ impl Camera {
             rest = later;
         }
         claim_each(&*shared.workers, groups, |(group, wanted), waits| {
-            let Some(_claim) = cache.claim((window, group.start), waits) else {
+            let (shelf, index) = batch.place(group.start)?;
+            let Some(_claim) = shelf.claim(index, waits) else {
                 return Ok(Some((group, wanted)));
             };
             self.with_workspace(|space| {
@@ -161,7 +193,10 @@ impl Camera {
 struct Gathering<'a> {
     camera: &'a Camera,
     window: usize,
-    cache: &'a Cache<(usize, u64), Tensor>,
+    cache: &'a OwnCache,
+    /// If it is the shared one, frames are kept there and not in `cache`.
+    shelf: Shelf<'a>,
+    holds_pool: bool,
     /// The forecast, and this batch's number in it. Without one, the first frames to come stay in
     /// the cache for good.
     forecast: Option<(&'a Forecast, u32)>,
@@ -170,6 +205,13 @@ struct Gathering<'a> {
 }
 
 impl Gathering<'_> {
+    /// Where a frame is kept. Other processes number the frames in their own ways.
+    fn place(&self, frame: u64) -> Result<(Shelf<'_>, u64)> {
+        let Shelf::Shared(cache, form) = self.shelf else { return Ok((self.shelf, frame)) };
+        let Address { file, clip, frame, .. } = self.camera.reader.address(frame)?;
+        Ok((Shelf::Shared(cache, key(form ^ file, clip as u64)), frame))
+    }
+
     fn worth(&self, frame: u64) -> Worth {
         self.forecast.map_or(0, |(forecast, _)| forecast.worth(self.window, frame))
     }
@@ -182,16 +224,17 @@ impl Gathering<'_> {
     }
 
     fn fill_from_kept(&self, wanted: &mut Wanted<'_>, space: &mut Workspace) -> Result<()> {
-        let Camera { reader, form, store, .. } = self.camera;
-        let cached = self.cache.get((self.window, wanted.frame));
-        let kept = match (&cached, store) {
-            (Some(cached), _) => Some(cached.bytes()),
-            (None, Some(store)) => store.get(reader.address(wanted.frame)?, &mut space.kept),
-            (None, None) => None,
+        let (Camera { reader, form, store, .. }, frame) = (self.camera, wanted.frame);
+        let ((shelf, index), Workspace { kept: buffer, canvas }) = (self.place(frame)?, space);
+        let mut fill = |kept: &[u8]| {
+            self.mark_as_used(frame);
+            wanted.fill(|out| form.draw_kept(kept, canvas, out))
         };
-        let Some(kept) = kept else { return Ok(()) };
-        self.mark_as_used(wanted.frame);
-        wanted.fill(|out| form.draw_kept(kept, &mut space.canvas, out))
+        match (shelf.with(index, buffer, &mut fill), store) {
+            (Some(filled), _) => filled,
+            (None, Some(store)) => store.get(reader.address(frame)?, buffer).map_or(Ok(()), fill),
+            (None, None) => Ok(()),
+        }
     }
 
     fn decode(
@@ -219,6 +262,9 @@ impl Gathering<'_> {
         if farthest == last || self.camera.place_in_store(last)?.is_some() {
             return Ok(farthest);
         }
+        if let Shelf::Shared(..) = self.shelf {
+            return Ok(if self.holds_pool { farthest } else { last });
+        }
         let ahead = (last + 1..=farthest).filter(|&frame| !self.cache.holds((self.window, frame)));
         let mut ahead = Vec::from_iter(ahead.map(|frame| (Reverse(self.worth(frame)), frame)));
         ahead.retain(|(Reverse(worth), _)| *worth > 0 || self.forecast.is_none());
@@ -240,14 +286,19 @@ impl Gathering<'_> {
         let (Self { cache, camera: Camera { form, .. }, .. }, key) = (self, (self.window, frame));
         wanted.iter().for_each(|_| self.mark_as_used(frame));
         let (worth, store) = (self.worth(frame), self.camera.place_in_store(frame)?);
-        let earns_room = Some(worth) > cache.worths_to_evict(form.kept_bytes(), 1)[0];
-        if cache.holds(key) || (store.is_none() && !earns_room) {
+        let (shelf, index) = self.place(frame)?;
+        let is_shared = matches!(shelf, Shelf::Shared(..));
+        let earns_room = is_shared || Some(worth) > cache.worths_to_evict(form.kept_bytes(), 1)[0];
+        if shelf.holds(index) || (store.is_none() && !earns_room) {
             return wanted.map_or(Ok(()), |it| it.fill(|out| form.draw(picture, canvas, out)));
         }
         form.keep(picture, canvas, kept)?;
         wanted.iter_mut().try_for_each(|it| it.fill(|out| form.draw_kept(kept, canvas, out)))?;
         // The system caches the store's files, once for all processes.
         if !store.is_some_and(|(store, address)| store.put(address, kept)) && earns_room {
+            if is_shared {
+                return shelf.put(index, kept);
+            }
             let spare = cache.make_room(kept.len()).map(Tensor::into_bytes);
             let spare = spare.filter(|spare| spare.len() == kept.len()).unwrap_or_default();
             let (len, bytes) = (kept.len(), std::mem::replace(kept, spare));
