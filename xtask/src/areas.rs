@@ -12,7 +12,7 @@ pub struct Area {
     python: &'static str,
 }
 
-pub const AREAS: [Area; 13] = [
+pub const AREAS: [Area; 15] = [
     Area { name: "cleaning", rust: &[], python: "mixtures saving views" },
     Area {
         name: "datasets",
@@ -39,6 +39,8 @@ pub const AREAS: [Area; 13] = [
         python: "",
     },
     Area { name: "policies", rust: &[], python: "augmentation checkpoints deployment trainer" },
+    Area { name: "processes", rust: &[], python: "farm processes" },
+    Area { name: "remote", rust: &[], python: "remote" },
     Area { name: "torch", rust: &[], python: "loops torch" },
     Area { name: "users", rust: &[("users", ""), ("cli", "users::")], python: "user_" },
     Area { name: "video", rust: &[], python: "cameras frame_cache resizing video" },

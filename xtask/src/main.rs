@@ -9,10 +9,10 @@ mod fuzz;
 mod installs;
 mod notices;
 mod python;
+mod ray;
 mod shell;
 mod test;
 mod tools;
-mod transfer_queue;
 mod viewer;
 
 use std::process::ExitCode;
@@ -67,6 +67,8 @@ enum Task {
     },
     /// Train real policies for a few steps, beside lerobot-train
     Training,
+    /// Test tensormill.ray on a local cluster of two nodes
+    Ray,
     /// Run TransferQueue's own end-to-end tests against the wheel
     TransferQueue,
     /// Fuzz the parsers and validators
@@ -104,7 +106,8 @@ fn run(task: Task) -> Result<()> {
         }
         Task::Bench { arguments } => test::bench(&arguments),
         Task::Training => python::test_training(),
-        Task::TransferQueue => transfer_queue::test(),
+        Task::Ray => ray::test_cluster(),
+        Task::TransferQueue => ray::test_transfer_queue(),
         Task::Fuzz { targets, seconds } => fuzz::run(&targets, seconds),
         Task::Dist => dist::build().map(drop),
         Task::Installs => installs::check(),

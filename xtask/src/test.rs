@@ -8,7 +8,7 @@ use std::{env, thread};
 use anyhow::{Result, ensure};
 
 use crate::shell::{Run, announce, cargo, command, root, target_folder};
-use crate::{components, dependencies, dist, installs, python, tools, transfer_queue, viewer};
+use crate::{components, dependencies, dist, installs, python, ray, tools, viewer};
 
 pub fn all() -> Result<()> {
     // Builds for WebAssembly mostly keep one core busy, so native ones run beside them.
@@ -58,6 +58,7 @@ pub fn equip(mut command: Command) -> Result<Command> {
     command.env("TENSORMILL_CACHE", target_folder().join("compiled-components"));
     command.env("TENSORMILL_LEROBOT", tools::lerobot()?);
     command.env("TENSORMILL_VALKEY", tools::valkey()?);
+    command.env("TENSORMILL_RCLONE", tools::rclone()?);
     command.envs(tools::lavapipe()?);
     viewer::embed(&mut command);
     command.envs(fixtures().map(|folder| ("TENSORMILL_FIXTURES", folder)));
@@ -91,7 +92,8 @@ pub fn bench(arguments: &[String]) -> Result<()> {
 pub fn release_check() -> Result<()> {
     all()?;
     python::test_training()?;
-    transfer_queue::test()?;
+    ray::test_cluster()?;
+    ray::test_transfer_queue()?;
     installs::check()?;
     bench(&["--check".into()])
 }

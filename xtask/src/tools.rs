@@ -52,6 +52,11 @@ pub fn valkey() -> Result<PathBuf> {
     conda("valkey", &["valkey-server", "openssl"], &[])
 }
 
+/// rclone, which serves a folder as S3.
+pub fn rclone() -> Result<PathBuf> {
+    Ok(conda("rclone", &["rclone"], &[])?.join("rclone"))
+}
+
 /// The Python of the peers, with maturin, pytest and the usual training loops added.
 pub fn python_for_packaging() -> Result<PathBuf> {
     let bin = python()?;

@@ -2,7 +2,6 @@
 
 import builtins
 import sys
-import threading
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arguments import PathLike
 from ._arrays import Array, as_float32
+from ._forks import ForkSafeLock
 from ._host import Host
 from ._user_rule import Column, Ranking, UserRule, UserState, feedback
 
@@ -37,7 +37,7 @@ class UserStore:
         self.k, self.path = self.rule.k, path
         self._native = _native.UserStore(path, self.rule._native)
         self._held: dict[str, UserState] = {}
-        self._lock = threading.RLock()
+        self._lock = ForkSafeLock()
 
     @property
     def database(self) -> Path:

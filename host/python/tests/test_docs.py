@@ -13,6 +13,7 @@ import graph_folder
 import tensormill
 from docs_support import Reader, examples
 from robots_support import episodes, write_lerobot
+from servers import Server
 from support import ROOT
 from video_files import CAMERA, write_dataset
 
@@ -32,6 +33,7 @@ EXEMPT = [
     ("tensormill view", "it serves until it is stopped", "web-demo/tests/http.spec.js"),
     ("wit-bindgen |clang |wasm-tools ", "xtask uses their libraries", "xtask/src/components.rs"),
     ("python examples/python/beijing.py", "it needs real data", "host/python/tests/test_graph.py"),
+    ("import ray", "Ray needs a network of its own", "tests/ray"),
     ("import transfer_queue", "Ray needs a network of its own", "tests/transfer_queue"),
     (
         r"files ─|info +\{|pusht.zarr[/:]|my-robot:|score +=",
@@ -74,7 +76,7 @@ def prepare(page, data):
         Path(name).symlink_to(ROOT / name)
     Path("data").symlink_to(data)
     match page.name:
-        case "check.md" | "cleaning.md" | "datasets.md":
+        case "check.md" | "cleaning.md" | "datasets.md" | "remote.md":
             write_lerobot(Path("my-robot"), episodes())
         case "mixtures.md":
             write_lerobot(Path("my-robot"), episodes())
@@ -116,8 +118,20 @@ def to_run(page):
     return [example for example in examples(page) if not is_exempt(example)]
 
 
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """The page's folders are datasets on it."""
+    with Server(tmp_path) as server:
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+        monkeypatch.setenv("TENSORMILL_DATA_CACHE", str(tmp_path / "downloads"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+        yield
+
+
 @pytest.mark.parametrize("page", list(filter(to_run, PAGES)), ids=lambda page: page.name)
-def test_a_pages_examples_run(page, data, tmp_path, tmp_path_factory, monkeypatch):
+def test_a_pages_examples_run(page, data, tmp_path, tmp_path_factory, monkeypatch, hub):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("DATA", str(data))
     reader = Reader(tmp_path_factory.mktemp("reader"), prepare(page, data))

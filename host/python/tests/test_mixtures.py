@@ -244,3 +244,17 @@ def test_dimensions_that_disagree_are_not_pooled(tmp_path):
 def test_a_mixture_that_makes_no_sense_is_refused(sources, options, cause):
     with pytest.raises(tensormill.Error, match=cause):
         Loader(Mix(sources), **options)
+
+
+@pytest.mark.parametrize("part", ["train", "validation"])
+def test_no_episode_is_trained_on_in_one_source_and_held_out_in_another(part):
+    dataset = tensormill.Dataset({"frame": np.arange(200)}, range(10, 201, 10))
+
+    def frames(*sources):
+        return tensormill.Loader(tensormill.Mix(sources), validation=0.3, part=part).total_samples
+
+    with pytest.raises(tensormill.UsageError, match="both trained on and held out"):
+        frames(dataset, dataset.drop([0, 1, 2]))
+    whole = frames(dataset)
+    assert frames(dataset, dataset) == 2 * whole
+    assert frames(dataset.select(range(10)), dataset.drop(range(10))) == whole

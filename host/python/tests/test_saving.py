@@ -242,10 +242,15 @@ def test_a_renamed_annotation_still_names_its_text(tmp_path):
     assert texts[0] == texts[1]
 
 
-@pytest.mark.parametrize(
-    ("arrays", "warning"),
-    [({"timestamp": [5.0, 9.0]}, "rename it to keep it"), ({"x": [np.nan] * 2}, "no finite value")],
-)
-def test_what_lerobot_cannot_have_is_reported(tmp_path, arrays, warning):
-    with pytest.warns(tensormill.DataWarning, match=warning):
-        tensormill.Dataset({"action": [1.0, 2.0]} | arrays).save(tmp_path / "out", fps=10)
+def test_a_field_with_no_finite_value_is_reported(tmp_path):
+    with pytest.warns(tensormill.DataWarning, match="no finite value"):
+        tensormill.Dataset({"action": [1.0, 2.0], "x": [np.nan] * 2}).save(tmp_path / "out", fps=10)
+
+
+def test_a_recordings_own_times_are_kept_and_no_rate_is_made_up(tmp_path):
+    dataset = tensormill.Dataset({"action": [1.0, 2.0], "timestamp": [5.0, 9.0]})
+    with pytest.raises(tensormill.UsageError, match="has no frame rate"):
+        dataset.save(tmp_path / "out")
+    dataset.save(tmp_path / "out", fps=2)
+    saved = tensormill.open(tmp_path / "out")
+    assert [saved[it].tolist() for it in ("original.timestamp", "timestamp")] == [[5, 9], [0, 0.5]]

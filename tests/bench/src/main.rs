@@ -10,6 +10,7 @@ mod perf;
 mod plugins;
 mod python;
 mod race;
+mod remote;
 mod robots;
 mod statistics;
 mod training;
@@ -40,6 +41,7 @@ enum Group {
     Video,
     Training,
     Cleaning,
+    Remote,
     Batches,
     Scaling,
     Startup,
@@ -66,12 +68,14 @@ fn main() -> Result<()> {
     println!("{}", Line::HEADER);
     for group in groups {
         // A page and its workers are meant to run side by side, and so are a loader's threads.
-        let _pin = (!matches!(group, Group::Viewer | Group::Video)).then(race::OneCore::enter);
+        let _pin = (!matches!(group, Group::Viewer | Group::Video | Group::Remote))
+            .then(race::OneCore::enter);
         let timed = |rows: Vec<Row>| Vec::from_iter(rows.into_iter().map(Line::from));
         let lines = match group {
             Group::Video => video::run()?,
             Group::Training => training::run()?,
             Group::Cleaning => cleaning::run()?,
+            Group::Remote => remote::run()?,
             Group::Batches => timed(batches::throughput()?),
             Group::Scaling => timed(batches::scaling()?),
             Group::Startup => timed(batches::startup()?),

@@ -263,6 +263,9 @@ fn shared_cache(
     let cached_frames =
         in_use.map_or(capacity, |it| it.min(budget).max(pieces)) / frame_bytes.max(1);
     let frames = planned.first().map_or(0, |it| it.frames.len());
+    // Unless all frames fit, each rank needs room for those that it mixes.
+    let users = if in_use.is_some() && frames > cached_frames { environment.ranks() } else { 1 };
+    let cached_frames = cached_frames / users;
     Arc::new(Shared {
         cache: Cache::growing_while(capacity, environment.memory_gauge()),
         across,

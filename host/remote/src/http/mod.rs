@@ -223,6 +223,9 @@ impl Client {
                     )));
                 }
                 None if status.is_success() => {
+                    // Some servers, such as rclone's, answer 200 with a part.
+                    let is_part = headers.contains_key("content-range");
+                    let status = if is_part { StatusCode::PARTIAL_CONTENT } else { status };
                     let (chunk, observer) = (Cursor::default(), self.observer.clone());
                     let body = Body { chunks, chunk, has_ended: false, observer };
                     return Ok(Reply { status, headers, url: request.url, body });
