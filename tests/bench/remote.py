@@ -96,9 +96,7 @@ def write_many(root: Path, samples: Path) -> None:
         pq.write_table(pa.table(columns), root / f"data/{number}.parquet")
         (root / f"videos/{CAMERAS[0]}/{number}.mp4").hardlink_to(original)
         listed.append(json.dumps({"episode_index": number, "tasks": ["grasp"], "length": length}))
-    vectors = dict.fromkeys(
-        ["observation.state", "action"], {"dtype": "float32", "shape": [JOINTS]}
-    )
+    vectors = {key: {"dtype": "float32", "shape": [JOINTS]} for key in ["observation.state", "action"]}
     features = {name: {"dtype": "int64", "shape": [1]} for name in ("episode_index", "task_index")}
     features |= vectors | {CAMERAS[0]: {"dtype": "video", "shape": [480, 640, 3]}}
     info = {"codebase_version": "v2.1", "fps": 10, "features": features}

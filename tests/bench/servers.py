@@ -57,9 +57,9 @@ class Server(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def handle_error(self, *_: object) -> None:
+    def handle_error(self, request: Any, address: Any) -> None:
         if not isinstance(sys.exception(), ConnectionError):
-            raise
+            super().handle_error(request, address)
 
     def demand(self, user: str, password: str) -> None:
         self.authorization = f"Basic {base64.b64encode(f'{user}:{password}'.encode()).decode()}"

@@ -49,7 +49,7 @@ def on_ranks(count, work):
     def run(rank):
         try:
             kept, result = work(rank)
-        except BaseException as error:
+        except BaseException as error:  # noqa: BLE001
             kept, result = None, error
         results.put((rank, result))
         may_end.wait()
@@ -322,7 +322,7 @@ def test_a_fork_inside_an_update_is_refused_and_harms_nothing(tmp_path):
 
 
 def end_once(command, is_under_way, sent):
-    default = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
+    default = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(command, preexec_fn=default, stderr=subprocess.DEVNULL) as process:  # noqa: PLW1509
         while not is_under_way():
             assert process.poll() is None
