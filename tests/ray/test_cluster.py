@@ -99,7 +99,7 @@ def test_converting(recording, tmp_path):
 def test_batches_come_in_a_loaders_order(tmp_path):
     dataset, shift = (
         write_cameras(tmp_path),
-        tensormill.Transform("random-shift", {"fields": [CAMERA], "pad": 3}),
+        tensormill.Transform("random-shift", {"fields": [CAMERA], "pixels": 3}),
     )
     options = {
         "windows": {CAMERA: [0, 1], "index": 0, "task": 0},
