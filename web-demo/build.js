@@ -7,7 +7,10 @@ import { basename } from "node:path";
 import { $init, generate } from "@bytecodealliance/jco-transpile/component";
 import { build, transform } from "esbuild";
 
-const BUILTINS = (await readFile("../components/builtins.txt", "utf8")).trim().split(/\s+/);
+const UNUSED = ["kv-merge", "mixer", "user-state"];
+const BUILTINS = (await readFile("../components/builtins.txt", "utf8"))
+  .split(/\s+/)
+  .filter((name) => name && !UNUSED.includes(name));
 const JCO = "node_modules/@bytecodealliance/jco-transpile/vendor";
 
 const site = new Map();

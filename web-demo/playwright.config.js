@@ -13,7 +13,7 @@ export default defineConfig({
     { name: "bench", testDir: "bench" },
   ],
   use: {
-    viewport: { width: 1366, height: 768 },
+    viewport: { width: 1280, height: 800 },
     launchOptions: {
       executablePath: process.env.TENSORMILL_CHROMIUM,
       args: ["--disable-quic", "--disable-background-networking", "--disable-component-update"],

@@ -20,7 +20,7 @@ test("the first plot", async ({ page, context, view }) => {
   await settled(page);
   const [code, sizes] = [new Set(), { code: 0, data: 0 }];
   for (const response of responses) {
-    const path = new URL(response.url()).pathname;
+    const path = new URL(response.url()).pathname.replace(/^\/\w+/, "");
     if (path.startsWith("/dataset/")) sizes.data += Number(response.headers()["content-length"]);
     else code.add(path === "/" ? "/index.html" : path);
   }

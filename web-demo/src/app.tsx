@@ -6,6 +6,7 @@ import { useEffect } from "preact/hooks";
 
 import { fromDrop } from "./choose";
 import { counted } from "./format";
+import { mishap } from "./mishaps";
 import { cancel, choose, choosing, current } from "./opening";
 import { EpisodeList } from "./parts/episode-list";
 import { Progress, Warnings } from "./parts/status";
@@ -38,6 +39,12 @@ export function App(): JSX.Element {
           </button>
         </span>
       </header>
+      {mishap.value !== undefined && (
+        <p class="failure">
+          <span role="alert">{mishap.value}</span>
+          <button onClick={() => (mishap.value = undefined)}>Dismiss</button>
+        </p>
+      )}
       {subject ? <Workspace key={subject} subject={subject} /> : <Welcome />}
       {isDragging && (
         <div class="drop-cover">

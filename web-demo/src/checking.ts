@@ -15,8 +15,10 @@ export class Checking {
   readonly byEpisode = computed(() => {
     const found = new Map<number | undefined, Finding[]>();
     for (const finding of this.state.value.report?.findings ?? []) {
-      if (found.get(finding.episode)?.push(finding) === undefined)
-        found.set(finding.episode, [finding]);
+      for (const episode of [finding.episode, ...finding.other_episodes]) {
+        const own = { ...finding, episode, other_episodes: [] };
+        if (found.get(episode)?.push(own) === undefined) found.set(episode, [own]);
+      }
     }
     return found;
   });
@@ -33,12 +35,13 @@ export class Checking {
   }
 
   run(mostBytes = LARGEST_BYTES): void {
-    this.state.value = { ...this.state.peek(), isPending: true };
+    const earlier = this.state.peek().report;
+    this.state.value = { report: earlier, isPending: true };
     void this.client
       .run("check", { mostBytes })
       .then(
         (report) => (this.state.value = { report }),
-        (error: Error) => (this.state.value = { error: error.message }),
+        (error: Error) => (this.state.value = { report: earlier, error: error.message }),
       )
       .finally(() => this.client.stop("the check is over"));
   }

@@ -2,6 +2,7 @@
 
 import { signal } from "@preact/signals";
 
+import { printable } from "./format";
 import type { Argument, Jobs, Notice, Outcome, Request } from "./worker/protocol";
 
 /** A transpiled component has no fuel, so only ending its worker can stop it. */
@@ -14,7 +15,11 @@ interface Job extends Request {
   reject(error: Error): void;
 }
 
-const isSlow = ({ name }: Job): boolean => ["distribution", "epoch", "steps"].includes(name);
+const SLOW_JOBS = ["distribution", "epoch", "missingVideos", "overlay", "steps"];
+const isSlow = ({ name }: Job): boolean => SLOW_JOBS.includes(name);
+
+/** A plugin has not returned. To call it again would only take as long. */
+export class Overdue extends Error {}
 
 export class Client {
   readonly progress = signal<{ task: string; fraction: number }>();
@@ -44,10 +49,10 @@ export class Client {
   }
 
   /** Fails every job. A later one starts a new worker. */
-  stop(reason: string): void {
+  stop(reason: string, Kind: new (message: string) => Error = Error): void {
     const jobs = [this.running, ...this.queue.splice(0)];
     this.endWorker();
-    jobs.forEach((job) => job?.reject(new Error(reason)));
+    jobs.forEach((job) => job?.reject(new Kind(reason)));
   }
 
   private drop(job: Job): void {
@@ -84,15 +89,12 @@ export class Client {
     if (notice.kind === "progress") {
       this.progress.value = notice;
     } else if (notice.kind === "warning") {
-      this.warn(notice.message);
+      this.warn(printable(notice.message));
     } else if (notice.kind === "calling") {
       clearTimeout(this.watchdog);
       if (notice.plugin === undefined) return;
-      const message = `plugin '${notice.plugin}' was stopped: one call took over ${PLUGIN_SECONDS} s`;
-      this.watchdog = setTimeout(
-        () => this.hear({ kind: "failed", message, isFatal: true }),
-        PLUGIN_SECONDS * 1000,
-      );
+      const message = `plugin '${printable(notice.plugin)}' was stopped: one call took over ${PLUGIN_SECONDS} s`;
+      this.watchdog = setTimeout(() => this.stop(message, Overdue), PLUGIN_SECONDS * 1000);
     } else {
       const job = this.running;
       this.running = this.progress.value = undefined;
@@ -100,7 +102,7 @@ export class Client {
         job?.resolve(notice.outcome);
       } else {
         if (notice.isFatal) this.endWorker();
-        job?.reject(new Error(notice.message));
+        job?.reject(new Error(printable(notice.message)));
       }
       this.advance();
     }

@@ -3,13 +3,15 @@
 import { signal } from "@preact/signals";
 
 import { Client } from "./client";
-import type { Origin } from "./worker/protocol";
+import type { Edit, Origin } from "./worker/protocol";
 
 export interface Choice {
   name: string;
   /** What to call it in a command. */
   path: string;
   origin: Origin;
+  /** Those that are made on opening, and so before the user's. */
+  edits: Edit[];
 }
 
 export class Connection {

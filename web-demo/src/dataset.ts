@@ -3,10 +3,10 @@
 import { batch, computed } from "@preact/signals";
 
 import { Checking } from "./checking";
+import { Cleaning } from "./cleaning";
 import type { Client } from "./client";
 import type { Choice, Connection } from "./connection";
-import { parseEpisodes } from "./episode-ranges";
-import { episode, frame, inUse } from "./state";
+import { episode, frame } from "./state";
 import type { Info } from "./worker/protocol";
 
 export interface Place {
@@ -19,6 +19,7 @@ export interface Place {
 export class Dataset {
   readonly choice: Choice;
   readonly checking: Checking;
+  readonly cleaning: Cleaning;
   // Each kind of job has a worker, so that it neither waits for another kind nor dies with it.
   /** For plots and pictures. */
   readonly reader: Client;
@@ -38,13 +39,6 @@ export class Dataset {
     };
   });
   readonly frame = computed(() => Math.max(Math.min(frame.value, this.place.value.length - 1), 0));
-  /** A 1 for each episode in use. */
-  readonly marks = computed(
-    () => parseEpisodes(inUse.value, this.episodes) ?? new Uint8Array(this.episodes).fill(1),
-  );
-  readonly framesInUse = computed(() =>
-    this.marks.value.reduce((sum, mark, at) => sum + mark * this.lengthOf(at), 0),
-  );
 
   constructor(
     connection: Connection,
@@ -52,6 +46,7 @@ export class Dataset {
   ) {
     ({ choice: this.choice, reader: this.reader } = connection);
     this.checking = new Checking(connection.addClient(), info);
+    this.cleaning = new Cleaning(info.ends.map((_, episode) => this.lengthOf(episode)));
     this.computer = connection.addClient();
     this.tester = connection.addClient();
     this.previewer = connection.addClient();
@@ -68,7 +63,7 @@ export class Dataset {
   /** The decoded size of some fields, over the episodes in use. */
   bytesInUse(names: string[]): number {
     const fields = this.info.fields.filter((field) => names.includes(field.name));
-    const share = this.framesInUse.value / Math.max(this.info.frames, 1);
+    const share = this.cleaning.frames.value / Math.max(this.info.frames, 1);
     return fields.reduce((sum, field) => sum + field.bytes * share, 0);
   }
 

@@ -10,6 +10,7 @@ export interface ImageLayout {
 }
 
 const SMALLEST_SIDE = 8;
+const SHOWN_AT_FIRST = 2;
 const USUAL_NAMES = [
   /^(observation\.state|states?|observations\/qpos|obs\/joint_pos)$/,
   /^actions?$/,
@@ -46,6 +47,23 @@ export function plottable(info: Info): Info["fields"] {
   };
   const fields = info.fields.filter((field) => !imageLayout(field) && cells(field) > 0);
   return fields.sort((a, b) => rank(a) - rank(b));
+}
+
+export function parseNames(json: string): string[] | undefined {
+  try {
+    const names: unknown = JSON.parse(json);
+    return Array.isArray(names) ? names.map(String) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** The fields that are listed as JSON, or else the first few plots and pictures. */
+export function shownFields(info: Info, json: string): string[] {
+  const kinds = [plottable(info), info.fields.filter(imageLayout)];
+  return (
+    parseNames(json) ?? kinds.flatMap((all) => all.slice(0, SHOWN_AT_FIRST).map((it) => it.name))
+  );
 }
 
 /** Whether its `state` and `action` have Push-T's shapes. */

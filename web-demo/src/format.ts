@@ -15,6 +15,22 @@ export function bytes(count: number): string {
   return `${Number((count / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB", "TB"][power]}`;
 }
 
+export function duration(seconds: number): string {
+  const [count, unit] =
+    seconds < 90
+      ? [seconds, "second"]
+      : seconds < 5400
+        ? [seconds / 60, "minute"]
+        : [seconds / 3600, "hour"];
+  return counted(Math.max(Number(count.toPrecision(count < 10 ? 1 : 2)), 1), unit);
+}
+
+/** Spells out the characters that would hide, or would reorder the text around them. */
+export function printable(text: string): string {
+  const spelt = (character: string): string => `\\u{${character.codePointAt(0)?.toString(16)}}`;
+  return text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, (it) => (it === "\n" ? it : spelt(it)));
+}
+
 /** To four digits, or to whole numbers where those are more. */
 export function rounded(value: number | undefined): string {
   if (value === undefined) return "";

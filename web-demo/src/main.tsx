@@ -7,4 +7,12 @@ document.addEventListener("click", ({ detail: clicks, target }) => {
   if (clicks > 0) (target as Element).closest("button")?.blur();
 });
 
+// Or else the arrow keys would go on choosing, and not step through frames.
+let isByPointer = false;
+document.addEventListener("pointerdown", () => (isByPointer = true));
+document.addEventListener("keydown", () => (isByPointer = false));
+document.addEventListener("change", ({ target }) => {
+  if (isByPointer && target instanceof HTMLSelectElement) target.blur();
+});
+
 render(<App />, document.getElementById("app") as HTMLElement);

@@ -2,7 +2,7 @@
 
 import { batch, effect, signal, untracked } from "@preact/signals";
 
-import { DROPPED, fromAddress } from "./choose";
+import { addressOfFiles, explained, fromAddress } from "./choose";
 import { type Choice, Connection } from "./connection";
 import { type Subject, subjectOf } from "./subject";
 import { source, startAfresh } from "./state";
@@ -27,7 +27,7 @@ export function cancel(error?: string): void {
 /** Opens an address, or files that the user has chosen. */
 export function choose(chosen: string | Choice): void {
   const choice = typeof chosen === "string" ? fromAddress(chosen) : chosen;
-  if (choice) void open(choice, typeof chosen === "string" ? chosen : DROPPED + chosen.name);
+  if (choice) void open(choice, typeof chosen === "string" ? chosen : addressOfFiles(chosen));
 }
 
 async function open(choice: Choice, address: string): Promise<void> {
@@ -38,7 +38,7 @@ async function open(choice: Choice, address: string): Promise<void> {
   try {
     subject = await subjectOf(connection);
   } catch (error) {
-    if (pending === connection) cancel((error as Error).message);
+    if (pending === connection) cancel(explained(choice, (error as Error).message));
     return;
   }
   batch(() => {

@@ -28,6 +28,13 @@ const DARK = [
   "#ec8ccb",
 ];
 
+const DASHES = [[], [7, 3], [2, 2], [7, 2, 2, 2]];
+
+/** Lines that share a colour differ in this. */
+export function dashOf(at: number): number[] {
+  return DASHES[Math.floor(at / LIGHT.length) % DASHES.length] ?? [];
+}
+
 export const colors = computed(() => ({
   series: (at: number): string => (isDark.value ? DARK : LIGHT)[at % LIGHT.length] ?? "",
   text: isDark.value ? "#98a1b3" : "#5c6577",

@@ -127,14 +127,21 @@ test("tensormill view serves its dataset, and nothing else to nobody else", asyn
     await view(`${folder}/d.zarr`),
     await view(`${folder}/d.zarr`, "--follow-links"),
   ];
-  const get = async (path, options = {}, { hostname, port } = new URL(address)) => {
+  const get = async (path, options = {}, { hostname, port, pathname } = new URL(address)) => {
     const [response] = await once(
-      http.request({ hostname, port, path, ...options }).end(),
+      http.request({ hostname, port, path: pathname + path.slice(1), ...options }).end(),
       "response",
     );
     return [response.statusCode, await text(response)];
   };
-  expect(address).toMatch(/^http:\/\/127\.0\.0\.1:\d+\/$/);
+  expect(address).toMatch(/^http:\/\/127\.0\.0\.1:\d+\/[0-9a-f]{32}\/$/);
+  const [token, other] = [address, following].map((it) => new URL(it).pathname);
+  for (const start of ["/", other, `${token.slice(0, -2)}/`, `/x${token}`]) {
+    for (const path of ["", "page.js", "dataset/d.zarr/", "dataset/d.zarr/.zgroup"]) {
+      const [status, body] = await get("/", { path: start + path });
+      expect([status, body.includes("d.zarr")], start + path).toEqual([403, false]);
+    }
+  }
 
   const [key, group] = [
     "/dataset/d.zarr/.zgroup",

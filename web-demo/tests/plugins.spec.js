@@ -109,6 +109,10 @@ test("a plugin that crashes, lies or never ends is stopped, and the page lives o
     }
   }
   await expect(page.locator("img")).toHaveCount(1);
+  await configure(page, { fault: "panic", amount: 0 });
+  await expect(page.getByRole("alert")).toContainText("\\u{1b}");
+  await configure(page, { fault: null });
+  await expect(page.getByRole("alert")).toContainText("cannot hold null");
 
   fs.writeFileSync(`${folder}/text.wasm`, "hello");
   await drop(page, `${folder}/text.wasm`);
@@ -117,4 +121,37 @@ test("a plugin that crashes, lies or never ends is stopped, and the page lives o
   );
   await button(page, "Batch").click();
   await expect(digest(page)).toHaveText(tensormill("demo").digest);
+});
+
+test("a plugin that loops during playback is stopped once", async ({ page, site }) => {
+  const workers = [];
+  await page.goto(`${site}#data=demo&view=plugins&fps=5`);
+  await expect(card(page, "Plugin")).toBeVisible();
+  await drop(page, component("misbehaving"));
+  await button(page, "Play").click();
+  await configure(page, { fault: "loop" });
+  await expect(page.getByRole("alert")).toContainText("one call took over 10 s");
+  page.on("worker", (worker) => workers.push(worker));
+  await page.getByRole("slider").fill("3");
+  await page.getByRole("slider").fill("4");
+  await expect(page.getByRole("alert")).toContainText("one call took over 10 s");
+  await expect(page.locator("[aria-busy=true]")).toHaveCount(0);
+  expect(workers).toEqual([]);
+});
+
+test("cameras are resized, cropped and jittered as the command does it", async ({
+  page,
+  site,
+  folder,
+}) => {
+  await page.goto(`${site}#data=demo&view=batch`);
+  await page.getByLabel("Cameras").check();
+  await page.getByLabel("Height").fill("20");
+  await page.getByLabel("Width").fill("24");
+  await expect(side(page, "img", "Fed to the model")).toContainText("uint8 [B, 20, 24, 3]");
+  await expectTheCommandsDigest(page, folder);
+  await page.getByLabel("Random crop").fill("16");
+  await page.getByLabel("Jitter").check();
+  await expect(side(page, "img", "Fed to the model")).toContainText("uint8 [B, 16, 16, 3]");
+  await expectTheCommandsDigest(page, folder);
 });

@@ -1,6 +1,7 @@
 // LeRobot and HDF5: digests, videos, tasks, stored statistics and findings.
 
 import { execFileSync } from "node:child_process";
+import fs from "node:fs";
 import path from "node:path";
 import process from "node:process";
 
@@ -92,6 +93,20 @@ test("tasks, names, stored statistics and findings come along", async ({ page, v
   await expect(column.getByLabel("stored q01")).toHaveText("-87.64");
   await expect(column.getByLabel("stored q01")).toHaveAttribute("data-differs", "true");
   await expect(column.getByLabel("stored mean")).toHaveAttribute("data-differs", "false");
+
+  const wrong = findings.find((it) => /q90 of/.test(it.message) && it.field !== "action");
+  await button(page, "Findings").click();
+  await page.getByText(wrong.message).getByRole("button").click();
+  const named = card(page, wrong.field).locator("[aria-current=true]");
+  await expect(named).toHaveAccessibleName(/\('(.*?)'\)/.exec(wrong.message)[1]);
+  await expect(named.getByLabel("stored q90")).toHaveAttribute("data-differs", "true");
+});
+
+test("leaving episodes out makes no stored statistic wrong", async ({ page, view }) => {
+  needsRealData();
+  await page.goto(`${await view(real("lerobot-v2.1-cr5-a"))}#view=statistics&episodes=0`);
+  await expect(page.getByRole("columnheader", { name: "all", exact: true }).first()).toBeVisible();
+  await expect(page.locator("[data-differs=true]")).toHaveCount(0);
 });
 
 test("the real AV1 video follows the cursor", async ({ page, view }) => {
@@ -128,24 +143,23 @@ json.dump(info, open("joined/meta/info.json", "w"))
 print((ends - lengths).tolist())
 `;
 
+const writeJoined = (cwd, script = JOINED) =>
+  JSON.parse(execFileSync(process.env.TENSORMILL_LEROBOT, ["-c", script], { cwd }));
+
+function numberShown(picture) {
+  const pen = new globalThis.OffscreenCanvas(192, 32).getContext("2d");
+  pen.drawImage(picture, 0, 0, 192, 32);
+  const isSet = (_, bit) => pen.getImageData(bit * 16 + 8, 16, 1, 1).data[0] > 128;
+  return Array.from({ length: 12 }, isSet).reduce((sum, bit, at) => sum + (bit << at), 0);
+}
+
 test("a video that joins many episodes shows the right frame late in it", async ({
   page,
   view,
   folder,
 }) => {
-  const starts = JSON.parse(
-    execFileSync(process.env.TENSORMILL_LEROBOT, ["-c", JOINED], { cwd: folder }),
-  );
-  const shown = () =>
-    page.locator("video").evaluate((video) => {
-      const pen = new globalThis.OffscreenCanvas(192, 32).getContext("2d");
-      pen.drawImage(video, 0, 0);
-      const bits = Array.from(
-        { length: 12 },
-        (_, bit) => pen.getImageData(bit * 16 + 8, 16, 1, 1).data[0] > 128,
-      );
-      return bits.reduce((sum, bit, at) => sum + (bit << at), 0);
-    });
+  const starts = writeJoined(folder);
+  const shown = () => page.locator("video").evaluate(numberShown);
   await page.goto(`${await view(path.join(folder, "joined"))}#episode=59`);
   for (const frame of [0, 1, 2, 37, 52]) {
     await page.getByLabel("Frame", { exact: true }).fill(String(frame));
@@ -158,4 +172,45 @@ test("a video that joins many episodes shows the right frame late in it", async 
   await expect(page.locator("footer output")).toContainText("Episode 0");
   await button(page, "Show episode 3").click();
   await expect.poll(shown).toBe(starts[3]);
+});
+
+test("a batch has the video's window and no digest, also in a trimmed view", async ({
+  page,
+  view,
+  folder,
+}) => {
+  const starts = writeJoined(folder);
+  fs.writeFileSync(`${folder}/r.toml`, "[[edit]]\ndrop = [0]\n[[edit]]\ntrim = { 40 = [5] }");
+  const address = await view(`${folder}/joined`, "--recipe", `${folder}/r.toml`);
+  await page.goto(`${address}#view=batch&episode=40&trim=40:3:40&frame=9&history=2`);
+  await page.getByLabel("Cameras").check();
+  await page.getByLabel("Height").fill("16");
+  await page.getByLabel("Width").fill("96");
+  const fed = card(page, "top").getByRole("group", { name: "Fed to the model" });
+  await expect(fed).toContainText("uint8 [B, 2, 16, 96, 3]");
+  for (const offset of [-1, 0]) {
+    const picture = fed.getByRole("img", { name: `top at offset ${offset}` });
+    await expect.poll(() => picture.evaluate(numberShown)).toBe(starts[41] + 5 + 9 + offset);
+  }
+  await expect(card(page, "Recipe")).toContainText("a browser decodes video with other bits");
+  await expect(digest(page)).toHaveCount(0);
+  await button(page, "Episodes").click();
+  await expect.poll(() => page.locator("video").evaluate(numberShown)).toBe(starts[41] + 5 + 9);
+});
+
+test("a video that comes late is loaded, and one that is short says so", async ({
+  page,
+  view,
+  folder,
+}) => {
+  writeJoined(folder, JOINED.replace("range(ends[-1])", "range(ends[-1] - 10)"));
+  fs.renameSync(`${folder}/joined/all.mp4`, `${folder}/all.mp4`);
+  await page.goto(`${await view(`${folder}/joined`)}#episode=59`);
+  await expect(card(page, "top")).toContainText("did not load");
+  fs.renameSync(`${folder}/all.mp4`, `${folder}/joined/all.mp4`);
+  await button(page, "Try again").click();
+  await expect(card(page, "top")).toContainText("shorter than its episode.");
+  await page.getByRole("slider").fill("50");
+  await expect(card(page, "top")).toContainText("has no picture for this frame");
+  await expect(page.locator("video")).toBeHidden();
 });

@@ -9,6 +9,7 @@ import {
   digest,
   drop,
   expect,
+  pick,
   python,
   shell,
   tensormill,
@@ -168,9 +169,7 @@ test("the recipe, the command and the Python honour the marks and give the page'
     return page.evaluate("navigator.clipboard.readText()");
   };
   expect(shell(await copied("Command"), folder).digest).toBe(fromFile.digest);
-  expect(python(`${await copied("Python")}print(tensormill.digest(loader))`, folder).trim()).toBe(
-    fromFile.digest,
-  );
+  expect(python(await copied("Python"), folder).trim()).toBe(fromFile.digest);
 });
 
 test("statistics are NumPy's, over the episodes in use", async ({ page, folder }) => {
@@ -179,11 +178,11 @@ test("statistics are NumPy's, over the episodes in use", async ({ page, folder }
   const expected = python(
     `import numpy as np
 x = np.r_[0:30, 35:80] * 2.0
-print(*(f"{v:.0f}" if v % 1 == 0 else f"{v:#.4g}" for v in (x.mean(), x.std(), x.min(), x.max(), *np.quantile(x, [0.01, 0.5, 0.99]))))`,
+print(*(f"{v:.0f}" if v % 1 == 0 else f"{v:#.4g}" for v in (x.mean(), x.std(), *np.quantile(x, [0, 0.01, 0.1, 0.5, 0.9, 0.99, 1]))))`,
     folder,
   );
   const column = card(page, "state").getByRole("group", { name: "[1]" });
-  await expect(column.locator("dd")).toHaveText(expected.trim().split(" "));
+  await expect(column.locator("td")).toHaveText(expected.trim().split(" "));
   await expect(column.getByRole("img", { name: "Histogram" })).toBeVisible();
   await expect(card(page, "Episode lengths").locator("dd")).toHaveText([
     "2",
@@ -193,7 +192,7 @@ print(*(f"{v:.0f}" if v % 1 == 0 else f"{v:#.4g}" for v in (x.mean(), x.std(), x
     "45",
   ]);
   await button(page, "action").click();
-  await expect(card(page, "action").locator("dd").nth(2)).toHaveText("-79");
+  await expect(card(page, "action").locator("td").nth(2)).toHaveText("-79");
 });
 
 test("a field's name is only ever text", async ({ page, folder }) => {
@@ -214,4 +213,117 @@ test("a field's name is only ever text", async ({ page, folder }) => {
   const command = await page.getByRole("figure", { name: "Command" }).locator("pre").textContent();
   await expect(digest(page)).toHaveText(shell(command, folder).digest);
   expect(fs.existsSync(`${folder}/owned`)).toBe(false);
+});
+
+test("a pause holds, however late the next tick comes", async ({ page }) => {
+  await page.clock.install();
+  await page.reload();
+  await button(page, "Play").click();
+  await page.clock.runFor(500);
+  await page.clock.pauseAt(await page.evaluate("Date.now() + 200"));
+  await button(page, "Pause").dispatchEvent("click");
+  const paused = await position(page).innerText();
+  // The page paints, and so ends the timer, only after this tick.
+  await page.clock.fastForward(1000);
+  await page.clock.runFor(1000);
+  await expect(button(page, "Play")).toBeVisible();
+  await expect(position(page)).toHaveText(paused);
+});
+
+test("the arrow keys step through frames after a speed is chosen", async ({ page }) => {
+  await page.getByLabel("Speed").focus();
+  await page.getByLabel("Speed").selectOption("30");
+  await page.keyboard.press("ArrowRight");
+  await expect(position(page)).toContainText("frame 1 /");
+  await expect(page.getByLabel("Speed")).toHaveValue("30");
+});
+
+test("another file of the same name inherits no choice", async ({ page, folder }) => {
+  fs.mkdirSync(`${folder}/b`);
+  python(COUNTING.replace("[30, 35, 80]", "[30, 35, 60, 70, 80]"), `${folder}/b`);
+  await drop(page, `${folder}/d.npz`);
+  await expect(page).toHaveURL(/dropped/);
+  await page.getByLabel("Use episode 1").uncheck();
+  await drop(page, `${folder}/b/d.npz`);
+  await expect(page.getByRole("complementary")).toContainText("5 of 5 · 80 frames");
+});
+
+test("one file of a dataset, and an address that fails, get help", async ({ page, folder }) => {
+  await button(page, "Open another").click();
+  for (const [name, text] of Object.entries({ "info.json": "{}", "file-000.parquet": "PAR1" })) {
+    fs.writeFileSync(`${folder}/${name}`, text);
+    await pick(page, "Choose a file", `${folder}/${name}`);
+    await expect(page.getByRole("alert")).toHaveText(
+      `${name} is one file of a dataset; pick that dataset's folder`,
+    );
+  }
+  const address = `${page.url().split("#")[0]}absent.npz`;
+  await page.getByLabel("Dataset address").fill(address);
+  await page.keyboard.press("Enter");
+  await expect(page.getByRole("alert")).toContainText("absent.npz");
+  await expect(page.getByLabel("Dataset address")).toHaveValue(address);
+});
+
+test("a click in the overlay of all episodes shows the outlier", async ({ page, folder }) => {
+  python(
+    `import numpy as np
+x = np.tile(np.sin(np.arange(50) / 8), (300, 1))
+x[217, 25] = 40
+np.savez("o.npz", state=np.stack([-x.ravel(), x.ravel()], 1), episode_ends=np.arange(1, 301) * 50)`,
+    folder,
+  );
+  await drop(page, `${folder}/o.npz`);
+  await expect(page.getByRole("banner")).toContainText("300 episodes");
+  await card(page, "state").getByLabel("Channel").selectOption("[1]");
+  await expect(card(page, "state").getByRole("button")).toHaveText(["[1] 0"]);
+  await page.getByLabel("All episodes", { exact: true }).check();
+  const plot = page.getByRole("img", { name: "state in all episodes" }).locator(".u-over");
+  const { width, height } = await plot.boundingBox();
+  await plot.click({ position: { x: (width * 25) / 49, y: height / 20 } });
+  await expect(position(page)).toHaveText("Episode 217 · frame 25 / 49");
+});
+
+test("long names and digests stay inside their cards", async ({ page, folder }) => {
+  const name = "long".repeat(45);
+  python(`${ARRAYS}\nnp.savez("${name}.npz", ${name}=state, action=action)`, folder);
+  await drop(page, `${folder}/${name}.npz`);
+  await expect(page.getByRole("heading", { level: 1 })).toContainText(name);
+  for (const view of ["Episodes", "Batch", "Statistics", "Findings", "Clean"]) {
+    await button(page, view).click();
+    await expect(page.locator("[aria-busy=true]")).toHaveCount(0);
+    const overflows = await page
+      .locator(".card")
+      .evaluateAll((cards) => cards.map((it) => it.scrollWidth > it.clientWidth));
+    expect(overflows.length, view).toBeGreaterThan(0);
+    expect(overflows, view).not.toContain(true);
+  }
+});
+
+test("a long job says its cost first, and a stopped check keeps its findings", async ({
+  page,
+  folder,
+}) => {
+  python(
+    `${ARRAYS}
+state[:, 2] = 1
+store("big.zarr")
+zarr.open_group("big.zarr").create_array("data/img", data=np.ones((203, 512, 512, 3), "u1"), chunks=(8, 512, 512, 3))`,
+    folder,
+  );
+  await drop(page, `${folder}/big.zarr`);
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText("big.zarr");
+  await button(page, "Findings").click();
+  await expect(page.getByLabel("Cost")).toHaveText(/^It reads 160 MB, and takes roughly \d+ /);
+  await button(page, "Check them too").click();
+  await button(page, "Stop").click();
+  await expect(page.getByRole("alert")).toContainText("stopped");
+  await expect(card(page, "Findings")).toContainText("dimension 2 is always 1");
+
+  await button(page, "Batch").click();
+  await page.getByLabel("Cameras").check();
+  await expect(page.getByLabel("Cost")).toContainText("takes roughly");
+  await button(page, "Compute for episode 0 alone").click();
+  const command = await page.getByRole("figure", { name: "Command" }).locator("pre").innerText();
+  expect(command).toContain("--episodes 0");
+  await expect(digest(page)).toHaveText(shell(command, folder).digest);
 });

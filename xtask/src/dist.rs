@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use sha2::{Digest, Sha256};
 
 use crate::shell::{Run, announce, cargo, command, root, target_folder};
-use crate::{c, components, notices, python, viewer};
+use crate::{bundle, c, components, notices, python, viewer};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -26,11 +26,12 @@ pub struct Release {
 pub fn optimized(package: &str) -> Result<PathBuf> {
     // Beside the command, every package has the same features, and so the same compiled crates.
     let mut build = cargo(&format!("build --locked --release -p tensormill-cli -p {package}"));
-    viewer::embed(&mut build).run().map(|()| target_folder().join("release"))
+    build.run().map(|()| target_folder().join("release"))
 }
 
 pub fn build() -> Result<Release> {
     components::build(&[], true)?;
+    bundle::check()?;
     viewer::build_site()?;
     let (built, package) = (c::build()?, python::package("release")?);
 

@@ -29,8 +29,7 @@ pub fn check() -> Result<()> {
 
     announce("Trying the command");
     let program = elsewhere.unpack(&release.command)?.join("tensormill");
-    elsewhere.runs_job(command(&program).args(JOB.split(' ')))?;
-    ensure!(front_page(&program)?.contains("page.js"), "the command has no viewer inside");
+    elsewhere.try_command(&program)?;
 
     announce("Trying the components");
     for file in files_of(&elsewhere.unpack(&release.components)?)? {
@@ -58,7 +57,7 @@ pub fn check() -> Result<()> {
     let url = format!("file://{}", clone.display());
     let mut install = cargo("install --locked tensormill-cli --root cargo --git");
     elsewhere.inside(install.arg(&url)).run()?;
-    elsewhere.runs_job(command(elsewhere.path("cargo/bin/tensormill")).args(JOB.split(' ')))?;
+    elsewhere.try_command(&elsewhere.path("cargo/bin/tensormill"))?;
     elsewhere.pip_install("source", format!("git+{url}").as_ref())
 }
 
@@ -93,7 +92,12 @@ impl Elsewhere {
         self.inside(pip.arg(package)).run()?;
         let bin = self.path(environment).join("bin");
         self.runs_job(command(bin.join("python")).args(["-c", IN_PYTHON]))?;
-        self.runs_job(command(bin.join("tensormill")).args(JOB.split(' ')))
+        self.try_command(&bin.join("tensormill"))
+    }
+
+    fn try_command(&self, program: &Path) -> Result<()> {
+        ensure!(front_page(program)?.contains("page.js"), "{program:?} has no viewer inside");
+        self.runs_job(command(program).args(JOB.split(' ')))
     }
 
     fn runs_job(&self, job: &mut Command) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The repository's own commands: `cargo xtask help`.
 
 mod areas;
+mod bundle;
 mod c;
 mod components;
 mod dependencies;
@@ -45,7 +46,7 @@ enum Task {
     },
     /// Build the C library and generate its header
     C,
-    /// Build the viewer into web-demo/dist, which any static host can serve
+    /// Build the viewer into web-demo/dist, for any static host, and into host/cli/site
     Site,
     /// Build the viewer and the command, and show a dataset
     View {

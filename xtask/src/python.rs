@@ -30,7 +30,7 @@ pub fn package(profile: &str) -> Result<Package> {
     }
     let mut build = command(bin.join("maturin"));
     build.args(["build", "--profile", profile, "--interpreter"]).arg(bin.join("python"));
-    viewer::embed(&mut build).arg("--out").arg(&out).run()?;
+    build.arg("--out").arg(&out).run()?;
     let wheel = fs::read_dir(&out)?.next().context("maturin made no wheel")??.path();
 
     let folder = out.join("installed");

@@ -8,9 +8,10 @@ use std::{env, thread};
 use anyhow::{Result, ensure};
 
 use crate::shell::{Run, announce, cargo, command, root, target_folder};
-use crate::{components, dependencies, dist, installs, python, ray, tools, viewer};
+use crate::{bundle, components, dependencies, dist, installs, python, ray, tools, viewer};
 
 pub fn all() -> Result<()> {
+    bundle::check()?;
     // Builds for WebAssembly mostly keep one core busy, so native ones run beside them.
     thread::scope(|scope| {
         let webassembly = scope.spawn(|| {
@@ -18,7 +19,6 @@ pub fn all() -> Result<()> {
             viewer::build_site()?;
             viewer::lint()
         });
-        // The command embeds the site, but the library and all below it need not wait for that.
         let native = lint().and_then(|()| {
             announce("Building the library");
             equip(cargo("test --locked --workspace --no-run --test suite"))?.run()
@@ -60,7 +60,6 @@ pub fn equip(mut command: Command) -> Result<Command> {
     command.env("TENSORMILL_VALKEY", tools::valkey()?);
     command.env("TENSORMILL_RCLONE", tools::rclone()?);
     command.envs(tools::lavapipe()?);
-    viewer::embed(&mut command);
     command.envs(fixtures().map(|folder| ("TENSORMILL_FIXTURES", folder)));
     Ok(command)
 }

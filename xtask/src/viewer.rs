@@ -1,4 +1,4 @@
-//! Building, embedding and testing the viewer.
+//! Building and testing the viewer.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,7 +10,7 @@ use tensormill_toolchain::GuestRust;
 use crate::python::Package;
 use crate::shell::{Run, announce, cargo, command, root, target_folder};
 use crate::test::equip;
-use crate::{components, tools};
+use crate::{bundle, components, tools};
 
 fn folder() -> PathBuf {
     root().join("web-demo")
@@ -59,7 +59,8 @@ pub fn build_site() -> Result<()> {
         npm("ci --ignore-scripts --no-audit --no-fund").run()?;
         fs::write(receipt, lock)?;
     }
-    npm("run --silent build").run()
+    npm("run --silent build").run()?;
+    bundle::refresh(&folder().join("dist"))
 }
 
 pub fn lint() -> Result<()> {
@@ -70,16 +71,10 @@ pub fn lint() -> Result<()> {
     npm("run --silent lint").run()
 }
 
-/// Has the command that is being built embed the site, if that has been built.
-pub fn embed(command: &mut Command) -> &mut Command {
-    let site = Some(folder().join("dist")).filter(|site| site.is_dir());
-    command.envs(site.map(|site| ("TENSORMILL_SITE", site)))
-}
-
 /// Builds `tensormill` without optimizing it much, and returns its file.
 pub fn build_command() -> Result<PathBuf> {
     // The whole workspace is selected so that features, and so compiled crates, stay the same.
-    embed(&mut cargo("build --locked --workspace --bin tensormill")).run()?;
+    cargo("build --locked --workspace --bin tensormill").run()?;
     Ok(target_folder().join("debug/tensormill"))
 }
 

@@ -1,5 +1,7 @@
 //! What a check reports.
 
+use std::ops::Range;
+
 use serde::Serialize;
 use tensormill_core::Error;
 
@@ -28,8 +30,14 @@ pub struct Finding {
     pub episode: Option<u64>,
     /// What the files call that episode, where that is not its number.
     pub episode_name: Option<String>,
+    /// Further episodes that the same damaged file makes unreadable.
+    pub other_episodes: Vec<u64>,
     /// The first frame that shows it, counted from the episode's start.
     pub frame: Option<u64>,
+    /// The dimension of the field, if it names one.
+    pub dimension: Option<usize>,
+    /// The start and the stop of a trim of the episode that would mend it.
+    pub trim: Option<[u64; 2]>,
     /// What is wrong. It may quote the dataset's text.
     pub message: String,
     /// The stored measure that it shows to be wrong, such as `std`.
@@ -62,7 +70,10 @@ impl Finding {
             field: None,
             episode: None,
             episode_name: None,
+            other_episodes: Vec::new(),
             frame: None,
+            dimension: None,
+            trim: None,
             message,
             measure: None,
         }
@@ -89,6 +100,15 @@ impl Finding {
 
     pub(crate) fn in_field(self, name: &str) -> Self {
         Self { field: Some(name.into()), ..self }
+    }
+
+    pub(crate) fn in_dimension(self, dimension: impl Into<Option<usize>>) -> Self {
+        Self { dimension: dimension.into(), ..self }
+    }
+
+    /// Suggests keeping only these frames of the episode, if there are any.
+    pub(crate) fn mended_by(self, kept: Option<Range<u64>>) -> Self {
+        Self { trim: kept.filter(|it| !it.is_empty()).map(|it| [it.start, it.end]), ..self }
     }
 
     pub(crate) fn of_measure(self, name: &str) -> Self {

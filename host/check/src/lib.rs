@@ -19,6 +19,8 @@ mod stored;
 mod videos;
 mod watch;
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use tensormill_core::{Dataset, Environment, Field, Result};
 
 pub use finding::{Finding, Severity};
@@ -94,20 +96,34 @@ pub fn check(dataset: &Dataset, most_bytes: u64, environment: &dyn Environment) 
     if stored.is_none() && !has_fault && !is_cut && !metadata.episode_numbers.is_empty() {
         findings.push(Finding::warning("stored-statistics", "it has none, and LeRobot needs them"));
     }
+    let mut findings = one_for_each_file(findings);
     for finding in &mut findings {
         finding.episode_name =
             finding.episode.and_then(|it| metadata.episode_names.get(it as usize).cloned());
     }
-
-    // A missing file would otherwise be reported once for each field.
-    let unreadable = |it: &Finding| (it.code == "unreadable").then(|| it.message.clone());
-    let mut seen = std::collections::BTreeSet::new();
-    findings
-        .retain(|it| unreadable(it).is_none_or(|cause| !cause.contains('/') || seen.insert(cause)));
     let rank = |finding: &Finding| CODES.iter().position(|&code| code == finding.code);
     findings
         .sort_by_cached_key(|it| (it.severity, rank(it), it.field.clone(), it.episode, it.frame));
     Ok(Report { findings, skipped })
+}
+
+/// A damaged file would otherwise be reported once for each field and episode.
+fn one_for_each_file(findings: Vec<Finding>) -> Vec<Finding> {
+    let (mut kept, mut files) = (Vec::new(), BTreeMap::new());
+    for finding in findings {
+        if finding.code != "unreadable" || !finding.message.contains('/') {
+            kept.push(finding);
+        } else {
+            let (message, episode) = (finding.message.clone(), finding.episode);
+            files.entry(message).or_insert((finding, BTreeSet::new())).1.extend(episode);
+        }
+    }
+    kept.extend(files.into_values().map(|(first, mut episodes)| Finding {
+        episode: episodes.pop_first(),
+        other_episodes: episodes.into_iter().collect(),
+        ..first
+    }));
+    kept
 }
 
 fn check_each_source(

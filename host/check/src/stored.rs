@@ -87,18 +87,15 @@ impl<'a> Comparison<'a> {
     }
 
     /// The finding for the column in which a measure is most wrong, if any is wrong.
-    fn fault(&self, name: &str, stored: &[f64], [own, low, high]: [&[f64]; 3]) -> Option<String> {
+    fn fault(&self, name: &str, stored: &[f64], [own, low, high]: [&[f64]; 3]) -> Option<(String, Option<usize>)> {
         let columns = self.columns;
         if stored.len() != own.len() && self.is_image() {
             // LeRobot may have taken a picture of one channel for one of three.
             return None;
         }
         if stored.len() != own.len() {
-            return Some(format!(
-                "{name} has {} values for {} dimensions",
-                stored.len(),
-                own.len()
-            ));
+            let (given, wanted) = (stored.len(), own.len());
+            return Some((format!("{name} has {given} values for {wanted} dimensions"), None));
         }
         // Depths in metres have been converted on reading.
         let scale = if self.pooling.divisor == 255.0 { 255.0 } else { 1.0 };
@@ -121,7 +118,7 @@ impl<'a> Comparison<'a> {
             0 => String::new(),
             count => format!(", and it is wrong in {count} more"),
         };
-        Some(format!("{name} of {label} is {stored}, but the data has {own}{others}"))
+        Some((format!("{name} of {label} is {stored}, but the data has {own}{others}"), Some(at)))
     }
 }
 
@@ -148,7 +145,7 @@ impl Watch for Comparison<'_> {
             return found.extend(matters.then(|| Finding::warning(CODE, message)));
         };
         let faults = self.expectations().into_iter().filter_map(|(name, expected)| {
-            let fault = self.fault(&name, stored.get(&name)?, expected)?;
+            let (fault, at) = self.fault(&name, stored.get(&name)?, expected)?;
             let percent = self.outside * 100 / field.frames().max(1);
             let fault = match (name.as_str(), self.bounds) {
                 ("q01" | "q99", Some(_)) => {
@@ -158,7 +155,7 @@ impl Watch for Comparison<'_> {
                 }
                 _ => fault,
             };
-            Some((name, fault))
+            Some((name, fault, at))
         });
         let count = stored.get("count").and_then(|count| count.first());
         let right = [field.frames(), self.columns.summary.used.first().copied().unwrap_or(0)]
@@ -167,8 +164,8 @@ impl Watch for Comparison<'_> {
         let count =
             count.map(|count| format!("count is {count}, but the data has {}", field.frames()));
         let faults =
-            faults.chain(count.map(|fault| ("count".into(), fault))).map(|(name, fault)| {
-                Finding::error(CODE, format!("in {origin}, {fault}")).of_measure(&name)
+            faults.chain(count.map(|fault| ("count".into(), fault, None))).map(|(name, fault, at)| {
+                Finding::error(CODE, format!("in {origin}, {fault}")).of_measure(&name).in_dimension(at)
             });
         // No policy normalizes the fields that number the frames, so one finding does for each.
         let matters = !is_bookkeeping(field.name());

@@ -55,6 +55,7 @@ pub(crate) fn recognize_file(origin: &str, file: File) -> Result<Store> {
         ),
         [0x80, 2..=5, ..] => bail!("it is a pickle, which is never loaded; {SUPPORTED}"),
         _ if hdf5::is_hdf5(&file)? => Ok(Store::Described(hdf5::open_file(file)?.into())),
+        [b'{', ..] => bail!("it is JSON; if it describes a dataset, open that dataset's folder"),
         _ => bail!("the format is not recognized; {SUPPORTED}"),
     }
 }

@@ -20,6 +20,7 @@ from ._options import Options, Transform
 from ._recipe import FrozenRecipe, Recipe
 from ._user_rule import Ranking, UserRule, UserState
 from ._user_store import UserStore
+from ._viewer import Viewer
 from .errors import (
     ConflictError,
     DataError,
@@ -69,6 +70,7 @@ __all__ = [
     "UserState",
     "UserStore",
     "UserTensorStore",
+    "Viewer",
     "build_valid_indices",
     "check",
     "correct_statistics",

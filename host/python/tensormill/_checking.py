@@ -25,6 +25,16 @@ class Finding:
     frame: int | None
     """The first that shows it, counted from the episode's start."""
     message: str
+    dimension: int | None = None
+    """The dimension of the field, if it names one."""
+    trim: tuple[int, int] | None = None
+    """The start and the stop of a trim of the episode that would mend it."""
+    other_episodes: tuple[int, ...] = ()
+    """Further episodes that the same damaged file makes unreadable."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "trim", self.trim and tuple(self.trim))
+        object.__setattr__(self, "other_episodes", tuple(self.other_episodes))
 
 
 def check(dataset: Dataset, *, host: Host | None = None) -> list[Finding]:

@@ -3,6 +3,7 @@
 import builtins
 import json
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +18,7 @@ from ._arrays import Array, cleaned
 from ._fields import Field, Statistics, parse_schema
 from ._host import Host, native_host
 from ._options import Episodes, written_episodes
+from ._viewer import Viewer
 from .errors import UsageError
 
 _Call: TypeAlias = tuple[Callable[..., "Dataset"], tuple[Any, ...]]
@@ -30,6 +32,7 @@ class Dataset:
     """
 
     _edits: tuple[dict[str, Any], ...] = ()
+    _path: str | None = None
 
     def __init__(
         self, arrays: Mapping[str, ArrayLike], episode_ends: ArrayLike | None = None
@@ -171,6 +174,17 @@ class Dataset:
         kept = {"keep_camera_statistics": keep_camera_statistics}
         self._native.save(folder, to_json(options | kept), native_host(host))
 
+    def view(self, *, port: int = 0, browser: bool | None = None) -> Viewer:
+        """Shows it in the viewer, until that is closed or this process ends.
+
+        `browser` says whether to start one. By default one starts, except in a notebook.
+        """
+        if self._native.sources():
+            raise UsageError("the viewer shows no mixture; view each of its sources")
+        base = self._reopen[1][0] if self._edits and self._reopen else self
+        browser = "ipykernel" not in sys.modules if browser is None else browser
+        return Viewer(base._path or base, self.edits, port, browser)
+
     def __iter__(self) -> Iterator[str]:
         return iter(self.fields)
 
@@ -229,9 +243,12 @@ def _open_pinned(path: PathLike, pins: list[str | None]) -> Dataset:
     from ._mix import Mix
 
     native = _native.Dataset.open(path, pins, native_host(None))
-    places = {None: os.path.abspath(path), False: os.fspath(path), True: _SecretAddress()}
-    reopen = _open_pinned, (places[_native.is_secret_address(path)], native.pins())
-    return (Mix if native.sources() else Dataset)._wrap(native, reopen)
+    is_secret = _native.is_secret_address(path)
+    place = os.path.abspath(path) if is_secret is None else os.fspath(path)
+    reopen = _open_pinned, (_SecretAddress() if is_secret else place, native.pins())
+    dataset = (Mix if native.sources() else Dataset)._wrap(native, reopen)
+    dataset._path = place
+    return dataset
 
 
 class _SecretAddress:

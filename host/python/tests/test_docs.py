@@ -29,7 +29,7 @@ EXEMPT = [
     ("python -m tensormill.lerobot", "it trains", "host/python/tests/test_trainer.py"),
     ("pip install ", "it builds the package", "xtask/src/installs.rs"),
     (r"\[dependencies\]", "it is part of a Cargo.toml", "host/tensormill/Cargo.toml"),
-    ("cargo xtask (site|view)", "it builds the viewer", "xtask/src/viewer.rs"),
+    ("cargo xtask site", "it builds the viewer", "xtask/src/viewer.rs"),
     ("tensormill view", "it serves until it is stopped", "web-demo/tests/http.spec.js"),
     ("wit-bindgen |clang |wasm-tools ", "xtask uses their libraries", "xtask/src/components.rs"),
     ("python examples/python/beijing.py", "it needs real data", "host/python/tests/test_graph.py"),

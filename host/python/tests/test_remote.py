@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import pickle
 import shutil
+import signal
 import subprocess
 import time
 import urllib.request
@@ -306,6 +307,51 @@ def test_a_chunk_that_is_really_absent_gets_a_warning(server):
     server.fault = lambda request: 404 if request.path.endswith("action/70.0") else None
     with pytest.warns(tensormill.DataWarning, match="absent"):
         tensormill.open(f"{server.url}/files/store")["action"]
+
+
+def write_ones(folder, chunks):
+    store = zarr.open_group(folder, mode="w", zarr_format=2)
+    store.create_array("data/x", data=np.ones(chunks, "f4"), chunks=(1,))
+    store.create_array("meta/episode_ends", data=np.arange(1, chunks + 1))
+    zarr.consolidate_metadata(folder)
+    return folder
+
+
+@pytest.mark.parametrize("service", ["web", "python", "s3"])
+def test_chunks_that_vanish_or_never_came_are_no_zeros(service, tmp_path, monkeypatch):
+    store, strict = write_ones(tmp_path / "served/bucket/x", 300), tensormill.Host(strict=True)
+    with prefix_of(service, tmp_path / "served", monkeypatch) as prefix:
+        untouched = tensormill.open(f"{prefix}bucket/x")
+        loader = tensormill.Loader(tensormill.open(f"{prefix}bucket/x"), shuffle=False)
+        (store / "data/x/280").unlink()
+        with pytest.raises(tensormill.DataError, match="removed"):
+            list(loader)
+        with pytest.raises(tensormill.DataError, match="1 of 300 chunks are absent"):
+            tensormill.Loader(tensormill.open(f"{prefix}bucket/x"), host=strict)
+        shutil.rmtree(store)
+        with pytest.raises(tensormill.DataError, match="removed"):
+            untouched["x"]
+
+
+def test_a_suspended_job_holds_up_no_other(server, root):
+    stalls = itertools.count()
+    server.fault = lambda it: "stall" if it.method == "GET" and not next(stalls) else None
+    address = f"{server.url}/files/files/demo.hdf5"
+    with subprocess.Popen([from_environment("TENSORMILL_COMMAND"), "info", address]) as first:
+        try:
+            while not gets(server):
+                time.sleep(0.01)
+            first.send_signal(signal.SIGSTOP)
+            assert digest_of(address) == digest_of(root / "files/demo.hdf5")
+        finally:
+            first.kill()
+
+
+def test_an_address_in_the_place_of_a_file_is_refused_without_its_password(root):
+    address = "http://ana:hush@127.0.0.1:1/x"
+    for flags in ["--recipe"], ["--normalize=mean-std", "--statistics"], ["--frame-cache"]:
+        said = command("batches", root / "cameras", "--preset=lerobot", *flags, address).stderr
+        assert "http:// address" in said and "hush" not in said
 
 
 @pytest.mark.parametrize("service", ["web", "s3"])

@@ -130,9 +130,10 @@ impl Remote {
         segment: &Segment,
         blocks: Range<u64>,
     ) -> Result<impl Sized, Failure> {
+        let observer = &*self.client.observer;
         match self.ignores_ranges.load(Relaxed) {
-            true => self.cache.segment(object, 0).lock(0..SEGMENT_BLOCKS, &*self.client.observer),
-            false => segment.lock(blocks, &*self.client.observer),
+            true => self.cache.segment(object, 0).lock(0..SEGMENT_BLOCKS, object.size, observer),
+            false => segment.lock(blocks, 0, observer),
         }
     }
 
@@ -152,7 +153,7 @@ impl Remote {
                 if object.size > self.cache.room.limit_bytes / 2 {
                     let size = text::bytes(object.size);
                     return Err(Failure::new(format!(
-                        "the server sends only whole files, and this one's {size} need a larger {SIZE_VARIABLE}"
+                        "the server sends only whole files, and {SIZE_VARIABLE} must be twice this one's {size}"
                     )));
                 }
             }
@@ -286,7 +287,7 @@ impl ByteSource for Remote {
         let listed =
             self.found.service.list(folder).map_err(|failure| self.noted(folder, failure))?;
         listed.ok_or_else(|| {
-            let cause = "the server lists no folders, and has no meta/info.json or consolidated Zarr metadata here";
+            let cause = "nothing is there, or the server lists no folders and has no meta/info.json or consolidated Zarr metadata there";
             io::Error::new(io::ErrorKind::Unsupported, cause)
         })
     }

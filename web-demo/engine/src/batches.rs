@@ -1,9 +1,10 @@
 //! Samples and digests, from the pipeline that training runs.
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tensormill_core::pipeline::{Pipeline, Share, StatisticsOptions};
 use tensormill_core::recipe::Recipe;
-use tensormill_core::{Cpu, DType, Dataset, Digest, Environment, Error, Result};
+use tensormill_core::{Cpu, DType, Dataset, Digest, Environment, Error, Field, Result};
 
 use crate::Floats;
 use crate::environment::MEMORY_BUDGET_BYTES;
@@ -11,8 +12,8 @@ use crate::environment::MEMORY_BUDGET_BYTES;
 /// A view compares two recipes. Digests have a worker of their own.
 const KEPT_PIPELINES: usize = 2;
 
-pub fn parse(recipe: &str) -> Result<Recipe> {
-    serde_json::from_str(recipe).map_err(Error::usage)
+pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json).map_err(Error::usage)
 }
 
 /// The pipelines that were used last, the latest last.
@@ -22,6 +23,8 @@ pub struct Pipelines(Vec<Fitted>);
 pub struct Fitted {
     recipe: String,
     bytes: u64,
+    /// Of the episodes after the recipe's edits.
+    ends: Vec<u64>,
     pipeline: Pipeline<Cpu>,
 }
 
@@ -32,6 +35,7 @@ pub struct Sample {
     fields: Vec<SampleField>,
     /// The fields that the last step writes or drops.
     touched: Vec<String>,
+    texts: Vec<(String, String)>,
 }
 
 #[derive(Serialize)]
@@ -64,31 +68,60 @@ impl Pipelines {
         if let Some(at) = kept.iter().position(|fitted| fitted.recipe == json) {
             kept[at..].rotate_left(1);
         } else {
-            let recipe = parse(json)?;
-            let bytes = resident_bytes(dataset, &recipe)?;
+            let bytes = Size::of(dataset, &parse(json)?)?.bytes().min(MEMORY_BUDGET_BYTES);
             let total = |kept: &[Fitted]| bytes + kept.iter().map(|it| it.bytes).sum::<u64>();
             while kept.len() >= KEPT_PIPELINES || total(kept) > MEMORY_BUDGET_BYTES {
                 kept.remove(0);
             }
-            let pipeline =
-                Pipeline::new(dataset, &recipe, None, Share::default(), Cpu, environment)?;
-            kept.push(Fitted { recipe: json.into(), bytes, pipeline });
+            kept.push(Fitted { bytes, ..Fitted::new(dataset, json, environment)? });
         }
         Ok(&kept[kept.len() - 1])
     }
 }
 
-/// What a pipeline will hold. Fields beyond the budget are read as they are needed.
-fn resident_bytes(dataset: &Dataset, recipe: &Recipe) -> Result<u64> {
-    let mut chosen = StatisticsOptions::new();
-    chosen.episodes = recipe.episodes.clone();
-    let sizes = recipe.fields.keys().map(|name| Ok(dataset.field(name)?.frame_bytes() as u64));
-    Ok((chosen.frames(dataset)? * sizes.sum::<Result<u64>>()?).min(MEMORY_BUDGET_BYTES))
+/// The stored fields of a recipe, and how many of their frames it uses.
+struct Size {
+    fields: Vec<Field>,
+    frames: u64,
+}
+
+impl Size {
+    fn of(dataset: &Dataset, recipe: &Recipe) -> Result<Self> {
+        let (dataset, mut chosen) = (dataset.edited(&recipe.edits)?, StatisticsOptions::new());
+        chosen.episodes = recipe.episodes.clone();
+        let fields = recipe.fields.keys().filter_map(|name| dataset.field(name).ok().cloned());
+        Ok(Self { fields: fields.collect(), frames: chosen.frames(&dataset)? })
+    }
+
+    fn bytes(&self) -> u64 {
+        self.fields.iter().map(|field| self.frames * field.frame_bytes() as u64).sum()
+    }
+}
+
+/// About how many times an epoch decodes the recipe's largest field.
+///
+/// Of a field beyond the budget, a shuffled batch decodes each chunk that one of its samples lies
+/// in, unless that is still in memory.
+pub fn passes(dataset: &Dataset, recipe: &Recipe) -> Result<f64> {
+    let size = Size::of(dataset, recipe)?;
+    let Some(largest) = size.fields.iter().max_by_key(|it| it.frame_bytes()) else { return Ok(1.0) };
+    let missed = (1.0 - MEMORY_BUDGET_BYTES as f64 / size.bytes() as f64).max(0.0);
+    let (frames, batch) = (size.frames as f64, f64::from(recipe.batch_size));
+    let chunks = (frames / largest.reader().chunk_frames() as f64).max(1.0);
+    let touched = 1.0 - (1.0 - 1.0 / chunks).powf(batch);
+    Ok(1.0 + missed * touched * frames / batch)
 }
 
 impl Fitted {
-    pub fn sample(&self, ends: &[u64], episode: usize, frame: u64) -> Result<Option<Sample>> {
-        let (pipeline, outline) = (&self.pipeline, self.pipeline.outline());
+    pub fn new(dataset: &Dataset, json: &str, environment: &dyn Environment) -> Result<Self> {
+        let recipe: Recipe = parse(json)?;
+        let pipeline = Pipeline::new(dataset, &recipe, None, Share::default(), Cpu, environment)?;
+        let ends = dataset.edited(&recipe.edits)?.episode_ends();
+        Ok(Self { recipe: json.into(), bytes: 0, ends, pipeline })
+    }
+
+    pub fn sample(&self, episode: usize, frame: u64) -> Result<Option<Sample>> {
+        let (pipeline, outline, ends) = (&self.pipeline, self.pipeline.outline(), &self.ends);
         let Ok(place) = outline.episodes.binary_search(&(episode as u64)) else { return Ok(None) };
         let length = |&episode: &u64| {
             ends[episode as usize] - episode.checked_sub(1).map_or(0, |it| ends[it as usize])
@@ -126,7 +159,8 @@ impl Fitted {
             .into_iter()
             .flat_map(|it| it.writes.iter().map(|field| &field.name).chain(&it.drops).cloned());
         let anchor = batch.ids()[0] - episode_start;
-        Ok(Sample { anchor, fields: fields.collect(), touched: touched.collect() })
+        let texts = batch.texts().iter().map(|(name, all)| (name.clone(), all.concat())).collect();
+        Ok(Sample { anchor, fields: fields.collect(), touched: touched.collect(), texts })
     }
 
     pub fn epoch(&self, environment: &dyn Environment) -> Result<Epoch> {

@@ -18,7 +18,9 @@ pub struct Column {
     min: f64,
     max: f64,
     q01: f64,
+    q10: f64,
     median: f64,
+    q90: f64,
     q99: f64,
     /// The counts in bins of equal width, from `min` to `max`.
     bins: Vec<u64>,
@@ -34,20 +36,18 @@ pub struct Distribution {
 pub fn of(
     dataset: &Dataset,
     name: &str,
-    episodes: Option<&str>,
     most_columns: usize,
     environment: &dyn Environment,
 ) -> Result<Distribution> {
-    let mut options = StatisticsOptions::new().quantiles([0.01, 0.5, 0.99]);
-    options.episodes = episodes.map(str::parse).transpose()?;
+    let options = StatisticsOptions::new().quantiles([0.01, 0.1, 0.5, 0.9, 0.99]);
     let summary = summarize(dataset, name, &options, environment)?;
     let total = summary.used.len();
     let mut columns = Vec::from_iter((0..total.min(most_columns)).map(|at| {
-        let [q01, median, q99] = [0, 1, 2].map(|level| summary.quantiles[level].values[at]);
+        let [q01, q10, median, q90, q99] = [0, 1, 2, 3, 4].map(|level| summary.quantiles[level].values[at]);
         let (count, non_finite) = (summary.used[at], summary.non_finite[at]);
         let [mean, std, min, max] =
             [&summary.mean, &summary.std, &summary.min, &summary.max].map(|values| values[at]);
-        Column { count, non_finite, mean, std, min, max, q01, median, q99, bins: vec![0; BINS] }
+        Column { count, non_finite, mean, std, min, max, q01, q10, median, q90, q99, bins: vec![0; BINS] }
     }));
 
     // Where channels come first, a whole plane of cells belongs to one column.

@@ -10,6 +10,7 @@ mod distribution;
 mod environment;
 mod graph;
 mod guest;
+mod overlay;
 mod profile;
 mod series;
 mod session;
@@ -17,6 +18,7 @@ mod source;
 mod wit;
 
 use serde::Serialize;
+use tensormill_core::recipe::Recipe;
 use tensormill_core::{Manifest, sha256};
 use wasm_bindgen::prelude::*;
 
@@ -61,7 +63,13 @@ pub fn kind_of(name: &str, source: &source::Source) -> String {
 /// A recipe, given as JSON, as the text of its file.
 #[wasm_bindgen(js_name = recipeFile)]
 pub fn recipe_file(recipe: &str) -> Result<String, String> {
-    batches::parse(recipe).and_then(|recipe| recipe.to_toml()).map_err(message)
+    batches::parse::<Recipe>(recipe).and_then(|recipe| recipe.to_toml()).map_err(message)
+}
+
+/// Edits, given as JSON, as the text of a recipe's file that has nothing else.
+#[wasm_bindgen(js_name = editsFile)]
+pub fn edits_file(edits: &str) -> Result<String, String> {
+    Recipe::edits_to_toml(&batches::parse::<Vec<_>>(edits).map_err(message)?).map_err(message)
 }
 
 /// Errors that were foreseen reach JavaScript as strings. Any other leaves the module unusable.

@@ -43,13 +43,13 @@ pub fn rows(
     field: &Field,
     frames: Range<u64>,
     stride: usize,
-    columns: usize,
+    columns: Range<usize>,
     environment: &dyn Environment,
 ) -> Result<Vec<f64>> {
     let (mut values, mut turns) = (Vec::new(), (0..stride.max(1)).cycle());
     each_frame(field, &[frames], "reading", environment, |cells| {
         if turns.next() == Some(0) {
-            values.extend(cells.iter().take(columns));
+            values.extend(cells.iter().take(columns.end).skip(columns.start));
         }
     })?;
     Ok(values)
@@ -60,16 +60,17 @@ pub fn curves(
     field: &Field,
     frames: Range<u64>,
     points: u64,
-    columns: usize,
+    columns: Range<usize>,
     environment: &dyn Environment,
 ) -> Result<Curves> {
     let total = frames.end.saturating_sub(frames.start);
     let bucket = if total <= points { 1 } else { (2 * total).div_ceil(points.max(1)) };
-    let columns = columns.min(field.shape().iter().product());
+    let first = columns.start;
+    let columns = (first..columns.end.min(field.shape().iter().product())).len();
     let (mut times, mut lines) = (Vec::new(), vec![Vec::new(); columns]);
     let (mut extremes, mut seen) = (vec![[f64::NAN; 2]; columns], 0);
     each_frame(field, &[frames], "reading", environment, |cells| {
-        for ([least, greatest], &value) in extremes.iter_mut().zip(cells) {
+        for ([least, greatest], &value) in extremes.iter_mut().zip(cells.iter().skip(first)) {
             if value.is_finite() {
                 (*least, *greatest) = (least.min(value), greatest.max(value));
             }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use tensormill_core::pipeline::survey;
-use tensormill_core::{Clip, DType, Dataset, Environment, demo_dataset};
+use tensormill_core::{Clip, DType, Dataset, Edit, Environment, Tensor, demo_dataset};
 use wasm_bindgen::prelude::*;
 
-use crate::batches::Pipelines;
+use crate::batches::{Fitted, Pipelines, parse, passes};
 use crate::environment::{Browser, Listener};
 use crate::guest::Guest;
 use crate::source::Source;
-use crate::{Floats, distribution, message, reply, series};
+use crate::{Floats, distribution, message, overlay, reply, series};
 
 /// One open dataset. Frames are counted in `f64`, which is what JavaScript has.
 #[wasm_bindgen]
@@ -23,20 +23,27 @@ pub struct Session {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Info<'a> {
     frames: u64,
     ends: Floats,
     fields: Vec<FieldInfo<'a>>,
     fps: Option<f64>,
     cameras: Vec<&'a String>,
+    /// The cameras of which no video is there.
+    absent_cameras: Vec<&'a String>,
+    has_tasks: bool,
+    is_searchable: bool,
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct FieldInfo<'a> {
     name: &'a str,
     dtype: DType,
     shape: &'a [usize],
     bytes: u64,
+    chunk_frames: u64,
     names: Option<&'a Vec<String>>,
 }
 
@@ -44,16 +51,23 @@ struct FieldInfo<'a> {
 struct Episode<'a> {
     name: Option<&'a String>,
     tasks: &'a [String],
+    /// The frames at the start of each clip that an edit has cut off.
+    skipped: u64,
     clips: BTreeMap<&'a String, &'a Clip>,
+}
+
+fn edited(dataset: &Dataset, json: &str) -> tensormill_core::Result<Dataset> {
+    dataset.edited(&parse::<Vec<Edit>>(json)?)
 }
 
 #[wasm_bindgen]
 impl Session {
-    /// Opens a dataset, or with no source the synthetic demo.
+    /// Opens a dataset, or with no source the synthetic demo, and makes some edits to it.
     #[wasm_bindgen(constructor)]
-    pub fn new(name: &str, source: Option<Source>, listener: Listener) -> Result<Self, String> {
+    pub fn new(name: &str, source: Option<Source>, edits: &str, listener: Listener) -> Result<Self, String> {
         let open = |source| tensormill_formats::open(name, Arc::new(source));
-        let dataset = source.map_or_else(demo_dataset, open).map_err(message)?;
+        let dataset = source.map_or_else(demo_dataset, open);
+        let dataset = dataset.and_then(|it| edited(&it, edits)).map_err(message)?;
         if dataset.fields().next().is_none() {
             return Err(message(dataset.nothing_readable()));
         }
@@ -73,6 +87,7 @@ impl Session {
             dtype: field.dtype(),
             shape: field.shape(),
             bytes: field.total_bytes(),
+            chunk_frames: field.reader().chunk_frames(),
             names: dataset.metadata().names.get(field.name()),
         });
         let ends = Vec::from_iter(dataset.episode_ends().into_iter().map(|end| end as f64));
@@ -82,6 +97,9 @@ impl Session {
             fields: fields.collect(),
             fps: dataset.metadata().fps,
             cameras: dataset.metadata().videos.keys().collect(),
+            absent_cameras: dataset.metadata().without_videos.iter().collect(),
+            has_tasks: dataset.has_tasks(),
+            is_searchable: dataset.has_tasks() || !dataset.metadata().episode_names.is_empty(),
         }))
     }
 
@@ -93,8 +111,21 @@ impl Session {
         reply(Ok(Episode {
             name: metadata.episode_names.get(number),
             tasks,
+            skipped: metadata.first_frames.get(number).copied().unwrap_or(0),
             clips: clips.collect(),
         }))
+    }
+
+    /// A 1 for each episode that has all of these words in its tasks or its name, in any case.
+    pub fn search(&self, words: &str) -> Vec<u8> {
+        let (metadata, words) = (self.dataset.metadata(), words.to_lowercase());
+        let has_all = |episode: usize| {
+            let tasks = metadata.tasks.get(episode).into_iter().flatten();
+            let texts = tasks.chain(metadata.episode_names.get(episode));
+            let texts = Vec::from_iter(texts.map(|text| text.to_lowercase()));
+            words.split_whitespace().all(|word| texts.iter().any(|text| text.contains(word)))
+        };
+        (0..self.dataset.episode_ends().len()).map(|episode| has_all(episode).into()).collect()
     }
 
     /// A field's statistics as they came with the dataset, if any did.
@@ -112,32 +143,40 @@ impl Session {
         survey(&self.dataset, &self.browser).map_err(message)
     }
 
-    /// The first `columns` cells of every `stride`th frame.
+    /// `columns` cells from `skip` on, of every `stride`th frame.
     pub fn rows(
         &self,
         field: &str,
         start: f64,
         stop: f64,
         stride: usize,
+        skip: usize,
         columns: usize,
     ) -> Result<Vec<f64>, String> {
         let (field, frames) =
             (self.dataset.field(field).map_err(message)?, start as u64..stop as u64);
-        series::rows(field, frames, stride, columns, &self.browser).map_err(message)
+        series::rows(field, frames, stride, skip..skip + columns, &self.browser).map_err(message)
     }
 
-    /// The first `columns` cells over time, in about `points` points that keep every peak.
+    /// The same cells over time, in about `points` points that keep every peak.
     pub fn curves(
         &self,
         field: &str,
         start: f64,
         stop: f64,
         points: u32,
+        skip: usize,
         columns: usize,
     ) -> Result<JsValue, String> {
         let (field, frames) =
             (self.dataset.field(field).map_err(message)?, start as u64..stop as u64);
-        reply(series::curves(field, frames, points.into(), columns, &self.browser))
+        reply(series::curves(field, frames, points.into(), skip..skip + columns, &self.browser))
+    }
+
+    /// One cell of some episodes, drawn over each other.
+    pub fn overlay(&self, field: &str, cell: usize, kept: &str) -> Result<JsValue, String> {
+        let (field, kept) = (self.dataset.field(field), parse::<Vec<_>>(kept).map_err(message)?);
+        reply(field.and_then(|field| overlay::of(field, cell, &kept, &self.browser)))
     }
 
     /// Lets recipes use a component: a built-in by its name, and any other by its SHA-256.
@@ -152,20 +191,35 @@ impl Session {
         self.browser.add(name, identity, bytes, guest).map_err(message)
     }
 
-    /// The statistics and histograms of a field's first `columns` columns.
+    /// The statistics and histograms of a field's first `columns` columns, after some edits.
     pub fn distribution(
         &self,
         field: &str,
-        episodes: Option<String>,
+        edits: &str,
         columns: usize,
     ) -> Result<JsValue, String> {
-        reply(distribution::of(&self.dataset, field, episodes.as_deref(), columns, &self.browser))
+        let view = edited(&self.dataset, edits);
+        reply(view.and_then(|view| distribution::of(&view, field, columns, &self.browser)))
     }
 
     /// The sample of an episode whose anchor is nearest to one of its frames, if it has any.
     pub fn sample(&mut self, recipe: &str, episode: usize, frame: f64) -> Result<JsValue, String> {
         let fitted = self.pipelines.get(&self.dataset, recipe, &self.browser).map_err(message)?;
-        reply(fitted.sample(&self.dataset.episode_ends(), episode, frame as u64))
+        reply(fitted.sample(episode, frame as u64))
+    }
+
+    /// The first sample of pictures that the page has taken from a camera's video.
+    pub fn filmed(&self, recipe: &str, camera: &str, shape: &[usize], pixels: &[u8]) -> Result<JsValue, String> {
+        let sample = || {
+            let pictures = [(camera, Tensor::from_slice(shape, pixels)?)];
+            Fitted::new(&Dataset::from_tensors(pictures, None)?, recipe, &self.browser)?.sample(0, 0)
+        };
+        reply(sample())
+    }
+
+    /// About how many times an epoch decodes the recipe's largest field.
+    pub fn passes(&self, recipe: &str) -> Result<f64, String> {
+        parse(recipe).and_then(|recipe| passes(&self.dataset, &recipe)).map_err(message)
     }
 
     /// Runs epoch 0, as `tensormill batches` does.

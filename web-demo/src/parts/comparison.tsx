@@ -4,15 +4,15 @@ import type { JSX } from "preact";
 import { useMemo } from "preact/hooks";
 
 import { cells, channelNames, imageLayout } from "../fields";
-import { grouped, rounded, typeOf } from "../format";
+import { grouped, printable, rounded, typeOf } from "../format";
 import type { Info, Sample, SampleField } from "../worker/protocol";
 import { Picture } from "./picture";
 import { Key, Plot } from "./plot";
 
 const MOST_CHANNELS = 24;
-const MOST_PICTURES = 8;
+export const MOST_PICTURES = 8;
 const MOST_ROWS = 64;
-const PAD_SUFFIX = "_is_pad";
+export const PAD_SUFFIX = "_is_pad";
 
 export function fieldOf(sample: Sample, name: string): SampleField | undefined {
   return sample.fields.find((field) => field.name === name);
@@ -21,18 +21,24 @@ export function fieldOf(sample: Sample, name: string): SampleField | undefined {
 /** For each step of a field, whether it is padding. */
 export function paddingOf(sample: Sample, field: SampleField): boolean[] {
   const mask = fieldOf(sample, field.name + PAD_SUFFIX)?.values;
-  return Array.from({ length: field.steps ?? 1 }, (_, step) => mask?.[step] === 1);
+  return Array.from(
+    { length: field.offsets?.length ?? field.steps ?? 1 },
+    (_, step) => mask?.[step] === 1,
+  );
 }
 
 export function Comparison(props: {
   info: Info;
   name: string;
+  note?: string;
   sides: [title: string, sample: Sample][];
 }): JSX.Element {
-  const { info, name, sides } = props;
+  const { info, name, note, sides } = props;
   return (
     <section class="card" aria-label={name}>
-      <h2>{name}</h2>
+      <h2>
+        {printable(name)} {note !== undefined && <small>{note}</small>}
+      </h2>
       <div class="sides">
         {sides.map(([title, sample]) => {
           const field = fieldOf(sample, name);
@@ -59,7 +65,7 @@ export function Comparison(props: {
 }
 
 /** At most `most` items with their indexes, evenly spaced from the first to the last. */
-function spread<T>(items: T[], most: number): [number, T][] {
+export function spread<T>(items: T[], most: number): [number, T][] {
   const stride = Math.max((items.length - 1) / (most - 1), 1);
   return [...items.entries()].filter(([at]) => at === Math.round(Math.round(at / stride) * stride));
 }
@@ -73,7 +79,7 @@ interface ValuesProps {
 function Values({ info, field, padding }: ValuesProps): JSX.Element {
   const [size, layout, anchor] = [cells(field), imageLayout(field), field.anchor ?? 0];
   const names = channelNames(info, field, MOST_CHANNELS);
-  const offsets = useMemo(() => padding.map((_, step) => step - anchor), [field]);
+  const offsets = useMemo(() => field.offsets ?? padding.map((_, step) => step - anchor), [field]);
   const lines = useMemo(
     () => names.map((_, cell) => padding.map((_, step) => field.values[step * size + cell] ?? NaN)),
     [field],

@@ -4,6 +4,8 @@ import { type Signal, useSignal } from "@preact/signals";
 import type { JSX } from "preact";
 import { useRef } from "preact/hooks";
 
+import { mishap } from "../mishaps";
+
 export function FilePicker(props: {
   label: string;
   isFolder?: boolean;
@@ -81,6 +83,40 @@ export function Choice(props: {
   );
 }
 
+export function Tick(props: {
+  label: string;
+  isOn: boolean;
+  onChange: (isOn: boolean) => void;
+}): JSX.Element {
+  return (
+    <label class="tick">
+      <input
+        type="checkbox"
+        checked={props.isOn}
+        onChange={(event) => props.onChange(event.currentTarget.checked)}
+      />
+      {props.label}
+    </label>
+  );
+}
+
+/** If `text` fails, the page says why. */
+export function Download(props: { file: string; text: () => Promise<string> }): JSX.Element {
+  const download = async (): Promise<void> => {
+    const href = URL.createObjectURL(new Blob([await props.text()], { type: "application/toml" }));
+    Object.assign(document.createElement("a"), { href, download: props.file }).click();
+    URL.revokeObjectURL(href);
+  };
+  const fail = ({ message }: Error): void => {
+    mishap.value = `${props.file} cannot be written: ${message}`;
+  };
+  return (
+    <button class="primary" onClick={() => void download().catch(fail)}>
+      Download recipe
+    </button>
+  );
+}
+
 export function Snippet({ title, text }: { title: string; text: string }): JSX.Element {
   const copied = useSignal<string>();
   const code = useRef<HTMLPreElement>(null);
@@ -89,8 +125,8 @@ export function Snippet({ title, text }: { title: string; text: string }): JSX.E
       await navigator.clipboard.writeText(text);
       copied.value = text;
     } catch {
-      // A page that is not served securely has no clipboard, so leave it to Ctrl-C.
       if (code.current) getSelection()?.selectAllChildren(code.current);
+      mishap.value = "This page may not use the clipboard. The text is selected: press Ctrl-C.";
     }
   };
   return (

@@ -4,11 +4,15 @@ import { useSignal } from "@preact/signals";
 import type { JSX } from "preact";
 import { useEffect, useMemo, useRef } from "preact/hooks";
 
+import { inUse } from "../cleaning";
 import type { Dataset } from "../dataset";
-import { formatEpisodes, parseEpisodes } from "../episode-ranges";
+import { parseEpisodes } from "../episode-ranges";
 import { counted, grouped } from "../format";
-import { inUse, keep } from "../state";
+import { keep } from "../state";
+import { useJob } from "../use-job";
+import { EpisodeSearch, searched } from "./episode-search";
 import { FindingLine, showFinding } from "./finding";
+import { Undo } from "./undo";
 
 const ROW_PIXELS = 28;
 /** Browsers cut off an element that is much higher. */
@@ -18,13 +22,21 @@ const MOST_PIXELS = 1e7;
 const sort = keep("sort", "episode");
 
 export function EpisodeList({ dataset }: { dataset: Dataset }): JSX.Element {
-  const order = useMemo(() => sorted(dataset, sort.value), [dataset, sort.value]);
+  const [{ cleaning }, words] = [dataset, dataset.info.isSearchable ? searched.value.trim() : ""];
+  const { value: found } = useJob(
+    async (abort) => (words ? dataset.reader.run("search", { words }, abort) : undefined),
+    words,
+  );
+  const order = useMemo(
+    () => sorted(dataset, sort.value).filter((episode) => found?.[episode] !== 0),
+    [dataset, sort.value, found],
+  );
   const longest = useMemo(
-    () => order.reduce((most, it) => Math.max(most, dataset.lengthOf(it)), 1),
+    () => dataset.info.ends.reduce((most, _, it) => Math.max(most, dataset.lengthOf(it)), 1),
     [dataset],
   );
   const [list, scrolled] = [useRef<HTMLDivElement>(null), useSignal(0)];
-  const [marks, shown] = [dataset.marks.value, dataset.place.value.episode];
+  const [marks, shown] = [cleaning.marks.value, dataset.place.value.episode];
 
   const height = Math.min(order.length * ROW_PIXELS, MOST_PIXELS);
   const sight = list.current?.clientHeight ?? innerHeight;
@@ -39,22 +51,20 @@ export function EpisodeList({ dataset }: { dataset: Dataset }): JSX.Element {
       list.current?.scrollTo(0, (top - sight / 2) / speed);
   }, [shown, order]);
 
-  const toggle = (episode: number): void => {
-    const changed = marks.with(episode, marks[episode] ? 0 : 1);
-    if (changed.includes(1)) inUse.value = formatEpisodes(changed) ?? "";
-  };
   const onKeyDown = (event: KeyboardEvent): void => {
     const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
     if (step !== undefined) dataset.show(order[order.indexOf(shown) + step] ?? shown);
-    else if (event.key.toLowerCase() === "x" && !event.ctrlKey && !event.metaKey) toggle(shown);
+    else if (event.key.toLowerCase() === "x" && !event.ctrlKey && !event.metaKey)
+      cleaning.toggle(shown);
     else return;
     event.preventDefault();
   };
   const ownFindings = dataset.checking.byEpisode.value.get(shown);
-  const used = marks.reduce((sum, mark) => sum + mark, 0);
+  const used = cleaning.episodes.value;
 
   return (
     <aside aria-label="Episodes">
+      {dataset.info.isSearchable && <EpisodeSearch cleaning={cleaning} found={found} />}
       <div class="episode heading">
         <span>Use</span>
         <SortButton column="episode" label="Episode" />
@@ -87,7 +97,7 @@ export function EpisodeList({ dataset }: { dataset: Dataset }): JSX.Element {
                   aria-label={`Use episode ${episode}`}
                   checked={marks[episode] === 1}
                   disabled={marks[episode] === 1 && used === 1}
-                  onChange={() => toggle(episode)}
+                  onChange={() => cleaning.toggle(episode)}
                 />
                 <button
                   tabIndex={-1}
@@ -95,8 +105,10 @@ export function EpisodeList({ dataset }: { dataset: Dataset }): JSX.Element {
                   onClick={() => dataset.show(episode)}
                 >
                   <span>{episode}</span>
-                  <i style={{ scale: `${dataset.lengthOf(episode) / longest} 1` }} />
-                  <span>{grouped(dataset.lengthOf(episode))}</span>
+                  <i style={{ scale: `${cleaning.lengthOf(episode) / longest} 1` }} />
+                  <span data-trimmed={cleaning.trims.value.has(episode)}>
+                    {grouped(cleaning.lengthOf(episode))}
+                  </span>
                 </button>
                 <Badge dataset={dataset} episode={episode} />
               </div>
@@ -112,6 +124,7 @@ export function EpisodeList({ dataset }: { dataset: Dataset }): JSX.Element {
         </ul>
       )}
       <InUse dataset={dataset} used={used} />
+      <Undo dataset={dataset} />
     </aside>
   );
 }
@@ -159,13 +172,19 @@ function InUse({ dataset, used }: { dataset: Dataset; used: number }): JSX.Eleme
         placeholder="all, or such as 0:20,25"
         aria-invalid={!isValid}
         spellcheck={false}
-        onChange={(event) => (inUse.value = event.currentTarget.value)}
+        onChange={(event) => dataset.cleaning.choose(event.currentTarget.value)}
       />
       <small role={isValid ? undefined : "alert"}>
         {isValid
-          ? `${grouped(used)} of ${grouped(dataset.episodes)} · ${counted(dataset.framesInUse.value, "frame")}`
+          ? `${grouped(used)} of ${grouped(dataset.episodes)} · ${counted(dataset.cleaning.frames.value, "frame")}`
           : `Write numbers below ${dataset.episodes} and ranges such as 0:20. For now all are in use.`}
       </small>
+      {dataset.cleaning.misfits.value > 0 && (
+        <small role="alert">
+          The address has {counted(dataset.cleaning.misfits.value, "trim")} that no episode can
+          take.
+        </small>
+      )}
     </label>
   );
 }

@@ -5,7 +5,7 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import uPlot from "uplot";
 
 import { tickLabels } from "../format";
-import { colors, isDark } from "../theme";
+import { colors, dashOf, isDark } from "../theme";
 import { useTurn } from "../use-turn";
 
 /** A stretch of the x axis to shade, or without `to` a place on it to mark. */
@@ -26,10 +26,14 @@ interface Props {
   kind?: "lines" | "points" | "bars";
   /** Lines that are not drawn, by their index. */
   hidden?: number[];
+  /** The y axis, if it is not to fit the lines. */
+  levels?: [number, number];
+  /** What lies behind the lines, and fills the axes. */
+  children?: ComponentChildren;
   /** The palette's index for the first line. */
   color?: number;
   marks?: Mark[];
-  onSeek?: (x: number) => void;
+  onSeek?: (x: number, y: number) => void;
   /** Without a range, it is to zoom out fully. */
   onZoom?: (range?: [number, number]) => void;
 }
@@ -57,7 +61,8 @@ function Drawn(props: Props): JSX.Element {
     const made = new uPlot(options(latest, element.clientWidth, setArea), [[]], element);
     plot.current = made;
     // uPlot swallows the click that ends a drag.
-    made.over.onclick = (event) => latest.current.onSeek?.(made.posToVal(event.offsetX, "x"));
+    made.over.onclick = (event) =>
+      latest.current.onSeek?.(made.posToVal(event.offsetX, "x"), made.posToVal(event.offsetY, "y"));
     made.over.ondblclick = () => latest.current.onZoom?.();
     const sizes = new ResizeObserver(() => made.setSize({ width: element.clientWidth, height }));
     sizes.observe(element);
@@ -65,13 +70,13 @@ function Drawn(props: Props): JSX.Element {
       sizes.disconnect();
       made.destroy();
     };
-  }, [lines.length, kind, height, isDark.value]);
+  }, [lines.length, props.color, kind, height, isDark.value]);
 
   useLayoutEffect(() => {
     const gaps = (line: ArrayLike<number>, at: number): (number | null)[] =>
       Array.from(line, (value) => (Number.isFinite(value) && !hidden.includes(at) ? value : null));
     plot.current?.setData([Array.from(x), ...lines.map(gaps)]);
-  }, [x, lines, String(range), String(hidden), kind, height, isDark.value]);
+  }, [x, lines, String([range, props.levels, hidden]), props.color, kind, height, isDark.value]);
 
   const percent = (value: number): number => (100 * (value - range[0])) / (range[1] - range[0]);
   return (
@@ -82,6 +87,11 @@ function Drawn(props: Props): JSX.Element {
       aria-label={props.label}
       style={{ height: `${height}px` }}
     >
+      {props.children && (
+        <div class="backdrop" style={area}>
+          {props.children}
+        </div>
+      )}
       <div class="marks" style={area}>
         {marks.map(({ from, to = from, label, ...mark }, at) => (
           <span
@@ -102,7 +112,7 @@ function options(
   width: number,
   setArea: (area: CSSProperties) => void,
 ): uPlot.Options {
-  const { lines, height, kind = "lines", color = 0, onZoom } = latest.current;
+  const { lines, height, kind = "lines", color = 0, levels, onZoom } = latest.current;
   const { series, text, grid } = colors.peek();
   const axis: uPlot.Axis = {
     stroke: text,
@@ -122,6 +132,7 @@ function options(
       : {
           stroke: series(color + at),
           width: 1.5,
+          dash: dashOf(color + at),
           points: kind === "points" ? { show: true, size: 5, fill: series(color + at) } : {},
         };
   return {
@@ -132,7 +143,12 @@ function options(
     series: [{}, ...lines.map(line)],
     scales: {
       x: { time: false, range: () => latest.current.range },
-      y: kind === "bars" ? { range: (_, __, most) => [0, (most || 1) * 1.15] } : {},
+      y:
+        kind === "bars"
+          ? { range: (_, __, most) => [0, (most || 1) * 1.15] }
+          : levels
+            ? { range: () => latest.current.levels ?? levels }
+            : {},
     },
     axes: [
       {
@@ -176,7 +192,13 @@ function options(
 export function Key({ at, children }: { at: number; children: ComponentChildren }): JSX.Element {
   return (
     <span class="key">
-      <i style={{ background: colors.value.series(at) }} />
+      <svg viewBox="0 0 18 8" aria-hidden>
+        <path
+          d="M0 4H18"
+          stroke={colors.value.series(at)}
+          stroke-dasharray={dashOf(at).join(" ")}
+        />
+      </svg>
       {children}
     </span>
   );

@@ -1,12 +1,16 @@
 // The page before a dataset is open.
 
+import { signal } from "@preact/signals";
 import type { JSX } from "preact";
 
-import { DEMO, DROPPED, fromPicker } from "../choose";
+import { DEMO, droppedName, fromPicker } from "../choose";
 import { cancel, choose, choosing, current } from "../opening";
 import { source } from "../state";
 import { FilePicker } from "./controls";
 import { Failure } from "./status";
+
+/** It outlives the form, which is gone while an address is tried. */
+const typed = signal<string>();
 
 export function Welcome(): JSX.Element {
   const [{ progress, error } = {}, open] = [choosing.value, current.value];
@@ -32,9 +36,9 @@ export function Welcome(): JSX.Element {
         training runs. Your data stays in this tab.
       </p>
       <Failure message={error} />
-      {!open && source.value.startsWith(DROPPED) && (
+      {!open && droppedName(source.value) !== undefined && (
         <p class="note">
-          Drop <strong>{source.value.slice(DROPPED.length)}</strong> again to go on where you were.
+          Drop <strong>{droppedName(source.value)}</strong> again to go on where you were.
         </p>
       )}
       <section class="drop-zone">
@@ -58,7 +62,8 @@ export function Welcome(): JSX.Element {
           required
           aria-label="Dataset address"
           placeholder="https://…/dataset.zarr"
-          defaultValue={source.value.startsWith("http") ? source.value : ""}
+          value={typed.value ?? (source.value.startsWith("http") ? source.value : "")}
+          onInput={(event) => (typed.value = event.currentTarget.value)}
         />
         <button>Open address</button>
       </form>

@@ -5,6 +5,7 @@ import type { CSSProperties, JSX } from "preact";
 import type { Dataset } from "../dataset";
 import { counted, grouped } from "../format";
 import { Comparison, fieldOf, paddingOf } from "../parts/comparison";
+import { Filmed } from "../parts/filmed";
 import { type Pair, PairNotes, usePair } from "../parts/preview";
 import { RecipeCard } from "../parts/recipe-card";
 import { RecipeControls } from "../parts/recipe-controls";
@@ -15,10 +16,13 @@ const CONTEXT_FRAMES = 150;
 
 export function BatchView({ dataset }: { dataset: Dataset }): JSX.Element {
   const recipe = recipeOf(dataset);
-  const pair = usePair(dataset, [{ ...recipe, normalize: "none" }, recipe]);
+  const raw = { ...recipe, normalize: "none", image: undefined, transform: [] };
+  const pair = usePair(dataset, [raw, recipe]);
   const all = roles(dataset);
   const names = [...namesIn(all, "past"), ...namesIn(all, "future")];
   const { value } = pair;
+  const isText = (name: string): boolean =>
+    value?.second.texts.some(([it]) => it === name) ?? false;
   return (
     <div class="stack" aria-busy={pair.isPending}>
       <RecipeControls dataset={dataset} />
@@ -26,17 +30,31 @@ export function BatchView({ dataset }: { dataset: Dataset }): JSX.Element {
       {value && (
         <div class="stack" data-stale={pair.isPending}>
           <Timeline dataset={dataset} pair={value} names={names} />
-          {names.map((name) => (
-            <Comparison
-              key={name}
-              info={dataset.info}
-              name={name}
-              sides={[
-                ["Raw", value.first],
-                ["Fed to the model", value.second],
-              ]}
-            />
+          {value.second.texts.map(([name, text]) => (
+            <section key={name} class="card" aria-label={name}>
+              <h2>
+                {name} <code>text</code>
+              </h2>
+              <p class="task">{text}</p>
+            </section>
           ))}
+          {names
+            .filter((name) => !isText(name))
+            .map((name) =>
+              dataset.info.cameras.includes(name) ? (
+                <Filmed key={name} dataset={dataset} recipe={recipe} camera={name} pair={value} />
+              ) : (
+                <Comparison
+                  key={name}
+                  info={dataset.info}
+                  name={name}
+                  sides={[
+                    ["Raw", value.first],
+                    ["Fed to the model", value.second],
+                  ]}
+                />
+              ),
+            )}
         </div>
       )}
       {names.length > 0 && <RecipeCard dataset={dataset} recipe={recipe} />}
@@ -50,7 +68,7 @@ function Timeline(props: {
   names: string[];
 }): JSX.Element {
   const { dataset, names } = props;
-  const { first: sample, frame, length } = props.pair;
+  const { first: sample, start: trimmed, frame, length } = props.pair;
   const fields = names.flatMap((name) => fieldOf(sample, name) ?? []);
   const before = Math.max(0, ...fields.map((field) => field.anchor ?? 0));
   const after = Math.max(0, ...fields.map((field) => (field.steps ?? 1) - (field.anchor ?? 0) - 1));
@@ -63,7 +81,7 @@ function Timeline(props: {
   });
   const seek = (event: MouseEvent): void => {
     const { left, width } = (event.currentTarget as Element).getBoundingClientRect();
-    dataset.seek(Math.floor(first + (total * (event.clientX - left)) / width));
+    dataset.seek(Math.floor(trimmed + first + (total * (event.clientX - left)) / width));
   };
 
   return (
@@ -71,9 +89,8 @@ function Timeline(props: {
       <h2>
         Window
         <small>
-          anchored at frame {grouped(sample.anchor)}
-          {sample.anchor !== frame &&
-            ", the nearest to the cursor at which it fits without padding"}
+          anchored at frame {grouped(trimmed + sample.anchor)}
+          {sample.anchor !== frame && ", the nearest to the cursor that has a sample"}
         </small>
       </h2>
       <div class="timeline">

@@ -4,11 +4,14 @@ import type { JSX } from "preact";
 
 import type { Dataset } from "../dataset";
 import { counted, grouped } from "../format";
-import { FindingLine } from "../parts/finding";
+import { Cost } from "../parts/cost";
+import { AcceptAll, FindingLine } from "../parts/finding";
 import { Failure } from "../parts/status";
 
 /** More would hold up the page. The episode list has them all. */
 const MOST_SHOWN = 300;
+/** For the statistics, and then for the frames. */
+const PASSES = 2;
 
 export function FindingsView({ dataset }: { dataset: Dataset }): JSX.Element {
   const { checking } = dataset;
@@ -24,6 +27,7 @@ export function FindingsView({ dataset }: { dataset: Dataset }): JSX.Element {
             {counted(errors, "error")} · {counted(findings.length - errors, "warning")}
           </small>
         )}
+        <AcceptAll dataset={dataset} />
       </h2>
       <Failure message={error} />
       {!report && (
@@ -34,9 +38,19 @@ export function FindingsView({ dataset }: { dataset: Dataset }): JSX.Element {
       {report?.skipped && (
         <p class="note">
           Left unread for their size: {report.skipped.join(", ")}.{" "}
-          <button disabled={isPending} onClick={() => checking.run(Infinity)}>
-            Check them too
-          </button>
+          <Cost dataset={dataset} fields={report.skipped} work={PASSES}>
+            <button disabled={isPending} onClick={() => checking.run(Infinity)}>
+              Check them too
+            </button>
+            <span>
+              <code>tensormill check</code> is much faster.
+            </span>
+          </Cost>
+        </p>
+      )}
+      {report && dataset.info.cameras.length > dataset.info.absentCameras.length && (
+        <p class="note">
+          Only <code>tensormill check</code> looks inside the videos.
         </p>
       )}
       <ul class="findings">

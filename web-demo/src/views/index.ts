@@ -4,6 +4,7 @@ import type { JSX } from "preact";
 
 import type { Dataset } from "../dataset";
 import { BatchView } from "./batch";
+import { CleanView } from "./clean";
 import { EpisodesView } from "./episodes";
 import { FindingsView } from "./findings";
 import { PluginsView } from "./plugins";
@@ -22,5 +23,6 @@ export const VIEWS: [View, ...View[]] = [
   { id: "batch", title: "Batch", View: BatchView, followsCursor: true },
   { id: "statistics", title: "Statistics", View: StatisticsView, followsCursor: false },
   { id: "findings", title: "Findings", View: FindingsView, followsCursor: false },
+  { id: "clean", title: "Clean", View: CleanView, followsCursor: false },
   { id: "plugins", title: "Plugins", View: PluginsView, followsCursor: true },
 ];

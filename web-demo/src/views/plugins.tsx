@@ -5,14 +5,14 @@ import type { JSX } from "preact";
 
 import type { Dataset } from "../dataset";
 import { imageLayout } from "../fields";
-import { bytes } from "../format";
+import { bytes, printable } from "../format";
 import { Comparison } from "../parts/comparison";
 import { Choice, FilePicker } from "../parts/controls";
 import { PairNotes, usePair } from "../parts/preview";
 import { RecipeCard } from "../parts/recipe-card";
 import { FieldRoles } from "../parts/recipe-controls";
 import { Failure } from "../parts/status";
-import { namesIn, recipeOf, roles, setRole } from "../recipe";
+import { cameraSteps, namesIn, recipeOf, roles, setRole } from "../recipe";
 import { keep } from "../state";
 import type { Dropped, Recipe, Step } from "../worker/protocol";
 
@@ -45,7 +45,11 @@ export async function dropPlugin(dataset: Dataset, file: File): Promise<void> {
 /** A built-in's configuration for this dataset's fields, or what it lacks. */
 function exampleFor(dataset: Dataset, name: string): object | string {
   const all = roles(dataset);
-  const [[state], [action]] = [namesIn(all, "past"), namesIn(all, "future")];
+  const isStored = (name: string): boolean => dataset.info.fields.some((it) => it.name === name);
+  const [state, action] = [
+    namesIn(all, "past").find(isStored),
+    namesIn(all, "future").find(isStored),
+  ];
   const image = dataset.info.fields.find(imageLayout);
   if (name === "noise") return { fields: [action ?? state], std: 0.1 };
   if (name === "delta-actions")
@@ -77,12 +81,19 @@ function Builtin({ dataset, name }: { dataset: Dataset; name: string }): JSX.Ele
   );
 }
 
-function parseConfig(text: string): object | undefined {
+/** The configuration, or what is wrong with it. */
+function parseConfig(text: string): object | string {
+  const notObject = 'The configuration must be a JSON object, such as {"std": 0.1}.';
+  let hasNull = false;
   try {
-    const value: unknown = JSON.parse(text.trim() || "{}");
-    return value instanceof Object && !Array.isArray(value) ? value : undefined;
+    const value: unknown = JSON.parse(text.trim() || "{}", (_, it: unknown) => {
+      hasNull ||= it === null;
+      return it;
+    });
+    if (!(value instanceof Object) || Array.isArray(value)) return notObject;
+    return hasNull ? "A recipe's file cannot hold null. Leave that key out." : value;
   } catch {
-    return undefined;
+    return notObject;
   }
 }
 
@@ -110,7 +121,7 @@ export function PluginsView({ dataset }: { dataset: Dataset }): JSX.Element {
         </div>
         {plugin && (
           <p class="digest">
-            <strong>{plugin.name}</strong>
+            <strong>{printable(plugin.name)}</strong>
             <span class="muted">{bytes(plugin.bytes.length)} · SHA-256</span>
             <output>{plugin.sha256}</output>
           </p>
@@ -124,7 +135,7 @@ export function PluginsView({ dataset }: { dataset: Dataset }): JSX.Element {
                   class="code"
                   value={config.value}
                   spellcheck={false}
-                  aria-invalid={!parsed}
+                  aria-invalid={typeof parsed === "string"}
                   onChange={(event) => (config.value = event.currentTarget.value)}
                 />
               </label>
@@ -143,10 +154,8 @@ export function PluginsView({ dataset }: { dataset: Dataset }): JSX.Element {
         )}
       </section>
       <Failure message={refusal.value} />
-      {step && !parsed && (
-        <Failure message='The configuration must be a JSON object, such as {"std": 0.1}.' />
-      )}
-      {step && parsed && (
+      {step && typeof parsed === "string" && <Failure message={parsed} />}
+      {step && typeof parsed !== "string" && (
         <Effect
           key={plugin?.sha256 ?? step.use}
           dataset={dataset}
@@ -183,10 +192,10 @@ function Effect({
   // Normalization that comes later would hide what the plugin has done.
   const upTo = (transform: Step[]): Recipe => ({
     ...recipe,
-    transform,
+    transform: [...cameraSteps(dataset), ...transform],
     normalize: earlier.length > 0 ? recipe.normalize : "none",
   });
-  const pair = usePair(dataset, [upTo(earlier), upTo(recipe.transform)], plugin);
+  const pair = usePair(dataset, [upTo(earlier), upTo([...earlier, step])], plugin);
   const { value } = pair;
   return (
     <div class="stack" aria-busy={pair.isPending}>

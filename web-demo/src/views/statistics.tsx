@@ -2,31 +2,32 @@
 
 import { useSignal } from "@preact/signals";
 import type { JSX } from "preact";
-import { useMemo } from "preact/hooks";
+import { useEffect, useMemo, useRef } from "preact/hooks";
 
 import type { Dataset } from "../dataset";
-import { formatEpisodes } from "../episode-ranges";
 import { cells, channelNames, imageLayout, plottable } from "../fields";
-import { bytes, counted, grouped, rounded, typeOf } from "../format";
+import { counted, grouped, rounded, typeOf } from "../format";
+import { Cost } from "../parts/cost";
 import { type Mark, Plot } from "../parts/plot";
 import { Failure } from "../parts/status";
 import { QUICK_BYTES } from "../recipe";
-import { keep } from "../state";
+import { singledOut, summarized } from "../state";
 import { useJob } from "../use-job";
-import type { Column, Field } from "../worker/protocol";
+import type { Column, Edit, Field } from "../worker/protocol";
 
 const MOST_COLUMNS = 32;
+/** For the moments, the quantiles and the histograms. */
+const PASSES = 3;
+const MEASURES = ["mean", "std", "min", "q01", "q10", "median", "q90", "q99", "max"] as const;
 const LENGTH_BINS = 60;
 /** A stored value that is off by this share of the range is marked. */
 const NOTABLE_SHARE = 0.01;
 
 type Facts = Record<string, number>;
 
-const chosen = keep("field", "");
-
 export function StatisticsView({ dataset }: { dataset: Dataset }): JSX.Element {
   const fields = [...plottable(dataset.info), ...dataset.info.fields.filter(imageLayout)];
-  const field = fields.find(({ name }) => name === chosen.value) ?? fields[0];
+  const field = fields.find(({ name }) => name === summarized.value) ?? fields[0];
   return (
     <div class="stack">
       <div class="row many" role="group" aria-label="Field">
@@ -35,7 +36,7 @@ export function StatisticsView({ dataset }: { dataset: Dataset }): JSX.Element {
             key={name}
             class="chip"
             aria-pressed={name === field?.name}
-            onClick={() => (chosen.value = name)}
+            onClick={() => (summarized.value = name)}
           >
             {name}
           </button>
@@ -47,22 +48,35 @@ export function StatisticsView({ dataset }: { dataset: Dataset }): JSX.Element {
   );
 }
 
+/** Episodes in use from all over the dataset, few enough to be read at once. */
+function someEpisodes(dataset: Dataset, field: Field): number[] {
+  const marks = dataset.cleaning.marks.value;
+  const stride = Math.ceil(dataset.bytesInUse([field.name]) / QUICK_BYTES);
+  return [...marks.keys()].filter((it) => marks[it]).filter((_, at) => at % stride === 0);
+}
+
 function Distribution({ dataset, field }: { dataset: Dataset; field: Field }): JSX.Element {
-  const [size, asked] = [dataset.bytesInUse([field.name]), useSignal(false)];
-  const isWanted = size <= QUICK_BYTES || asked.value;
-  const job = {
-    field: field.name,
-    episodes: formatEpisodes(dataset.marks.value),
-    columns: MOST_COLUMNS,
-  };
-  const { value, error, isPending, retry } = useJob(
-    async (abort) => (isWanted ? dataset.computer.run("distribution", job, abort) : undefined),
-    [job, isWanted],
-  );
+  const [{ cleaning }, asked] = [dataset, useSignal<"all" | "some">()];
+  const isWanted = dataset.bytesInUse([field.name]) <= QUICK_BYTES || asked.value !== undefined;
+  const some = asked.value === "some" ? someEpisodes(dataset, field) : undefined;
+  const edits = some ? [...cleaning.trimming.value, { select: some }] : cleaning.edits.value;
   const stored = useJob(
     (abort) => dataset.reader.run("stored", { field: field.name }, abort),
     field.name,
   );
+  const useColumns = (edits: Edit[], isWanted: boolean) => {
+    const job = { field: field.name, edits, columns: MOST_COLUMNS };
+    return useJob(
+      async (abort) => (isWanted ? dataset.computer.run("distribution", job, abort) : undefined),
+      [job, isWanted],
+    );
+  };
+  const own = useColumns(edits, isWanted);
+  const { value, error, isPending, retry } = own;
+  // Stored statistics describe the whole recording, so only its own can show them to be wrong.
+  const isQuick = dataset.info.fields.some((it) => it === field && it.bytes <= QUICK_BYTES);
+  const unedited = useColumns([], edits.length > 0 && isQuick && stored.value !== undefined);
+  const whole = edits.length > 0 ? unedited : own;
   // LeRobot stores those of images over values from 0 to 1.
   const scale = field.shape.length >= 3 && field.dtype === "uint8" ? 255 : 1;
   const storedAt = (column: number): Facts => {
@@ -79,11 +93,17 @@ function Distribution({ dataset, field }: { dataset: Dataset; field: Field }): J
       ? channelNames(dataset.info, field, MOST_COLUMNS)
       : value?.columns.map((_, at) => `channel ${at}`);
   return (
-    <section class="card" aria-label={field.name} aria-busy={isPending}>
+    <section
+      class="card"
+      aria-label={field.name}
+      aria-busy={isPending || whole.isPending || stored.isPending}
+    >
       <h2>
         {field.name} <code>{typeOf(field)}</code>
         <small>
-          {counted(dataset.framesInUse.value, "frame")}
+          {some
+            ? `only ${counted(some.length, "episode")}`
+            : counted(cleaning.frames.value, "frame")}
           {value &&
             value.total > MOST_COLUMNS &&
             ` · the first ${MOST_COLUMNS} of ${grouped(value.total)} columns`}
@@ -94,7 +114,12 @@ function Distribution({ dataset, field }: { dataset: Dataset; field: Field }): J
       <Failure message={stored.error} />
       {!isWanted && (
         <p class="placeholder">
-          <button onClick={() => (asked.value = true)}>Compute over {bytes(size)}</button>
+          <Cost dataset={dataset} fields={[field.name]} work={PASSES}>
+            <button onClick={() => (asked.value = "all")}>Compute</button>
+            <button onClick={() => (asked.value = "some")}>
+              Compute for {counted(someEpisodes(dataset, field).length, "episode")}
+            </button>
+          </Cost>
         </p>
       )}
       {isWanted && isPending && !value && <p class="placeholder">Computing…</p>}
@@ -104,7 +129,9 @@ function Distribution({ dataset, field }: { dataset: Dataset; field: Field }): J
             key={at}
             name={names?.[at] ?? ""}
             column={column}
+            whole={whole.isPending ? undefined : whole.value?.columns[at]}
             stored={storedAt(at)}
+            isSingled={singledOut(field.name) === at}
             color={at}
           />
         ))}
@@ -113,25 +140,31 @@ function Distribution({ dataset, field }: { dataset: Dataset; field: Field }): J
   );
 }
 
-function Histogram({
-  name,
-  column,
-  stored,
-  color,
-}: {
+interface HistogramProps {
   name: string;
   column: Column;
+  /** The same column of the whole recording, if that is known. */
+  whole?: Column;
   stored: Facts;
+  isSingled: boolean;
   color: number;
-}): JSX.Element {
-  const { min, max, q01, median, q99, mean, std, count, nonFinite } = column;
+}
+
+function Histogram(props: HistogramProps): JSX.Element {
+  const { name, column, isSingled, color } = props;
+  const { min, max, q01, median, q99, count, nonFinite } = column;
+  const group = useRef<HTMLDivElement>(null);
+  useEffect(
+    () => void (isSingled && group.current?.scrollIntoView({ block: "center" })),
+    [isSingled],
+  );
   const marks = Object.entries({ q01, median, q99 }).map(([label, from]): Mark => ({
     from,
     class: "quantile",
     label,
   }));
   return (
-    <div role="group" aria-label={name}>
+    <div role="group" ref={group} aria-label={name} aria-current={isSingled}>
       <h3>
         {name}
         {nonFinite > 0 && <mark>{grouped(nonFinite)} NaN or infinite</mark>}
@@ -147,20 +180,53 @@ function Histogram({
       ) : (
         <p class="placeholder">{count === 0 ? "No finite value" : `Always ${rounded(min)}`}</p>
       )}
-      <FactList
-        facts={{ mean, std, min, max, q01, median, q99 }}
-        stored={stored}
-        tolerance={(max - min) * NOTABLE_SHARE}
-      />
+      <Measures {...props} />
     </div>
   );
 }
 
+function Measures({ column, whole, stored }: HistogramProps): JSX.Element {
+  const hasStored = Object.keys(stored).length > 0;
+  const hasWhole = hasStored && whole !== undefined && whole !== column;
+  const differs = (name: (typeof MEASURES)[number]): boolean =>
+    whole !== undefined &&
+    Math.abs((stored[name] ?? NaN) - whole[name]) > (whole.max - whole.min) * NOTABLE_SHARE + 1e-6;
+  return (
+    <table class="measures">
+      {hasStored && (
+        <thead>
+          <tr>
+            <td />
+            <th>{whole === column ? "data" : "in use"}</th>
+            {hasWhole && <th>all</th>}
+            <th>{whole === column ? "stored" : "stored, of all"}</th>
+          </tr>
+        </thead>
+      )}
+      <tbody>
+        {MEASURES.map((name) => (
+          <tr key={name}>
+            <th scope="row">{name}</th>
+            <td>{rounded(column[name])}</td>
+            {hasWhole && <td>{rounded(whole[name])}</td>}
+            {hasStored && (
+              <td aria-label={`stored ${name}`} data-differs={differs(name)}>
+                {rounded(stored[name]) || "–"}
+              </td>
+            )}
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  );
+}
+
 function Lengths({ dataset }: { dataset: Dataset }): JSX.Element {
-  const marks = dataset.marks.value;
+  const { cleaning } = dataset;
+  const [marks, trims] = [cleaning.marks.value, cleaning.trims.value];
   const { bins, range, facts } = useMemo(() => {
     const lengths = dataset.info.ends
-      .map((_, at) => dataset.lengthOf(at))
+      .map((_, at) => cleaning.lengthOf(at))
       .filter((_, at) => marks[at])
       .sort();
     const [shortest = 0, longest = 0, middle] = [
@@ -176,9 +242,9 @@ function Lengths({ dataset }: { dataset: Dataset }): JSX.Element {
     }
     const median = ((lengths[Math.floor(middle)] ?? 0) + (lengths[Math.ceil(middle)] ?? 0)) / 2;
     const range: [number, number] = [shortest - 0.5, shortest - 0.5 + width * bins.length];
-    const mean = dataset.framesInUse.value / lengths.length;
+    const mean = cleaning.frames.value / lengths.length;
     return { bins, range, facts: { episodes: lengths.length, shortest, median, mean, longest } };
-  }, [marks]);
+  }, [marks, trims]);
   const median = [{ from: facts.median, class: "quantile", label: "median" }];
   return (
     <section class="card" aria-label="Episode lengths">
@@ -194,7 +260,14 @@ function Lengths({ dataset }: { dataset: Dataset }): JSX.Element {
           color={0}
         />
       )}
-      <FactList facts={facts} />
+      <dl class="facts">
+        {Object.entries(facts).map(([name, value]) => (
+          <div key={name}>
+            <dt>{name}</dt>
+            <dd>{rounded(value)}</dd>
+          </div>
+        ))}
+      </dl>
     </section>
   );
 }
@@ -212,34 +285,4 @@ function Bars(props: {
     return { x, lines: [bins] };
   }, [bins]);
   return <Plot {...props} x={x} lines={lines} kind="bars" height={140} />;
-}
-
-function FactList(props: { facts: Facts; stored?: Facts; tolerance?: number }): JSX.Element {
-  const { facts, stored = {}, tolerance = 0 } = props;
-  const hasStored = Object.keys(stored).length > 0;
-  return (
-    <dl class="facts">
-      {hasStored && (
-        <div class="muted">
-          <dt>&nbsp;</dt>
-          <dd>data</dd>
-          <dd>stored</dd>
-        </div>
-      )}
-      {Object.entries(facts).map(([name, value]) => (
-        <div key={name}>
-          <dt>{name}</dt>
-          <dd>{rounded(value)}</dd>
-          {hasStored && (
-            <dd
-              aria-label={`stored ${name}`}
-              data-differs={Math.abs((stored[name] ?? value) - value) > tolerance + 1e-6}
-            >
-              {rounded(stored[name]) || "–"}
-            </dd>
-          )}
-        </div>
-      ))}
-    </dl>
-  );
 }

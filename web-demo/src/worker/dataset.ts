@@ -1,16 +1,22 @@
 // The jobs on a dataset.
 
-import { Session, inspect, recipeFile } from "../../engine/pkg/engine";
+import { Session, editsFile, inspect, recipeFile } from "../../engine/pkg/engine";
 import { loadBuiltin, loadDropped } from "./load";
 import { listener, notify } from "./notices";
-import type { DatasetJobs, Dropped, Handlers, Info, Recipe } from "./protocol";
+import type { DatasetJobs, Dropped, Edit, Episode, Handlers, Info, Recipe } from "./protocol";
 import type { CachedSource } from "./source";
 
 const READ_AHEAD_BYTES = 8e6;
+/** So much of a field is read, to learn how long all of it would take. */
+const PROBE_BYTES = 4e6;
 
 /** Without a source, it is the demo. */
-export function datasetJobs(name: string, source?: CachedSource): Handlers<DatasetJobs> {
-  const session = new Session(name, source, listener);
+export function datasetJobs(
+  name: string,
+  source: CachedSource | undefined,
+  edits: Edit[],
+): Handlers<DatasetJobs> {
+  const session = new Session(name, source, JSON.stringify(edits), listener);
   const [info, loaded] = [session.info() as Info, new Set<string>()];
 
   /** Loads the components and the small fields that a job needs, since the engine cannot await any. */
@@ -20,6 +26,7 @@ export function datasetJobs(name: string, source?: CachedSource): Handlers<Datas
       await source?.readAhead(name, (fraction) => listener.progress(`fetching ${name}`, fraction));
     }
     const steps = recipe?.transform.filter((step) => !step.sha256).map((step) => step.use) ?? [];
+    if (recipe?.image) steps.push("image");
     for (const name of ["normalize", ...(recipe ? ["chunk-sampler"] : []), ...steps]) {
       if (loaded.has(name)) continue;
       const { bytes, guest } = await loadBuiltin(name);
@@ -39,21 +46,57 @@ export function datasetJobs(name: string, source?: CachedSource): Handlers<Datas
     }
   }
 
+  function secondsToRead({ name, bytes, chunkFrames }: Info["fields"][number]): number {
+    const chunks = Math.ceil((PROBE_BYTES * info.frames) / bytes / chunkFrames);
+    const [frames, began] = [Math.min(chunks * chunkFrames, info.frames), performance.now()];
+    session.rows(name, 0, frames, frames, 0, 1);
+    return ((performance.now() - began) / 1000) * (info.frames / frames);
+  }
+
+  function missingVideos(): Map<string, number[]> {
+    const cameras = info.cameras.filter((camera) => !info.absentCameras.includes(camera));
+    const missing = new Map(cameras.map((camera) => [camera, [] as number[]]));
+    for (const episode of cameras.length > 0 ? info.ends.keys() : []) {
+      for (const [camera, { file }] of (session.episode(episode) as Episode).clips) {
+        if (missing.has(camera) && source?.size(file) === undefined)
+          missing.get(camera)?.push(episode);
+      }
+      listener.progress("looking for the videos", episode / info.ends.length);
+    }
+    return missing;
+  }
+
   return {
     info: () => info,
     survey: () => session.survey(),
-    rows: ({ field, start, stop, stride = 1, columns }) =>
-      session.rows(field, start, stop, stride, columns),
-    curves: ({ field, start, stop, points, columns }): unknown =>
-      session.curves(field, start, stop, points, columns),
-    async distribution({ field, episodes, columns }): Promise<unknown> {
+    rows: ({ field, start, stop, stride = 1, skip = 0, columns }) =>
+      session.rows(field, start, stop, stride, skip, columns),
+    curves: ({ field, start, stop, points, skip = 0, columns }): unknown =>
+      session.curves(field, start, stop, points, skip, columns),
+    async distribution({ field, edits, columns }): Promise<unknown> {
       await prepare([field]);
-      return session.distribution(field, episodes, columns);
+      return session.distribution(field, JSON.stringify(edits), columns);
     },
     async sample({ recipe, plugin, episode, frame }): Promise<unknown> {
       await prepare(Object.keys(recipe.fields), recipe, plugin);
       return session.sample(JSON.stringify(recipe), episode, frame);
     },
+    async overlay({ field, cell, kept }): Promise<unknown> {
+      await prepare([field]);
+      return session.overlay(field, cell, JSON.stringify(kept));
+    },
+    async filmed({ recipe, camera, shape, pixels }): Promise<unknown> {
+      await prepare([], recipe);
+      return session.filmed(JSON.stringify(recipe), camera, Uint32Array.from(shape), pixels);
+    },
+    seconds({ fields, recipe }) {
+      const read = info.fields.filter(({ name, bytes }) => fields.includes(name) && bytes > 0);
+      const once = read.reduce((sum, field) => sum + secondsToRead(field), 0);
+      return once * (recipe ? session.passes(JSON.stringify(recipe)) : 1);
+    },
+    search: ({ words }) => session.search(words),
+    missingVideos,
+    editsFile: ({ edits }) => editsFile(JSON.stringify(edits)),
     async epoch({ recipe, plugin }): Promise<unknown> {
       await prepare(Object.keys(recipe.fields), recipe, plugin);
       return session.epoch(JSON.stringify(recipe));

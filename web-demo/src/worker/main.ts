@@ -11,7 +11,7 @@ import type { Handlers, Jobs, Kind, Request } from "./protocol";
 import { CachedSource } from "./source";
 
 const jobs: Partial<Handlers<Jobs>> = {
-  async open({ name, origin }) {
+  async open({ name, origin, edits }) {
     await initialize();
     const store =
       origin.kind === "url"
@@ -23,7 +23,7 @@ const jobs: Partial<Handlers<Jobs>> = {
     Object.assign(
       jobs,
       { kind: () => kind },
-      source ? await start(name, source) : datasetJobs(name),
+      source ? await start(name, source, edits) : datasetJobs(name, undefined, edits),
     );
   },
 };

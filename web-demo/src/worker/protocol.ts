@@ -14,15 +14,43 @@ export interface Field {
 export interface Info {
   frames: number;
   ends: Float64Array;
-  fields: (Field & { bytes: number; names?: string[] })[];
+  fields: (Field & { bytes: number; chunkFrames: number; names?: string[] })[];
   fps?: number;
   /** Those that were recorded as video. */
   cameras: string[];
+  /** Those of which no video is there. */
+  absentCameras: string[];
+  hasTasks: boolean;
+  /** Whether episodes have tasks or names. */
+  isSearchable: boolean;
 }
 
 export interface Clip {
   file: string;
   start_seconds: number;
+  end_seconds?: number;
+}
+
+export interface Episode {
+  name?: string;
+  tasks: string[];
+  clips: Map<string, Clip>;
+  /** The frames at the start of each clip that are no part of it. */
+  skipped: number;
+}
+
+/** As in a recipe's file. */
+export type Edit = Record<string, unknown>;
+
+export interface Overlay {
+  width: number;
+  height: number;
+  /** The frame of an episode at the right edge. */
+  last: number;
+  range: [bottom: number, top: number];
+  /** For each pixel, by rows from the top: how many episodes pass through it, and one of them. */
+  counts: Float64Array;
+  episodes: Float64Array;
 }
 
 export interface Finding {
@@ -30,8 +58,11 @@ export interface Finding {
   severity: "error" | "warning";
   field?: string;
   episode?: number;
+  other_episodes: number[];
   /** Within the episode. */
   frame?: number;
+  dimension?: number;
+  trim?: [start: number, stop: number];
   message: string;
 }
 
@@ -76,7 +107,9 @@ export interface Column {
   min: number;
   max: number;
   q01: number;
+  q10: number;
   median: number;
+  q90: number;
   q99: number;
   bins: number[];
 }
@@ -84,6 +117,8 @@ export interface Column {
 export interface SampleField extends Field {
   steps?: number;
   anchor?: number;
+  /** Each step's offset, if those are not consecutive. */
+  offsets?: number[];
   values: Float64Array;
 }
 
@@ -93,6 +128,7 @@ export interface Sample {
   fields: SampleField[];
   /** The fields that the last step writes or drops. */
   touched: string[];
+  texts: [name: string, text: string][];
 }
 
 export interface Epoch {
@@ -116,6 +152,8 @@ export interface Recipe {
   normalize: string;
   episodes?: string;
   fields: Record<string, { window: number | string }>;
+  image?: { size: [height: number, width: number]; fit: string };
+  edit: Edit[];
   transform: Step[];
 }
 
@@ -131,6 +169,8 @@ export interface Span {
   field: string;
   start: number;
   stop: number;
+  /** The cells before the first that is wanted. */
+  skip?: number;
   columns: number;
 }
 
@@ -168,7 +208,7 @@ export type Kind = "dataset" | "graph" | "profile";
 
 /** What a worker can do. It opens its source first, whose kind says which of the jobs apply. */
 export interface Jobs extends DatasetJobs, GraphJobs, ProfileJobs {
-  open: (job: { name: string; origin: Origin }) => void;
+  open: (job: { name: string; origin: Origin; edits: Edit[] }) => void;
   kind: (job: object) => Kind;
 }
 
@@ -189,20 +229,25 @@ export interface GraphJobs {
 
 export interface DatasetJobs {
   info: (job: object) => Info;
-  episode: (job: { episode: number }) => {
-    name?: string;
-    tasks: string[];
-    clips: Map<string, Clip>;
-  };
+  episode: (job: { episode: number }) => Episode;
+  /** A 1 for each episode that matches. */
+  search: (job: { words: string }) => Uint8Array;
+  /** For each camera that has some videos, the episodes that have none. */
+  missingVideos: (job: object) => Map<string, number[]>;
   stored: (job: { field: string }) => Map<string, number[]> | undefined;
   check: (job: { mostBytes: number }) => { findings: Finding[]; skipped?: string[] };
   survey: (job: object) => void;
   rows: (job: Span & { stride?: number }) => Float64Array;
   curves: (job: Span & { points: number }) => Curves;
-  distribution: (job: { field: string; episodes?: string; columns: number }) => {
+  distribution: (job: { field: string; edits: Edit[]; columns: number }) => {
     total: number;
     columns: Column[];
   };
+  /** `kept` has each episode's number, first frame, and the start and stop of its trim. */
+  overlay: (job: { field: string; cell: number; kept: number[][] }) => Overlay;
+  /** Roughly how long it takes to read all of some fields, or to make an epoch of them. */
+  seconds: (job: { fields: string[]; recipe?: Recipe }) => number;
+  filmed: (job: { recipe: Recipe; camera: string; shape: number[]; pixels: Uint8Array }) => Sample;
   sample: (job: {
     recipe: Recipe;
     plugin?: Dropped;
@@ -211,6 +256,7 @@ export interface DatasetJobs {
   }) => Sample | undefined;
   epoch: (job: { recipe: Recipe; plugin?: Dropped }) => Epoch;
   recipeFile: (job: { recipe: Recipe }) => string;
+  editsFile: (job: { edits: Edit[] }) => string;
   inspect: (job: { bytes: Uint8Array }) => Pick<Dropped, "sha256" | "needsDevice">;
 }
 

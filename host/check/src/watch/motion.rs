@@ -38,7 +38,9 @@ impl<'a> Stillness<'a> {
         let is_long = self.since > 0 && frames as f64 >= (FROZEN_SECONDS * self.fps).max(2.0);
         (is_long || (is_whole && frames > 2)).then(|| {
             let message = format!("it is exactly the same for {frames} frames");
-            Finding::warning("frozen-action", message).at(EpisodeFrame { frame: self.since, ..end })
+            let place = EpisodeFrame { frame: self.since, ..end };
+            let kept = (is_last && !is_whole).then_some(0..self.since + 1);
+            Finding::warning("frozen-action", message).at(place).mended_by(kept)
         })
     }
 }
@@ -65,7 +67,7 @@ impl Watch for Stillness<'_> {
         if idle as f64 >= (IDLE_SECONDS * self.fps).max(2.0) {
             let message = format!("the robot is told to stand still for the first {idle} frames");
             found.push(
-                Finding::warning("idle-start", message).at(EpisodeFrame { frame: 0, ..last }),
+                Finding::warning("idle-start", message).at(EpisodeFrame { frame: 0, ..last }).mended_by(Some(idle..last.frame + 1)),
             );
         }
     }
@@ -134,7 +136,7 @@ impl Watch for Jumps<'_> {
             let (label, from, to) =
                 (self.columns.label(at), format_number(from), format_number(to));
             let message = format!("{label} goes from {from} to {to} in one frame");
-            found.push(Finding::warning("joint-jump", message).at(place));
+            found.push(Finding::warning("joint-jump", message).at(place).in_dimension(at));
         }
     }
 }

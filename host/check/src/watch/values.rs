@@ -26,7 +26,7 @@ impl Watch for NonFinite<'_> {
         if let Some(at) = values.iter().position(|value| !value.is_finite()) {
             self.tally.add(|| {
                 let label = self.columns.map_or(format!("cell {at}"), |columns| columns.label(at));
-                Finding::error("non-finite", format!("{label} is {}", values[at])).at(place)
+                Finding::error("non-finite", format!("{label} is {}", values[at])).at(place).in_dimension(self.columns.map(|_| at))
             });
         }
     }
@@ -67,7 +67,7 @@ impl<'a> Extremes<'a> {
         if !others.is_empty() {
             message += &format!(", and {} never change either", others.join(", "));
         }
-        Some(Finding::warning("constant-dimension", message))
+        Some(Finding::warning("constant-dimension", message).in_dimension(first))
     }
 
     fn narrow(&self, at: usize) -> Option<Finding> {
@@ -87,7 +87,7 @@ impl<'a> Extremes<'a> {
         );
         let matters = self.is_motion && normalized.abs() > EXPLODED;
         (normalized.abs() > FAR)
-            .then(|| Finding::error("narrow-range", message).warning_unless(matters).at(place))
+            .then(|| Finding::error("narrow-range", message).warning_unless(matters).at(place).in_dimension(at))
     }
 }
 

@@ -1,5 +1,6 @@
 //! `tensormill convert`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -21,6 +22,9 @@ pub struct Convert {
     /// Make this recipe's edits to each dataset first, and take its episodes
     #[arg(long, value_name = "FILE")]
     recipe: Option<PathBuf>,
+    /// Keep frames START to just before STOP of an episode, such as 2=7:40. It may be repeated
+    #[arg(long, value_name = "EPISODE=START:STOP", value_parser = parse_trim)]
+    trim: Vec<(u64, Vec<i64>)>,
     /// Keep only these episodes, such as 0:20,25
     #[arg(long, value_name = "LIST", conflicts_with = "drop")]
     episodes: Option<Episodes>,
@@ -30,6 +34,9 @@ pub struct Convert {
     /// Cut off the idle starts that `check` reports
     #[arg(long)]
     trim_idle: bool,
+    /// Leave this field out. It may be repeated
+    #[arg(long, value_name = "FIELD")]
+    without: Vec<String>,
     /// The frame rate, for datasets that do not have one
     #[arg(long, value_name = "N")]
     fps: Option<f64>,
@@ -44,14 +51,28 @@ pub struct Convert {
     keep_camera_statistics: bool,
 }
 
+fn parse_trim(text: &str) -> Result<(u64, Vec<i64>), &'static str> {
+    let parse = || {
+        let (episode, bounds) = text.split_once('=')?;
+        let (start, stop) = bounds.split_once(':').map(|(a, b)| (a.trim(), b.trim()))?;
+        let bounds = [if start.is_empty() { "0" } else { start }, stop].into_iter();
+        let bounds = bounds.filter(|it| !it.is_empty()).map(|it| it.parse().ok());
+        Some((episode.trim().parse().ok()?, bounds.collect::<Option<_>>()?))
+    };
+    parse().ok_or("write an episode and its frames, such as 2=7:40, 2=7: or 2=:-5")
+}
+
 impl Convert {
     fn edits(&self) -> Result<Vec<Edit>> {
         let recipe =
             self.recipe.as_ref().map(tensormill::read_recipe).transpose()?.unwrap_or_default();
-        let mut edits = recipe.edits;
+        let (mut edits, trims) = (recipe.edits, BTreeMap::from_iter(self.trim.iter().cloned()));
+        ensure!(trims.len() == self.trim.len(), "--trim names an episode twice");
+        edits.extend((!trims.is_empty()).then_some(Edit::Trim(trims)));
         edits.extend(self.episodes.clone().or(recipe.episodes).map(Edit::Select));
         edits.extend(self.drop.clone().map(Edit::Drop));
         edits.extend(self.trim_idle.then_some(Edit::TrimIdle(true)));
+        edits.extend((!self.without.is_empty()).then(|| Edit::Without(self.without.clone())));
         Ok(edits)
     }
 

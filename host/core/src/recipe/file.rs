@@ -19,6 +19,13 @@ impl Recipe {
     pub fn to_toml(&self) -> Result<String> {
         Ok(format!("version = {VERSION}\n{}", toml::to_string(self).map_err(Error::usage)?))
     }
+
+    /// The text of a file that has only these edits.
+    #[doc(hidden)]
+    pub fn edits_to_toml(edits: &[crate::Edit]) -> Result<String> {
+        let table = std::collections::BTreeMap::from([("edit", edits)]);
+        Ok(format!("version = {VERSION}\n\n{}", toml::to_string(&table).map_err(Error::usage)?))
+    }
 }
 
 /// Reads a TOML file whose optional `version` key is at most `newest`. An error gives the line.

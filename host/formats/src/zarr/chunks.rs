@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use tensormill_core::AbsentChunks;
 use zarrs::array::{ArrayBytes, ArrayPartialDecoderTraits, ArraySubset, CodecOptions};
 
@@ -25,6 +25,8 @@ pub(super) struct Chunks {
     options: CodecOptions,
     /// The shards that were read last, if the array has shards.
     shards: Option<Recent<Shard>>,
+    /// Off a disk, the positions that had a file when that was first asked, in order.
+    surveyed: OnceLock<Option<Vec<Vec<u64>>>>,
 }
 
 /// zarrs drops `Send` and `Sync` from its traits on wasm32.
@@ -60,7 +62,7 @@ impl Chunks {
                 keys::versions(folder, array.chunk_key_encoding(), array.chunk_grid_shape())?;
             array.storage().opened.get_or_init(|| found);
         }
-        Ok(Self { folder: folder.clone(), array, options, shards })
+        Ok(Self { folder: folder.clone(), array, options, shards, surveyed: OnceLock::new() })
     }
 
     pub fn shape(&self) -> &[u64] {
@@ -75,6 +77,9 @@ impl Chunks {
     pub fn read(&self, chunk: ArraySubset, part: &ArraySubset) -> Result<Option<Block>> {
         let position = self.array.chunk_grid().chunk_indices(self.own_axes(chunk.start()))?;
         let position = position.context("the chunk lies outside the array")?;
+        if self.folder.has_server() {
+            self.check_absence(&position).map_err(|cause| self.explain(&position, cause))?;
+        }
         let (region, bytes) = match &self.shards {
             Some(shards) => (part.clone(), self.read_from_shard(shards, &position, part).map(Some)),
             None => (chunk, self.read_chunk(&position)),
@@ -97,11 +102,31 @@ impl Chunks {
 
     /// The positions that have a file, if those are known.
     pub fn stored(&self) -> Result<Option<Vec<Vec<u64>>>> {
-        let (keys, store) = (self.array.chunk_key_encoding(), self.array.storage());
-        let Some(opened) = store.opened.get() else {
-            return keys::stored(&self.folder, keys, self.grid());
-        };
+        let store = self.array.storage();
+        let Some(opened) = store.opened.get() else { return self.surveyed().cloned() };
         Ok(opened.keys().map(|path| keys::first_position_at(path, self.grid())).collect())
+    }
+
+    fn surveyed(&self) -> Result<&Option<Vec<Vec<u64>>>> {
+        if let Some(known) = self.surveyed.get() {
+            return Ok(known);
+        }
+        let mut found = keys::stored(&self.folder, self.array.chunk_key_encoding(), self.grid())?;
+        found.iter_mut().for_each(|positions| positions.sort());
+        Ok(self.surveyed.get_or_init(|| found))
+    }
+
+    /// A chunk may read as the fill value only if it was among those that the user was told of.
+    fn check_absence(&self, position: &[u64]) -> Result<()> {
+        if self.folder.file(self.array.chunk_key(position).as_str())?.is_some() {
+            return Ok(());
+        }
+        let stored = self.surveyed()?.as_ref().context(
+            "it is absent, and so many chunks can be surveyed only on a server that lists folders",
+        )?;
+        let was_there = stored.binary_search_by(|it| it[..].cmp(position)).is_ok();
+        ensure!(!was_there, "the file has been removed since it was opened");
+        Ok(())
     }
 
     /// The elements of the file at a position.

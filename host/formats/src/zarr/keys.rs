@@ -11,6 +11,8 @@ use crate::source::{Folder, Version};
 
 /// Each probe costs a request to a server. This is enough for episode ends, which must be whole.
 const MOST_PROBES: u64 = 64;
+/// Where many are asked at once, and reading a chunk would take the same request.
+const MOST_PARALLEL_PROBES: u64 = 10_000;
 
 /// The positions in this grid that have a file in an array's folder, unless that costs too much.
 pub(super) fn stored(
@@ -23,14 +25,14 @@ pub(super) fn stored(
         Err(error) if error.downcast_ref().is_some_and(is_unsupported) => {}
         listed => return listed.map(Some),
     }
-    if grid.iter().product::<u64>() > MOST_PROBES {
+    let most = if array.has_server() { MOST_PARALLEL_PROBES } else { MOST_PROBES };
+    if grid.iter().product::<u64>() > most {
         return Ok(None);
     }
-    let mut stored = Vec::new();
-    for position in ArraySubset::new_with_shape(grid.into()).indices() {
-        stored.extend(array.file(keys.encode(&position).as_str())?.map(|_| position.to_vec()));
-    }
-    Ok(Some(stored))
+    let all = ArraySubset::new_with_shape(grid.into()).indices().into_iter();
+    let all = Vec::from_iter(all.map(|it| (keys.encode(&it).as_str().to_owned(), it.to_vec())));
+    let probe = |(path, position): &(String, Vec<u64>)| Ok(array.file(path)?.map(|_| position.clone()));
+    parallel::request(&all, probe).into_iter().filter_map(Result::transpose).collect::<Result<_>>().map(Some)
 }
 
 /// The version of each chunk's file, by its path.

@@ -22,6 +22,8 @@ pub use segment::{BLOCK_BYTES, SEGMENT_BLOCKS, Segment};
 const FOLDER_VARIABLE: &str = "TENSORMILL_DATA_CACHE";
 pub const SIZE_VARIABLE: &str = "TENSORMILL_DATA_CACHE_SIZE";
 const USUAL_LIMIT_BYTES: u64 = 50_000_000_000;
+/// Others wait as long for a listing, whose pages come one by one, as for a file of this size.
+const LARGEST_DOCUMENT_BYTES: u64 = 1_000_000_000;
 
 pub struct Cache {
     folder: PathBuf,
@@ -73,7 +75,7 @@ impl Cache {
         let stored = || serde_json::from_slice(&fs::read(&path).ok()?).ok();
         let mut options = File::options();
         let file = options.write(true).create(true).truncate(false).open(&path).ok();
-        file.iter().try_for_each(|file| segment::lock(file, 0..1, observer))?;
+        file.iter().try_for_each(|file| segment::lock(file, 0..1, LARGEST_DOCUMENT_BYTES, observer))?;
         if let Some(document) = stored() {
             return Ok(document);
         }

@@ -93,19 +93,24 @@ impl Segment {
         )
     }
 
-    /// Waits until no other thread or process is fetching any of these blocks.
-    pub fn lock(&self, blocks: Range<u64>, observer: &dyn Observer) -> Result<Lock, Failure> {
+    /// Waits until no other thread or process is fetching any of these blocks, with which it may
+    /// fetch `more_bytes`.
+    pub fn lock(&self, blocks: Range<u64>, more_bytes: u64, observer: &dyn Observer) -> Result<Lock, Failure> {
         let file = self.open().ok();
-        file.iter().try_for_each(|file| lock(file, blocks.clone(), observer))?;
+        file.iter().try_for_each(|file| lock(file, blocks.clone(), more_bytes, observer))?;
         Ok(Lock(file))
     }
 }
 
-/// Locks a range until this handle is closed. Where there are no such locks, it goes without.
+/// Locks a range until this handle is closed. It goes without where there are no such locks, and if
+/// the holder takes too long for `bytes`, as a suspended job does.
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-pub fn lock(file: &File, range: Range<u64>, observer: &dyn Observer) -> Result<(), Failure> {
+pub fn lock(file: &File, range: Range<u64>, bytes: u64, observer: &dyn Observer) -> Result<(), Failure> {
     use std::os::fd::AsRawFd;
+    const PATIENCE_SECONDS: u64 = 10;
+    const SLOWEST_BYTES_PER_SECOND: u64 = 10_000_000;
+    let (began, seconds) = (std::time::Instant::now(), PATIENCE_SECONDS + bytes / SLOWEST_BYTES_PER_SECOND);
     // SAFETY: all zeros is a valid request.
     let mut request: libc::flock = unsafe { std::mem::zeroed() };
     (request.l_type, request.l_start, request.l_len) =
@@ -113,6 +118,7 @@ pub fn lock(file: &File, range: Range<u64>, observer: &dyn Observer) -> Result<(
     // SAFETY: the descriptor is open, and the request outlives the call.
     while unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &request) } != 0
         && io::Error::last_os_error().kind() == io::ErrorKind::WouldBlock
+        && began.elapsed().as_secs() < seconds
     {
         tensormill_process::go_on(observer)?;
         std::thread::sleep(std::time::Duration::from_millis(2));
@@ -121,6 +127,6 @@ pub fn lock(file: &File, range: Range<u64>, observer: &dyn Observer) -> Result<(
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn lock(_: &File, _: Range<u64>, _: &dyn Observer) -> Result<(), Failure> {
+pub fn lock(_: &File, _: Range<u64>, _: u64, _: &dyn Observer) -> Result<(), Failure> {
     Ok(())
 }

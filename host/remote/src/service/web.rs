@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -16,8 +15,8 @@ use url::Url;
 use super::{Found, Object, Part, Service, as_change, extent, part_of, range_header};
 use crate::http::{Client, Failure, Kind, Reply, Request};
 
-/// What the title of a folder's page starts with, in Apache, nginx and Python's server.
-const INDEX_TITLES: [&str; 2] = ["<title>Index of ", "<title>Directory listing for "];
+/// What the title of a folder's page starts with, in Apache, nginx, rclone and Python's server.
+const INDEX_TITLES: [&str; 2] = ["<title>Index of ", "<title>Directory listing "];
 
 struct Web {
     client: Arc<Client>,
@@ -29,7 +28,8 @@ struct Web {
     opened: OnceLock<SystemTime>,
     /// Set once the server has refused to list a folder: the nodes of a Zarr store, if it names them.
     described: OnceLock<BTreeMap<String, ()>>,
-    has_warned: AtomicBool,
+    /// The first file that was found. Once it is gone, an absence means that the dataset is.
+    witness: OnceLock<String>,
 }
 
 fn time_in(text: Option<&str>) -> Option<SystemTime> {
@@ -52,7 +52,7 @@ pub fn open(mut root: Url, pin: Option<&str>, client: &Arc<Client>) -> Result<Fo
         opening,
         opened: OnceLock::new(),
         described: OnceLock::new(),
-        has_warned: false.into(),
+        witness: OnceLock::new(),
     };
     let opened = match pin.and_then(|(_, seconds)| seconds.parse().ok()) {
         Some(seconds) => UNIX_EPOCH + Duration::from_secs(seconds),
@@ -157,13 +157,8 @@ impl Service for Web {
             Err(failure) if failure.is_absence() => {
                 let is_chunk =
                     key.rsplit(['/', '.']).next().is_some_and(|it| it.parse::<u64>().is_ok());
-                if is_chunk
-                    && self.described.get().is_some()
-                    && !self.has_warned.swap(true, Relaxed)
-                {
-                    self.client
-                        .observer
-                        .warn(&format!("{key}: the chunk is absent, and reads as the fill value"));
+                if let Some(witness) = self.witness.get().filter(|_| is_chunk) {
+                    self.ask(witness).map_err(as_change)?;
                 }
                 return Ok(None);
             }
@@ -192,6 +187,7 @@ impl Service for Web {
         let (tag, opening) = (tag_of(&reply), if is_named { "" } else { &self.opening });
         let id =
             hash(&[self.root.as_str(), key, tag.unwrap_or_default(), &size.to_string(), opening]);
+        self.witness.get_or_init(|| key.into());
         Ok(Some(Object { size, tag: tag.map(String::from), id }))
     }
 

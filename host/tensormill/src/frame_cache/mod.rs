@@ -56,6 +56,7 @@ impl Host {
         files: &[u128],
     ) -> Result<Option<Arc<dyn FrameStore>>> {
         let Some(room) = &self.frame_cache.room else { return Ok(None) };
+        tensormill_files::refuse_address(room.folder())?;
         let observer = self.policy.observer.clone();
         Ok(Some(Arc::new(Segments::open(room, form, frame_bytes, files, observer)?)))
     }

@@ -7,19 +7,22 @@ import { useMemo } from "preact/hooks";
 import type { Dataset } from "../../dataset";
 import { cells, channelNames } from "../../fields";
 import { rounded, typeOf } from "../../format";
+import { Choice, Tick } from "../../parts/controls";
 import { Key, Plot } from "../../parts/plot";
 import { Failure } from "../../parts/status";
-import { keep } from "../../state";
+import { keep, singleOut, singledOut, zoom } from "../../state";
 import { useJob } from "../../use-job";
 import type { Field } from "../../worker/protocol";
+import { Overlay } from "./overlay";
 
 const MOST_CHANNELS = 32;
 /** For all of a plot's lines together. Drawing more would hold up the page. */
 const MOST_POINTS = 8000;
+const MOST_CHOICES = 1024;
 const FEWEST_FRAMES = 4;
 
-/** The episode, and its first and last frame in sight. */
-const zoom = keep("zoom", "");
+/** Whether the channel that is singled out is shown for all episodes. */
+const overlays = keep("overlay", 0);
 
 function visible(dataset: Dataset): [number, number] {
   const { episode, length } = dataset.place.value;
@@ -66,8 +69,13 @@ export function Zoom({ dataset }: { dataset: Dataset }): JSX.Element {
 
 export function Channels({ dataset, field }: { dataset: Dataset; field: Field }): JSX.Element {
   const hidden = useSignal<number[]>([]);
-  const names = channelNames(dataset.info, field, MOST_CHANNELS);
-  const [{ start }, frame, [first, last]] = [
+  const all = useMemo(() => channelNames(dataset.info, field, MOST_CHOICES), [field]);
+  const wanted = singledOut(field.name);
+  const single = wanted !== undefined && wanted < all.length ? wanted : undefined;
+  const skip = single ?? 0;
+  const names = all.slice(skip, skip + (single === undefined ? MOST_CHANNELS : 1));
+  const isOverlaid = single !== undefined && overlays.value > 0;
+  const [{ episode, start, length }, frame, [first, last]] = [
     dataset.place.value,
     dataset.frame.value,
     visible(dataset),
@@ -77,6 +85,7 @@ export function Channels({ dataset, field }: { dataset: Dataset; field: Field })
       field: field.name,
       start: start + from,
       stop: start + to + 1,
+      skip,
       columns: names.length,
     }) as const;
   const points = Math.min(Math.floor(MOST_POINTS / names.length), 2000);
@@ -85,6 +94,7 @@ export function Channels({ dataset, field }: { dataset: Dataset; field: Field })
     async (abort) => ({
       first,
       last,
+      skip,
       ...(await dataset.reader.run("curves", { ...span(first, last), points }, abort)),
     }),
     span(first, last),
@@ -101,14 +111,41 @@ export function Channels({ dataset, field }: { dataset: Dataset; field: Field })
       : [...hidden.value, at];
   };
 
+  const [keptFrom, keptTo] = dataset.cleaning.boundsOf(episode);
+  const cuts = [
+    { from: 0, to: keptFrom },
+    { from: keptTo - 1, to: length - 1 },
+  ].flatMap((cut) => (cut.to > cut.from ? [{ ...cut, class: "cut", label: "cut" }] : []));
+  const overlay = (isOn: boolean): void => {
+    overlays.value = Number(isOn);
+    singleOut(field.name, skip);
+  };
+
   return (
     <section class="card" aria-label={field.name} aria-busy={curves.isPending}>
       <h2>
         {field.name} <code>{typeOf(field)}</code>
-        {names.length < cells(field) && <small>the first {names.length} channels</small>}
+        {single === undefined && names.length < cells(field) && (
+          <small>the first {names.length} channels</small>
+        )}
+        <span class="row options">
+          {all.length > 1 && (
+            <Choice
+              label="Channel"
+              value={String(single ?? "")}
+              options={[
+                ["", "all"],
+                ...all.map((name, at): [string, string] => [String(at), name]),
+              ]}
+              onChange={(at) => singleOut(field.name, at === "" ? undefined : Number(at))}
+            />
+          )}
+          <Tick label="All episodes" isOn={isOverlaid} onChange={overlay} />
+        </span>
       </h2>
       <Failure message={curves.error} />
       {!drawn && curves.isPending && <p class="placeholder">Reading…</p>}
+      {isOverlaid && <Overlay dataset={dataset} field={field.name} cell={skip} />}
       {drawn && (
         <Plot
           label={`${field.name} over frames ${drawn.first} to ${drawn.last}`}
@@ -116,16 +153,22 @@ export function Channels({ dataset, field }: { dataset: Dataset; field: Field })
           lines={drawn.columns}
           range={[drawn.first, Math.max(drawn.last, drawn.first + 1)]}
           height={190}
-          hidden={hidden.value}
-          marks={[{ from: frame, class: "cursor" }]}
+          color={drawn.skip}
+          hidden={single === undefined ? hidden.value : []}
+          marks={[...cuts, { from: frame, class: "cursor" }]}
           onSeek={(to) => dataset.seek(to)}
           onZoom={(range) => zoomTo(dataset, range)}
         />
       )}
       <div class="legend">
         {names.map((name, at) => (
-          <button key={name} aria-pressed={!hidden.value.includes(at)} onClick={() => toggle(at)}>
-            <Key at={at}>{name}</Key> <b>{rounded(atCursor.value?.[at])}</b>
+          <button
+            key={name}
+            disabled={single !== undefined}
+            aria-pressed={single !== undefined || !hidden.value.includes(at)}
+            onClick={() => toggle(at)}
+          >
+            <Key at={skip + at}>{name}</Key> <b>{rounded(atCursor.value?.[at])}</b>
           </button>
         ))}
       </div>

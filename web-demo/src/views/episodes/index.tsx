@@ -3,12 +3,18 @@
 import type { JSX } from "preact";
 
 import type { Dataset } from "../../dataset";
-import { type ImageLayout, cells, imageLayout, isPushT, plottable } from "../../fields";
+import {
+  type ImageLayout,
+  cells,
+  imageLayout,
+  isPushT,
+  plottable,
+  shownFields,
+} from "../../fields";
 import { typeOf } from "../../format";
 import { Picture } from "../../parts/picture";
 import { Failure } from "../../parts/status";
-import { parseNames } from "../../recipe";
-import { keep } from "../../state";
+import { plotted } from "../../state";
 import { useJob } from "../../use-job";
 import { useTurn } from "../../use-turn";
 import type { Field } from "../../worker/protocol";
@@ -17,19 +23,12 @@ import { Scene } from "./scene";
 import { Trajectory } from "./trajectory";
 import { Video } from "./video";
 
-const PLOTS_AT_FIRST = 2;
-const IMAGES_AT_FIRST = 2;
-
-/** The fields that are shown, as JSON. Empty stands for the first few. */
-const chosen = keep("show", "");
-
 export function EpisodesView({ dataset }: { dataset: Dataset }): JSX.Element {
   const [plots, images] = [plottable(dataset.info), dataset.info.fields.filter(imageLayout)];
-  const usual = [...plots.slice(0, PLOTS_AT_FIRST), ...images.slice(0, IMAGES_AT_FIRST)];
-  const shown = parseNames(chosen.value) ?? usual.map((field) => field.name);
+  const shown = shownFields(dataset.info, plotted.value);
   const isShown = (field: Field): boolean => shown.includes(field.name);
   const toggle = ({ name }: Field): void => {
-    chosen.value = JSON.stringify(
+    plotted.value = JSON.stringify(
       shown.includes(name) ? shown.filter((it) => it !== name) : [...shown, name],
     );
   };
@@ -77,7 +76,7 @@ export function EpisodesView({ dataset }: { dataset: Dataset }): JSX.Element {
             key={name}
             dataset={dataset}
             name={name}
-            clip={told?.episode === episode ? told.clips.get(name) : undefined}
+            told={told?.episode === episode ? told : undefined}
           />
         ))}
         {images.filter(isShown).map((field) => (

@@ -4,29 +4,22 @@ import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 
 import type { Dataset } from "../../dataset";
-import type { Clip, Origin } from "../../worker/protocol";
+import { UNPLAYABLE, addressOf, endsBefore, timeOf } from "../../footage";
+import type { Episode } from "../../worker/protocol";
 
 interface Props {
   dataset: Dataset;
   name: string;
-  /** Absent while the episode's is being looked up. */
-  clip?: Clip;
+  /** Absent while the episode is being looked up. */
+  told?: Episode;
 }
 
-/** Nothing, if the file is known not to be there. */
-function addressOf(origin: Origin, file: string): string | undefined {
-  if (origin.kind === "url") {
-    const url = new URL(origin.url);
-    url.pathname = `${url.pathname.replace(/\/$/, "")}/${file.split("/").map(encodeURIComponent).join("/")}`;
-    return url.href;
-  }
-  const dropped = origin.kind === "files" ? origin.files.get(file) : undefined;
-  return dropped && URL.createObjectURL(dropped);
-}
-
-export function Video({ dataset, name, clip }: Props): JSX.Element {
-  const video = useRef<HTMLVideoElement>(null);
-  const [failed, setFailed] = useState<string>();
+export function Video({ dataset, name, told }: Props): JSX.Element {
+  const [video, clip] = [useRef<HTMLVideoElement>(null), told?.clips.get(name)];
+  const [hasFailed, setFailed] = useState(false);
+  const [loads, setLoads] = useState(0);
+  const [duration, setDuration] = useState(Infinity);
+  const reload = (): void => setLoads(loads + 1);
   // Episodes that share a file must not load it again.
   const file = useRef<string | undefined>(undefined);
   file.current = clip?.file ?? file.current;
@@ -34,13 +27,19 @@ export function Video({ dataset, name, clip }: Props): JSX.Element {
   useEffect(() => {
     if (file.current === undefined || !video.current) return;
     const address = addressOf(dataset.choice.origin, file.current);
-    if (address === undefined) return setFailed(file.current);
+    setFailed(address === undefined);
+    setDuration(Infinity);
+    if (address === undefined) return;
     video.current.src = address;
     return () => URL.revokeObjectURL(address);
-  }, [file.current]);
+  }, [file.current, loads]);
+  useEffect(() => void (hasFailed && reload()), [dataset.place.value.episode]);
 
-  // The middle of the frame, since rounding could put its start into the frame before.
-  const time = clip && clip.start_seconds + (dataset.frame.value + 0.5) / (dataset.info.fps ?? 1);
+  const timeAt = (frame: number): number | undefined =>
+    told && clip && timeOf(dataset, told, clip, frame);
+  const lacks = (frame: number): boolean =>
+    !!clip && endsBefore(timeAt(frame) ?? 0, clip, duration);
+  const [time, isPastEnd] = [timeAt(dataset.frame.value), lacks(dataset.frame.value)];
   const asked = useRef<number | undefined>(undefined);
   const follow = (): void => {
     const element = video.current;
@@ -50,7 +49,6 @@ export function Video({ dataset, name, clip }: Props): JSX.Element {
   };
   useEffect(follow, [time]);
 
-  const hasFailed = failed !== undefined && failed === file.current;
   return (
     <section class="card" aria-label={name}>
       <h2>
@@ -59,21 +57,29 @@ export function Video({ dataset, name, clip }: Props): JSX.Element {
       {hasFailed && (
         <p class="placeholder">
           <span>
-            <code>{failed}</code> is missing, or this browser cannot play it.
+            <code>{file.current}</code> {UNPLAYABLE}.
           </span>
+          <button onClick={reload}>Try again</button>
+        </p>
+      )}
+      {!hasFailed && lacks(dataset.place.value.length - 1) && (
+        <p class="note">
+          This video is shorter than its episode{isPastEnd && ", and has no picture for this frame"}
+          .
         </p>
       )}
       <video
         class="picture"
         ref={video}
-        hidden={hasFailed}
+        hidden={hasFailed || isPastEnd}
         muted
         playsInline
         aria-label={`${name} at the cursor`}
         onLoadStart={() => (asked.current = undefined)}
+        onDurationChange={(event) => setDuration(event.currentTarget.duration)}
         onLoadedMetadata={follow}
         onSeeked={follow}
-        onError={() => setFailed(file.current)}
+        onError={() => setFailed(true)}
       />
     </section>
   );

@@ -4,10 +4,10 @@ import { useSignal } from "@preact/signals";
 import type { JSX } from "preact";
 
 import type { Connection } from "../../connection";
+import { pathArgument } from "../../exports";
 import { counted, grouped } from "../../format";
 import { Choice, Snippet, WholeNumber } from "../../parts/controls";
 import { Failure } from "../../parts/status";
-import { pathArgument } from "../../recipe";
 import { keep } from "../../state";
 import { useJob } from "../../use-job";
 import type { Drawing, GraphInfo } from "../../worker/protocol";
@@ -16,7 +16,7 @@ import { Masks } from "./masks";
 
 const chosenGroup = keep("group", "");
 const chosenChannel = keep("channel", 0);
-const chosenDay = keep("day", 0);
+const chosenDay = keep("day", 0, "restless");
 const chosenFold = keep("fold", "0");
 const size = keep("size", 512);
 const epoch = keep("epoch", 0);

@@ -1,17 +1,17 @@
 //! Serving the viewer's routes over HTTP.
 
 use std::io;
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::{Request, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::header::{
-    CACHE_CONTROL, CONTENT_RANGE, CONTENT_TYPE, HOST, RANGE, X_CONTENT_TYPE_OPTIONS,
+    CACHE_CONTROL, CONTENT_ENCODING, CONTENT_RANGE, CONTENT_TYPE, HOST, RANGE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
 };
 use axum::http::{HeaderName, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum::serve::ListenerExt;
 use mime_guess::mime::APPLICATION_OCTET_STREAM;
@@ -22,8 +22,10 @@ use tower_http::services::ServeFile;
 use super::routes::Routes;
 
 /// The last two headers keep other sites from loading a dataset's file as a script or an image.
-const HEADERS: [(HeaderName, &str); 3] = [
+const HEADERS: [(HeaderName, &str); 4] = [
     (CACHE_CONTROL, "no-store"),
+    // A worker's own address holds the token, and it may read from other servers.
+    (REFERRER_POLICY, "no-referrer"),
     (X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
 ];
@@ -32,9 +34,11 @@ const HEADERS: [(HeaderName, &str); 3] = [
 const OPEN_RANGE_BYTES: u64 = 4 << 20;
 
 pub enum Answer {
-    Bytes {
+    Page(String),
+    Redirect(String),
+    Compressed {
         media_type: &'static str,
-        bytes: Vec<u8>,
+        gzip: &'static [u8],
     },
     /// A client may ask for a part of the file.
     File(PathBuf),
@@ -54,14 +58,15 @@ pub fn serve(listener: TcpListener, routes: Routes) -> io::Result<()> {
         let listener = tokio::net::TcpListener::from_std(listener)?;
         // The page reads many small ranges, one after another.
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        axum::serve(listener, get(respond).with_state(Arc::new(routes)).into_make_service()).await
+        let service = get(respond).with_state(Arc::new(routes));
+        axum::serve(listener, service.into_make_service_with_connect_info::<SocketAddr>()).await
     })
 }
 
-async fn respond(State(routes): State<Arc<Routes>>, request: Request) -> Response {
+async fn respond(State(routes): State<Arc<Routes>>, ConnectInfo(client): ConnectInfo<SocketAddr>, request: Request) -> Response {
     let host = request.headers().get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
     let (host, path) = (host.to_owned(), request.uri().path().to_owned());
-    let answer = spawn_blocking(move || routes.answer(&host, &path)).await;
+    let answer = spawn_blocking(move || routes.answer(&host, client, &path)).await;
     let failed =
         |error: JoinError| Answer::Refusal(StatusCode::INTERNAL_SERVER_ERROR, error.to_string());
     let response = match answer.unwrap_or_else(failed) {
@@ -72,8 +77,10 @@ async fn respond(State(routes): State<Arc<Routes>>, request: Request) -> Respons
                 spawn_blocking(move || part_of(&*source, &key, size, range.as_deref())).await;
             part.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
         }
-        Answer::Bytes { media_type, bytes } => {
-            ([(CONTENT_TYPE, media_type)], bytes).into_response()
+        Answer::Page(page) => Html(page).into_response(),
+        Answer::Redirect(path) => Redirect::to(&path).into_response(),
+        Answer::Compressed { media_type, gzip } => {
+            ([(CONTENT_TYPE, media_type), (CONTENT_ENCODING, "gzip")], gzip).into_response()
         }
         Answer::Refusal(status, cause) => (status, cause).into_response(),
         Answer::File(path) => {

@@ -2,29 +2,38 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
+use std::net::SocketAddr;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use axum::http::StatusCode;
+use include_dir::{Dir, include_dir};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use tensormill::Host;
+use tensormill::{Dataset, Edit, Host};
 use tensormill::front::{ByteSource, Entry, Files, scheme_of};
 
+use super::access::Access;
 use super::http::Answer;
 
-/// The page's own tag, which is given the dataset's name and its path as the user typed it.
+/// `cargo xtask site` writes it. Every file but the page itself is compressed with gzip.
+static SITE: Dir = include_dir!("$CARGO_MANIFEST_DIR/site");
+const PAGE: &str = include_str!("../../../site/index.html");
+
+/// The page's own tag, which is given the dataset's name, its edits, and its path as typed.
 const DATASET_TAG: &str = r#"<meta name="dataset" content="" />"#;
 
 pub struct Routes {
-    pub site: &'static [(&'static str, &'static [u8])],
+    pub access: Access,
     pub dataset: Option<Shown>,
 }
 
-/// The dataset, which is served as `/dataset/NAME`.
+/// The dataset, which is served as `/TOKEN/dataset/NAME`.
 pub struct Shown {
     name: String,
     typed: String,
+    /// As JSON. The page makes them.
+    edits: String,
     place: Place,
 }
 
@@ -38,17 +47,28 @@ enum Place {
 }
 
 impl Routes {
-    pub fn answer(&self, host: &str, path: &str) -> Answer {
+    pub fn answer(&self, host: &str, client: SocketAddr, path: &str) -> Answer {
         // Another site could point its own name at loopback, and then read what is served here.
         let name = host.rsplit_once(':').map_or(host, |(name, _port)| name);
         if !["127.0.0.1", "localhost", "[::1]"].iter().any(|it| name.eq_ignore_ascii_case(it)) {
             return refusal(StatusCode::FORBIDDEN, "this server answers only as localhost");
         }
         let path = percent_decode_str(path).decode_utf8_lossy();
-        match (&Vec::from_iter(path.split('/'))[..], &self.dataset) {
-            (["", "" | "index.html"], _) => self.page(),
-            (["", name], _) => self.site_file(name),
-            (["", "dataset", name, key @ ..], Some(dataset)) if *name == dataset.name => {
+        let mut parts = path.split('/').skip(1);
+        let (secret, parts) = (parts.next().unwrap_or_default(), Vec::from_iter(parts));
+        let has_token = self.access.is_token(secret);
+        if (has_token && parts.is_empty()) || self.access.redeem(secret, client) {
+            return Answer::Redirect(format!("/{}/", self.access.token));
+        }
+        if !has_token {
+            let cause = "this viewer is private; open the whole address that `tensormill view` has \
+                         printed, which is new each time";
+            return refusal(StatusCode::FORBIDDEN, cause);
+        }
+        match (&parts[..], &self.dataset) {
+            (["" | "index.html"], _) => self.page(),
+            ([name], _) => site_file(name),
+            (["dataset", name, key @ ..], Some(dataset)) if *name == dataset.name => {
                 dataset.answer(key).unwrap_or_else(|error| match error.kind() {
                     ErrorKind::NotFound | ErrorKind::NotADirectory => not_found(),
                     ErrorKind::PermissionDenied => refusal(StatusCode::FORBIDDEN, error),
@@ -60,54 +80,44 @@ impl Routes {
     }
 
     fn page(&self) -> Answer {
-        match (self.site_file("index.html"), &self.dataset) {
-            (Answer::Bytes { bytes, .. }, Some(Shown { name, typed, .. })) => {
-                let content = format!(
-                    "\"name={}&amp;path={}\"",
-                    percent_encoded(name),
-                    percent_encoded(typed)
-                );
-                let tag = DATASET_TAG.replace("\"\"", &content);
-                let bytes = String::from_utf8_lossy(&bytes).replace(DATASET_TAG, &tag).into();
-                Answer::Bytes { media_type: HTML, bytes }
-            }
-            (page, _) => page,
-        }
-    }
-
-    fn site_file(&self, name: &str) -> Answer {
-        let Some((_, bytes)) = self.site.iter().find(|(own, _)| *own == name) else {
-            return not_found();
-        };
-        let media_type =
-            mime_guess::from_path(name).first_raw().unwrap_or("application/octet-stream");
-        Answer::Bytes { media_type, bytes: bytes.to_vec() }
+        let content = self.dataset.as_ref().map(|Shown { name, typed, edits, .. }| {
+            let [name, path, edits] = [name, typed, edits].map(|it| percent_encoded(it));
+            format!("name={name}&amp;path={path}&amp;edits={edits}")
+        });
+        let tag = DATASET_TAG.replace("\"\"", &format!("\"{}\"", content.unwrap_or_default()));
+        Answer::Page(PAGE.replace(DATASET_TAG, &tag))
     }
 }
 
-const HTML: &str = "text/html; charset=utf-8";
+fn site_file(name: &str) -> Answer {
+    let media_type = mime_guess::from_path(name).first_raw().unwrap_or("application/octet-stream");
+    let file = SITE.get_file(format!("{name}.gz"));
+    file.map_or_else(not_found, |file| Answer::Compressed { media_type, gzip: file.contents() })
+}
 
 impl Shown {
-    pub fn new(path: &Path, follows_links: bool, host: &Host) -> Result<Self> {
+    pub fn new(path: &Path, edits: &[Edit], follows_links: bool, host: &Host) -> Result<Self> {
+        let json = serde_json::to_string(edits)?;
         if scheme_of(path).is_some() {
             let files = Files::find(path, None, host)?;
-            files.dataset()?;
+            check_showable(&files.dataset()?, edits)?;
             let name =
                 files.origin.rsplit('/').find(|part| !part.is_empty()).unwrap_or("dataset").into();
-            return Ok(Self { name, typed: files.origin, place: Place::Remote(files.source) });
+            return Ok(Self { name, typed: files.origin, edits: json, place: Place::Remote(files.source) });
         }
         // Besides the early error, this keeps a slip such as `view ~` from serving a whole home.
         let typed = path.display().to_string();
         let mut start = Vec::new();
         let is_file = path.is_file() && File::open(path)?.take(8).read_to_end(&mut start).is_ok();
         if !(is_file && tensormill::perf::is_profile(&typed, &start)) {
-            host.open(path)?;
+            check_showable(&host.open(path)?, edits)?;
         }
         let root = path.canonicalize().context(typed.clone())?;
         let name = path.file_name().or(root.file_name()).unwrap_or("dataset".as_ref());
         Ok(Self {
             name: name.to_string_lossy().into(),
             typed,
+            edits: json,
             place: Place::Disk { root, follows_links },
         })
     }
@@ -139,6 +149,11 @@ impl Shown {
             _ => Ok(not_found()),
         }
     }
+}
+
+fn check_showable(dataset: &Dataset, edits: &[Edit]) -> Result<()> {
+    ensure!(dataset.sources().is_empty(), "the viewer shows no mixture; view each of its sources");
+    Ok(dataset.edited(edits).map(drop)?)
 }
 
 fn of_remote(source: &Arc<dyn ByteSource>, key: String) -> io::Result<Answer> {
@@ -173,7 +188,7 @@ fn listing(entries: Vec<Entry>) -> Answer {
         let (name, slash) = (percent_encoded(&name), if is_folder { "/" } else { "" });
         page += &format!("<a href=\"{name}{slash}\">{name}</a>\n");
     }
-    Answer::Bytes { media_type: HTML, bytes: page.into() }
+    Answer::Page(page)
 }
 
 /// Percent-encodes every character that has a meaning in HTML or in an address.
