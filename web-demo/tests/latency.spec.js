@@ -78,3 +78,48 @@ test("a saved source of real profiles answers as the command does", async ({
   ];
   await expectAnswer(page, words.join(" "), tensormill("perf", "lookup", source, ...words));
 });
+
+const table = (factor) =>
+  "op,dtype,m,n,k,latency_us\n" +
+  [64, 256, 1024, 4096].map((m) => `gemm,bf16,${m},512,512,${(factor * m) / 8}\n`).join("");
+
+test("a model's breakdown has the command's total, and says what it lacks", async ({
+  page,
+  site,
+  folder,
+}) => {
+  const [file, config, saved] = ["gemm.csv", "config.json", "price.json"].map((it) =>
+    path.join(folder, it),
+  );
+  const sizes = { n_layer: 2, n_embd: 512, n_head: 8, vocab_size: 1000 };
+  fs.writeFileSync(file, table(1));
+  fs.writeFileSync(config, JSON.stringify({ model_type: "gpt2", ...sizes }));
+  const { steps } = tensormill("perf", "model", file, config, "--batch=1", "--length=2048");
+  await page.goto(site);
+  await drop(page, file);
+  const model = card(page, "Model");
+  const total = async () => parseFloat(await model.getByLabel("Total").innerText());
+  await model.locator("input[type=file]").setInputFiles(config);
+  await expect.poll(async () => (await total()) / steps[0].latency_us).toBeCloseTo(1, 2);
+  await expect(model).toContainText("The total is partial");
+  await expect(model.getByRole("row", { name: /attention\.core/ })).toContainText("unknown");
+  await model.getByLabel("Phase").selectOption("decode");
+  await expect.poll(async () => (await total()) / steps[1].latency_us).toBeCloseTo(1, 2);
+  await model.getByLabel("Devices").fill("3");
+  await expect(model).toContainText("3 devices cannot share 8 heads");
+
+  const entry = { operator: "aten.mm", calls: 1, latency_us: 5, low_us: 4, high_us: 7, note: "" };
+  const entries = ["<b>h.0.mlp", "<b>h.1.mlp"].map((module) => ({ ...entry, module }));
+  fs.writeFileSync(saved, JSON.stringify({ entries }));
+  await model.locator("input[type=file]").setInputFiles(saved);
+  await expect(model.getByRole("row").nth(1)).toHaveText("<b>h.*.mlp210 µs8 to 14 µs");
+});
+
+test("dropped profiles that disagree are refused together", async ({ page, site, folder }) => {
+  const [slow, fast] = ["slow.csv", "fast.csv"].map((it) => path.join(folder, it));
+  fs.writeFileSync(slow, table(3));
+  fs.writeFileSync(fast, table(1));
+  await page.goto(site);
+  await drop(page, slow, fast);
+  await expect(page.getByText(/slow.csv: it and fast.csv .* 3.0 times apart/)).toBeVisible();
+});

@@ -1,13 +1,13 @@
 //! A source's measurements, by operator.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tensormill_sdk::perf_lookup::{self as wit, Call, Measurement, Profile};
 use tensormill_sdk::{Error, Result};
 
 use crate::choice::{Place, Wanted};
 use crate::kernels::{Row, Signature};
-use crate::mapping::{Mapping, Route};
+use crate::mapping::{Kind, Mapping, Route};
 use crate::model::MOST_AXES;
 use crate::names::{self, value_of};
 use crate::table::Table;
@@ -21,6 +21,8 @@ pub struct Catalog {
     pub tables_of: BTreeMap<String, Vec<usize>>,
     /// The calls that were timed with their operands.
     pub rows_of: BTreeMap<String, Vec<Row>>,
+    /// Each device that is named, with the key that names it.
+    pub devices: BTreeSet<(String, String)>,
     /// How many of the tables were given as such. They come first.
     given_tables: usize,
 }
@@ -45,6 +47,8 @@ impl Catalog {
             }
         }
         catalog.tables.iter_mut().for_each(|table| table.finish(&profile.models));
+        let keys = catalog.tables.iter().flat_map(|table| &table.rows.keys);
+        catalog.devices = keys.filter(|(name, _)| names::is_device(name)).cloned().collect();
         Ok(catalog)
     }
 
@@ -54,7 +58,7 @@ impl Catalog {
         let Signature { inputs, outputs, axes, keys } = &signature;
         if !has_operands(call) {
             // It joins the table that would have answered it.
-            let wanted = Wanted { axes, keys, view: None, may_omit_axes: true };
+            let wanted = Wanted { axes, keys, view: None, may_omit_axes: true, is_measured: true };
             let tables = self.tables_of.get(&operator);
             return match tables.and_then(|it| wanted.choose(&self.tables, it).ok()) {
                 Some((at, point)) => {
@@ -75,11 +79,14 @@ impl Catalog {
             };
             return self.rows_of.entry(owner).or_default().push(Row { signature, latencies_us });
         }
-        let mut view = View::of(mapping.kind(&operator), &operator, inputs, outputs);
-        overlay(&mut view.axes, axes);
-        overlay(&mut view.keys, keys);
-        let name = view.operator.unwrap_or(&operator);
-        self.add_point(name, names::keys(&view.keys), &view.axes, &latencies_us);
+        let kind = mapping.kind(&operator);
+        let view = View::of(kind, &operator, inputs, outputs).with_keys(keys);
+        let (name, mut all_keys) = (view.operator.unwrap_or(&operator), view.keys.clone());
+        let mut all_axes = view.own_axes(kind);
+        overlay(&mut all_axes, axes);
+        overlay(&mut all_keys, keys);
+        all_keys.retain(|(key, _)| kind != Kind::Attention || key != "causal");
+        self.add_point(name, names::keys(&all_keys), &all_axes, &latencies_us);
         self.rows_of.entry(operator).or_default().push(Row { signature, latencies_us });
     }
 
@@ -98,9 +105,10 @@ impl Catalog {
         let kernels =
             target.kernels.into_iter().filter(|it| is_operator(&operator) && !is_operator(it));
         let places = kernels.filter_map(|kernel| {
-            let view = View::of(mapping.kind(&kernel), &operator, inputs, outputs);
+            let view = View::of(mapping.kind(&kernel), &operator, inputs, outputs).with_keys(keys);
             let tables = self.tables_of.get(view.operator.unwrap_or(&kernel))?;
-            let wanted = Wanted { axes, keys, view: Some(&view), may_omit_axes: false };
+            let wanted =
+                Wanted { axes, keys, view: Some(&view), may_omit_axes: false, is_measured: true };
             let place = wanted.choose(&self.tables, tables).ok()?;
             (view.operator.is_none() || place.0 < self.given_tables).then_some((kernel, place))
         });

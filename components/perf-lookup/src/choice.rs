@@ -15,6 +15,8 @@ pub struct Wanted<'a> {
     pub view: Option<&'a View>,
     /// Whether it may leave out an axis that has only one value.
     pub may_omit_axes: bool,
+    /// Whether it is a measurement, which joins only a table of its own type and device.
+    pub is_measured: bool,
 }
 
 /// A table's place among all, and a point in it.
@@ -32,6 +34,16 @@ impl Wanted<'_> {
             }
         };
         prefer(&|table, _| self.key("dtype").is_none() || key(table, "dtype").is_some());
+        let bytes = |dtype: Option<&String>| names::bytes_of(dtype?);
+        prefer(&|table, _| self.conversion(table).is_none());
+        prefer(&|table, _| self.conversion(table).is_none_or(|ratio| ratio == 1.0));
+        let widest =
+            |table: &Table| all().all(|it| bytes(key(it, "dtype")) <= bytes(key(table, "dtype")));
+        prefer(&|table, _| self.conversion(table).is_none() || widest(table));
+        for (name, device) in self.keys.iter().filter(|(name, _)| names::is_device(name)) {
+            prefer(&|table, _| key(table, name).is_some());
+            prefer(&|table, _| key(table, name) == Some(device));
+        }
         prefer(&|table, _| !self.is_one_product() || !table.has("batch"));
         prefer(&|table, _| table.rows.keys.iter().all(|(name, _)| self.key(name).is_some()));
         prefer(&|table, _| key(table, "window").is_none_or(|window| window == "0"));
@@ -45,6 +57,16 @@ impl Wanted<'_> {
             1 => Ok(fits.remove(0)),
             _ => Err(ambiguity(&Vec::from_iter(fits.iter().map(|&(at, _)| &tables[at])))),
         }
+    }
+
+    /// A collective costs by its bytes, so a table of another type will do. This is how many of that
+    /// table's elements one of the call's is.
+    pub fn conversion(&self, table: &Table) -> Option<f64> {
+        let (asked, own) = (self.key("dtype")?, key(table, "dtype")?);
+        if asked == own || self.is_measured || !table.is_collective() {
+            return None;
+        }
+        Some(names::bytes_of(asked)? / names::bytes_of(own)?)
     }
 
     /// A product of two matrices is a batch of one, for a table that has such an axis.
@@ -66,7 +88,10 @@ impl Wanted<'_> {
             // A key that reads as a number, such as a window, may have been named as one.
             let as_axis = || value_of(self.axes, name).map(f64::to_string);
             let Some(wanted) = self.key(name).cloned().or_else(as_axis) else { continue };
-            if wanted != *own {
+            let is_converted = name == "dtype" && self.conversion(table).is_some();
+            let is_same =
+                if self.is_measured { wanted == *own } else { names::is_same(name, own, &wanted) };
+            if !is_same && !is_converted {
                 let reason = match name.as_str() {
                     "dtype" if all().all(|it| key(it, name) != Some(&wanted)) => {
                         dtype_miss(&wanted)
@@ -79,7 +104,13 @@ impl Wanted<'_> {
             }
         }
         let is_foreign = |name: &str| name != "dtype" && key(table, name).is_none();
-        match self.keys.iter().find(|(name, _)| self.view.is_none() && is_foreign(name)) {
+        // Beside operands, a key that the table lacks is mostly beside the point.
+        let matters = |name: &str, value: &str| {
+            self.view.is_none()
+                || name == "window" && value != "0"
+                || self.is_measured && names::is_device(name)
+        };
+        match self.keys.iter().find(|(name, value)| matters(name, value) && is_foreign(name)) {
             Some((name, value)) if table.rows.axes.contains(name) => {
                 Err(Reason::InvalidAxis.because(format!("{name} is a number, not '{value}'")))
             }
@@ -92,23 +123,32 @@ impl Wanted<'_> {
 
     fn point(&self, table: &Table) -> Result<Vec<f64>, Miss> {
         let (operator, axes) = (&table.rows.operator, &table.rows.axes);
-        let needed = self.view.map_or(self.axes, |view| &view.axes);
+        let needed = self.view.map_or(self.axes, |view| view.axes_for(axes));
         if let Some((name, _)) = needed.iter().find(|(name, _)| !table.has(name)) {
             let note = format!("{operator} has no axis '{name}'; it has {}", axes.join(", "));
             return Err(Reason::AxisMismatch.because(note));
         }
         let value = |(name, &(least, most)): (&String, &(f64, f64))| {
-            let implied = || value_of(&self.view?.axes, name).map(|it| it * self.unit(table, name));
+            let implied =
+                || value_of(self.view.map(|_| needed)?, name).map(|it| it * self.unit(table, name));
+            let is_in_elements =
+                name == "size" && key(table, "size_unit").is_none_or(|it| it != "bytes");
+            let scale = self.conversion(table).filter(|_| is_in_elements).unwrap_or(1.0);
             let only = (self.may_omit_axes && least == most).then_some(least);
             let only = only.or((name == "batch" && self.is_one_product()).then_some(1.0));
-            value_of(self.axes, name).copied().or_else(implied).or(only).ok_or_else(|| {
-                let is_of_shapes = name == "batch" || name.starts_with("elements");
-                let reason = match self.view.is_some() && is_of_shapes {
-                    true => Reason::AxisMismatch,
-                    false => Reason::MissingAxis,
-                };
-                reason.because(format!("{operator} needs a value for '{name}'"))
-            })
+            value_of(self.axes, name)
+                .copied()
+                .or_else(implied)
+                .map(|it| it * scale)
+                .or(only)
+                .ok_or_else(|| {
+                    let is_of_shapes = name == "batch" || name.starts_with("elements");
+                    let reason = match self.view.is_some() && is_of_shapes {
+                        true => Reason::AxisMismatch,
+                        false => Reason::MissingAxis,
+                    };
+                    reason.because(format!("{operator} needs a value for '{name}'"))
+                })
         };
         axes.iter().zip(&table.ranges).map(value).collect()
     }

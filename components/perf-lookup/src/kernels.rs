@@ -6,9 +6,9 @@ use tensormill_sdk::perf_lookup::{Estimate, Origin};
 use crate::choice::dtype_miss;
 use crate::miss::{Miss, Reason, listed};
 use crate::model::REPEATABILITY;
-use crate::names::value_of;
+use crate::names::{is_same, value_of};
 use crate::rules::Rule;
-use crate::table::{banded, median};
+use crate::table::{banded, summarize};
 use crate::tensor::{Tensor, dtypes, shapes};
 
 /// A row that padding has made larger by more than this is not a measurement of the call.
@@ -62,8 +62,9 @@ impl Search<'_> {
             return Err(Reason::Ambiguous.because(note + "; choose one"));
         }
         let latencies = Vec::from_iter(rows.iter().flat_map(|row| &row.latencies_us).copied());
-        let (repeats, half_width) = (latencies.len(), REPEATABILITY + log(padding));
-        let estimate = banded(median(latencies), half_width, Origin::Measured);
+        let (repeats, (latency_us, scatter)) = (latencies.len(), summarize(latencies));
+        let half_width = REPEATABILITY.max(scatter) + log(padding);
+        let estimate = banded(latency_us, half_width, Origin::Measured);
         Ok(Hit { rule, shapes: shapes(&rows[0].signature.inputs), estimate, repeats })
     }
 
@@ -79,8 +80,8 @@ impl Search<'_> {
         let is_alike = asked.len() == measured.len()
             && padding <= MOST_PADDING
             && pairs().all(|(a, b)| a.elements() >= b.elements() && a.has_dtype_of(b))
-            && agree(&self.asked.axes, &row.axes)
-            && agree(&self.asked.keys, &row.keys);
+            && agree(&self.asked.axes, &row.axes, |_, own, asked| own == asked)
+            && agree(&self.asked.keys, &row.keys, |name, own, asked| is_same(name, own, asked));
         if !is_alike {
             return None;
         }
@@ -116,6 +117,12 @@ impl Search<'_> {
 }
 
 /// Whether what both name is the same.
-fn agree<T: PartialEq>(asked: &[(String, T)], measured: &[(String, T)]) -> bool {
-    asked.iter().all(|(name, value)| value_of(measured, name).is_none_or(|own| own == value))
+fn agree<T>(
+    asked: &[(String, T)],
+    measured: &[(String, T)],
+    same: impl Fn(&str, &T, &T) -> bool,
+) -> bool {
+    asked
+        .iter()
+        .all(|(name, value)| value_of(measured, name).is_none_or(|own| same(name, own, value)))
 }

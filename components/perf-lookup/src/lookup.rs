@@ -1,5 +1,6 @@
 //! Answering a call: by a measurement if there is one, and else by the surest estimate.
 
+use libm::log;
 use tensormill_sdk::perf_lookup::{Answer, Call, Estimate, Origin, Part};
 
 use crate::catalog::{Catalog, has_operands, signature};
@@ -10,7 +11,7 @@ use crate::miss::{Miss, Reason, listed};
 use crate::names;
 use crate::table::{Table, banded};
 use crate::tensor::{Tensor, shapes, tensors};
-use crate::view::{View, product};
+use crate::view::{ENCODER, PREFILL, View, product};
 
 struct Lookup<'a> {
     catalog: &'a Catalog,
@@ -71,7 +72,31 @@ impl Lookup<'_> {
         fewer.find(|part| part.rule != whole.rule).unwrap_or(whole)
     }
 
+    /// Two devices' tables may go by different names for one operator, and must not compete.
     fn part(&self, target: &Target, asked: &Signature) -> Part {
+        let (devices, part) = (&self.catalog.devices, self.part_on_any_device(target, asked));
+        let is_named = |name: &String| names::is_device(name);
+        if devices.len() < 2
+            || part.estimate.is_none()
+            || asked.keys.iter().any(|it| is_named(&it.0))
+            || asked.axes.iter().any(|it| is_named(&it.0))
+        {
+            return part;
+        }
+        let answering = Vec::from_iter(devices.iter().filter_map(|device| {
+            let mut asked = asked.clone();
+            asked.keys.push(device.clone());
+            Some((device, self.part_on_any_device(target, &asked).estimate?.latency_us))
+        }));
+        if answering.iter().all(|(_, latency_us)| *latency_us == answering[0].1) {
+            return part;
+        }
+        let choices = listed(answering.iter().map(|((name, value), _)| format!("{name}={value}")));
+        let note = format!("several devices fit; choose with {choices}");
+        self.describe(&target.kernels[0], Reason::Ambiguous.name(), note, None)
+    }
+
+    fn part_on_any_device(&self, target: &Target, asked: &Signature) -> Part {
         let mut asked = asked.clone();
         asked.inputs.truncate(target.input_count.unwrap_or(usize::MAX));
         let mut misses = Vec::new();
@@ -115,23 +140,36 @@ impl Lookup<'_> {
             if kind != Kind::Attention && !tables_of.contains_key(kernel) {
                 return None;
             }
-            let view = || View::of(kind, self.operator, &asked.inputs, &asked.outputs);
+            let view = || {
+                View::of(kind, self.operator, &asked.inputs, &asked.outputs).with_keys(&asked.keys)
+            };
             let view = (!asked.inputs.is_empty()).then(view);
             let name = view.as_ref().and_then(|view| view.operator).unwrap_or(kernel);
+            let is_causal_instead = name == ENCODER && !tables_of.contains_key(name);
+            let name = if is_causal_instead { PREFILL } else { name };
             let may_omit_axes = !self.has_operands || target.input_count.is_some();
             let (axes, keys, view) = (&asked.axes, &asked.keys, view.as_ref());
             let misfit = view.and_then(|view| view.misfit);
             let explain =
                 |it| Reason::ShapeMismatch.because(format!("{:?} {it}", self.query_shapes));
             let own = tables_of.get(name);
-            let place =
-                own.map(|own| Wanted { axes, keys, view, may_omit_axes }.choose(tables, own));
+            let wanted = Wanted { axes, keys, view, may_omit_axes, is_measured: false };
+            let place = own.map(|own| wanted.choose(tables, own));
             let place = place.or_else(|| misfit.map(|it| Err(explain(it))))?;
             let place = place.map_err(|miss| misfit.map_or(miss, explain));
             let place =
                 place.and_then(|(at, point)| tables[at].check(&point).map(|()| (at, point)));
             let (at, point) = place.map_err(|miss| misses.push(miss)).ok()?;
-            tables[at].estimate(&point).next().map(|found| (&tables[at], found))
+            let (mut estimate, row) = tables[at].estimate(&point).next()?;
+            if is_causal_instead || wanted.conversion(&tables[at]).is_some() {
+                estimate.source = estimate.source.max(Origin::Interpolated);
+            }
+            if is_causal_instead {
+                // Without the causal mask there is up to twice the work.
+                estimate =
+                    banded(estimate.latency_us, log(2.0 / estimate.confidence), estimate.source);
+            }
+            Some((&tables[at], (estimate, row)))
         });
         let surest =
             estimates.reduce(|a, b| if b.1.0.confidence > a.1.0.confidence { b } else { a });

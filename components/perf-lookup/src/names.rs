@@ -51,6 +51,21 @@ pub fn keys(keys: &[(String, String)]) -> Vec<(String, String)> {
     keys
 }
 
+/// Whether a key names the hardware.
+pub fn is_device(key: &str) -> bool {
+    let keys = "device gpu npu hardware accelerator chip device_name gpu_name gpu_type gpu_model";
+    keys.split(' ').any(|own| own == key)
+}
+
+/// Whether a key's value is the one asked for. `h100` will do for the device `NVIDIA H100 80GB`.
+pub fn is_same(key: &str, own: &str, asked: &str) -> bool {
+    fn words(name: &str) -> impl Iterator<Item = &str> {
+        name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+    }
+    let is_there = |word: &str| words(own).any(|it| it.eq_ignore_ascii_case(word));
+    own == asked || is_device(key) && words(asked).next().is_some() && words(asked).all(is_there)
+}
+
 pub fn value_of<'a, T>(pairs: &'a [(String, T)], name: &str) -> Option<&'a T> {
     pairs.iter().find(|(own, _)| own == name).map(|(_, value)| value)
 }

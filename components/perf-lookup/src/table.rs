@@ -12,11 +12,13 @@ use crate::model::family::Family;
 use crate::model::{Fitting, Model, Prediction, REPEATABILITY, Rows, scramble};
 use crate::names::value_of;
 
-/// Raise it with any change to a model's layout or its fitting. Saved ones are then fitted anew.
+/// Raise it with any change to a model's layout or its meaning. Saved ones are then fitted anew.
 const MODEL_VERSION: u64 = 1;
 /// These keep an estimate finite, however absurd the point.
 const LARGEST_LOG_US: f64 = 200.0;
 const WIDEST: f64 = 50.0;
+/// A factor of twenty either way.
+const LONE_DEVICE: f64 = 3.0;
 /// Their bins and sums stay in the first-level cache, beside a grove.
 const POINTS_AT_ONCE: usize = 512;
 
@@ -24,6 +26,8 @@ pub struct Table {
     pub rows: wit::Table,
     /// The least and the most on each axis.
     pub ranges: Vec<(f64, f64)>,
+    /// For each row, the half-width that covers its repeats.
+    scatters: Vec<f64>,
     model: OnceCell<Model>,
     fitting: RefCell<Option<Fitting>>,
 }
@@ -32,7 +36,13 @@ impl Table {
     pub fn new(operator: String, keys: Vec<(String, String)>, axes: Vec<String>) -> Self {
         let ranges = vec![(f64::MAX, f64::MIN); axes.len()];
         let rows = wit::Table { operator, keys, axes, points: vec![], latencies_us: vec![] };
-        Self { rows, ranges, model: OnceCell::new(), fitting: RefCell::new(None) }
+        Self {
+            rows,
+            ranges,
+            scatters: Vec::new(),
+            model: OnceCell::new(),
+            fitting: RefCell::new(None),
+        }
     }
 
     pub fn add(&mut self, point: &[f64], latency_us: f64) {
@@ -51,10 +61,12 @@ impl Table {
         let (mut points, mut latencies_us) = (Vec::new(), Vec::new());
         for repeats in rows.chunk_by(|a, b| a.0 == b.0) {
             points.extend_from_slice(repeats[0].0);
-            latencies_us.push(match repeats {
-                [(_, only)] => *only,
-                _ => median(repeats.iter().map(|&(_, latency)| latency).collect()),
-            });
+            let (latency_us, scatter) = match repeats {
+                [(_, only)] => (*only, 0.0),
+                _ => summarize(repeats.iter().map(|&(_, latency)| latency).collect()),
+            };
+            latencies_us.push(latency_us);
+            self.scatters.push(scatter);
         }
         (self.rows.points, self.rows.latencies_us) = (points, latencies_us);
 
@@ -71,6 +83,12 @@ impl Table {
     /// Whether it has an axis or a key of this name.
     pub fn has(&self, name: &str) -> bool {
         self.rows.axes.iter().any(|own| own == name) || value_of(&self.rows.keys, name).is_some()
+    }
+
+    pub fn is_collective(&self) -> bool {
+        let names = "all_reduce all_gather reduce_scatter alltoall all_to_all send_recv broadcast";
+        self.has("size")
+            && (self.has("devices") || names.split(' ').any(|it| it == self.rows.operator))
     }
 
     /// Such as `gemm dtype=bfloat16`.
@@ -108,7 +126,7 @@ impl Table {
 
     fn judge(&self, point: &[f64], predicted: Prediction) -> (Estimate, usize) {
         if let Some(row) = predicted.touches_row.then(|| self.find(point)).flatten() {
-            let half_width = predicted.half_width.min(REPEATABILITY);
+            let half_width = predicted.half_width.min(REPEATABILITY).max(self.scatters[row]);
             return (banded(self.rows.latencies_us[row], half_width, Origin::Measured), row);
         }
         let source = if predicted.is_outside { Origin::Extrapolated } else { Origin::Interpolated };
@@ -116,7 +134,19 @@ impl Table {
             true => (predicted.log_us, predicted.half_width.min(WIDEST)),
             false => (log(self.rows.latencies_us[predicted.nearest_row]), WIDEST),
         };
+        let half_width = if self.is_unmeasured_lone_device(point) {
+            half_width.max(LONE_DEVICE)
+        } else {
+            half_width
+        };
         (banded(exp(log_us), half_width, source), predicted.nearest_row)
+    }
+
+    /// On one device a collective is a copy or nothing at all, of which other rows say little.
+    fn is_unmeasured_lone_device(&self, point: &[f64]) -> bool {
+        let devices = self.rows.axes.iter().position(|axis| axis == "devices");
+        devices
+            .is_some_and(|at| point[at] < 2.0 && self.ranges[at].0 >= 2.0 && self.is_collective())
     }
 
     fn find(&self, point: &[f64]) -> Option<usize> {
@@ -170,9 +200,16 @@ pub fn banded(latency_us: f64, half_width: f64, source: Origin) -> Estimate {
     Estimate { latency_us, low_us, high_us, confidence, source }
 }
 
-pub fn median(mut values: Vec<f64>) -> f64 {
+/// The median of a call's repeats, and the half-width that covers them. Of many, one in twenty may
+/// be a straggler and lie outside.
+pub fn summarize(mut values: Vec<f64>) -> (f64, f64) {
+    const ROUNDING: f64 = 1e-12;
     values.sort_unstable_by(f64::total_cmp);
-    values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
+    let median = values[(values.len() - 1) / 2].midpoint(values[values.len() / 2]);
+    let mut factors = Vec::from_iter(values.iter().map(|it| (it / median).max(median / it)));
+    factors.sort_unstable_by(f64::total_cmp);
+    let factor = factors[factors.len() - 1 - (factors.len() - 1) / 20];
+    (median, if factor > 1.0 { log(factor) + ROUNDING } else { 0.0 })
 }
 
 fn compare(a: &[f64], b: &[f64]) -> Ordering {

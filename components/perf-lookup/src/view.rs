@@ -7,6 +7,9 @@ use crate::tensor::{Tensor, dtypes, elements};
 /// More inputs than this share one axis.
 const MOST_SEPARATE_INPUTS: usize = 8;
 
+pub const PREFILL: &str = "attention-prefill";
+pub const ENCODER: &str = "attention-encoder";
+
 #[derive(Default)]
 pub struct View {
     /// The table's operator, where the shapes decide it.
@@ -15,6 +18,8 @@ pub struct View {
     pub keys: Vec<(String, String)>,
     /// Why the shapes are not of the kernel's kind, so that each input has an axis of its own.
     pub misfit: Option<&'static str>,
+    /// The one size that the cost mostly follows, for a table that has only the axis `elements`.
+    principal: Vec<(String, f64)>,
 }
 
 impl View {
@@ -22,17 +27,58 @@ impl View {
         let special = match kind {
             Kind::Matmul => matmul(operator, inputs, outputs).ok_or("make no matrix product"),
             Kind::Attention => attention(inputs).ok_or(
-                "are not queries and keys of [batch, heads, length, head_dim], with one query or \
-                 one for each key",
+                "are not queries and keys of [batch, heads, length, head_dim], with no more queries \
+                 than keys",
             ),
             Kind::Collective => inputs
                 .first()
                 .map(|it| Self::new([("size", it.elements())], [it]))
                 .ok_or("are empty"),
             Kind::Elementwise => elementwise(inputs).ok_or("do not broadcast"),
+            Kind::Norm | Kind::Embedding => return Self::by_principal(kind, inputs),
             Kind::Other => return Self::by_sizes(inputs),
         };
         special.unwrap_or_else(|misfit| Self { misfit: Some(misfit), ..Self::by_sizes(inputs) })
+    }
+
+    /// The axes on which a table with these axes sees the call.
+    pub fn axes_for(&self, names: &[String]) -> &[(String, f64)] {
+        if names == ["elements"] && !self.principal.is_empty() {
+            &self.principal
+        } else {
+            &self.axes
+        }
+    }
+
+    /// The axes of a new table. The size of an embedding's weights says nothing of its cost.
+    pub fn own_axes(self, kind: Kind) -> Vec<(String, f64)> {
+        if kind == Kind::Embedding && !self.principal.is_empty() {
+            self.principal
+        } else {
+            self.axes
+        }
+    }
+
+    /// Attention that is not causal has a table of its own.
+    pub fn with_keys(mut self, keys: &[(String, String)]) -> Self {
+        if self.operator == Some(PREFILL) && is_bidirectional(keys) {
+            self.operator = Some(ENCODER);
+        }
+        self
+    }
+
+    fn by_principal(kind: Kind, inputs: &[Tensor]) -> Self {
+        let size = match (kind, inputs) {
+            (Kind::Embedding, [weights, ids, ..]) => {
+                ids.elements() * elements(weights.shape.get(1..).unwrap_or_default())
+            }
+            (Kind::Norm, [values, _, ..]) => values.elements(),
+            _ => return Self::by_sizes(inputs),
+        };
+        let Self { axes: principal, keys, .. } =
+            Self::new([("elements", size.min(1e18))], &inputs[..1]);
+        let by_sizes = Self { principal, ..Self::by_sizes(inputs) };
+        if kind == Kind::Embedding { Self { keys, ..by_sizes } } else { by_sizes }
     }
 
     fn by_sizes(inputs: &[Tensor]) -> Self {
@@ -51,10 +97,15 @@ impl View {
         Self {
             operator: None,
             misfit: None,
+            principal: Vec::new(),
             axes: axes.into_iter().map(|(name, value)| (name.into(), value)).collect(),
             keys: dtype.into_iter().map(|dtype| ("dtype".into(), dtype)).collect(),
         }
     }
+}
+
+fn is_bidirectional(keys: &[(String, String)]) -> bool {
+    keys.iter().any(|(name, value)| name == "causal" && value.eq_ignore_ascii_case("false"))
 }
 
 /// The batch, m, n and k of a product. Profiles do not say which factor is transposed, so that
@@ -92,12 +143,15 @@ fn attention(inputs: &[Tensor]) -> Option<View> {
     let [batch, heads, new, head_dim] = query.shape[..] else { return None };
     let [_, kv_heads, seq, _] = key.shape[..] else { return None };
     let operator = match new {
-        _ if new == seq => "attention-prefill",
+        _ if new == seq => PREFILL,
         1 => "attention-decode",
+        _ if new < seq => "attention-chunk",
         _ => return None,
     };
+    let (seq, cached) = if 1 < new && new < seq { (new, Some(seq - new)) } else { (seq, None) };
     let sizes = [batch, seq, heads, kv_heads, head_dim].map(|length| elements(&[length]));
     let mut view = View::new(ATTENTION_AXES.into_iter().zip(sizes), [query]);
+    view.axes.extend(cached.map(|it| ("cached".into(), elements(&[it]))));
     view.keys.extend(Some(("kv_dtype".into(), key.dtype.clone())).filter(|it| !it.1.is_empty()));
     Some(View { operator: Some(operator), ..view })
 }

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::agreement::same_dtype;
+use crate::devices;
+
 /// The most axes that a call or a table can have.
 pub const MOST_AXES: usize = 16;
 
@@ -73,6 +76,23 @@ impl Call {
         self
     }
 
+    /// The value of one of its axes.
+    pub fn value(&self, axis: &str) -> Option<f64> {
+        self.axes.iter().find(|(name, _)| name == axis).map(|&(_, value)| value)
+    }
+
+    /// The text of one of its keys.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.keys.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    pub(crate) fn set(&mut self, axis: &str, value: f64) {
+        match self.axes.iter_mut().find(|(name, _)| name == axis) {
+            Some(own) => own.1 = value,
+            None => self.axes.push((axis.into(), value)),
+        }
+    }
+
     /// What is wrong with it, if anything.
     pub(crate) fn check(&self) -> Result<(), String> {
         if self.operator.is_empty() {
@@ -119,6 +139,19 @@ impl Table {
     /// Each row's point and latency.
     pub fn rows(&self) -> impl Iterator<Item = (&[f64], f64)> {
         self.points.chunks(self.axes.len().max(1)).zip(self.latencies_us.iter().copied())
+    }
+
+    /// The text of one of its keys.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.keys.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
+    }
+
+    /// Whether it has a key, with a type in any spelling and a device by any of its words.
+    pub fn has_key(&self, name: &str, value: &str) -> bool {
+        self.text(name).is_some_and(|own| match name {
+            _ if name.ends_with("dtype") => same_dtype(own) == same_dtype(value),
+            _ => own == value || devices::is_key(name) && devices::is_named(own, value),
+        })
     }
 
     /// The call that a point stands for.

@@ -13,9 +13,13 @@
 //! # Ok::<(), tensormill::Error>(())
 //! ```
 
+mod agreement;
 mod answer;
 mod call;
+mod devices;
 mod import;
+mod merging;
+mod model;
 mod pricing;
 mod profile;
 mod recognize;
@@ -24,16 +28,24 @@ mod saved;
 #[cfg(not(target_arch = "wasm32"))]
 mod source;
 mod stack;
+#[cfg(not(target_arch = "wasm32"))]
+mod suggest;
 
 pub use answer::{Answer, Estimate, Origin, Part};
 pub use call::{Call, Measurement, Operand, Table};
 use call::{MOST_AXES, is_axis_value, is_latency};
 pub use import::{Format, Reading, Skipped, Timed, parse_shapes, read as read_bytes};
+pub use merging::Merger;
+pub use model::{Breakdown, Entry, Phase, Planned, Step, Transformer, check_keys};
 pub use pricing::{Bill, Missed, Total, price};
 pub use profile::{Profile, Report};
 pub use recognize::is_profile;
 #[doc(hidden)]
 pub use saved::is_saved;
 #[cfg(not(target_arch = "wasm32"))]
-pub use source::{Accuracy, Source, import, read, validate};
+pub use source::{Accuracy, Source, import, read, validate, write_shapes};
 pub use stack::{Completeness, Lookup, Stack, best_answers};
+#[cfg(not(target_arch = "wasm32"))]
+pub use suggest::{
+    Suggestion, suggest_among, suggest_for_plan, suggest_for_tables, suggest_for_work,
+};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::Timed;
-use crate::{Estimate, Origin};
+use crate::{Answer, Call, Estimate, Origin};
 use serde::Serialize;
 use tensormill_core::Result;
 
@@ -58,7 +58,7 @@ pub struct Bill {
 
 /// Looks up every call, and adds up the answers.
 pub fn price(source: &dyn Lookup, trace: &[Timed]) -> Result<Bill> {
-    let answers = source.lookup_many(&Vec::from_iter(trace.iter().map(|it| it.call.clone())))?;
+    let answers = answers_on_one_device(source, trace)?;
     let (mut bill, mut missed) = (Bill::default(), BTreeMap::new());
     for (Timed { call, latency_us }, answer) in trace.iter().zip(&answers) {
         if let Some(estimate) = &answer.estimate {
@@ -81,6 +81,17 @@ pub fn price(source: &dyn Lookup, trace: &[Timed]) -> Result<Bill> {
     bill.missed = missed.into_values().collect();
     bill.missed.sort_by_key(|missed| std::cmp::Reverse(missed.calls));
     Ok(bill)
+}
+
+/// A trace is priced on the source's device. Its own device only chooses, if the source has several.
+fn answers_on_one_device(source: &dyn Lookup, trace: &[Timed]) -> Result<Vec<Answer>> {
+    let as_given = Vec::from_iter(trace.iter().map(|it| it.call.clone()));
+    let mut anywhere = as_given.clone();
+    let traced = anywhere.iter_mut().filter(|call: &&mut Call| call.axes.is_empty());
+    traced.for_each(|call| call.keys.retain(|(name, _)| name != "device"));
+    let answers = source.lookup_many(&anywhere)?;
+    let is_open = answers.iter().flat_map(Answer::missing).any(|part| part.rule == "ambiguous");
+    if is_open && anywhere != as_given { source.lookup_many(&as_given) } else { Ok(answers) }
 }
 
 impl Total {

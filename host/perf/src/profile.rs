@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use tensormill_core::{Error, Result};
 
-use crate::import::{self, Format, Reading, Skipped};
+use crate::import::{self, Format, Reading, Skipped, Timed};
 use crate::saved;
 
 /// Measurements with every repeat, and what a component needs to answer from them. The fields are
@@ -43,6 +43,17 @@ pub struct Report {
     pub ignored: Vec<String>,
 }
 
+impl Report {
+    /// What was left out of the file, for people to read.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let ignored = (!self.ignored.is_empty()).then(|| {
+            let names = self.ignored.join(", ");
+            format!("ignoring the columns {names}; to keep one, put `keep ` before its name")
+        });
+        self.skipped.iter().map(|it| format!("skipping {it}")).chain(ignored)
+    }
+}
+
 impl Profile {
     /// Adds a profile, a mapping or a saved source. After an error it is unchanged.
     pub fn import(&mut self, name: &str, bytes: &[u8]) -> Result<Report> {
@@ -55,10 +66,20 @@ impl Profile {
             ignored: vec![],
         };
         if saved::is_saved(bytes) {
-            let other = Self::from_saved(name, bytes)?;
+            let (other, extent) = saved::read(name, bytes)?;
             let rows = other.len();
             self.absorb(other);
-            return Ok(report(Format::Saved, rows));
+            self.join_spellings();
+            let reason = "the writing was cut short".into();
+            let torn = (extent.whole < bytes.len()).then_some(Skipped {
+                reason,
+                rows: 1,
+                first: rows + 1,
+            });
+            return Ok(Report {
+                skipped: torn.into_iter().collect(),
+                ..report(Format::Saved, rows)
+            });
         }
         if import::is_mapping(name) {
             let mappings = import::mappings(bytes).map_err(|cause| Error::file(name, cause))?;
@@ -66,13 +87,14 @@ impl Profile {
             self.configure(Map::from_iter([("operator_mappings".into(), mappings.into())]));
             return Ok(report(Format::Mapping, rows));
         }
-        let Reading { format, rows, skipped, ignored } =
+        let Reading { format, rows, skipped, ignored, restated } =
             import::read(name, bytes)?.measured(name)?;
-        let (count, timed) =
-            (rows.len(), rows.into_iter().filter_map(|it| Some((it.call, it.latency_us?))));
-        let other = Self::from_rows(timed);
+        let timed =
+            |rows: Vec<Timed>| rows.into_iter().filter_map(|it| Some((it.call, it.latency_us?)));
+        let (count, other) = (rows.len(), Self::from_rows(timed(rows)));
         let repeats = count - other.distinct();
         self.absorb(other);
+        self.absorb(Self::from_rows(timed(restated)));
         self.join_spellings();
         Ok(Report { repeats, skipped, ignored, ..report(format, count) })
     }

@@ -1,6 +1,6 @@
 //! Telling a profile from a dataset, for a front that opens both.
 
-const ENDINGS: [&str; 5] = [".csv", ".tsv", ".json", ".parquet", ".gz"];
+const ENDINGS: [&str; 6] = ["_perf.txt", ".csv", ".tsv", ".json", ".parquet", ".gz"];
 
 /// Whether a file that begins with `start` is meant as a profile or a saved source.
 pub fn is_profile(name: &str, start: &[u8]) -> bool {

@@ -11,6 +11,20 @@ const MAGIC: &[u8; 8] = b"\x89TMperf\n";
 const VERSION: u64 = 1;
 /// SHA-256, in hexadecimal.
 const CHECKSUM_BYTES: usize = 64;
+/// The last bytes of the fitted part or of an addition, which hold its checksum.
+#[cfg(not(target_arch = "wasm32"))]
+pub const SEAL_BYTES: usize = CHECKSUM_BYTES;
+const DAMAGED: &str = "it is cut short or damaged, since its checksum does not match";
+
+/// Where the parts of a file end.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    /// The part that was written at once, with the models.
+    #[cfg_attr(target_arch = "wasm32", allow(dead_code))]
+    pub fitted: usize,
+    /// The last addition that was written to its end.
+    pub whole: usize,
+}
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -63,27 +77,54 @@ impl Profile {
         Ok(bytes)
     }
 
-    /// Reads what [`to_saved`](Self::to_saved) wrote.
+    /// Reads what [`to_saved`](Self::to_saved) wrote, and what has been stored in the file since.
     pub fn from_saved(name: &str, bytes: &[u8]) -> Result<Self> {
-        let fault = |cause: &str| Error::file(name, cause);
-        let mut rest =
-            bytes.strip_prefix(MAGIC).ok_or_else(|| fault("it is not a saved source"))?;
-        if let Some(version) = take_u64(&mut rest).filter(|&version| version != VERSION) {
-            return Err(fault(&format!(
-                "its format is version {version}, and this reads {VERSION}"
-            )));
-        }
-        let (body, checksum) = bytes.split_at(bytes.len().saturating_sub(CHECKSUM_BYTES));
-        if sha256(body).as_bytes() != checksum {
-            return Err(fault("it is cut short or damaged, since its checksum does not match"));
-        }
-        let profile = parse(rest).ok_or_else(|| fault("its contents do not fit its header"))?;
-        profile.check().map(|()| profile).map_err(|cause| fault(&cause))
+        read(name, bytes).map(|(profile, _)| profile)
     }
 }
 
-fn parse(mut rest: &[u8]) -> Option<Profile> {
-    let length = take_u64(&mut rest)?.try_into().ok()?;
+pub fn read(name: &str, bytes: &[u8]) -> Result<(Profile, Extent)> {
+    let fault = |cause: &str| Error::file(name, cause);
+    let mut rest = bytes.strip_prefix(MAGIC).ok_or_else(|| fault("it is not a saved source"))?;
+    if let Some(version) = take_u64(&mut rest).filter(|&version| version != VERSION) {
+        return Err(fault(&format!("its format is version {version}, and this reads {VERSION}")));
+    }
+    let mut profile = parse(&mut rest).ok_or_else(|| fault(DAMAGED))?;
+    let body = &bytes[..bytes.len() - rest.len()];
+    let rest = rest.strip_prefix(sha256(body).as_bytes()).ok_or_else(|| fault(DAMAGED))?;
+    profile.check().map_err(|cause| fault(&cause))?;
+    let (added, length) = read_additions(rest).map_err(|cause| fault(&cause))?;
+    profile.measurements.extend(added);
+    let fitted = bytes.len() - rest.len();
+    Ok((profile, Extent { fitted, whole: fitted + length }))
+}
+
+/// The line that adds measurements to the end of a file.
+#[cfg(not(target_arch = "wasm32"))]
+pub fn addition(measurements: &[Measurement]) -> Result<Vec<u8>> {
+    let json = serde_json::to_vec(measurements).map_err(Error::usage)?;
+    Ok([&json, sha256(&json).as_bytes(), b"\n"].concat())
+}
+
+/// The measurements of all whole lines, and those lines' length. A crash may have left half a line.
+pub fn read_additions(bytes: &[u8]) -> Result<(Vec<Measurement>, usize), String> {
+    let (mut added, mut length) = (Profile::default(), 0);
+    for line in bytes.split_inclusive(|&byte| byte == b'\n') {
+        let (json, checksum) = line.split_at(line.len().saturating_sub(CHECKSUM_BYTES + 1));
+        match (checksum.starts_with(sha256(json).as_bytes()), line.ends_with(b"\n")) {
+            (true, true) => {}
+            (false, false) => break,
+            _ => return Err(DAMAGED.into()),
+        }
+        let some: Vec<_> = serde_json::from_slice(json).map_err(|_| DAMAGED)?;
+        added.measurements.extend(some);
+        length += line.len();
+    }
+    added.check().map(|()| (added.measurements, length))
+}
+
+fn parse(rest: &mut &[u8]) -> Option<Profile> {
+    let length = take_u64(rest)?.try_into().ok()?;
     let Header { config, tables, measurements, models } =
         serde_json::from_slice(rest.split_off(..length)?).ok()?;
     let mut numbers = |count: usize| {
@@ -97,7 +138,7 @@ fn parse(mut rest: &[u8]) -> Option<Profile> {
     let tables = tables.collect::<Option<_>>()?;
     let models = models.into_iter().map(|length| Some(rest.split_off(..length)?.to_vec()));
     let models = models.collect::<Option<_>>()?;
-    (rest.len() == CHECKSUM_BYTES).then_some(Profile { config, tables, measurements, models })
+    Some(Profile { config, tables, measurements, models })
 }
 
 fn take_u64(rest: &mut &[u8]) -> Option<u64> {

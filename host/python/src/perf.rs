@@ -81,6 +81,35 @@ impl Source {
         })
     }
 
+    fn suggest(
+        &self,
+        py: Python<'_>,
+        operators: Vec<String>,
+        keys: Pairs<String>,
+        count: usize,
+    ) -> PyResult<String> {
+        calls::without_gil(py, || {
+            let found = perf::suggest_for_tables(&self.0, &operators, &keys, count)?;
+            to_json(&Vec::from_iter(found.into_iter().map(|it| it.call)))
+        })
+    }
+
+    /// The places of the chosen calls.
+    fn suggest_among(
+        &self,
+        py: Python<'_>,
+        given: Vec<GivenCall>,
+        count: usize,
+    ) -> PyResult<Vec<usize>> {
+        let given = Vec::from_iter(given.into_iter().map(call));
+        let found = calls::without_gil(py, || perf::suggest_among(&self.0, &given, count))?;
+        Ok(found.into_iter().map(|it| it.place).collect())
+    }
+
+    fn check_keys(&self, py: Python<'_>, keys: Pairs<String>) -> PyResult<()> {
+        calls::without_gil(py, || perf::check_keys(&self.0.tables()?, &keys))
+    }
+
     fn tables<'py>(&self, py: Python<'py>) -> PyResult<Vec<Listed<'py>>> {
         let tables = calls::without_gil(py, || self.0.tables())?;
         Ok(Vec::from_iter(tables.iter().cloned().map(|table| {

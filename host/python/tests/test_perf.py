@@ -195,8 +195,8 @@ def test_two_devices_are_never_averaged(tmp_path):
     def timed(name, factor, header="", cell=""):
         return kept_table(tmp_path / name, header, lambda m: f"gemm,{m},{m * factor}{cell}")
 
-    with pytest.raises(tensormill.DataError, match=r"h100.csv: it and .*a100.csv .* 2.8 times"):
-        perf.open(timed("a100.csv", 2.8), timed("h100.csv", 1))
+    with pytest.raises(tensormill.DataError, match=r"fast.csv: it and .*slow.csv .* 2.8 times"):
+        perf.open(timed("slow.csv", 2.8), timed("fast.csv", 1))
     assert (
         16
         < perf.open(timed("a.csv", 1.1), timed("b.csv", 1)).lookup("gemm", m=16).latency_us

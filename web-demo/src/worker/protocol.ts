@@ -164,6 +164,18 @@ export interface Answer {
   parts: { kernel: string; rule: string; note: string; estimate?: Estimate }[];
 }
 
+/** Some equal calls of a model, spelled as in the JSON reports. */
+export interface Entry {
+  module: string;
+  operator: string;
+  calls: number;
+  latency_us?: number;
+  low_us?: number;
+  high_us?: number;
+  source?: string;
+  note: string;
+}
+
 export type Kind = "dataset" | "graph" | "profile";
 
 /** What a worker can do. It opens its source first, whose kind says which of the jobs apply. */
@@ -176,6 +188,12 @@ export interface ProfileJobs {
   tables: (job: object) => Table[];
   estimate: (job: { table: number; points: Float64Array }) => Estimate[];
   lookup: (job: Call) => Answer;
+  model: (job: {
+    name: string;
+    config: string;
+    step: { phase: string; batch: number; length: number; tp: number };
+    keys: [name: string, value: string][];
+  }) => Entry[];
 }
 
 export interface GraphJobs {

@@ -13,7 +13,8 @@ const SYNONYMS: &[(Kind, &str)] = &[
     (
         Kind::Attention,
         "attention aten.scaled_dot_product_attention aten._scaled_dot_product_flash_attention \
-         aten._scaled_dot_product_efficient_attention aten._scaled_dot_product_cudnn_attention",
+         aten._scaled_dot_product_efficient_attention aten._scaled_dot_product_cudnn_attention \
+         aten._scaled_dot_product_flash_attention_for_cpu",
     ),
     (Kind::Collective, "all_reduce c10d.allreduce_ _c10d_functional.all_reduce hcom_allReduce_"),
     (Kind::Collective, "all_gather _c10d_functional.all_gather_into_tensor hcom_allGather_"),
@@ -46,13 +47,13 @@ const SYNONYMS: &[(Kind, &str)] = &[
     (Kind::Elementwise, "le aten.le LessEqual"),
     (Kind::Elementwise, "where aten.where SelectV2"),
     (Kind::Elementwise, "cast aten._to_copy Cast"),
-    (Kind::Elementwise, "copy aten.copy_ aten.clone TensorMove"),
+    (Kind::Elementwise, "copy aten.copy_ aten.clone aten.contiguous TensorMove"),
     (Kind::Elementwise, "zeros aten.zero_ aten.zeros_like ZerosLike"),
     (Kind::Elementwise, "fill aten.fill_ aten.ones_like OnesLike"),
     (Kind::Other, "softmax aten.softmax aten._softmax SoftmaxV2"),
-    (Kind::Other, "layer_norm aten.layer_norm aten.native_layer_norm LayerNormV3 LayerNormV4"),
-    (Kind::Other, "rms_norm aten.rms_norm aten._fused_rms_norm RmsNorm"),
-    (Kind::Other, "embedding aten.embedding"),
+    (Kind::Norm, "layer_norm aten.layer_norm aten.native_layer_norm LayerNormV3 LayerNormV4"),
+    (Kind::Norm, "rms_norm aten.rms_norm aten._fused_rms_norm RmsNorm"),
+    (Kind::Embedding, "embedding aten.embedding"),
     (Kind::Other, "cat aten.cat ConcatD"),
     (Kind::Other, "sum aten.sum ReduceSumD"),
     (Kind::Other, "mean aten.mean ReduceMeanD"),

@@ -15,6 +15,8 @@ pub enum Kind {
     Attention,
     Collective,
     Elementwise,
+    Norm,
+    Embedding,
     Other,
 }
 

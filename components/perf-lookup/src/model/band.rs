@@ -3,6 +3,7 @@
 use libm::log;
 use serde::{Deserialize, Serialize};
 
+use super::family::Family;
 use super::rows::quantile;
 use super::space::{Coordinates, Excess};
 
@@ -17,6 +18,8 @@ const ROWS_TO_HALVE: f64 = 4.0;
 const FAR_CURVATURE: f64 = 0.03;
 /// For each e-fold in a direction that was never measured, where the growth is only assumed.
 const BLIND_SLOPE: f64 = 0.5;
+/// No trial foresees a switch of kernels past the last row. This allows for a usual one.
+const KERNEL_SWITCH: f64 = 0.35;
 
 /// The grounds for doubting an estimate.
 #[derive(Clone, Copy)]
@@ -49,7 +52,7 @@ pub struct Band {
 
 impl Band {
     /// The narrowest band that covers 90% of the trials among the rows, and of those past each axis.
-    pub fn calibrate(among: &[Trial], beyond: &[Vec<Trial>]) -> Self {
+    pub fn calibrate(among: &[Trial], beyond: &[Vec<Trial>], family: Family) -> Self {
         let covering = |trials: &[Trial], needed: &dyn Fn(&Trial) -> f64| {
             quantile(trials.iter().map(needed).collect(), COVERAGE).unwrap_or(0.0).max(0.0)
         };
@@ -68,7 +71,14 @@ impl Band {
         }));
         // An axis with too few values for a trial is taken to be as bad as the worst.
         let worst = of_axes.iter().flatten().copied().fold(0.0, f64::max);
-        Self { per_root_beyond: of_axes.iter().map(|it| it.unwrap_or(worst)).collect(), ..within }
+        let rates = of_axes.iter().enumerate().map(|(axis, rate)| {
+            rate.unwrap_or(worst).max(if family.switches_kernels(axis) {
+                KERNEL_SWITCH
+            } else {
+                0.0
+            })
+        });
+        Self { per_root_beyond: rates.collect(), ..within }
     }
 
     pub fn half_width(&self, &Doubt { scatter, gap, excess, ref beyond }: &Doubt) -> f64 {

@@ -44,7 +44,7 @@ impl Family {
         if let Some(axes) = places(GEMM_AXES, names, batch.is_some().into()) {
             Self::Gemm { axes, batch }
         } else if let Some(axes) = places(ATTENTION_AXES, names, 0)
-            && (is_decode || operator.contains("prefill"))
+            && (is_decode || operator.contains("prefill") || operator.ends_with("encoder"))
         {
             Self::Attention { axes, is_decode, window }
         } else if let Some(axes) = places(COLLECTIVE_AXES, names, 0) {
@@ -90,6 +90,12 @@ impl Family {
             Self::Attention { axes: [_, seq, ..], .. } => Some(seq),
             _ => None,
         }
+    }
+
+    /// Whether libraries choose another kernel as this axis grows, however large it is already.
+    /// Attention's kernels split and schedule their work by the batch and the heads.
+    pub fn switches_kernels(self, axis: usize) -> bool {
+        matches!(self, Self::Attention { axes: [_, seq, ..], .. } if axis != seq)
     }
 
     /// How many blocks of threads a kernel with the usual tiles would launch.

@@ -20,6 +20,9 @@ const BEYOND_PARTS: usize = 8;
 /// It fits no more rows than this, since each axis has one.
 const MOST_ROWS_BEYOND: usize = 12_000;
 
+/// The anchored growth takes many lookups, so it must bring the error down to this share.
+const CLEAR_GAIN: f64 = 0.9;
+
 pub struct Fitting {
     family: Family,
     rows: Rows,
@@ -57,7 +60,7 @@ impl Fitting {
             let among = self.folds.iter().flat_map(|Fold { trend, kept, held, .. }| {
                 trials(&Model::new(trend.clone(), settings.clone(), kept), held)
             });
-            let band = Band::calibrate(&Vec::from_iter(among), &self.beyond);
+            let band = Band::calibrate(&Vec::from_iter(among), &self.beyond, self.family);
             let growths = self.growths.clone();
             return Some(Model { growths, band, ..fit(self.family, &self.rows, settings) });
         }
@@ -90,12 +93,17 @@ fn try_beyond(
     let (kept, held) = rows.split(|row| rows.point(row)[axis] >= first_hidden);
     let mut model = fit(family, &kept.shuffled(MOST_ROWS_BEYOND), settings);
     let held = held.shuffled(MOST_HELD);
-    let [first, others @ ..] = Growth::ALL.map(|growth| {
+    let is_sweep = matches!(family, Family::Gemm { .. }) && settings.metric.scales.len() > 1;
+    let mut attempt = |growth| {
         model.growths[axis] = growth;
         (growth, trials(&model, &held))
-    });
+    };
+    let [first, others @ ..] = [Growth::Roofline, Growth::Trend, Growth::Line].map(&mut attempt);
     let error = |trials: &[Trial]| mean(trials.iter().map(|trial| trial.error.abs()));
-    others.into_iter().fold(first, |a, b| if error(&b.1) < error(&a.1) { b } else { a })
+    let plain =
+        others.into_iter().fold(first, |a, b| if error(&b.1) < error(&a.1) { b } else { a });
+    let anchored = is_sweep.then(|| attempt(Growth::Anchored));
+    anchored.filter(|it| error(&it.1) < CLEAR_GAIN * error(&plain.1)).unwrap_or(plain)
 }
 
 fn trials(model: &Model, held: &Rows) -> Vec<Trial> {

@@ -101,7 +101,7 @@ impl Command {
             Self::Users(users) => users.run(host, terminal)?,
             Self::Graph(graph) => graph.run(host, terminal)?,
             Self::Kv(kv) => kv.run(host, terminal)?,
-            Self::Perf(perf) => perf.run(host, terminal)?,
+            Self::Perf(perf) => perf.run(host, relaunch, terminal)?,
             Self::Compile(compile) => compile.run()?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();

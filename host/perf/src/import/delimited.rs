@@ -59,7 +59,9 @@ pub fn read(text: &str) -> Outcome<Sheet> {
     let is_numeric = |name: &str| is_latency_column(name) || !has_shapes && name != "version";
     let numeric = Vec::from_iter((0..names.len()).filter(|&at| is_numeric(&names[at])));
     let cells = rows.iter().flat_map(|row| numeric.iter().map(|&at| (row.place, &*row.cells[at])));
-    Ok(Sheet { notation: Notation::infer(cells, delimiter)?, names, rows })
+    let mut titles = records(text, delimiter).take(at).map(|it| Vec::from_iter(&it.1).join(":"));
+    let device = titles.find_map(|title| crate::devices::in_title(&title).map(String::from));
+    Ok(Sheet { notation: Notation::infer(cells, delimiter)?, names, rows, device })
 }
 
 /// The records, each with its line. Rows may have any length, and the text is valid, so none can

@@ -3,6 +3,7 @@
 mod aiconfigurator;
 mod ascend;
 mod delimited;
+mod further;
 mod mapping;
 mod numbers;
 mod parquet;
@@ -21,6 +22,8 @@ pub use ascend::parse_shapes;
 pub use mapping::{is_mapping, mappings};
 pub use reading::{Format, Reading, Skipped, Timed};
 use sheet::Sheet;
+#[cfg(not(target_arch = "wasm32"))]
+pub use {further::kept, sheet::is_size};
 
 /// The size of a profile, unpacked. A small file must not become more than a machine can hold.
 pub const MOST_BYTES: u64 = 4_000_000_000;
@@ -33,8 +36,8 @@ pub fn read(name: &str, bytes: &[u8]) -> Result<Reading> {
     let file = name.rsplit(['/', '\\']).next().unwrap_or(name);
     let stem = file.split('.').next().unwrap_or(file);
     let reading = match bytes {
-        [0x1f, 0x8b, ..] => unpack(bytes).and_then(|bytes| recognize(stem, &bytes)),
-        _ => recognize(stem, bytes),
+        [0x1f, 0x8b, ..] => unpack(bytes).and_then(|bytes| recognize(name, stem, &bytes)),
+        _ => recognize(name, stem, bytes),
     };
     reading.map_err(|cause| Error::file(name, text::shortened(&cause)))
 }
@@ -49,9 +52,9 @@ fn unpack(bytes: &[u8]) -> Outcome<Vec<u8>> {
 }
 
 /// `stem` is the operator of a table that names none.
-fn recognize(stem: &str, bytes: &[u8]) -> Outcome<Reading> {
+fn recognize(path: &str, stem: &str, bytes: &[u8]) -> Outcome<Reading> {
     if bytes.starts_with(b"PAR1") {
-        return from_sheet(stem, &parquet::read(bytes)?);
+        return from_sheet(path, stem, &parquet::read(bytes)?);
     }
     if crate::saved::is_saved(bytes) {
         return Err("it is a saved source, and a profile or a table is needed here".into());
@@ -65,7 +68,7 @@ fn recognize(stem: &str, bytes: &[u8]) -> Outcome<Reading> {
     match text.trim_start().as_bytes() {
         [] => Err("it is empty".into()),
         [b'{' | b'[', ..] => trace::read(&text),
-        _ => from_sheet(stem, &delimited::read(&text)?),
+        _ => from_sheet(path, stem, &delimited::read(&text)?),
     }
 }
 
@@ -77,14 +80,20 @@ fn decode(bytes: &[u8]) -> Outcome<String> {
     Ok(text)
 }
 
-fn from_sheet(stem: &str, sheet: &Sheet) -> Outcome<Reading> {
-    if ascend::recognizes(sheet) {
+fn from_sheet(path: &str, stem: &str, sheet: &Sheet) -> Outcome<Reading> {
+    let mut reading = if ascend::recognizes(sheet) {
         ascend::read(stem, sheet)
     } else if vidur::recognizes(sheet) {
-        vidur::read(sheet)
+        vidur::read(path, sheet)
     } else if aiconfigurator::recognizes(sheet) {
         aiconfigurator::read(sheet)
     } else {
         plain::read(stem, sheet)
+    }?;
+    if let Some(device) = &sheet.device {
+        let calls = reading.rows.iter_mut().chain(&mut reading.restated).map(|row| &mut row.call);
+        let silent = calls.filter(|call| !call.keys.iter().any(|it| crate::devices::is_key(&it.0)));
+        silent.for_each(|call| call.keys.push(("device".into(), device.clone())));
     }
+    Ok(reading)
 }

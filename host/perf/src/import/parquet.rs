@@ -32,7 +32,7 @@ fn sheet(bytes: &[u8]) -> Result<Sheet> {
         let cells = row?.into_columns().into_iter().map(|(_, field)| cell(field)).collect();
         Ok(Row { place, cells })
     });
-    Ok(Sheet { names, rows: rows.collect::<Result<_>>()?, notation: Notation::PLAIN })
+    Ok(Sheet { names, rows: rows.collect::<Result<_>>()?, notation: Notation::PLAIN, device: None })
 }
 
 /// A number's text reads back as the same number.

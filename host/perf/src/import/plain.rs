@@ -1,24 +1,11 @@
 //! A table with a column for the operator, for each axis and key, and for the latency.
 
-use super::sheet::{OPERATORS, Row, Sheet, is_latency_column};
+use super::further::{self, KEPT};
+use super::sheet::{OPERATORS, Row, Sheet, is_latency_column, is_size};
 use super::{Format, Outcome, Reading, Timed};
 
 /// What a spreadsheet calls a row that is no measurement.
 const TOTALS: [&str; 3] = ["total", "subtotal", "grand total"];
-/// Last words of the names of columns that hold other results of a measurement.
-const RESULTS: &str = "us ms ns std stddev stdev sem tflops gflops flops tops gbps bandwidth \
-    throughput utilization efficiency mfu speedup";
-/// Names of columns that describe a measurement's taking, and not its call.
-const NOTES: &str = "note notes comment comments remark remarks timestamp date datetime time run \
-    run_id trial repeat repeats iteration iterations iters warmup";
-/// A column whose name starts so describes the call, whatever follows.
-const KEPT: &str = "keep_";
-
-fn is_ignored(name: &str) -> bool {
-    let last = name.rsplit('_').next().unwrap_or(name);
-    let is_among = |words: &str, word| words.split(' ').any(|it| it == word);
-    !name.starts_with(KEPT) && (is_among(RESULTS, last) || is_among(NOTES, name))
-}
 
 pub fn read(stem: &str, sheet: &Sheet) -> Outcome<Reading> {
     let (operators, latencies) = (sheet.find_any(&OPERATORS), sheet.latencies());
@@ -32,7 +19,16 @@ pub fn read(stem: &str, sheet: &Sheet) -> Outcome<Reading> {
             || is_latency_column(name)
             || is_in_bytes && name.starts_with("bandwidth"))
     };
-    let mut columns = sheet.columns(|name| is_further(name) && !is_ignored(name))?;
+    // Without a known size, a column of fractions may be the table's only axis.
+    let has_sizes = is_in_bytes || sheet.names.iter().any(|name| is_size(name));
+    let ignored = sheet.names.iter().enumerate().filter(|&(at, name)| {
+        let is_open =
+            !name.is_empty() && is_further(name) && !is_size(name) && !name.starts_with(KEPT);
+        is_open && (further::is_named_so(name) || has_sizes && further::is_filled_so(sheet, at))
+    });
+    let ignored = Vec::from_iter(ignored.map(|(_, name)| name.clone()));
+    let mut columns =
+        sheet.columns(|name| is_further(name) && !ignored.iter().any(|it| it == name))?;
     for column in &mut columns {
         column.name = column.name.trim_start_matches(KEPT).into();
     }
@@ -54,9 +50,7 @@ pub fn read(stem: &str, sheet: &Sheet) -> Outcome<Reading> {
         Ok(Timed { call, latency_us })
     };
     let mut reading = Reading::new(Format::Plain);
-    reading
-        .ignored
-        .extend(sheet.names.iter().filter(|it| is_further(it) && is_ignored(it)).cloned());
+    reading.ignored.extend(ignored.into_iter().filter(|name| !name.starts_with(further::IGNORED)));
     sheet.rows.iter().for_each(|row| reading.add_or_skip(row.place, timed(row)));
     Ok(reading)
 }

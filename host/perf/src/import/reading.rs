@@ -82,6 +82,8 @@ pub struct Reading {
     pub skipped: Vec<Skipped>,
     /// The columns that hold other results or notes, and so do not describe a call.
     pub ignored: Vec<String>,
+    /// Some of the rows again, under the common operators and axes.
+    pub(crate) restated: Vec<Timed>,
 }
 
 impl Reading {
@@ -99,7 +101,13 @@ impl Reading {
     }
 
     pub(super) fn new(format: Format) -> Self {
-        Self { format, rows: Vec::new(), skipped: Vec::new(), ignored: Vec::new() }
+        Self {
+            format,
+            rows: Vec::new(),
+            skipped: Vec::new(),
+            ignored: Vec::new(),
+            restated: Vec::new(),
+        }
     }
 
     /// Every row of every format passes through here, so no impossible latency gets further.

@@ -28,6 +28,8 @@ pub struct Sheet {
     pub names: Vec<String>,
     pub rows: Vec<Row>,
     pub notation: Notation,
+    /// What a title above the header says that the rows were measured on.
+    pub device: Option<String>,
 }
 
 pub struct Row {
@@ -54,8 +56,12 @@ pub fn column_name(header: &str) -> String {
 pub fn marks_header_row(name: &str) -> bool {
     is_latency_column(name)
         || OPERATORS.contains(&name)
-        || ["latency", "input_shapes"].contains(&name)
+        || ["latency", "input_shapes", super::vidur::OVERHEADS_MARK].contains(&name)
         || name.starts_with("time_stats.")
+}
+
+pub fn is_size(name: &str) -> bool {
+    SIZES.split(' ').any(|size| size == name)
 }
 
 pub fn is_latency_column(name: &str) -> bool {
@@ -96,7 +102,8 @@ impl Sheet {
             let (all, words) = (cells().count(), cells().filter(is_word).count());
             // A column may mix numbers and names, as do the GPUs 3090, 4090 and A100.
             let has_names = words > 1 && 10 * words >= all;
-            Column { at, name: name.clone(), is_axis: 2 * numbers >= all && !has_names }
+            let is_axis = 2 * numbers >= all && !has_names && !crate::devices::is_key(name);
+            Column { at, name: name.clone(), is_axis }
         }));
         let axes = || columns.iter().filter(|column| column.is_axis);
         for row in &self.rows {
@@ -118,7 +125,7 @@ impl Sheet {
                 cell if *is_axis => {
                     let value = self.notation.parse(cell).filter(|&value| is_axis_value(value));
                     let value = value.ok_or_else(|| format!("{name} is not a number"))?;
-                    if value < 0.0 && SIZES.split(' ').any(|size| size == name) {
+                    if value < 0.0 && is_size(name) {
                         return Err(format!("{name} is negative"));
                     }
                     call = call.axis(name, value);

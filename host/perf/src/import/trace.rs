@@ -19,6 +19,8 @@ const KERNELS: [&str; 5] = ["kernel", "gpu_memcpy", "gpu_memset", "memcpy", "mem
 struct Trace {
     #[serde(rename = "traceEvents")]
     events: Vec<Event>,
+    #[serde(rename = "deviceProperties", default)]
+    devices: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -39,6 +41,7 @@ struct Arguments {
     #[serde(rename = "External id", alias = "external id")]
     external_id: Option<i64>,
     correlation: Option<i64>,
+    device: Value,
     #[serde(rename = "Input Dims", alias = "Input dims")]
     shapes: Option<Vec<Value>>,
     #[serde(rename = "Input type")]
@@ -46,12 +49,12 @@ struct Arguments {
 }
 
 pub fn read(text: &str) -> Outcome<Reading> {
-    let events = match text.trim_start().starts_with('[') {
-        true => serde_json::from_str(text),
-        false => serde_json::from_str(text).map(|Trace { events }| events),
+    let trace = match text.trim_start().starts_with('[') {
+        true => serde_json::from_str(text).map(|events| Trace { events, devices: Value::Null }),
+        false => serde_json::from_str(text),
     };
-    let events: Vec<Event> =
-        events.map_err(|error| format!("it is not a PyTorch trace: {error}"))?;
+    let Trace { events, devices } =
+        trace.map_err(|error| format!("it is not a PyTorch trace: {error}"))?;
     if events.iter().all(|event| event.args.shapes.is_none()) {
         return Err("its operators have no shapes; profile with record_shapes=True".into());
     }
@@ -60,7 +63,7 @@ pub fn read(text: &str) -> Outcome<Reading> {
     };
     let parents = parents(&events);
     let mut reading = Reading::new(Format::Trace);
-    let mut latencies = BTreeMap::new();
+    let (mut latencies, mut launched_on) = (BTreeMap::new(), BTreeMap::new());
     if of(&KERNELS).next().is_none() {
         let is_aten = |at: usize| events[at].name.starts_with("aten::");
         let is_inner =
@@ -78,17 +81,31 @@ pub fn read(text: &str) -> Outcome<Reading> {
         let external_id = external_id.filter(|_| external_id != correlation);
         let launcher = correlation.and_then(|it| by_correlation.get(&it));
         match launcher.or_else(|| by_id.get(&external_id?)) {
-            Some(&operator) => *latencies.entry(operator).or_default() += kernel.duration(),
+            Some(&operator) => {
+                *latencies.entry(operator).or_default() += kernel.duration();
+                launched_on.insert(operator, &kernel.args.device);
+            }
             None => {
                 reading.add_or_skip(at + 1, Err("no recorded operator launched the kernel".into()))
             }
         }
     }
     for (at, latency_us) in latencies {
-        let timed = events[at].call().map(|call| Timed { call, latency_us: Some(latency_us) });
+        let device = launched_on.get(&at).and_then(|id| name_of(&devices, id));
+        let timed = events[at].call().map(|mut call| {
+            call.keys.extend(device.map(|name| ("device".into(), name.into())));
+            Timed { call, latency_us: Some(latency_us) }
+        });
         reading.add_or_skip(at + 1, timed);
     }
     Ok(reading)
+}
+
+/// A kernel that gives no known id ran on the first device.
+fn name_of<'a>(devices: &'a Value, id: &Value) -> Option<&'a str> {
+    let devices = devices.as_array()?;
+    let device = devices.iter().find(|it| it["id"] == *id).or(devices.first())?;
+    device["name"].as_str().filter(|name| !name.is_empty())
 }
 
 /// For each operator and each launch, the innermost operator that was running on its thread.

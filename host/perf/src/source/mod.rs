@@ -1,11 +1,11 @@
 //! Measurements, ready to be asked.
 
-mod agreement;
 mod bindings;
 mod files;
 mod fitted;
 mod instance;
 mod validation;
+mod writer;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -16,19 +16,35 @@ use serde_json::{Map, Value};
 use tensormill_core::{Error, Result};
 use tensormill_sandbox::{Interface, Plugin};
 
-use self::files::Writer;
-pub use self::files::{import, read};
+pub use self::files::{import, read, write_shapes};
 use self::fitted::Fitted;
 pub use self::validation::{Accuracy, validate};
+use self::writer::{Bookmark, Writer};
 use crate::Lookup;
 use tensormill_files::At;
 use tensormill_sandbox::Sandbox;
 
 /// Answers calls from a profile, in the sandbox. Threads may share it.
 pub struct Source {
-    fitted: Mutex<Arc<Fitted>>,
+    state: Mutex<State>,
     /// Its file, if it was opened for writing.
     path: Option<PathBuf>,
+}
+
+struct State {
+    fitted: Arc<Fitted>,
+    /// What was stored since the last question. It joins the profile at the next one.
+    stored: Vec<Measurement>,
+    bookmark: Option<Bookmark>,
+}
+
+impl State {
+    fn replace_profile(&mut self, mut profile: Profile) {
+        let Fitted { plugin, policy, .. } = &*self.fitted;
+        profile.models = self.fitted.models().into();
+        self.fitted = Arc::new(Fitted::new(profile, plugin.clone(), policy.clone()));
+        self.stored.clear();
+    }
 }
 
 impl Source {
@@ -45,12 +61,10 @@ impl Source {
     /// Opens a saved source so that [`store`](Self::store) adds to it, or starts an empty one.
     pub fn open_writable(path: impl AsRef<Path>, host: &Sandbox) -> Result<Self> {
         let path = std::path::absolute(&path).at(path.as_ref())?;
-        let profile = {
-            let writer = Writer::lock(&path)?;
-            let start = || writer.write(&Profile::default()).map(|()| Profile::default());
-            writer.read()?.map_or_else(start, Ok)?
-        };
-        Ok(Self { path: Some(path), ..Self::from_profile(profile, host)? })
+        let (profile, bookmark) = Writer::lock(&path)?.read_or_start(Profile::default)?;
+        let source = Self { path: Some(path), ..Self::from_profile(profile, host)? };
+        source.state().bookmark = Some(bookmark);
+        Ok(source)
     }
 
     /// Fits whatever the profile has no model for.
@@ -67,7 +81,8 @@ impl Source {
         profile.check().map_err(Error::usage)?;
         let fitted = Fitted::new(profile, plugin, host.policy.clone());
         fitted.outcome()?;
-        Ok(Self { fitted: Mutex::new(Arc::new(fitted)), path: None })
+        let state = State { fitted: Arc::new(fitted), stored: Vec::new(), bookmark: None };
+        Ok(Self { state: Mutex::new(state), path: None })
     }
 
     /// Writes its measurements and models to one file. It replaces no other kind of file.
@@ -78,7 +93,7 @@ impl Source {
         let own = self.path.as_ref().and_then(|own| own.canonicalize().ok());
         if own.is_some() && own == path.as_ref().canonicalize().ok() {
             // Other writers may have stored more meanwhile.
-            profile = writer.read()?.unwrap_or(profile);
+            profile = writer.read_or_start(|| profile)?.0;
         }
         profile.models = models;
         writer.write(&profile)
@@ -96,13 +111,26 @@ impl Source {
         })?;
         let added = Profile { measurements: measurements.into(), ..Profile::default() };
         added.check().map_err(Error::usage)?;
-        let (writer, current) = (Writer::lock(path)?, self.current());
-        let mut profile = writer.read()?.unwrap_or_else(|| current.profile.clone());
-        profile.measurements.extend(added.measurements);
-        profile.models = current.models().into();
-        writer.write(&profile)?;
-        *self.slot() =
-            Arc::new(Fitted::new(profile, current.plugin.clone(), current.policy.clone()));
+        let writer = Writer::lock(path)?;
+        let mut known = self.state().bookmark.clone();
+        let news = known.as_mut().map(|it| writer.read_on(it)).transpose()?.flatten();
+        let (whole, mut bookmark, news) = match known.zip(news) {
+            Some((bookmark, news)) => (None, bookmark, news),
+            None => {
+                let (profile, bookmark) =
+                    writer.read_or_start(|| self.current().profile.clone())?;
+                (Some(profile), bookmark, Vec::new())
+            }
+        };
+        if !measurements.is_empty() {
+            writer.append(&mut bookmark, measurements)?;
+        }
+        let mut state = self.state();
+        if let Some(profile) = whole {
+            state.replace_profile(profile);
+        }
+        state.stored.extend(news.into_iter().chain(added.measurements));
+        state.bookmark = Some(bookmark);
         Ok(())
     }
 
@@ -113,7 +141,8 @@ impl Source {
 
     /// Whether an instance is waiting, so that the next call need not fit or start one.
     pub fn has_idle_instance(&self) -> bool {
-        self.current().has_idle_instance()
+        let state = self.state();
+        state.stored.is_empty() && state.fitted.has_idle_instance()
     }
 
     /// The tables that it estimates from, with repeats merged. Storing may add to their end.
@@ -127,11 +156,17 @@ impl Source {
     }
 
     fn current(&self) -> Arc<Fitted> {
-        self.slot().clone()
+        let mut state = self.state();
+        if !state.stored.is_empty() {
+            let mut profile = state.fitted.profile.clone();
+            profile.measurements.append(&mut state.stored);
+            state.replace_profile(profile);
+        }
+        state.fitted.clone()
     }
 
-    fn slot(&self) -> MutexGuard<'_, Arc<Fitted>> {
-        self.fitted.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -38,6 +38,23 @@ class OpInvokeInfo:
     """What it returns, if that is known."""
 
 
+@dataclass
+class ModuleCall(OpInvokeInfo):
+    """A call of a traced model, with all that is needed to run it again."""
+
+    module: str = ""
+    replay: tuple[Any, Any] = field(default=((), ()), repr=False)
+    """The operator's own positional and keyword arguments."""
+    is_weight: list[bool] = field(default_factory=list, repr=False)
+
+
+def from_json(call: Mapping[str, Any]) -> OpInvokeInfo:
+    """A call as Rust writes it."""
+    inputs = [TensorSpec(it["shape"], it["dtype"] or None) for it in call["inputs"]]
+    axes = {name: int(value) if value % 1 == 0 else value for name, value in call["axes"]}
+    return OpInvokeInfo(call["operator"], inputs, axes | dict(call["keys"]))
+
+
 def invocation(op: Any, shapes: Shapes, dtypes: DTypes, named: Mapping[str, Any]) -> OpInvokeInfo:
     """The call that the arguments of a `lookup` describe."""
     if hasattr(op, "func") and hasattr(op, "args"):

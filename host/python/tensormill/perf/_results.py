@@ -3,7 +3,9 @@
 import json
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ._calls import OpInvokeInfo
 
 if TYPE_CHECKING:
     from .._native import perf as native
@@ -81,6 +83,16 @@ class Explanation:
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.note}"
+
+
+class Measured(NamedTuple):
+    """What came of measuring one call."""
+
+    call: OpInvokeInfo
+    latency_us: float | None
+    reason: str | None
+    """Why it has no latency, and was not stored."""
+    device: str
 
 
 _SOURCES = tuple(QuerySource)

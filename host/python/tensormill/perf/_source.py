@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any
 
-from .._arguments import PathLike, to_json
+from .._arguments import PathLike, to_json, whole_number
 from .._host import Host, native_host
 from .._native import Plugin
 from .._native import perf as native
 from ..errors import UsageError
-from ._calls import DTypes, OpInvokeInfo, Shapes, invocation, lower
-from ._results import Explanation, QueryResult, lift_explanation, lift_result
+from ._calls import DTypes, OpInvokeInfo, Shapes, from_json, invocation, lower
+from ._results import Explanation, Measured, QueryResult, lift_explanation, lift_result
 from ._stack import DataSourcePerformanceModel
 from ._table import Table
 
@@ -88,6 +88,36 @@ class Source(DataSourcePerformanceModel):
     def price(self, trace: PathLike) -> dict[str, Any]:
         """The `total` of a trace's calls, the same `by_source`, and what was `missed`."""
         return dict(json.loads(self._native.price(trace, self._host)))
+
+    def suggest(
+        self,
+        operator: str | None = None,
+        count: int = 10,
+        *,
+        among: Iterable[OpInvokeInfo] | None = None,
+        **keys: object,
+    ) -> list[OpInvokeInfo]:
+        """The calls to measure next: new ones for an operator's tables, or some `among` those given."""
+        count = whole_number("count", count)
+        if among is None:
+            wanted = [(name, str(value)) for name, value in keys.items()]
+            found = self._native.suggest([operator] if operator else [], wanted, count)
+            return list(map(from_json, json.loads(found)))
+        if operator or keys:
+            raise UsageError("the calls to choose among have their own operators and keys")
+        calls = list(among)
+        return [calls[at] for at in self._native.suggest_among(list(map(lower, calls)), count)]
+
+    def measure(self, calls: Iterable[OpInvokeInfo], *, device: object = None) -> list[Measured]:
+        """Times calls with PyTorch, by default on the accelerator, and stores each."""
+        if not self.writable:
+            raise NotImplementedError("this source is read-only; open it with writable=True")
+        from ._measuring import measure
+
+        return measure(self, calls, device)
+
+    def _check_keys(self, keys: dict[str, str]) -> None:
+        self._native.check_keys(list(keys.items()))
 
     def tables(self) -> list[Table]:
         """The tables that it estimates from."""

@@ -1,12 +1,13 @@
 """The interface that all sources share, and sources in order of priority."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._native import perf as native
 from ..errors import UsageError
 from ._calls import DTypes, OpInvokeInfo, Shapes, invocation
+from ._price import ModelPrice, price
 from ._results import Explanation, QueryResult
 
 
@@ -31,6 +32,25 @@ class DataSourcePerformanceModel(ABC):
     def store(self, op_invoke_info: OpInvokeInfo, result: QueryResult) -> None:
         """Adds a measurement, if this source can be written to."""
         raise NotImplementedError(f"this {type(self).__name__} is read-only")
+
+    def price_model(
+        self, model: Any, /, *inputs: Any, keys: Mapping[str, object] | None = None, **keywords: Any
+    ) -> ModelPrice:
+        """What `model(*inputs, **keywords)` costs. It needs no weights, and changes nothing.
+
+        `keys` choose among tables, such as `{"device": "h100"}`.
+        """
+        from ._tracing import trace
+
+        chosen = {name: str(value) for name, value in (keys or {}).items()}
+        self._check_keys(chosen)
+        calls = trace(model, inputs, keywords)
+        for call in calls:
+            call.kwargs = {**call.kwargs, **chosen}
+        return price(calls, self.explain)
+
+    def _check_keys(self, keys: dict[str, str]) -> None:  # noqa: B027
+        """Refuses keys under which a model's price would not be that of one device."""
 
 
 class Stack(DataSourcePerformanceModel):

@@ -1,4 +1,4 @@
-// A latency profile: one line through one of its tables, and a box for queries.
+// A latency profile: one line through one of its tables, a box for queries, and a model's price.
 
 import type { JSX } from "preact";
 import { useMemo } from "preact/hooks";
@@ -12,6 +12,7 @@ import { keep } from "../../state";
 import { useJob } from "../../use-job";
 import type { Table } from "../../worker/protocol";
 import { Chart, type Curve } from "./chart";
+import { Model } from "./model";
 import { Query } from "./query";
 import { curveOver, fullestLine, lineOf, rowsOf, valuesOf } from "./slice";
 
@@ -42,9 +43,11 @@ export function LatencyView({
     `${titleOf(it)} (${counted(it.latenciesUs.length, "point")})`,
   ]);
   return (
+<div class="stack">
     <Line key={number} reader={connection.reader} table={table} number={number}>
       <Choice label="Table" value={String(number)} options={options} onChange={choose} />
     </Line>
+<Model reader={connection.reader} /></div>
   );
 }
 

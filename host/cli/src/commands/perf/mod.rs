@@ -1,8 +1,12 @@
 //! `tensormill perf`.
 
 mod lookup;
+mod measure;
+mod model;
 mod pricing;
+mod suggest;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -25,6 +29,9 @@ pub enum PerfCommand {
         /// The source to write
         #[arg(long, short, value_name = "SOURCE")]
         out: PathBuf,
+        /// Fit saved sources again, and do not keep their models
+        #[arg(long)]
+        refit: bool,
     },
     /// List a source's tables, with their keys and axes
     Tables {
@@ -33,6 +40,12 @@ pub enum PerfCommand {
     },
     /// Say what one call costs, or a whole trace
     Lookup(lookup::Lookup),
+    /// Price a language model's prefill and decoding, from its config.json
+    Model(model::Model),
+    /// Name the shapes that are most worth measuring next
+    Suggest(suggest::Suggest),
+    /// Time such shapes with PyTorch on this machine, and store them
+    Measure(measure::Measure),
     /// Measure the error and the coverage on rows that were not fitted
     Validate {
         /// The rows to fit
@@ -45,11 +58,14 @@ pub enum PerfCommand {
 }
 
 impl PerfCommand {
-    pub fn run(self, host: &Host, terminal: &Terminal) -> Result<()> {
+    pub fn run(self, host: &Host, relaunch: &[OsString], terminal: &Terminal) -> Result<()> {
         match self {
-            Self::Import { files, out } => import(&files, &out, host, terminal),
+            Self::Import { files, out, refit } => import(&files, &out, refit, host, terminal),
             Self::Tables { source } => list(&Source::open_with(source, host)?.tables()?, terminal),
             Self::Lookup(lookup) => lookup.run(host, terminal),
+            Self::Model(model) => model.run(host, terminal),
+            Self::Suggest(suggest) => suggest.run(host, terminal),
+            Self::Measure(measure) => measure.run(host, relaunch, terminal),
             Self::Validate { train, test } => {
                 let accuracy = perf::validate(&train, test.as_deref(), host)?;
                 terminal.report(&accuracy, || {
@@ -71,8 +87,17 @@ impl PerfCommand {
     }
 }
 
-fn import(files: &[PathBuf], out: &Path, host: &Host, terminal: &Terminal) -> Result<()> {
-    let (profile, reports) = perf::import(files, host)?;
+fn import(
+    files: &[PathBuf],
+    out: &Path,
+    refit: bool,
+    host: &Host,
+    terminal: &Terminal,
+) -> Result<()> {
+    let (mut profile, reports) = perf::import(files, host)?;
+    if refit {
+        profile.models.clear();
+    }
     let has_only_mappings = reports.iter().all(|report| report.format == Format::Mapping);
     ensure!(!has_only_mappings, "a mapping has no measurements; name some profiles too");
     let (rows, source) = (profile.len(), Source::from_profile(profile, host)?);

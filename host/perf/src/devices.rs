@@ -1,0 +1,38 @@
+//! What files say of the device that they were measured on.
+
+/// The names of columns and titles that name a device.
+const KEYS: &str =
+    "device gpu npu hardware accelerator chip device_name gpu_name gpu_type gpu_model";
+/// Accelerators that a path may name.
+const MODELS: &str = "v100 a10 a10g a30 a40 a100 a800 a6000 h20 h100 h200 h800 gh200 b100 b200 \
+    b300 gb200 gb300 t4 l4 l20 l40 l40s rtx3090 rtx4090 rtx5090 mi100 mi210 mi250 mi250x mi300 \
+    mi300x mi325x mi355x 310p 910b 910c gaudi2 gaudi3";
+
+pub fn is_key(name: &str) -> bool {
+    KEYS.split(' ').any(|key| key == name)
+}
+
+/// The accelerator in a file's name, or else in the nearest folder's.
+pub fn in_path(path: &str) -> Option<&'static str> {
+    path.rsplit(['/', '\\']).find_map(|part| {
+        let mut words = part.split(|c: char| !c.is_alphanumeric());
+        words.find_map(|word| MODELS.split(' ').find(|model| word.eq_ignore_ascii_case(model)))
+    })
+}
+
+/// The device of a title such as `# GPU: A100`, whose cells have been joined by colons.
+pub fn in_title(title: &str) -> Option<&str> {
+    let mut words = title.split([':', '=', ',', ';']).map(str::trim).filter(|it| !it.is_empty());
+    words.find(|word| is_key(&word.trim_start_matches(['#', ' ']).to_lowercase()))?;
+    words.next()
+}
+
+/// Whether `asked` is a device's name, or some of its words: `h100` names `NVIDIA H100 80GB HBM3`.
+pub fn is_named(device: &str, asked: &str) -> bool {
+    let words = |name: &str| {
+        let words = name.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty());
+        Vec::from_iter(words.map(str::to_lowercase))
+    };
+    let (own, asked) = (words(device), words(asked));
+    !asked.is_empty() && asked.iter().all(|word| own.contains(word))
+}
