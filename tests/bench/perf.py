@@ -1,5 +1,7 @@
 """The jobs that measure latency estimates. They are served as `peers.py` serves its own."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -55,6 +57,17 @@ def batch_in_sklearn(split: str) -> Job:
     trees.fit(*logarithms(split))
     asked = np.log(points(split))
     return lambda: trees.predict(asked)
+
+
+def store(saved: str, copy: str) -> Job:
+    source = perf.open(shutil.copy(saved, copy), writable=True)
+    call = perf.OpInvokeInfo("gemm", (), {"m": 100, "n": 100, "k": 100})
+    return lambda: source.store(call, 3.0)
+
+
+def save(saved: str, copy: str) -> Job:
+    source = perf.open(saved)
+    return lambda: source.save(copy)
 
 
 if __name__ == "__main__":

@@ -80,6 +80,7 @@ pub fn rust(targets: &str, names: &str) -> Result<()> {
 pub fn bench(arguments: &[String]) -> Result<()> {
     ensure!(fixtures().is_some(), "the benchmark needs real data; set TENSORMILL_FIXTURES");
     viewer::build_site()?;
+    tools::add_transformers()?;
     announce("Building the benchmark");
     let built = dist::optimized("tensormill-bench")?;
     let mut bench = equip(command(built.join("tensormill-bench")))?;

@@ -62,6 +62,11 @@ pub fn python_for_packaging() -> Result<PathBuf> {
     .map(|()| bin)
 }
 
+/// Adds what the benchmark's real models need to the Python of the peers.
+pub fn add_transformers() -> Result<()> {
+    add_from_pypi(&python()?, &["transformers<6"])
+}
+
 /// The `bin` folder of a clang that targets WebAssembly.
 pub fn clang() -> Result<PathBuf> {
     conda("clang", &["clang=22.1.0", "llvm-tools=22.1.0", "lld=22.1.0"], &[])

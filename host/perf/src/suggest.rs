@@ -12,6 +12,8 @@ use crate::{Call, Estimate, Lookup, Origin, Planned, Source, Table};
 const MOST_CANDIDATES: usize = 4000;
 /// The measured rows that candidates are compared with, at most.
 const MOST_ROWS: usize = 20_000;
+/// This share of an axis, at either end, counts as that end.
+const END_SHARE: f64 = 0.02;
 /// An axis with no more values than this lists its choices, as heads and devices do.
 const MOST_CHOICES: usize = 4;
 const CHOICES: [&str; 5] = ["heads", "kv_heads", "head_dim", "devices", "topk"];
@@ -115,14 +117,17 @@ struct Candidate {
     /// Only candidates of one table say anything of each other.
     group: usize,
     position: Vec<f64>,
-    /// The half-width of its interval, as a logarithm.
+    /// It grows with the width of its interval, and with its gap.
     doubt: f64,
     /// The distance from the nearest row that is measured or chosen.
     gap: f64,
+    /// A bit for each end of an axis at which it lies, and which no such row reaches.
+    ends: u64,
 }
 
 /// Chooses one by one the candidate that removes most doubt from all. A measurement is taken to
-/// remove a candidate's doubt in the measure in which it comes nearer than the nearest row.
+/// remove a candidate's doubt in the measure in which it comes nearer than the nearest row. The
+/// ends of the axes come first, since estimates beyond the rows are the worst.
 fn spread(tables: &[Table], calls: Vec<(Call, Option<Estimate>)>, count: usize) -> Vec<Suggestion> {
     let mut open = candidates(tables, &calls, MOST_CANDIDATES.max(2 * count.min(calls.len())));
     let left = |of: &Candidate, by: &Candidate| match of.group == by.group {
@@ -134,14 +139,18 @@ fn spread(tables: &[Table], calls: Vec<(Call, Option<Estimate>)>, count: usize) 
     let mut bounds = vec![f64::INFINITY; open.len()];
     let mut fresh = vec![false; open.len()];
     while chosen.len() < count.min(open.len()) {
-        let best = (0..open.len()).fold(0, |a, b| if bounds[b] > bounds[a] { b } else { a });
+        let rank = |at: usize| (open[at].ends != 0, bounds[at]);
+        let best = (0..open.len()).fold(0, |a, b| if rank(b) > rank(a) { b } else { a });
         if !fresh[best] {
-            bounds[best] = open.iter().map(|it| it.doubt * (1.0 - left(it, &open[best]))).sum();
+            let gain: f64 = open.iter().map(|it| it.doubt * (1.0 - left(it, &open[best]))).sum();
+            bounds[best] = gain * open[best].gap;
             fresh[best] = true;
             continue;
         }
         let shares = Vec::from_iter(open.iter().map(|it| left(it, &open[best])));
+        let Candidate { group, ends, .. } = open[best];
         for (candidate, share) in open.iter_mut().zip(shares) {
+            candidate.ends &= if candidate.group == group { !ends } else { u64::MAX };
             (candidate.doubt, candidate.gap) =
                 (candidate.doubt * share, (candidate.gap * share).max(1e-9));
         }
@@ -161,7 +170,7 @@ fn candidates(tables: &[Table], calls: &[(Call, Option<Estimate>)], most: usize)
     open.sort_by_key(|(place, _)| scramble(*place as u64));
     open.truncate(most);
     let mut groups = BTreeMap::new();
-    Vec::from_iter(open.into_iter().map(|(place, (call, estimate))| {
+    let mut all = Vec::from_iter(open.into_iter().map(|(place, (call, estimate))| {
         let (axes, point): (Vec<_>, Vec<_>) = call.axes.iter().map(|it| (&it.0, it.1)).unzip();
         let (ranks, next) =
             (Vec::from_iter(call.inputs.iter().map(|it| it.shape.len())), groups.len());
@@ -171,9 +180,28 @@ fn candidates(tables: &[Table], calls: &[(Call, Option<Estimate>)], most: usize)
         let lengths = call.inputs.iter().flat_map(|it| &it.shape).map(|&length| length as f64);
         let position = Vec::from_iter(point.into_iter().chain(lengths).map(coordinate));
         let gap = rows.iter().map(|row| distance(row, &position)).fold(f64::MAX, f64::min);
-        let doubt = estimate.map_or(1.0, |it| log(it.high_us / it.latency_us).min(1.0));
-        Candidate { place, group: *group, position, doubt, gap: gap.clamp(1e-9, 10.0) }
-    }))
+        let (gap, width) =
+            (gap.clamp(1e-9, 10.0), estimate.map(|it| log(it.high_us / it.latency_us)));
+        let doubt = (width.unwrap_or(1.0).min(1.0) * gap).sqrt();
+        Candidate { place, group: *group, position, doubt, gap, ends: 0 }
+    }));
+    for (group, rows) in groups.values() {
+        mark_ends(&mut Vec::from_iter(all.iter_mut().filter(|it| it.group == *group)), rows);
+    }
+    all
+}
+
+fn mark_ends(candidates: &mut [&mut Candidate], rows: &[Vec<f64>]) {
+    let axes = candidates.first().map_or(0, |it| it.position.len()).min(32);
+    for (bit, (axis, sign)) in (0..axes).flat_map(|axis| [(axis, 1.0), (axis, -1.0)]).enumerate() {
+        let values = || candidates.iter().map(|it| sign * it.position[axis]);
+        let (least, most) = (values().fold(f64::MAX, f64::min), values().fold(f64::MIN, f64::max));
+        let end = most - END_SHARE * (most - least);
+        if least < most && rows.iter().all(|row| sign * row[axis] < end) {
+            let at_end = candidates.iter_mut().filter(|it| sign * it.position[axis] >= end);
+            at_end.for_each(|it| it.ends |= 1 << bit);
+        }
+    }
 }
 
 /// The rows of the tables that a call by axes could belong to, on that call's axes.

@@ -30,6 +30,7 @@ def command(*words, status=0):
         [sys.executable, "-m", "tensormill", "--json", "perf", *map(str, words)],
         capture_output=True,
         text=True,
+        check=False,
     )
     assert done.returncode == status, done.stderr
     return done.stderr if status else json.loads(done.stdout)

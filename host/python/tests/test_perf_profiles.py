@@ -152,7 +152,7 @@ def test_a_collective_costs_by_its_bytes(tmp_path):
 
 
 def test_vidurs_attention_is_that_of_one_worker(tmp_path):
-    timers = "attn_input_reshape attn_kv_cache_save attn_prefill attn_decode".split()
+    timers = ["attn_input_reshape", "attn_kv_cache_save", "attn_prefill", "attn_decode"]
     header = ",".join(f"time_stats.{it}.median" for it in timers)
     header += ",n_embd,n_q_head,n_kv_head,block_size,num_tensor_parallel_workers,max_model_len"
     header += ",batch_size,prefill_chunk_size,kv_cache_size,is_prefill,attention_backend"
@@ -180,7 +180,7 @@ def test_vidurs_attention_is_that_of_one_worker(tmp_path):
 
 
 def test_vidurs_layer_and_overheads_have_the_common_names(tmp_path):
-    timers = "emb input_layernorm attn_rope mlp_act add".split()
+    timers = ["emb", "input_layernorm", "attn_rope", "mlp_act", "add"]
     header = ",".join(f"time_stats.{it}.median" for it in timers)
     header += ",n_head,n_kv_head,n_embd,n_expanded_embd,vocab_size,use_gated_mlp,num_tokens"
     write(

@@ -7,6 +7,7 @@ mod graph;
 mod kv;
 mod package;
 mod perf;
+mod perf_planning;
 mod plugins;
 mod python;
 mod race;

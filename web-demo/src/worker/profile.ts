@@ -12,13 +12,18 @@ export async function profileJobs(name: string, source: Source): Promise<Handler
   const profile = readProfile(name, source, listener) as unknown[];
   const instance = (await loadBuiltin("perf-lookup")).guest.instantiate("perf-lookup");
   instance.call("create", profile);
-  const lookup = (call: Call): Answer | undefined => (instance.call("lookup", [[call]]) as Answer[])[0];
+  const lookup = (call: Call): Answer | undefined =>
+    (instance.call("lookup", [[call]]) as Answer[])[0];
   return {
     tables: () => instance.call("tables", []),
     estimate: ({ table, points }) => instance.call("estimate", [table, points]),
     lookup,
     model: ({ name, config, step, keys }) => {
-      const tables = (instance.call("tables", []) as Table[]).map((it) => [it.operator, it.keys, it.axes]);
+      const tables = (instance.call("tables", []) as Table[]).map((it) => [
+        it.operator,
+        it.keys,
+        it.axes,
+      ]);
       const plan = planModel(name, config, JSON.stringify([step, tables, keys])) as Planned[];
       return plan.map(([module, operator, count, call]): Entry => {
         const { estimate, parts = [] } = lookup(call) ?? {};

@@ -80,6 +80,11 @@ fn stored_files_and_built_plugins_give_the_same_reports() {
 }
 
 #[test]
+fn a_latency_source_with_stored_measurements_gives_the_same_reports() {
+    assert_gives_its_reports(&pinned(&["perf-stored"]));
+}
+
+#[test]
 fn frozen_recipes_of_version_2_give_the_same_reports() {
     assert_gives_its_reports(&pinned(&["0.1", "frozen-2"]));
 }

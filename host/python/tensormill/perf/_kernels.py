@@ -16,8 +16,23 @@ DTYPES |= {"f32": "float32", "fp64": "float64", "f64": "float64"}
 # A table by elements does not say how long its rows are.
 ROW_LENGTH = 1024
 VOCABULARY = 32_000
-UNARY = "gelu silu relu tanh sigmoid exp log sqrt rsqrt neg abs sin cos reciprocal".split()
-BINARY = "add sub mul div".split()
+UNARY = [
+    "gelu",
+    "silu",
+    "relu",
+    "tanh",
+    "sigmoid",
+    "exp",
+    "log",
+    "sqrt",
+    "rsqrt",
+    "neg",
+    "abs",
+    "sin",
+    "cos",
+    "reciprocal",
+]
+BINARY = ["add", "sub", "mul", "div"]
 # The keys that a measurement by PyTorch is true to. Others, such as `layout`, it cannot honour.
 HONOURED = {"dtype", "kv_dtype", "window", "operands"}
 # The keys that say where other rows were measured.

@@ -64,13 +64,17 @@ def latency_us(kernel: Kernel, device: torch.device) -> float:
 
 def _seconds(calls: list[Callable[[], Any]], first: int, count: int, device: torch.device) -> float:
     turns = [calls[at % len(calls)] for at in range(first, first + count)]
-    wait = partial(torch.accelerator.synchronize, device) if device.type != "cpu" else lambda: None
-    wait()
+    _wait_for(device)
     start = time.perf_counter()
     for call in turns:
         call()
-    wait()
+    _wait_for(device)
     return time.perf_counter() - start
+
+
+def _wait_for(device: torch.device) -> None:
+    if device.type != "cpu":
+        torch.accelerator.synchronize(device)
 
 
 def _ready_calls(kernel: Kernel, device: torch.device) -> list[Callable[[], Any]]:

@@ -19,6 +19,7 @@ WHOLE = {"linear", "matmul", "scaled_dot_product_attention", "layer_norm", "rms_
 WHOLE |= {"conv1d", "conv2d", "conv3d"}
 # These allocate or rename, though their schemas do not say so.
 FREE = {"_unsafe_view", "empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
+FREE |= {"unsafe_split", "unsafe_split_with_sizes", "unsafe_chunk", "lift_fresh"}
 # Models branch on masks and positions, so values up to this size are computed as well.
 MOST_KNOWN_ELEMENTS = 1 << 22
 
@@ -30,11 +31,15 @@ def trace(model: Any, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> lis
     model = getattr(model, "_orig_mod", model)  # What torch.compile has wrapped.
     recorder = _Recorder()
     with unset_fake_temporarily(), torch.inference_mode():
-        held = [*model.parameters(), *model.buffers(), *tree_leaves([inputs, keywords])]
-        held += [value for module in model.modules() for value in vars(module).values()]
-        stand_ins = {id(it): recorder.on_meta(it) for it in held if isinstance(it, torch.Tensor)}
-        recorder.weights = {stand_ins[id(it)].untyped_storage()._cdata for it in model.parameters()}
         try:
+            held = [*model.parameters(), *model.buffers(), *tree_leaves([inputs, keywords])]
+            held += [value for module in model.modules() for value in vars(module).values()]
+            stand_ins = {
+                id(it): recorder.on_meta(it) for it in held if isinstance(it, torch.Tensor)
+            }
+            recorder.weights = {
+                stand_ins[id(it)].untyped_storage()._cdata for it in model.parameters()
+            }
             model, inputs, keywords = copy.deepcopy((model, inputs, keywords), stand_ins)
             for name, module in model.named_modules():
                 if not isinstance(module, torch.jit.ScriptModule):
@@ -50,7 +55,7 @@ def trace(model: Any, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> lis
 
 class _Recorder(TorchDispatchMode):
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.calls: list[ModuleCall] = []
         self.modules = [""]
         self.failed_in = ""
@@ -90,6 +95,8 @@ class _Recorder(TorchDispatchMode):
         args, kwargs = tree_map_only(
             torch.Tensor, lambda it: it if it.is_meta else self.on_meta(it), (args, kwargs)
         )
+        if name == "index":
+            args = (args[0], [it for index in args[1] for it in self._as_positions(index)])
         tensors = _tensors((args, kwargs))
         is_known = all(tensor in self.values for tensor in tensors)
         if "device" in kwargs:
@@ -100,12 +107,21 @@ class _Recorder(TorchDispatchMode):
             result = tree_map_only(torch.Tensor, self.on_meta, self._compute(func, args, kwargs))
         else:
             result = func(*args, **kwargs)
+            if name == "scaled_dot_product_attention" and result.shape == args[0].shape:
+                # Fused kernels keep the queries' layout, which spares the model a copy.
+                result = torch.empty_like(args[0])
             self._follow(func, args, kwargs, result, is_known)
         is_moved = name == "_to_copy" and "device" in kwargs and result.dtype == args[0].dtype
         is_view = func.is_view or torch.Tag.inplace_view in func.tags
         if _tensors(result) and not (is_view or is_moved or name in FREE):
             self._record(func, args, kwargs, result)
         return result
+
+    def _as_positions(self, index: torch.Tensor | None) -> Sequence[torch.Tensor | None]:
+        """The shape of what a mask selects follows from the mask's values."""
+        if index is None or index.dtype != torch.bool or index not in self.values:
+            return [index]
+        return [self.on_meta(it) for it in self.values[index].nonzero(as_tuple=True)]
 
     def _compute(self, func: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         args, kwargs = tree_map_only(torch.Tensor, self.values.__getitem__, (args, kwargs))
@@ -137,6 +153,8 @@ class _Recorder(TorchDispatchMode):
             operands = [it if it.dim() > 3 else it.unsqueeze(-3) for it in operands[:3]]
             is_masked = given.get("is_causal") or given.get("attn_mask") is not None
             keys = {"window": "0"} | ({} if is_masked else {"causal": "False"})
+        elif func.__name__.startswith("conv"):
+            keys = {"stride": str(list(args[3]) if len(args) > 3 else 1)}
         elif not operands:
             operands = _tensors(result)
         is_weight = [it.untyped_storage()._cdata in self.weights for it in _tensors(replay)]

@@ -34,7 +34,10 @@ export function groupsOf(entries: Entry[], by: "module" | "operator"): Group[] {
   const groups = new Map<string, Entry[]>();
   for (const entry of entries) {
     const name = entry[by].replace(/(^|\.)\d+(?=\.|$)/g, "$1*");
-    groups.set(name, groups.get(name) ?? []).get(name)?.push(entry);
+    groups
+      .set(name, groups.get(name) ?? [])
+      .get(name)
+      ?.push(entry);
   }
   const totals = [...groups].map(([name, some]) => totalOf(name, some));
   return totals.sort((a, b) => b.latencyUs - a.latencyUs);

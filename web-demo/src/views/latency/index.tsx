@@ -43,11 +43,12 @@ export function LatencyView({
     `${titleOf(it)} (${counted(it.latenciesUs.length, "point")})`,
   ]);
   return (
-<div class="stack">
-    <Line key={number} reader={connection.reader} table={table} number={number}>
-      <Choice label="Table" value={String(number)} options={options} onChange={choose} />
-    </Line>
-<Model reader={connection.reader} /></div>
+    <div class="stack">
+      <Line key={number} reader={connection.reader} table={table} number={number}>
+        <Choice label="Table" value={String(number)} options={options} onChange={choose} />
+      </Line>
+      <Model reader={connection.reader} />
+    </div>
   );
 }
 

@@ -122,7 +122,9 @@ function Breakdown({ entries }: { entries: Entry[] }): JSX.Element {
             <tr key={it.name}>
               <td>{it.name || "the model itself"}</td>
               <td>{grouped(it.calls)}</td>
-              <td>{it.missed > 0 && it.latencyUs === 0 ? "unknown" : `${rounded(it.latencyUs)} µs`}</td>
+              <td>
+                {it.missed > 0 && it.latencyUs === 0 ? "unknown" : `${rounded(it.latencyUs)} µs`}
+              </td>
               <td>{it.latencyUs > 0 && band(it)}</td>
               <td>
                 {it.latencyUs > 0 && <meter value={it.latencyUs} max={total.latencyUs} />}
