@@ -6,7 +6,7 @@ use tensormill_sdk::perf_lookup::{Estimate, Origin};
 use crate::choice::dtype_miss;
 use crate::miss::{Miss, Reason, listed};
 use crate::model::REPEATABILITY;
-use crate::names::{is_same, value_of};
+use crate::names::{is_device, is_same, value_of};
 use crate::rules::Rule;
 use crate::table::{banded, summarize};
 use crate::tensor::{Tensor, dtypes, shapes};
@@ -55,6 +55,13 @@ impl Search<'_> {
         let has_outputs = |row: &&Row| row.signature.outputs == self.asked.outputs;
         if !self.asked.outputs.is_empty() && rows.iter().any(has_outputs) {
             rows.retain(has_outputs);
+        }
+        // A row of the device that was asked for counts before one that names none.
+        for (name, _) in self.asked.keys.iter().filter(|(name, _)| is_device(name)) {
+            let names_it = |row: &&Row| value_of(&row.signature.keys, name).is_some();
+            if rows.iter().any(names_it) {
+                rows.retain(names_it);
+            }
         }
         let variants = Vec::from_iter(rows.iter().map(|row| self.variant(&row.signature)));
         if variants.iter().any(|variant| *variant != variants[0]) {

@@ -18,7 +18,8 @@ const MODEL_VERSION: u64 = 1;
 const LARGEST_LOG_US: f64 = 200.0;
 const WIDEST: f64 = 50.0;
 /// A factor of twenty either way.
-const LONE_DEVICE: f64 = 3.0;
+const OTHER_LINKS: f64 = 3.0;
+const USUAL_DEVICES_PER_NODE: f64 = 8.0;
 /// Their bins and sums stay in the first-level cache, beside a grove.
 const POINTS_AT_ONCE: usize = 512;
 
@@ -134,19 +135,23 @@ impl Table {
             true => (predicted.log_us, predicted.half_width.min(WIDEST)),
             false => (log(self.rows.latencies_us[predicted.nearest_row]), WIDEST),
         };
-        let half_width = if self.is_unmeasured_lone_device(point) {
-            half_width.max(LONE_DEVICE)
-        } else {
-            half_width
-        };
+        let half_width =
+            if self.crosses_other_links(point) { half_width.max(OTHER_LINKS) } else { half_width };
         (banded(exp(log_us), half_width, source), predicted.nearest_row)
     }
 
-    /// On one device a collective is a copy or nothing at all, of which other rows say little.
-    fn is_unmeasured_lone_device(&self, point: &[f64]) -> bool {
-        let devices = self.rows.axes.iter().position(|axis| axis == "devices");
-        devices
-            .is_some_and(|at| point[at] < 2.0 && self.ranges[at].0 >= 2.0 && self.is_collective())
+    /// A collective crosses no link on one device, fast ones within a node, and slow ones between
+    /// nodes. Rows of one kind say little of another.
+    fn crosses_other_links(&self, point: &[f64]) -> bool {
+        let Some(at) = self.rows.axes.iter().position(|axis| axis == "devices") else {
+            return false;
+        };
+        let topology = value_of(&self.rows.keys, "topology");
+        let per_node = topology.and_then(|it| it.strip_prefix("per-node-")?.parse::<u32>().ok());
+        let per_node = per_node.map_or(USUAL_DEVICES_PER_NODE, f64::from);
+        let links = |devices: f64| u8::from(devices >= 2.0) + u8::from(devices > per_node);
+        let (least, most) = self.ranges[at];
+        !(links(least)..=links(most)).contains(&links(point[at])) && self.is_collective()
     }
 
     fn find(&self, point: &[f64]) -> Option<usize> {

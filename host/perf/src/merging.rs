@@ -44,10 +44,14 @@ impl Merger {
         Err(Error::file(later, cause))
     }
 
-    /// A path only counts where the paths name several devices, and the file itself names none.
+    /// A path only counts where several devices are named, and the file itself names none.
     fn name_devices_by_paths(&mut self) {
         let named = Vec::from_iter(self.reports.iter().map(|it| devices::in_path(&it.file)));
-        if BTreeSet::from_iter(named.iter().flatten()).len() < 2 {
+        let tables = self.profile.tables.iter().flat_map(|table| &table.keys);
+        let keys = tables.chain(self.profile.measurements.iter().flat_map(|it| &it.call.keys));
+        let in_files =
+            keys.filter(|it| devices::is_key(&it.0)).filter_map(|it| devices::in_path(&it.1));
+        if BTreeSet::from_iter(named.iter().flatten().copied().chain(in_files)).len() < 2 {
             return;
         }
         let tables = self.profile.tables.iter_mut().map(|table| &mut table.keys);

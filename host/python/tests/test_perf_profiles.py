@@ -61,6 +61,12 @@ def test_devices_are_kept_apart_by_what_their_files_say(tmp_path, make):
     assert [took(source, "gemm", m=16, device=it) for it in ("a100", "h100")] == [48, 16]
 
 
+def test_a_files_name_counts_beside_another_files_column(tmp_path):
+    named = gemms(tmp_path / "t.csv", 1, ",device", lambda _: ",NVIDIA H100")
+    source = perf.open(gemms(tmp_path / "a100.csv", 3), named)
+    assert source.explain("gemm", m=16).reason == "ambiguous"
+
+
 def test_a_device_whose_name_is_a_number_is_no_axis(tmp_path):
     rows = ["f,3090,1,5", "f,4090,1,3"]
     source = perf.open(write(tmp_path / "t.csv", "op,gpu,m,latency_us", rows))
@@ -80,6 +86,8 @@ def test_a_traces_device_is_kept_apart_from_any_other(tmp_path):
         assert took(source, "aten.mm", shapes, "bf16", device="h100") == expected
         assert source.price(slow)["total"]["latency_us"] == pytest.approx(300)
     assert perf.open(table).price(slow)["missed_calls"] == 0
+    silent = perf.open(slow, trace(tmp_path / "silent.json", 1))
+    assert took(silent, "aten.mm", shapes, "bf16", device="a100") == 60
     unnamed = perf.open(slow, gemms(tmp_path / "u.csv"))
     assert took(unnamed, "gemm", m=128, n=64, k=64) == 128
 
@@ -140,8 +148,8 @@ def test_a_collective_costs_by_its_bytes(tmp_path):
     source = perf.open(path)
     assert took(source, "all_reduce", [[2, 32]], "bf16", devices=2) == 128
     assert took(source, "all_reduce", size=64, dtype="fp32", devices=2) == 256
-    alone = source.lookup("all_reduce", size=64, devices=1)
-    assert alone.source == QuerySource.EXTRAPOLATED and alone.confidence < 0.1
+    alone, in_node, across = (source.lookup("all_reduce", size=64, devices=n) for n in (1, 8, 16))
+    assert max(alone.confidence, across.confidence) < 0.1 < in_node.confidence < 0.8
 
     source.save(tmp_path / "s.perf")
     source = perf.open(tmp_path / "s.perf", writable=True)

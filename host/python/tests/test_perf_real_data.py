@@ -85,3 +85,13 @@ def test_a_damaged_parquet_file_is_an_error_or_is_read(data, tmp_path, capfd):
         except (tensormill.DataError, tensormill.DataWarning):
             errors += 1
     assert errors > 0 and "panicked" not in capfd.readouterr().err
+
+
+def test_the_interval_allows_for_a_change_of_kernel_and_for_more_devices(data, tmp_path):
+    rows = pd.read_parquet(next(data.glob("tables/aiconfigurator/*generation_attention*")))
+    rows = rows.query("head_dim == 128 and window_size == 0 and kv_cache_dtype == 'bfloat16'")
+    nccl = split(data, "h100-nccl")
+    for table, is_held in (rows, rows.batch_size > 512), (nccl, nccl.devices > 4):
+        table[~is_held].to_csv(tmp_path / "train.csv", index=False)
+        table[is_held].to_csv(tmp_path / "test.csv", index=False)
+        assert perf.validate(tmp_path / "train.csv", tmp_path / "test.csv")["coverage90"] >= 75

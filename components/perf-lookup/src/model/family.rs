@@ -93,9 +93,14 @@ impl Family {
     }
 
     /// Whether libraries choose another kernel as this axis grows, however large it is already.
-    /// Attention's kernels split and schedule their work by the batch and the heads.
+    /// Attention's kernels split and schedule their work by the batch and the heads, and a
+    /// collective's algorithm follows the number of devices.
     pub fn switches_kernels(self, axis: usize) -> bool {
-        matches!(self, Self::Attention { axes: [_, seq, ..], .. } if axis != seq)
+        match self {
+            Self::Attention { axes: [_, seq, ..], .. } => axis != seq,
+            Self::Collective { axes: [devices, _] } => axis == devices,
+            _ => false,
+        }
     }
 
     /// How many blocks of threads a kernel with the usual tiles would launch.

@@ -10,7 +10,7 @@ import torch
 
 from ..errors import UsageError
 from ._calls import OpInvokeInfo
-from ._kernels import PLACES, CannotMeasureError, kernel
+from ._kernels import HONOURED, PLACES, CannotMeasureError, kernel
 from ._results import Measured
 from ._table import Table
 from ._timing import chosen_device, device_name, latency_us
@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 # A table that names no device is this machine's if its rows come out within this factor.
 MOST_RATIO = 1.5
-ROWS_TO_CHECK = 3
+# The rows that are timed, as places from the quickest to the slowest.
+SHARES_TO_CHECK = [0.0, 0.25, 0.5]
+# Larger rows of a GPU could then take minutes on a processor.
+HOPELESS_RATIO = 20
 
 
 def measure(source: "Source", calls: Iterable[OpInvokeInfo], device: object) -> list[Measured]:
@@ -31,12 +34,17 @@ def measure(source: "Source", calls: Iterable[OpInvokeInfo], device: object) -> 
         _check_is_of_this_machine(tables, chosen, name)
     outcomes: list[Measured] = []
     for call in calls:
-        keys = {key: value for key, value in call.kwargs.items() if key not in PLACES}
+        # A table of shapes gives `window=0` as a number, and a source has it as a key.
+        keys = {
+            key: str(it) if key in HONOURED else it
+            for key, it in call.kwargs.items()
+            if key not in PLACES
+        }
         if not call.args:
             keys.setdefault("dtype", "float32")
         own = dataclasses.replace(call, kwargs=keys | ({"device": name} if is_named else {}))
         try:
-            took = latency_us(kernel(call), chosen)
+            took = latency_us(kernel(own), chosen)
         except CannotMeasureError as reason:
             outcomes.append(Measured(own, None, str(reason), name))
         else:
@@ -48,14 +56,18 @@ def measure(source: "Source", calls: Iterable[OpInvokeInfo], device: object) -> 
 def _check_is_of_this_machine(tables: list[Table], device: torch.device, name: str) -> None:
     advice = "measure into another source, or import the profiles with a column `device`"
     for table in sorted(tables, key=lambda it: -len(it.latencies_us)):
-        # Middling rows are quick, and yet more than a launch.
-        middle = len(table.latencies_us) // 2
-        rows = np.argsort(table.latencies_us)[max(0, middle - 1) :][:ROWS_TO_CHECK]
+        order, ratios = np.argsort(table.latencies_us), []
         try:
-            timed = [latency_us(kernel(_row(table, row)), device) for row in rows]
+            for row in order[[int(share * len(order)) for share in SHARES_TO_CHECK]]:
+                ratios.append(
+                    latency_us(kernel(_row(table, row)), device) / table.latencies_us[row]
+                )
+                if ratios[-1] > HOPELESS_RATIO:
+                    ratios = ratios[-1:]
+                    break
         except CannotMeasureError:
             continue
-        ratio = statistics.median(timed / table.latencies_us[rows])
+        ratio = statistics.median(ratios)
         if max(ratio, 1 / ratio) <= MOST_RATIO:
             return
         raise UsageError(

@@ -21,6 +21,8 @@ CACHE_BYTES = 128 << 20
 MOST_COPIES = 64
 ROUNDS = 5
 SECONDS_PER_ROUND = 0.004
+# A call that takes longer than this is steady enough to be timed once.
+SECONDS_OF_ONE_ROUND = 1.0
 MOST_CALLS_PER_ROUND = 200
 
 
@@ -56,7 +58,8 @@ def latency_us(kernel: Kernel, device: torch.device) -> float:
             _seconds(calls, 0, 1, device)
             once = max(_seconds(calls, 1, 1, device), 1e-7)
             count = max(1, min(MOST_CALLS_PER_ROUND, int(SECONDS_PER_ROUND / once)))
-            rounds = [_seconds(calls, 2 + at * count, count, device) for at in range(ROUNDS)]
+            turns = range(1 if once > SECONDS_OF_ONE_ROUND else ROUNDS)
+            rounds = [_seconds(calls, 2 + at * count, count, device) for at in turns]
     except (RuntimeError, TypeError, IndexError, ValueError) as error:
         raise CannotMeasureError(f"PyTorch refused it: {str(error).splitlines()[0]}") from error
     return statistics.median(rounds) / count * 1e6

@@ -151,8 +151,8 @@ class _Recorder(TorchDispatchMode):
                 dict(zip((it.name for it in func._schema.arguments), args, strict=False)) | kwargs
             )
             operands = [it if it.dim() > 3 else it.unsqueeze(-3) for it in operands[:3]]
-            is_masked = given.get("is_causal") or given.get("attn_mask") is not None
-            keys = {"window": "0"} | ({} if is_masked else {"causal": "False"})
+            # Under any other mask, a kernel still computes every pair.
+            keys = {"window": "0"} | ({} if given.get("is_causal") else {"causal": "False"})
         elif func.__name__.startswith("conv"):
             keys = {"stride": str(list(args[3]) if len(args) > 3 else 1)}
         elif not operands:

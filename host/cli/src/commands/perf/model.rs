@@ -161,6 +161,7 @@ fn misses(steps: &[Priced]) -> Option<String> {
     let missed = BTreeMap::from_iter(missed.map(|it| ((&it.operator, &it.reason), &it.note)));
     let lines = missed.into_iter().map(|((operator, reason), note)| match reason.as_str() {
         "no_data" | "unmapped" => format!("  {operator}: it is not measured"),
+        "dtype_mismatch" => format!("  {operator}: {}; see --dtype", printable(note)),
         _ => format!("  {operator}: {}", printable(note)),
     });
     let lines = Vec::from_iter(lines).join("\n");
