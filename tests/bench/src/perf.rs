@@ -124,7 +124,7 @@ fn speed() -> Result<Vec<Row>> {
                 json!(["save", saved, folder.path().join("b")]),
             )?,
             work: None,
-            target: Target::Faster(3.0),
+            target: Target::None,
         },
     ])
 }

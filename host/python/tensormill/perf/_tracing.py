@@ -55,12 +55,12 @@ def trace(model: Any, inputs: Sequence[Any], keywords: Mapping[str, Any]) -> lis
 
 class _Recorder(TorchDispatchMode):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.calls: list[ModuleCall] = []
         self.modules = [""]
         self.failed_in = ""
         self.weights: set[int] = set()
-        self.values: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+        self.values: Any = WeakIdKeyDictionary()
 
     def enter(self, name: str, *_: object) -> None:
         self.modules.append(name)
