@@ -44,7 +44,7 @@ impl Family {
         if let Some(axes) = places(GEMM_AXES, names, batch.is_some().into()) {
             Self::Gemm { axes, batch }
         } else if let Some(axes) = places(ATTENTION_AXES, names, 0)
-            && (is_decode || operator.contains("prefill"))
+            && (is_decode || operator.contains("prefill") || operator.ends_with("encoder"))
         {
             Self::Attention { axes, is_decode, window }
         } else if let Some(axes) = places(COLLECTIVE_AXES, names, 0) {
@@ -89,6 +89,17 @@ impl Family {
             Self::Gemm { axes: [m, ..], .. } => Some(m),
             Self::Attention { axes: [_, seq, ..], .. } => Some(seq),
             _ => None,
+        }
+    }
+
+    /// Whether libraries choose another kernel as this axis grows, however large it is already.
+    /// Attention's kernels split and schedule their work by the batch and the heads, and a
+    /// collective's algorithm follows the number of devices.
+    pub fn switches_kernels(self, axis: usize) -> bool {
+        match self {
+            Self::Attention { axes: [_, seq, ..], .. } => axis != seq,
+            Self::Collective { axes: [devices, _] } => axis == devices,
+            _ => false,
         }
     }
 
