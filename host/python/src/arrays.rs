@@ -11,7 +11,7 @@ use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PyString;
+use pyo3::types::{PyDict, PyString};
 use tensormill::front::text;
 use tensormill::{DType, Error, FieldSchema, Tensor};
 
@@ -143,6 +143,19 @@ fn hand_over(py: Python<'_>, mut bytes: Vec<u8>) -> PyResult<(*mut u8, Bound<'_,
         std::mem::forget(bytes);
         Ok((address, capsule))
     }
+}
+
+/// Hands tensors of any types over to a dict of arrays.
+pub fn arrays_of(
+    py: Python<'_>,
+    tensors: impl IntoIterator<Item = (String, Tensor)>,
+) -> PyResult<Bound<'_, PyDict>> {
+    let arrays = PyDict::new(py);
+    for (name, tensor) in tensors {
+        let column = Column::new(py, &name, tensor.dtype())?;
+        arrays.set_item(&column.key, column.array(py, tensor)?)?;
+    }
+    Ok(arrays)
 }
 
 /// Copies anything array-like into a tensor of the type that it has.

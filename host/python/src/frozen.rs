@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use tensormill::front::text;
+use tensormill::graph::GraphRecipe;
 use tensormill::{Result, TASK, Tensors};
 
 use crate::arrays::Column;
@@ -87,6 +88,11 @@ impl Frozen {
 
     fn recipe(&self) -> Recipe {
         Recipe(self.inner.recipe().clone())
+    }
+
+    fn graph_recipe(&self) -> PyResult<Option<(String, String)>> {
+        let both = |it: &GraphRecipe| Ok((to_json(it)?, it.to_toml().or_raise()?));
+        self.inner.graph_recipe().map(both).transpose()
     }
 
     fn inputs(&self) -> PyResult<String> {

@@ -7,13 +7,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use tensormill::front::Kinship;
-use tensormill::{Batch, Checkpoint, Result};
+use tensormill::{Batch, Checkpoint, Result, Tensors};
 
-use crate::arrays::Column;
+use crate::arrays::{Column, arrays_of};
 use crate::calls;
 use crate::dataset::Dataset;
 use crate::errors::{OrRaise, UsageError};
 use crate::frozen::Frozen;
+use crate::graph::GraphLoader;
 use crate::host::Host;
 use crate::recipe::{Recipe, to_json};
 use crate::taken::Taken;
@@ -103,7 +104,27 @@ impl Loader {
 
     /// Every `stride`th batch from a position on, which moves along with them.
     fn iterate(this: Py<Self>, position: Py<Position>, stride: NonZeroU64) -> Batches {
-        Batches { loader: this, position, stride, source: Mutex::new(PassState::Unopened) }
+        Batches::new(Origin::Episodes(this), position, stride)
+    }
+
+    /// Like `iterate`, but these plain fields hold their frames' numbers.
+    fn iterate_numbering(this: Py<Self>, position: Py<Position>, fields: Vec<String>) -> Batches {
+        Batches::new(Origin::Numbering(this, fields), position, NonZeroU64::MIN)
+    }
+
+    fn plain_fields(&self) -> PyResult<String> {
+        to_json(&self.inner.plain_fields().or_raise()?)
+    }
+
+    fn plain_frames<'py>(
+        &self,
+        py: Python<'py>,
+        field: &str,
+        start: u64,
+        end: u64,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let frames = calls::without_gil(py, || self.inner.plain_frames(field, start..end))?;
+        Column::new(py, field, frames.dtype())?.array(py, frames)
     }
 
     fn take_each(this: Py<Self>, epoch: u64, batches: Vec<Vec<u64>>) -> Taken {
@@ -123,16 +144,20 @@ impl Loader {
 impl Loader {
     pub fn arrays<'py>(&self, py: Python<'py>, batch: Batch) -> PyResult<Bound<'py, PyDict>> {
         let arrays = PyDict::new(py);
-        let texts = batch.texts().iter().map(|(name, texts)| {
-            Ok((name.clone(), PyList::new(py, texts.iter().map(|text| &**text))?))
-        });
-        let texts = texts.collect::<PyResult<Vec<_>>>()?;
+        let texts = texts_of(py, &batch)?;
         for (column, tensor) in self.columns.iter().zip(batch.into_tensors()) {
             arrays.set_item(&column.key, column.array(py, tensor)?)?;
         }
         texts.into_iter().try_for_each(|(name, texts)| arrays.set_item(name, texts))?;
         Ok(arrays)
     }
+}
+
+fn texts_of<'py>(py: Python<'py>, batch: &Batch) -> PyResult<Vec<(String, Bound<'py, PyList>)>> {
+    let texts = batch.texts().iter().map(|(name, texts)| {
+        Ok((name.clone(), PyList::new(py, texts.iter().map(|text| &**text))?))
+    });
+    texts.collect()
 }
 
 /// How far a pass has come. It is apart from the iterator, so that a loader can keep it without
@@ -147,7 +172,7 @@ pub struct Position {
 #[pymethods]
 impl Position {
     #[new]
-    fn new(epoch: u64, batch: u64) -> Self {
+    pub fn new(epoch: u64, batch: u64) -> Self {
         Self { epoch: epoch.into(), batch: batch.into(), is_under_way: false.into() }
     }
 
@@ -185,17 +210,71 @@ impl Position {
 
 #[pyclass(frozen, module = "tensormill._native")]
 pub struct Batches {
-    loader: Py<Loader>,
+    origin: Origin,
     position: Py<Position>,
     stride: NonZeroU64,
     source: Mutex<PassState>,
+}
+
+/// The loader that a pass is over.
+pub enum Origin {
+    Episodes(Py<Loader>),
+    Numbering(Py<Loader>, Vec<String>),
+    Graph(Py<GraphLoader>),
+}
+
+pub enum Made {
+    Batch(Batch),
+    Named(Tensors),
+}
+
+pub type Source = Box<dyn Iterator<Item = Result<Made>> + Send>;
+
+impl Origin {
+    fn resume(&self, position: &Position, stride: NonZeroU64) -> Result<Source> {
+        let checkpoint = |batches: u64, fingerprint: &str| Checkpoint {
+            epoch: position.epoch(),
+            batch: position.batch().min(batches),
+            fingerprint: fingerprint.into(),
+        };
+        let loader = match self {
+            Self::Episodes(it) | Self::Numbering(it, _) => &it.get().inner,
+            Self::Graph(it) => {
+                return it.get().resume(&checkpoint(it.get().batches(), it.get().fingerprint()));
+            }
+        };
+        let checkpoint = checkpoint(loader.batches(), loader.fingerprint());
+        let batches = match self {
+            Self::Numbering(_, fields) => loader.resume_numbering(&checkpoint, fields.clone()),
+            _ => loader.resume_every(&checkpoint, stride),
+        };
+        Ok(Box::new(batches?.map(|it| it.map(Made::Batch))))
+    }
+
+    fn has_brief_batches(&self) -> bool {
+        matches!(self, Self::Episodes(it) | Self::Numbering(it, _) if it.get().has_brief_batches)
+    }
+
+    fn arrays<'py>(&self, py: Python<'py>, made: Made) -> PyResult<Bound<'py, PyDict>> {
+        match (self, made) {
+            (Self::Episodes(loader), Made::Batch(batch)) => loader.get().arrays(py, batch),
+            (_, Made::Named(tensors)) => arrays_of(py, tensors),
+            (_, Made::Batch(batch)) => {
+                let (texts, names) =
+                    (texts_of(py, &batch)?, Vec::from_iter(batch.iter().map(|it| it.0.to_owned())));
+                let arrays = arrays_of(py, names.into_iter().zip(batch.into_tensors()))?;
+                texts.into_iter().try_for_each(|(name, texts)| arrays.set_item(name, texts))?;
+                Ok(arrays)
+            }
+        }
+    }
 }
 
 enum PassState {
     /// The state at first, and after an error, so that an interrupted pass can go on.
     Unopened,
     Open {
-        batches: Box<tensormill::Batches>,
+        batches: Source,
         process: u32,
     },
     Ended,
@@ -209,11 +288,11 @@ impl Batches {
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
         let busy = |_| UsageError::new_err("this iterator is already making a batch");
-        let (mut source, loader) = (self.source.try_lock().map_err(busy)?, self.loader.get());
+        let mut source = self.source.try_lock().map_err(busy)?;
         let source = &mut *source;
         let batch = match source {
             PassState::Ended => return Ok(None),
-            PassState::Open { .. } if loader.has_brief_batches => {
+            PassState::Open { .. } if self.origin.has_brief_batches() => {
                 calls::holding_gil(|| self.pull(source))
             }
             // The first batch also pays for the epoch's order.
@@ -222,7 +301,7 @@ impl Batches {
         match batch {
             Ok(Some(batch)) => {
                 let arrays =
-                    loader.arrays(py, batch).inspect_err(|_| *source = PassState::Unopened)?;
+                    self.origin.arrays(py, batch).inspect_err(|_| *source = PassState::Unopened)?;
                 self.position.get().advance(self.stride.get());
                 Ok(Some(arrays))
             }
@@ -240,7 +319,11 @@ impl Batches {
 }
 
 impl Batches {
-    fn pull(&self, source: &mut PassState) -> Result<Option<Batch>> {
+    pub fn new(origin: Origin, position: Py<Position>, stride: NonZeroU64) -> Self {
+        Self { origin, position, stride, source: Mutex::new(PassState::Unopened) }
+    }
+
+    fn pull(&self, source: &mut PassState) -> Result<Option<Made>> {
         if let PassState::Open { batches, process } = source {
             let next = batches.next().transpose();
             // Prefetching threads do not cross a fork, so the child starts its own.
@@ -248,13 +331,7 @@ impl Batches {
                 return next.inspect_err(|_| *source = PassState::Unopened);
             }
         }
-        let (loader, position) = (&self.loader.get().inner, self.position.get());
-        let checkpoint = Checkpoint {
-            epoch: position.epoch(),
-            batch: position.batch().min(loader.batches()),
-            fingerprint: loader.fingerprint().into(),
-        };
-        let batches = Box::new(loader.resume_every(&checkpoint, self.stride)?);
+        let batches = self.origin.resume(self.position.get(), self.stride)?;
         *source = PassState::Open { batches, process: std::process::id() };
         self.pull(source)
     }

@@ -31,7 +31,7 @@ from .errors import (
     RefusedError,
     UsageError,
 )
-from .graph import AtmosData, GraphData, recon_masked, ssl_mask
+from .graph import AtmosData, GraphData, GraphLoader, recon_masked, ssl_mask
 
 __version__ = _native.VERSION
 _decoders.announce_folders()
@@ -49,6 +49,7 @@ __all__ = [
     "Finding",
     "FrozenRecipe",
     "GraphData",
+    "GraphLoader",
     "Host",
     "LimitError",
     "Loader",

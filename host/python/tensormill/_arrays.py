@@ -1,6 +1,7 @@
 """The slow ways into an array, which the native module takes when it is given anything unusual."""
 
 import importlib
+import sys
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,6 +23,9 @@ def dtype_named(name: str) -> np.dtype[Any]:
 
 def as_numbers(field: str, value: ArrayLike) -> Array:
     try:
+        # A model's output may be on a GPU, and may need gradients.
+        if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+            value = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise UsageError(f"field {field!r} is not an array: {error}") from None

@@ -37,9 +37,82 @@ class Decoding:
     """How often a decoder started over at a keyframe."""
 
 
-class Fitted:
+class Positioned:
+    """An epoch, and a place in it."""
+
+    _native: "_native.Loader | _native.graph.GraphLoader"
+    _position: Position
+
+    @property
+    def epoch(self) -> int:
+        """The epoch under way, or else the next."""
+        return self._position.epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the order and the random draws. A state loaded for this epoch is kept."""
+        epoch = whole_number("epoch", epoch)
+        if epoch != self.epoch or self._position.is_under_way:
+            self._position = Position(epoch, 0)
+
+    def _begin_pass(self) -> Position:
+        """A pass that has delivered a batch has used its epoch up, even if it was left early."""
+        last = self._position
+        epoch, batch = (last.epoch + 1, 0) if last.is_under_way else (last.epoch, last.batch)
+        self._position = position = Position(epoch % 2**64, batch)
+        return position
+
+    def _state_at(self, epoch: int, batch: int) -> dict[str, Any]:
+        return {"epoch": epoch, "batch": batch, "fingerprint": self._native.fingerprint}
+
+    def _position_in(self, state: Mapping[str, Any]) -> Position:
+        if not isinstance(state, Mapping) or {"epoch", "batch", "fingerprint"} - state.keys():
+            raise UsageError("a loader's state has the keys 'epoch', 'batch' and 'fingerprint'")
+        epoch, batch = (whole_number(key, state[key]) for key in ("epoch", "batch"))
+        return self._native.position(epoch, batch, str(state["fingerprint"]))
+
+
+class Stateful(Positioned):
+    """One rank's passes over its batches."""
+
+    _share: tuple[int, int]
+
+    def _settle_share(self) -> tuple[int, int]:
+        return self._share
+
+    @property
+    def rank(self) -> int:
+        return self._settle_share()[0]
+
+    @property
+    def world_size(self) -> int:
+        return self._settle_share()[1]
+
+    @property
+    def samples(self) -> int:
+        """How many samples this rank gets in an epoch."""
+        self._settle_share()
+        return self._native.samples
+
+    def __len__(self) -> int:
+        """How many batches this rank gets in an epoch. All ranks get equally many."""
+        self._settle_share()
+        return self._native.batches
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch delivered. One rank's state serves every rank."""
+        self._settle_share()
+        return self._state_at(self._position.epoch, self._position.batch)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next pass go on from there. Data, recipe and world size must be the same."""
+        self._settle_share()
+        self._position = self._position_in(state)
+
+
+class Fitted(Positioned):
     """A recipe fitted to a dataset, with its fields in memory. Loaders and datasets build on it."""
 
+    _native: _native.Loader
     _kinship: Literal["alone", "parent", "worker"] = "alone"
     """Whether it may get workers, or is one. Those share its memory budget."""
 
@@ -98,24 +171,6 @@ class Fitted:
         """How many windows those episodes have, over all ranks."""
         return self._native.windows
 
-    @property
-    def epoch(self) -> int:
-        """The epoch under way, or else the next."""
-        return self._position.epoch
-
-    def set_epoch(self, epoch: int) -> None:
-        """Chooses the order and the random draws. A state loaded for this epoch is kept."""
-        epoch = whole_number("epoch", epoch)
-        if epoch != self.epoch or self._position.is_under_way:
-            self._position = Position(epoch, 0)
-
-    def _begin_pass(self) -> Position:
-        """A pass that has delivered a batch has used its epoch up, even if it was left early."""
-        last = self._position
-        epoch, batch = (last.epoch + 1, 0) if last.is_under_way else (last.epoch, last.batch)
-        self._position = position = Position(epoch % 2**64, batch)
-        return position
-
     def statistics(self, field: str, *, source: str | int | None = None) -> Statistics:
         """The statistics that a field is normalized with, which come from the training part."""
         return self.freeze().statistics(field, source=source)
@@ -123,15 +178,6 @@ class Fitted:
     def freeze(self) -> FrozenRecipe:
         """The recipe with its statistics and plugins, to save or to use without the dataset."""
         return FrozenRecipe(self._native.freeze(), self._host)
-
-    def _state_at(self, epoch: int, batch: int) -> dict[str, Any]:
-        return {"epoch": epoch, "batch": batch, "fingerprint": self._native.fingerprint}
-
-    def _position_in(self, state: Mapping[str, Any]) -> Position:
-        if not isinstance(state, Mapping) or {"epoch", "batch", "fingerprint"} - state.keys():
-            raise UsageError("a loader's state has the keys 'epoch', 'batch' and 'fingerprint'")
-        epoch, batch = (whole_number(key, state[key]) for key in ("epoch", "batch"))
-        return self._native.position(epoch, batch, str(state["fingerprint"]))
 
     def _places(self, indexes: Iterable[SupportsIndex]) -> list[int]:
         try:
@@ -156,33 +202,10 @@ class Fitted:
         self._position = self._native.position(*checkpoint)
 
 
-class Resumable(Fitted):
-    """One rank's passes over its batches."""
+class Resumable(Stateful, Fitted):
+    """One rank's passes over a dataset's batches."""
 
-    @property
-    def rank(self) -> int:
-        return self._share[0]
-
-    @property
-    def world_size(self) -> int:
-        return self._share[1]
-
-    @property
-    def samples(self) -> int:
-        """How many samples this rank gets in an epoch."""
-        return self._native.samples
-
-    def __len__(self) -> int:
-        """How many batches this rank gets in an epoch. All ranks get equally many."""
-        return self._native.batches
-
-    def state_dict(self) -> dict[str, Any]:
-        """The place after the last batch delivered. One rank's state serves every rank."""
-        return self._state_at(self._position.epoch, self._position.batch)
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next pass go on from there. Data, recipe and world size must be the same."""
-        self._position = self._position_in(state)
+    _native: _native.Loader
 
 
 class Loader(Resumable):

@@ -68,7 +68,7 @@ class Recipe:
 class FrozenRecipe(Recipe):
     """A recipe with its fitted statistics and its plugins. It needs no dataset.
 
-    Get one from `Loader.freeze`, `Recipe.freeze` or `load`. Threads may share it.
+    Get one from `Loader.freeze`, `Recipe.freeze`, `GraphData.freeze` or `load`. Threads may share it.
     """
 
     def __init__(self, frozen: _native.Frozen, host: Host | None) -> None:
@@ -109,6 +109,15 @@ class FrozenRecipe(Recipe):
     def export(self, folder: PathLike, format: Literal["lerobot", "openpi"]) -> None:
         """Writes the tool's files into a checkpoint, or refuses a recipe that it cannot express."""
         self._frozen.export(folder, format)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The recipe under the keys of its TOML file."""
+        of_graph = self._frozen.graph_recipe()
+        return dict(json.loads(of_graph[0])) if of_graph else super().to_dict()
+
+    def to_toml(self) -> str:
+        of_graph = self._frozen.graph_recipe()
+        return of_graph[1] if of_graph else super().to_toml()
 
     def save(self, path: PathLike) -> None:
         """Writes the frozen file, atomically."""

@@ -31,7 +31,11 @@ EXEMPT = [
     ("cargo xtask (site|view)", "it builds the viewer", "xtask/src/viewer.rs"),
     ("tensormill view", "it serves until it is stopped", "web-demo/tests/http.spec.js"),
     ("wit-bindgen |clang |wasm-tools ", "xtask uses their libraries", "xtask/src/components.rs"),
-    ("python examples/python/beijing.py", "it needs real data", "host/python/tests/test_graph.py"),
+    (
+        "python examples/python/beijing.py",
+        "it needs real data",
+        "host/python/tests/test_graph_loader.py",
+    ),
     ("import transfer_queue", "Ray needs a network of its own", "tests/transfer_queue"),
     (
         r"files ─|info +\{|pusht.zarr[/:]|my-robot:|score +=",
@@ -101,6 +105,8 @@ def prepare(page, data):
             for name, shape in ("pm25", (1200, 3)), ("weather", (1200, 3, 2)), ("height", (3,)):
                 np.save(f"stations/{name}.npy", rng.random(shape))
             np.save("stations/edges.npy", [[0, 1], [1, 2]])
+            rows = (f"2024-03-{day:02},{it},{day},2,3\n" for day in range(1, 31) for it in "AB")
+            Path("readings.csv").write_text("date,station,pm25,temp,wind\n" + "".join(rows))
         case "python.md":
             return {"observation": [222, 97, 223, 382, 3.0], "model": lambda _: np.zeros((16, 2))}
         case "recipes.md":

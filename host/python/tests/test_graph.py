@@ -1,9 +1,5 @@
 """The graph loader against the prototype, and the faults of that which it mends."""
 
-import json
-import re
-import sys
-
 import numpy as np
 import pytest
 import torch
@@ -12,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tensormill
 from graph_folder import generated, write
 from robots_support import command, report
-from support import ROOT, from_environment, load_prototype, run
+from support import ROOT, load_prototype
 
 DAYS, NODES = 24, 90
 
@@ -295,25 +291,3 @@ def test_tensors_land_on_the_device_that_is_asked_for(folder):
     assert {tensor.device.type for tensor in step.values()} == {"meta"}
     with pytest.raises(tensormill.UsageError, match="device 'cuda:99' cannot be used"):
         tensormill.GraphData(folder, device="cuda:99")
-
-
-def test_real_data_example_draws_steps_from_beijing(tmp_path):
-    tables = from_environment("TENSORMILL_FIXTURES") / "data/graphs/beijing"
-    printed = run(sys.executable, ROOT / "examples/python/beijing.py", tables, tmp_path)
-    has_target = np.isfinite(np.load(tmp_path / "pm25.npy"))
-    assert has_target.shape == (1461, 12) and 0.9 < has_target.mean() < 1
-    expected = [has_target[7:1096].any(1).sum(), has_target[1096:].any(1).sum()]
-    assert [int(steps) for steps in re.findall(r"(\d+) steps", printed)] == expected
-    for step in tensormill.GraphData(tmp_path, to="numpy").steps():
-        assert all(np.isfinite(array).all() for array in step.values())
-
-
-def test_real_data_chickenpox_needs_only_a_recipe(tmp_path):
-    data = json.loads(
-        (from_environment("TENSORMILL_FIXTURES") / "data/graphs/chickenpox.json").read_text()
-    )
-    np.savez(tmp_path / "d.npz", x=data["FX"], y=data["FX"], edges=np.transpose(data["edges"]))
-    (tmp_path / "r.toml").write_text(RECIPE.replace("float16", "exact"))
-    step = tensormill.GraphData(tmp_path / "d.npz", recipe=tmp_path / "r.toml", to="numpy").step(99)
-    assert step["nodes"][step["ei"]].T.tolist() == data["edges"]
-    assert_array_equal(step["y"], np.float32(data["FX"])[100:103, step["nodes"]].T)

@@ -20,6 +20,10 @@ impl GraphComponent for Loaded {
         self.plugin.name()
     }
 
+    fn identity(&self) -> &str {
+        self.plugin.identity()
+    }
+
     fn sampler(&self, config: &str, topology: &Topology) -> Result<Box<dyn GraphSampler>> {
         let (mut instance, guest) = self
             .instantiate(Interface::GraphSampler, |store, exports| {

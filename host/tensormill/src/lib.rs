@@ -27,7 +27,7 @@
 //! | read and write LeRobot's and openpi's checkpoints | [`FrozenRecipe::from_checkpoint`], [`FrozenRecipe::export`] |
 //! | load plugins, set limits and threads | [`Host`], [`Plugin`], [`Limits`] |
 //! | compare or save an epoch | [`Digest`], [`BatchWriter`] |
-//! | get subgraphs, time windows and masks | [`GraphFolder`], [`GraphData`] |
+//! | get subgraphs, time windows and masks | [`GraphFolder`], [`GraphData`], [`GraphLoader`] |
 //! | keep and update a vector for each user | [`UserStore`], [`UserRule`] |
 //! | put ragged batches in a key-value store | [`kv`] |
 //! | ask what an operator costs | [`perf`] |
@@ -78,9 +78,9 @@ pub use correction::Correction;
 #[cfg(feature = "fetch")]
 pub use fetch::Download;
 pub use frozen::FrozenRecipe;
-pub use graph::{GraphData, GraphFolder};
+pub use graph::{GraphData, GraphFolder, GraphLoader, GraphOptions};
 pub use host::Host;
-pub use loader::{Batches, Checkpoint, Loader, LoaderBuilder};
+pub use loader::{Batches, Checkpoint, Loader, LoaderBuilder, Pass};
 #[cfg(feature = "datasets")]
 pub use opening::open;
 pub use resolve::read_recipe;

@@ -77,6 +77,7 @@ impl Host {
         format: StatisticsFormat,
         path: impl AsRef<Path>,
     ) -> Result<()> {
+        frozen.refuse_graph()?;
         let statistics = export_frozen_statistics(dataset, &frozen.chain, format)?;
         write_atomically(path, |out| writeln!(out, "{statistics:#}"))
     }

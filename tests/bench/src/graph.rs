@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tensormill::front::text::bytes;
+use tensormill::front::text::{bytes, grouped};
 use tensormill::{Cpu, GraphFolder, Host};
 
 use crate::python::{Python, peak_of_command};
@@ -27,15 +27,38 @@ pub fn run() -> Result<Vec<Line>> {
         let of_peer = || peer.time(&json!(["loop", usual, false, STEPS]));
         let seconds = race(15, || ours.time(&job), of_peer)?.map(|it| it / f64::from(STEPS));
         let job = format!("A step of 512 among 20,000 nodes, {how}");
-        Ok(Row { job, peer: "the prototype", seconds, work: None, target: Target::Faster(5.0) }
+        Ok(Row { job, peer: "the prototype", seconds, work: None, target: Target::Faster(8.0) }
             .into())
     };
-    Ok(vec![
+    let mut lines = vec![
         row("by the prototype's calls", json!(["loop", usual, true, STEPS]))?,
         row("by `step`", json!(["whole_steps", usual, STEPS]))?,
-        scaling(&usual, &large)?.into(),
-        loading(&usual)?,
-    ])
+    ];
+    for (days, nodes, batch_size) in [(12_000, 207, 64), (200, NODES, 8)] {
+        let [own, theirs] = ["whole_graph", "whole_graph_in_numpy"].map(|it| json!([it, days, nodes, batch_size]));
+        let job = format!("An epoch of all {} nodes, {batch_size} days a batch", grouped(nodes.into()));
+        let seconds = race(9, || ours.time(&own), || peer.time(&theirs))?;
+        lines.push(Row { job, peer: "tuned NumPy", seconds, work: None, target: Target::Faster(1.0) }.into());
+    }
+    lines.extend(on_cuda(&usual)?);
+    lines.extend([scaling(&usual, &large)?.into(), loading(&usual)?]);
+    Ok(lines)
+}
+
+/// Both sides keep their arrays on the GPU. It needs a Python whose PyTorch has CUDA.
+fn on_cuda(folder: &Path) -> Result<Option<Line>> {
+    let start = || Python::start_for_gpu_with(include_str!("../graph.py"));
+    let (Some(mut ours), Some(mut peer)) = (start()?, start()?) else { return Ok(None) };
+    let job = |is_ours: bool| json!(["loop", folder, is_ours, STEPS, "cuda"]);
+    let seconds = race(15, || ours.time(&job(true)), || peer.time(&job(false)))?;
+    let row = Row {
+        job: "A step of 512 among 20,000 nodes, on CUDA".into(),
+        peer: "the prototype",
+        seconds: seconds.map(|it| it / f64::from(STEPS)),
+        work: None,
+        target: Target::Faster(1.0),
+    };
+    Ok(Some(row.into()))
 }
 
 fn scaling(usual: &Path, large: &Path) -> Result<Row> {

@@ -10,6 +10,7 @@ use tensormill_testing::fixture;
 
 const PEERS: &str = "TENSORMILL_PYTHON";
 const LEROBOT: &str = "TENSORMILL_LEROBOT";
+const FOR_GPU: &str = "TENSORMILL_GPU_PYTHON";
 
 pub struct Python(Child);
 
@@ -20,8 +21,14 @@ impl Python {
 
     /// The peers' own PyTorch is for the CPU, so `TENSORMILL_GPU_PYTHON` may name another Python.
     pub fn start_for_gpu() -> Result<Self> {
-        let given = Some("TENSORMILL_GPU_PYTHON").filter(|name| std::env::var_os(name).is_some());
+        let given = Some(FOR_GPU).filter(|name| std::env::var_os(name).is_some());
         Self::serving(given.unwrap_or(PEERS), include_str!("../peers.py"), &[])
+    }
+
+    /// Like [`start_with`](Self::start_with) in that other Python, if one is named.
+    pub fn start_for_gpu_with(source: &str) -> Result<Option<Self>> {
+        let start = |_| Self::serving(FOR_GPU, source, &wheel_and_scripts()?);
+        std::env::var_os(FOR_GPU).map(start).transpose()
     }
 
     /// Serves the jobs of `package.py` too, from the wheel that `cargo xtask bench` has unpacked.

@@ -31,7 +31,7 @@ fn upgraded(release: &Scratch, command: &str) -> String {
     }
     command
         .replace("recipe.toml --part validation", "upgraded.toml --part validation")
-        .replace("graph batches", "graph batches --horizon-offset 0")
+        .replace("graph batches graph ", "graph batches graph --horizon-offset 0 ")
 }
 
 fn assert_gives_its_reports(release: &Scratch) {
@@ -100,6 +100,16 @@ fn frozen_recipes_of_version_3_and_augmentations_give_the_same_reports() {
         let said = succeeds(c_program(&release, "tests/checkpoint.c").arg(source));
         assert_eq!(said, "-1.0 -0.5 \n-1.2 \n13.0 22.0 15.0 24.0 17.0 26.0 \n");
     }
+}
+
+#[test]
+fn a_graphs_batches_keep_their_reports_and_its_frozen_file_of_version_5_deploys_from_c() {
+    let release = pinned(&["frozen-5"]);
+    assert_gives_its_reports(&release);
+    c_header(&release);
+    // In the first period the level has the mean 10 and the deviation 2, and the height 0 to 100.
+    let said = succeeds(c_program(&release, "tests/graph.c").arg("graph.frozen"));
+    assert_eq!(said, "1.0 -0.5 0.0 1.0 -2.0 -0.5 0.5 1.0 \n1.0 1.0 0.0 1.0 \n13.0 8.0 \n");
 }
 
 #[test]

@@ -66,20 +66,54 @@ pub fn copy_padded(frames: &[u8], frame_bytes: usize, runs: Runs<'_>, mut out: V
     out
 }
 
+/// Copies `len` bytes from each offset to every `stride`th byte of `to`, and writes no others.
+pub fn copy_rows(
+    from: &[u8],
+    offsets: impl Iterator<Item = usize>,
+    len: usize,
+    to: &mut [u8],
+    stride: usize,
+) {
+    let rows = offsets.zip(to.chunks_mut(stride.max(1)));
+    match len {
+        0 => {}
+        2 => copy_ends::<2, 0>(from, rows, 2),
+        4 => copy_ends::<4, 0>(from, rows, 4),
+        8 => copy_ends::<8, 0>(from, rows, 8),
+        5..8 => copy_ends::<4, 4>(from, rows, len),
+        9..=16 => copy_ends::<8, 8>(from, rows, len),
+        17..=32 => copy_ends::<16, 16>(from, rows, len),
+        33..=64 => copy_ends::<32, 32>(from, rows, len),
+        _ => rows.for_each(|(offset, to)| to[..len].copy_from_slice(&from[offset..][..len])),
+    }
+}
+
+/// Copies each row as its first `HEAD` and its last `TAIL` bytes, which may overlap.
+#[inline(always)]
+fn copy_ends<'a, const HEAD: usize, const TAIL: usize>(
+    from: &[u8],
+    rows: impl Iterator<Item = (usize, &'a mut [u8])>,
+    len: usize,
+) {
+    for (offset, to) in rows {
+        let (from, to) = (&from[offset..offset + len], &mut to[..len]);
+        to[..HEAD].copy_from_slice(&from[..HEAD]);
+        to[len - TAIL..].copy_from_slice(&from[len - TAIL..]);
+    }
+}
+
 /// Gives `None` if a range leaves its matrix.
 pub fn copy_columns(from: &[u8], to: &mut [u8], columns: Columns<'_>) -> Option<()> {
     let Columns { size, rows, source_width, target_width, parts } = columns;
-    for (to_row, from_row) in rows.iter().enumerate() {
-        let from = from.get(from_row * source_width * size..)?;
-        let to = to.get_mut(to_row * target_width * size..)?;
-        for (columns, first) in parts {
-            let (from, to) =
-                (from.get(columns.start * size..columns.end * size)?, to.get_mut(first * size..)?);
-            match (<[u8; 4]>::try_from(from), to.first_chunk_mut()) {
-                (Ok(cell), Some(to)) => *to = cell,
-                _ => to.get_mut(..from.len())?.copy_from_slice(from),
-            }
+    let Some(last) = rows.iter().max() else { return Some(()) };
+    for (columns, first) in parts.iter().filter(|(columns, _)| !columns.is_empty()) {
+        let (len, stride) = (columns.len() * size, target_width * size);
+        let from = from.get(columns.start * size..(last * source_width + columns.end) * size)?;
+        let to = to.get_mut(first * size..)?.get_mut(..(rows.len() - 1) * stride + len)?;
+        if len > stride {
+            return None;
         }
+        copy_rows(from, rows.iter().map(|row| row * source_width * size), len, to, stride);
     }
     Some(())
 }

@@ -1,15 +1,18 @@
 //! Masks that hide inputs, for a model to reconstruct.
 
-use std::iter::repeat_n;
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::gather::blank;
+use super::plan::Plan;
 use super::sampler::Checked;
 use super::{GraphComponent, GraphData, Named, Topology};
 use crate::pipeline::mix;
-use crate::{DType, Device, Error, Result, Tensor, try_zeros};
+use crate::spares::Spares;
+use crate::{DType, Device, Error, Result, Tensor};
 
 /// How often each way of hiding inputs is used.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,41 +72,64 @@ pub fn masks_by_channel(masks: &Tensor, channels: &[usize]) -> Result<Tensor> {
     if channels.iter().any(|&mask| mask >= count) {
         return Err(Error::usage("a channel's mask does not exist"));
     }
+    static SPARES: LazyLock<Arc<Spares>> = LazyLock::new(Arc::default);
+    let mut made = blank(&SPARES, DType::Float32, vec![nodes, steps, channels.len()])?;
+    let mut first = 0;
+    let runs = Vec::from_iter(channels.chunk_by(|a, b| a == b).map(|run| {
+        first += run.len();
+        (run[0], first - run.len()..first)
+    }));
+    spread(values, &runs, [steps, nodes], made.bytes_mut());
+    Ok(made)
+}
+
+/// Writes `[nodes, steps, channels]`. Each run is a mask, and the channels that it hides.
+fn spread<T: Copy + Into<f32>>(
+    masks: &[T],
+    runs: &[(usize, Range<usize>)],
+    [steps, nodes]: [usize; 2],
+    out: &mut [u8],
+) {
     // Most rows are all zeros, and stay as they are.
-    let width = channels.len() * size_of::<f32>();
-    let mut cells = try_zeros((nodes * steps).saturating_mul(width))?;
-    for (mask, values) in values.chunks((steps * nodes).max(1)).enumerate() {
-        let own = Vec::from_iter((0..channels.len()).filter(|&channel| channels[channel] == mask));
-        for (at, value) in values.iter().enumerate().filter(|(_, value)| value.to_bits() != 0) {
-            let row = cells[(at % nodes * steps + at / nodes) * width..].as_chunks_mut().0;
-            own.iter().for_each(|&channel| row[channel] = value.to_le_bytes());
+    out.fill(0);
+    let (cells, width) = (out.as_chunks_mut().0, runs.last().map_or(0, |(_, it)| it.end));
+    for (mask, channels) in runs {
+        for step in 0..steps {
+            for (node, &value) in masks[(mask * steps + step) * nodes..][..nodes].iter().enumerate()
+            {
+                let value: f32 = value.into();
+                if value.to_bits() != 0 {
+                    cells[(node * steps + step) * width..][channels.clone()]
+                        .fill(value.to_le_bytes());
+                }
+            }
         }
     }
-    Tensor::from_bytes(DType::Float32, vec![nodes, steps, channels.len()], cells)
 }
 
 impl<D: Device> GraphData<D> {
-    /// Each `mask/NAME` of the shape `[steps, nodes]`, and `recon_mask`.
-    pub(super) fn masks(&self, key: u64, nodes: usize) -> Result<Named<D::Tensor>> {
-        let (recipe, mut tensors) = (&self.recipe, Named::new());
-        let blackouts = Vec::from_iter(recipe.masked().map(|(group, _)| group.blackout));
-        if blackouts.is_empty() {
-            return Ok(tensors);
-        }
-        let masks =
-            self.sampler.masks(&blackouts, recipe.masking, recipe.window, nodes as u32, key)?;
-        let steps = recipe.window as usize;
-        let of_group = |group: usize| &masks[group * steps * nodes..][..steps * nodes];
-        for (group, (_, name)) in recipe.masked().enumerate() {
-            let mask = floats(&[steps, nodes], of_group(group))?;
+    /// Each `mask/NAME` of the shape `[.., steps, nodes]`, and `recon_mask`.
+    pub(super) fn masks(&self, plans: &[Plan], batch: &[usize]) -> Result<Named<D::Tensor>> {
+        let (steps, nodes) = (self.recipe.window as usize, plans[0].subgraph.nodes.len());
+        let (mut tensors, cells) = (Named::new(), steps * nodes);
+        for (group, (_, name)) in self.recipe.masked().enumerate() {
+            let flags = Vec::from_iter(plans.iter().map(|it| &it.masks[group * cells..][..cells]));
+            let mask = floats(&[batch, &[steps, nodes]].concat(), &flags.concat())?;
             tensors.insert(format!("mask/{name}"), self.device.upload(mask)?);
         }
 
-        let widths = self.reconstructed().map(|(_, _, width)| width).enumerate();
-        let channels = Vec::from_iter(widths.flat_map(|(group, width)| repeat_n(group, width)));
-        let by_channel =
-            masks_by_channel(&floats(&[blackouts.len(), steps, nodes], &masks)?, &channels)?;
-        tensors.insert("recon_mask".into(), self.device.upload(by_channel)?);
+        let mut width = 0;
+        let runs = Vec::from_iter(self.reconstructed().enumerate().map(|(group, (_, _, own))| {
+            width += own;
+            (group, width - own..width)
+        }));
+        let mut made =
+            blank(&self.spares[2], DType::Float32, [batch, &[nodes, steps, width]].concat())?;
+        let step_bytes = (cells * width * size_of::<f32>()).max(1);
+        for (plan, out) in plans.iter().zip(made.bytes_mut().chunks_mut(step_bytes)) {
+            spread(&plan.masks, &runs, [steps, nodes], out);
+        }
+        tensors.insert("recon_mask".into(), self.device.upload(made)?);
         Ok(tensors)
     }
 }

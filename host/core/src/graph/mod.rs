@@ -4,24 +4,35 @@
 //! and the host turns those into the rows to gather.
 
 mod atmos;
+mod batch;
+mod export;
+mod frozen;
+mod gather;
 mod load;
 mod masking;
+mod neighbours;
+mod plan;
+mod prepared;
 mod recipe;
 mod reconstruction;
 mod rows;
 mod sampler;
 mod table;
-mod window;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use batch::Batcher;
+pub use frozen::{Fitted, FrozenGraph};
 pub use masking::{MaskRates, Masker, masks_by_channel};
 pub use recipe::{GraphRecipe, Group, Kind, Place, Source, Targets, Values};
 pub use sampler::{Days, GraphComponent, GraphSampler, Induced, Topology};
 
 use crate::pipeline::mix;
-use crate::{Device, Error, Result, Summary, Tensor};
+use crate::spares::Spares;
+use crate::{Device, Error, Result, Summary};
+use gather::{Axes, Output, Pick};
+use plan::Plan;
 use sampler::Checked;
 use table::Table;
 
@@ -37,14 +48,14 @@ pub struct GraphData<D: Device> {
     sampler: Arc<Checked>,
     /// Each day's index into the yearly arrays.
     years: Vec<u32>,
-    /// `groups[g][s]` is the table for source `s` of group `g`.
-    groups: Vec<Vec<Table<D>>>,
-    edge_attributes: Named<Table<D>>,
-    /// The values, and their mask with a last row of zeros.
-    targets: Option<[Table<D>; 2]>,
+    /// The tensors of a step that are gathered from tables.
+    outputs: Vec<Output<D>>,
     /// For each fold, whether some node of it has a target on each day.
     has_target: BTreeMap<i64, Vec<bool>>,
-    statistics: Named<Summary>,
+    frozen: Arc<FrozenGraph>,
+    hash: u128,
+    /// For `recon_target`, `recon_observed` and `recon_mask`.
+    spares: [Arc<Spares>; 3],
 }
 
 /// What a key is for, so that the draws of one step are unrelated.
@@ -53,6 +64,7 @@ enum Purpose {
     Order,
     Nodes,
     Masks,
+    Neighbours,
 }
 
 impl<D: Device> GraphData<D> {
@@ -76,23 +88,61 @@ impl<D: Device> GraphData<D> {
         self.sampler.topology()
     }
 
-    /// The bytes that its arrays take on the device.
+    /// The bytes that its arrays take on the device, without those that are streamed.
     pub fn resident_bytes(&self) -> u64 {
-        let groups = self.groups.iter().flatten();
-        let tables =
-            groups.chain(self.edge_attributes.values()).chain(self.targets.iter().flatten());
-        tables.map(|table| table.bytes).sum()
+        self.all_tables().filter(|it| !it.is_streamed()).map(Table::bytes).sum()
+    }
+
+    /// Whether some arrays exceed the memory budget, and are read by days as steps need them.
+    pub fn streams(&self) -> bool {
+        self.all_tables().any(Table::is_streamed)
+    }
+
+    fn all_tables(&self) -> impl Iterator<Item = &Table<D>> {
+        self.outputs.iter().flat_map(|output| &output.tables)
+    }
+
+    fn output(&self, name: &str) -> Option<&Output<D>> {
+        self.outputs.iter().find(|output| output.name == name)
     }
 
     /// Each group's name and its channels.
     pub fn channels(&self) -> impl Iterator<Item = (&Group, usize)> {
-        let channels = |tables: &Vec<Table<D>>| tables.iter().map(Table::channels).sum();
-        self.recipe.groups.iter().zip(self.groups.iter().map(channels))
+        self.recipe.groups.iter().filter_map(|it| Some((it, self.output(&it.name)?.channels())))
+    }
+
+    /// About the size of a step with this many nodes and edges.
+    fn step_bytes(&self, nodes: usize, edges: usize) -> usize {
+        let GraphRecipe { window, horizons, .. } = self.recipe;
+        let [inputs, targets] = [window, horizons].map(|it| nodes.saturating_mul(it as usize));
+        let gathered = self.outputs.iter().map(|output| {
+            let rows = match output.axes {
+                Axes::Window => inputs,
+                Axes::LastDay => nodes,
+                Axes::Targets | Axes::TargetMask => targets,
+                Axes::Edges => edges,
+            };
+            rows.saturating_mul(output.channels() * output.dtype().size())
+        });
+        let made = self.reconstructed().map(|(_, _, width)| inputs.saturating_mul(12 * width + 4));
+        gathered.chain(made).fold(8 * nodes + 16 * edges, usize::saturating_add)
+    }
+
+    /// A hash of the values, and of all that decides the steps.
+    #[doc(hidden)]
+    pub fn hash(&self) -> u128 {
+        self.hash
+    }
+
+    /// The fitted normalization.
+    #[doc(hidden)]
+    pub fn frozen(&self) -> &Arc<FrozenGraph> {
+        &self.frozen
     }
 
     /// The statistics that an array is normalized with.
     pub fn statistics(&self, array: &str) -> Option<&Summary> {
-        self.statistics.get(array)
+        self.frozen.statistics(array)
     }
 
     fn key(&self, purpose: Purpose, epoch: u64, number: u64) -> u64 {
@@ -109,6 +159,21 @@ impl<D: Device> GraphData<D> {
     pub fn epoch(&self, epoch: u64, fold: i64, period: Option<u32>) -> Result<Vec<u32>> {
         let key = self.key(Purpose::Order, epoch, 0);
         let days = self.sampler.target_days(self.has_target(fold)?, period, Some(key))?;
+        self.unless_empty(days)
+    }
+
+    /// The target days of a fold, or of any fold, which must not be none.
+    #[doc(hidden)]
+    pub fn days_to_load(&self, fold: Option<i64>, period: Option<u32>) -> Result<Vec<u32>> {
+        let of_any = |day| self.has_target.values().any(|days| days[day]);
+        let has_target = match fold {
+            Some(fold) => self.has_target(fold)?.to_vec(),
+            None => (0..self.days as usize).map(of_any).collect(),
+        };
+        self.unless_empty(self.sampler.target_days(&has_target, period, None)?)
+    }
+
+    fn unless_empty(&self, days: Vec<u32>) -> Result<Vec<u32>> {
         if days.is_empty() {
             let cause = "no day has both a full window and a target in that fold and period";
             return Err(Error::file(&self.origin, cause));
@@ -131,20 +196,26 @@ impl<D: Device> GraphData<D> {
 
     /// The edges among some nodes, in the file's order: `nodes`, `ei` and each edge attribute.
     pub fn subgraph(&self, nodes: &[u32]) -> Result<Named<D::Tensor>> {
-        let Induced { edges, sources, targets } = self.sampler.induce(nodes)?;
-        let indexes = |shape: &[usize], parts: &[&[u32]]| {
-            let values = Vec::from_iter(parts.iter().copied().flatten().map(|&it| i64::from(it)));
-            self.device.upload(Tensor::from_slice(shape, &values)?)
-        };
-        let mut tensors = Named::from([
-            ("nodes".into(), indexes(&[nodes.len()], &[nodes])?),
-            ("ei".into(), indexes(&[2, edges.len()], &[&sources, &targets])?),
-        ]);
-        let rows = Vec::from_iter(edges.iter().copied().map(u64::from));
-        for (name, table) in &self.edge_attributes {
-            tensors.insert(name.clone(), table.gather(&self.device, &rows, &[rows.len()])?);
-        }
+        let tensors = self.subgraphs(&[&self.induced(nodes.into())?], &[])?;
         self.device.flush().map(|()| tensors)
+    }
+
+    /// Each group over the window that ends on `day`, and the targets `y` with their mask `m`.
+    pub fn window(&self, day: u32, nodes: &[u32], horizons: u32) -> Result<Named<D::Tensor>> {
+        self.sampler.check_nodes(nodes)?;
+        let tensors = self.windows(&[(&self.days_of(day, horizons)?, nodes)], &[])?;
+        self.device.flush().map(|()| tensors)
+    }
+
+    /// One group on one day, of the shape `[nodes, ..]`.
+    pub fn group(&self, name: &str, day: u32, nodes: &[u32]) -> Result<D::Tensor> {
+        self.sampler.check_nodes(nodes)?;
+        match self.output(name).filter(|it| matches!(it.axes, Axes::Window | Axes::LastDay)) {
+            Some(it) if day < self.days => {
+                self.gather(it, &[Pick { days: &[day], nodes }], &[nodes.len()])
+            }
+            _ => Err(Error::usage(format!("there is no group '{name}' on day {day}"))),
+        }
     }
 
     /// What draws masks with this graph's sampler.
@@ -154,16 +225,13 @@ impl<D: Device> GraphData<D> {
 
     /// A whole training step for one day: subgraph, window, masks and reconstruction.
     pub fn step(&self, day: u32, size: u32, fold: i64, epoch: u64) -> Result<Named<D::Tensor>> {
-        let nodes = self.draw(size, fold, epoch, day.into())?;
-        let mut tensors = self.window(day, &nodes, self.recipe.horizons)?;
-        tensors.append(&mut self.subgraph(&nodes)?);
-        if self.recipe.reconstructs() {
-            let steps = self.recipe.window as usize;
-            let mut made = self.reconstruction(&tensors, steps, nodes.len())?;
-            tensors.append(&mut made);
-        }
-        let key = self.key(Purpose::Masks, epoch, day.into());
-        tensors.append(&mut self.masks(key, nodes.len())?);
+        let plans = [self.draw_step(day, size, fold, epoch)?];
+        let mut tensors = self.values(&plans, &[])?;
+        tensors.append(&mut self.subgraphs(&[&plans[0].subgraph], &[])?);
         self.device.flush().map(|()| tensors)
+    }
+
+    fn draw_step(&self, day: u32, size: u32, fold: i64, epoch: u64) -> Result<Plan> {
+        self.plan(day, epoch, self.induced(self.draw(size, fold, epoch, day.into())?)?.into())
     }
 }

@@ -76,6 +76,12 @@ pub struct GraphRecipe {
     pub resident: Residency,
     /// The array of edges, `[2, edges]`.
     pub edges: String,
+    /// A matrix `[nodes, nodes]` in the place of `edges`. Its values become `edge_weight`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adjacency: Option<String>,
+    /// Whether NaN in a group without `fill` reaches the model, after a warning.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keep_nan: bool,
     /// The array with each node's fold. Without one all are in fold 0.
     pub folds: Option<String>,
     /// The array with each day's index into the yearly arrays.
@@ -122,6 +128,9 @@ pub struct Group {
     /// Which days the group's tensor has.
     #[serde(default)]
     pub place: Place,
+    /// What stands in each gap, after normalization. `observed/NAME` then marks the gaps with 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fill: Option<f32>,
     /// The name of its mask, if it is hidden at times and is to be reconstructed.
     pub masked_as: Option<String>,
     /// Whether a blackout hides it.
@@ -151,6 +160,33 @@ pub struct Source {
     pub normalize: Mode,
 }
 
+impl Group {
+    /// The name of the tensor that marks its gaps, if those are filled.
+    pub(super) fn observed(&self) -> Option<String> {
+        self.fill.map(|_| format!("observed/{}", self.name))
+    }
+}
+
+impl Targets {
+    /// The targets as a group of one source.
+    pub(super) fn as_group(&self, name: &str) -> Group {
+        let (array, normalize) = (self.array.clone(), self.normalize);
+        let sources = vec![Source { array, kind: Kind::Daily, channels: None, normalize }];
+        let (dtype, place, fill, masked_as, blackout, reconstruct, flags) = Default::default();
+        Group {
+            name: name.into(),
+            sources,
+            dtype,
+            place,
+            fill,
+            masked_as,
+            blackout,
+            reconstruct,
+            flags,
+        }
+    }
+}
+
 impl Default for GraphRecipe {
     fn default() -> Self {
         Self {
@@ -161,6 +197,8 @@ impl Default for GraphRecipe {
             seed: 0,
             resident: Residency::Exact,
             edges: "edges".into(),
+            adjacency: None,
+            keep_nan: false,
             folds: None,
             years: None,
             positions: None,
@@ -202,7 +240,8 @@ impl GraphRecipe {
             ));
         }
         let masks = self.masked().map(|(_, mask)| format!("mask/{mask}"));
-        let groups = self.groups.iter().map(|group| group.name.clone());
+        let groups =
+            self.groups.iter().flat_map(|it| [it.name.clone()].into_iter().chain(it.observed()));
         let mut names = BTreeSet::from(TAKEN.map(String::from));
         for name in groups.chain(self.edge_attributes.keys().cloned()).chain(masks) {
             if !names.insert(name.clone()) {
@@ -220,6 +259,10 @@ impl GraphRecipe {
                 _ if is_normalized && group.dtype == Values::Int64 => {
                     "is int64, and cannot be normalized"
                 }
+                _ if group.fill.is_some() && group.dtype == Values::Int64 => {
+                    "is int64, and has no gaps to fill"
+                }
+                _ if group.fill.is_some_and(|it| !it.is_finite()) => "needs a finite `fill`",
                 Some(_) if !is_float_input => {
                     "has a mask, so it must be float32 and among the groups"
                 }

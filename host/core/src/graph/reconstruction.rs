@@ -1,7 +1,8 @@
 //! What a model is to reconstruct, and which of that was observed.
 
+use super::gather::blank;
 use super::{GraphData, Group, Named};
-use crate::{Columns, DType, Device, Error, Result, Tensor};
+use crate::{Columns, DType, Device, Error, Result};
 
 impl<D: Device> GraphData<D> {
     /// Each group with a mask, its channels, and how many of those are reconstructed.
@@ -18,17 +19,33 @@ impl<D: Device> GraphData<D> {
         steps: usize,
         nodes: usize,
     ) -> Result<Named<D::Tensor>> {
+        let tensors = self.reconstruct(groups, &[], steps, nodes)?;
+        self.device.flush().map(|()| tensors)
+    }
+
+    /// The same, with the axis of a batch in front if `batch` has one.
+    pub(super) fn reconstruct(
+        &self,
+        groups: &Named<D::Tensor>,
+        batch: &[usize],
+        steps: usize,
+        nodes: usize,
+    ) -> Result<Named<D::Tensor>> {
         let (device, size) = (&self.device, DType::Float32.size());
         let width: usize = self.reconstructed().map(|(_, _, width)| width).sum();
-        let shape = vec![nodes, steps, width];
-        let cells = shape.iter().product();
-        let mut target = device.zeros(cells * size)?;
-        let ones = 1f32.to_le_bytes().repeat(cells);
-        let mut observed =
-            device.upload(Tensor::from_bytes(DType::Float32, shape.clone(), ones)?)?;
+        let shape = [batch, &[nodes, steps, width]].concat();
+        let mut ones = blank(&self.spares[1], DType::Float32, shape.clone())?;
+        ones.bytes_mut().as_chunks_mut().0.fill(1f32.to_le_bytes());
+        let mut target = match D::ADOPT {
+            Some(_) => device.upload(blank(&self.spares[0], DType::Float32, shape)?)?,
+            None => device.cast(device.zeros(ones.bytes().len())?, DType::Float32, shape)?,
+        };
+        let mut observed = device.upload(ones)?;
 
-        let rows = (0..nodes).flat_map(|node| (0..steps).map(move |step| step * nodes + node));
-        let (rows, mut first) = (Vec::from_iter(rows), 0);
+        let (mut rows, mut first) = (Vec::with_capacity(steps * nodes), 0);
+        for start in (0..batch.iter().product()).map(|it: usize| it * steps * nodes) {
+            (0..nodes).for_each(|node| rows.extend((0..steps).map(|it| start + it * nodes + node)));
+        }
         for (group, channels, own) in self.reconstructed() {
             let absent =
                 || Error::usage(format!("the reconstruction needs group '{}'", group.name));
@@ -45,6 +62,13 @@ impl<D: Device> GraphData<D> {
                 &mut target,
                 Columns { parts: &[(0..own, first)], ..columns },
             )?;
+            if let Some(seen) = group.observed().and_then(|name| groups.get(&name)) {
+                device.copy_columns(
+                    seen,
+                    &mut observed,
+                    Columns { parts: &[(0..own, first)], ..columns },
+                )?;
+            }
             if !group.flags.is_empty() {
                 let flags =
                     Vec::from_iter(group.flags.iter().map(|&flag| flag..flag + 1).zip(first..));
@@ -52,8 +76,6 @@ impl<D: Device> GraphData<D> {
             }
             first += own;
         }
-        let target = device.cast(target, DType::Float32, shape)?;
-        device.flush()?;
         Ok(Named::from([("recon_target".into(), target), ("recon_observed".into(), observed)]))
     }
 }

@@ -11,6 +11,11 @@ pub trait GraphComponent: Send + Sync {
     /// Its name in messages.
     fn name(&self) -> &str;
 
+    /// What fingerprints know it by.
+    fn identity(&self) -> &str {
+        self.name()
+    }
+
     /// Makes an instance for one graph.
     fn sampler(&self, config: &str, topology: &Topology) -> Result<Box<dyn GraphSampler>>;
 }

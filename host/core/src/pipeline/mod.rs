@@ -16,6 +16,7 @@ mod fingerprint;
 mod fit;
 mod forecast;
 mod frames;
+mod gathered_elsewhere;
 mod given;
 mod load;
 mod loan;
@@ -226,9 +227,17 @@ impl<D: Device> Pipeline<D> {
 
     /// Makes the batch that a ticket of this pipeline stands for.
     pub fn execute(&self, ticket: Ticket) -> Result<Batch<D::Tensor>> {
+        self.execute_with(ticket, |ticket, _, content| self.gather(ticket, content))
+    }
+
+    fn execute_with(
+        &self,
+        ticket: Ticket,
+        gather: impl Fn(&Ticket, &str, Content) -> Result<D::Tensor>,
+    ) -> Result<Batch<D::Tensor>> {
         let mut tensors = Vec::with_capacity(self.contents.len());
         for (name, content) in &self.contents {
-            let gathered = self.gather(&ticket, *content);
+            let gathered = gather(&ticket, name, *content);
             tensors.push(gathered.map_err(|error| error.for_field(self.sampling.origin(), name))?);
         }
         if self.transforms_batches() {

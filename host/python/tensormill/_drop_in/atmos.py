@@ -1,18 +1,19 @@
 """The air-quality graph's loader and masks, under the names that existing scripts use."""
 
 import functools
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .. import _native
+from .. import _native, _ranks
 from .._arguments import PathLike, whole_number
 from .._host import native_host
 from ..errors import UsageError
 from ..graph._data import GraphData
 from ..graph._masking import Groups, Masking
-from ..graph._tensors import ByDay, Days, Destination, Tensor, stacked
+from ..graph._tensors import ByDay, Days, Destination, Tensor, on_host, stacked
 
 
 class AtmosData(GraphData):
@@ -50,7 +51,10 @@ def ssl_mask(
     masking = groups_t.masking if isinstance(groups_t, Groups) else _of_the_preset()
     given = {"group": p_group, "blackout": p_blackout, "node": p_node}
     group, blackout, node = (masking.rates[it] if p is None else p for it, p in given.items())
-    key = (masking.seed, next(masking.draws)) if seed is None else (whole_number("seed", seed), 0)
+    if seed is None:
+        key = masking.seed, _ranks.share(None, None)[0] << 40 | next(masking.draws)
+    else:
+        key = whole_number("seed", seed), 0
     example = next(iter(groups_t[-1].values()))
     blackouts, shape = list(masking.blackouts.values()), (len(groups_t), example.shape[0])
     masks = masking.masker.draw(blackouts, (group, blackout, node), shape, *key)
@@ -63,6 +67,12 @@ def recon_masked(gm_t: Days, recon_group: Sequence[str]) -> Tensor:
     """The masks by channel, [nodes, days, channels]. `recon_group` names each channel's mask."""
     if not (names := list(dict.fromkeys(recon_group))):
         raise UsageError("recon_group names no mask")
-    masks = np.array([stacked(gm_t, name) for name in names])
-    by_channel = _native.graph.masks_by_channel(masks, list(map(names.index, recon_group)))
-    return Destination.of(gm_t[0][names[0]]).deliver(by_channel)
+    masks, channels = [stacked(gm_t, name) for name in names], tuple(map(names.index, recon_group))
+    destination = Destination.of(masks[0])
+    if destination.device is not None and destination.device.type != "cpu":
+        from ..graph._resident import indexes, masks_by_channel
+
+        together = sys.modules["torch"].stack(masks).float()
+        return masks_by_channel(together, indexes(channels, destination.device))
+    together = np.array([on_host(mask) for mask in masks])
+    return destination.deliver(_native.graph.masks_by_channel(together, list(channels)))

@@ -1,6 +1,7 @@
 """Arrays on their way to and from PyTorch, which need not be installed."""
 
 import importlib.util
+import operator
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -38,18 +39,28 @@ class Destination:
     def of(cls, tensor: Tensor) -> Self:
         return cls(None if isinstance(tensor, np.ndarray) else tensor.device)
 
-    @property
-    def is_host(self) -> bool:
-        return self.device is None or self.device.type == "cpu"
-
     def deliver(self, array: Array) -> Tensor:
         if self.device is None:
             return array
-        tensor = sys.modules["torch"].from_numpy(array)
-        return tensor if self.device.type == "cpu" else tensor.to(self.device)
+        from ..torch._tensors import moved
+
+        return moved(sys.modules["torch"].from_numpy(array), self.device)
 
     def deliver_all(self, arrays: Mapping[str, Array]) -> dict[str, Tensor]:
+        if self.device is not None and self.device.type == "cpu":
+            return dict(
+                zip(arrays, map(sys.modules["torch"].from_numpy, arrays.values()), strict=True)
+            )
         return {name: self.deliver(array) for name, array in arrays.items()}
+
+    def deliver_shared(self, arrays: Mapping[str, Array]) -> dict[str, Tensor]:
+        """Tensors for many batches: read-only arrays, or PyTorch's that count their changes."""
+        if self.device is None:
+            for array in arrays.values():
+                array.flags.writeable = False
+            return dict(arrays)
+        with sys.modules["torch"].inference_mode(False):
+            return self.deliver_all(arrays)
 
     def move(self, tensor: Tensor) -> Tensor:
         """A tensor of the caller's, on this device."""
@@ -80,17 +91,21 @@ class ByDay(list[dict[str, Tensor]]):
         return list, (list(self),)
 
 
-def stacked(days: Days, name: str) -> Array:
-    """One name's tensors of all days, in host memory."""
-    if not days or any(name not in day for day in days):
-        raise UsageError(f"each day must have {name!r}")
-    tensors = [day[name] for day in days]
-    # Unless the caller has replaced some days, all are still views of one tensor.
-    if isinstance(days, ByDay) and list(map(id, tensors)) == list(
-        map(id, days.views.get(name, ()))
-    ):
-        return on_host(days.wholes[name])
+def stacked(days: Days, name: str) -> Tensor:
+    """One name's tensors of all days, on their device."""
     try:
+        tensors = [day[name] for day in days]
+        first = tensors[0]
+    except LookupError:
+        raise UsageError(f"each day must have {name!r}") from None
+    # Unless the caller has replaced some days, all are still views of one tensor.
+    if isinstance(days, ByDay):
+        views = days.views.get(name, ())
+        if len(views) == len(tensors) and all(map(operator.is_, tensors, views)):
+            return days.wholes[name]
+    try:
+        if hasattr(first, "unbind") and all(type(it) is type(first) for it in tensors):
+            return sys.modules["torch"].stack([it.to(first.device) for it in tensors])
         return np.stack([on_host(tensor) for tensor in tensors])
-    except ValueError:
+    except (ValueError, RuntimeError):
         raise UsageError(f"{name!r} must have one shape on all days") from None

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any, SupportsIndex, Unpack
 
 import torch
-import torch.distributed
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
+from .. import _ranks
 from .._arguments import PathLike, whole_number
 from .._dataset import Dataset
 from .._host import Host
@@ -19,7 +19,8 @@ from .._recipe import Recipe
 from ..errors import UsageError
 from ._callers import AcceleratedPass, is_dealt_out, is_dispatched, lightning_progress
 from ._passes import BATCH, EPOCH, SERIAL, Followed
-from ._tensors import Batch, as_tensors, usable_device
+from ._resident import ResidentFields, room_on
+from ._tensors import Batch, as_tensors, moved, usable_device
 
 
 class Loader(Followed, Resumable, IterableDataset[Batch]):
@@ -33,6 +34,7 @@ class Loader(Followed, Resumable, IterableDataset[Batch]):
     _next_in_worker: Position | None = None
     """In a worker, where its own code has told it to go on."""
     _is_dealt_out = False
+    _resident: ResidentFields | None = None
 
     def __init__(
         self,
@@ -43,35 +45,23 @@ class Loader(Followed, Resumable, IterableDataset[Batch]):
         rank: int | None = None,
         world_size: int | None = None,
         device: torch.device | str = "cpu",
+        device_bytes: int | None = None,
         num_workers: int = 0,
         multiprocessing_context: str | None = None,
         host: Host | None = None,
         **options: Unpack[Options],
     ) -> None:
-        """`rank` and `world_size` default to those of `torch.distributed`, once it has started."""
+        """`rank` and `world_size` default to those of `torch.distributed`, once it has started.
+
+        Fields stay on the device within `device_bytes`: by default a quarter of what CUDA has free.
+        """
         self.device = usable_device(device)
+        is_given = device_bytes is not None
+        self.device_bytes = whole_number("device_bytes", device_bytes or 0) if is_given else None
         self.num_workers = whole_number("num_workers", num_workers)
         self.multiprocessing_context = multiprocessing_context
         self._given_share, self._process = (rank, world_size), os.getpid()
-        super().__init__(dataset, recipe, options, part, _share(rank, world_size), host)
-
-    @property
-    def rank(self) -> int:
-        return self._settle_share()[0]
-
-    @property
-    def world_size(self) -> int:
-        return self._settle_share()[1]
-
-    @property
-    def samples(self) -> int:
-        """How many samples this rank gets in an epoch."""
-        self._settle_share()
-        return super().samples
-
-    def __len__(self) -> int:
-        self._settle_share()
-        return super().__len__()
+        super().__init__(dataset, recipe, options, part, _ranks.share(rank, world_size), host)
 
     def __iter__(self) -> Iterator[Batch]:
         if worker := get_worker_info():
@@ -80,6 +70,11 @@ class Loader(Followed, Resumable, IterableDataset[Batch]):
         if self.num_workers == 0:
             self._is_counted = True
             self._prepare_pass()
+            if resident := self._resident_fields():
+                plans = self._native.iterate_numbering(self._begin_pass(), list(resident.tensors))
+                return map(
+                    resident.gather, map(partial(_moved, self.device), map(as_tensors, plans))
+                )
             batches: Iterator[Batch] = map(as_tensors, self._native.iterate(self._begin_pass(), 1))
         else:
             batches = self._start_workers()
@@ -131,6 +126,23 @@ class Loader(Followed, Resumable, IterableDataset[Batch]):
         """One batch of the windows at these places in the unshuffled order."""
         return _moved(self.device, as_tensors(self._take(indexes)))
 
+    @property
+    def resident_fields(self) -> list[str]:
+        """The fields that stay on the device, and are gathered there."""
+        resident = self._resident_fields()
+        return sorted(resident.tensors) if resident else []
+
+    def _resident_fields(self) -> ResidentFields | None:
+        """They are copied for the first pass, by when the model has taken its room."""
+        is_due = self._resident is None and self.num_workers == 0
+        if is_due and (room := room_on(self.device, self.device_bytes)):
+            self._resident = ResidentFields(self._native, self.device, room)
+        return self._resident if self._resident and self._resident.tensors else None
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        attributes, *rest = super().__getstate__()
+        return attributes | {"_resident": None}, *rest
+
     def _settle_share(self) -> tuple[int, int]:
         """A launcher may start `torch.distributed` after the loader was made."""
         if get_worker_info():
@@ -144,11 +156,12 @@ class Loader(Followed, Resumable, IterableDataset[Batch]):
         share = self._share
         if self._is_dealt_out:
             share = 0, 1
-        elif _has_started():
-            share = _share(*self._given_share)
+        elif _ranks.has_started():
+            share = _ranks.share(*self._given_share)
         if share != self._share:
             self._share, frozen = share, self.freeze()
             self._load(frozen, frozen)
+            self._resident = None
         return share
 
     def _prepare_pass(self) -> None:
@@ -204,24 +217,5 @@ class Loader(Followed, Resumable, IterableDataset[Batch]):
         return iter(workers)
 
 
-def _has_started() -> bool:
-    return torch.distributed.is_available() and torch.distributed.is_initialized()
-
-
-def _share(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    is_started = _has_started()
-    if world_size is None:
-        world_size = torch.distributed.get_world_size() if is_started else 1
-    if rank is None:
-        rank = torch.distributed.get_rank() if is_started and world_size != 1 else 0
-    return rank, world_size
-
-
 def _moved(device: torch.device, batch: Batch) -> Batch:
-    def move(tensor: torch.Tensor) -> torch.Tensor:
-        if device.type in ("cuda", "xpu"):
-            # Only a copy from pinned memory can overlap with the model's work.
-            return tensor.pin_memory().to(device, non_blocking=True)
-        return tensor.to(device)
-
-    return {name: one if isinstance(one, list) else move(one) for name, one in batch.items()}
+    return {name: it if isinstance(it, list) else moved(it, device) for name, it in batch.items()}

@@ -26,10 +26,17 @@ def usable_device(device: torch.device | str) -> torch.device:
 
 def as_tensors(arrays: Mapping[str, Any]) -> Batch:
     """Tensors over the arrays' own memory."""
-    return {name: _as_tensor(array) for name, array in arrays.items()}
+    return {name: as_tensor(array) for name, array in arrays.items()}
 
 
-def _as_tensor(array: Array | list[str]) -> Tensor | list[str]:
+def moved(tensor: Tensor, device: torch.device) -> Tensor:
+    if device.type in ("cuda", "xpu"):
+        # Only a copy from pinned memory can overlap with the model's work.
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def as_tensor(array: Array | list[str]) -> Any:
     try:
         return torch.from_numpy(array)
     except TypeError:

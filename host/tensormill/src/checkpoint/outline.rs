@@ -26,6 +26,7 @@ fn config(step: &Step) -> Value {
 impl<'a> Outline<'a> {
     pub fn of(frozen: &'a FrozenRecipe) -> Result<Self> {
         frozen.refuse_mixture()?;
+        frozen.refuse_graph()?;
         let (chain, recipe) = (&frozen.chain, &frozen.recipe);
         if frozen.membership.is_some()
             && (!recipe.widths.is_empty() || recipe.absent_cameras.is_some())

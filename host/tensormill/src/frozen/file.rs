@@ -7,8 +7,10 @@ use std::io::{self, Cursor, Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tensormill_core::component::Component;
+use tensormill_core::graph::{self, FrozenGraph, GraphRecipe};
 use tensormill_core::mix::Fitted;
 use tensormill_core::pipeline::{Chain, Provenance, Step};
 use tensormill_core::recipe::Recipe;
@@ -21,7 +23,7 @@ use zip::{ZipArchive, ZipWriter};
 use crate::{FrozenRecipe, Host};
 
 /// A file is written in the lowest version that holds it.
-const VERSION: u64 = 4;
+const VERSION: u64 = 5;
 const STEPS: &str = "frozen.json";
 const RECIPE: &str = "recipe.toml";
 const MOST_FILE_BYTES: u64 = 1_000_000_000;
@@ -49,6 +51,21 @@ struct StoredChain {
     /// The names of a mixture's sources.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     sources: Vec<String>,
+}
+
+/// What `frozen.json` holds for a graph.
+#[derive(Serialize, Deserialize)]
+struct StoredGraph {
+    version: u64,
+    /// Each group's sources, and then the targets.
+    arrays: Vec<StoredArray>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredArray {
+    row: Vec<usize>,
+    float16: bool,
+    normalized: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -94,13 +111,11 @@ impl FrozenRecipe {
             ));
         }
         let mut members = Members::new();
-        add_members(
-            "",
-            &self.recipe,
-            &self.chain,
-            self.sources().map(String::from).collect(),
-            &mut members,
-        )?;
+        let sources = self.sources().map(String::from).collect();
+        match &self.graph {
+            Some(graph) => add_graph(graph, &mut members)?,
+            None => add_members("", &self.recipe, &self.chain, sources, &mut members)?,
+        }
         for (at, Fitted { recipe, chain, .. }) in self.fitted().iter().enumerate() {
             add_members(&source_folder(at), recipe, chain, Vec::new(), &mut members)?;
         }
@@ -123,6 +138,9 @@ impl FrozenRecipe {
         let zip = ZipArchive::new(Cursor::new(bytes)).map_err(|error| damaged(origin, error))?;
         let (plugins, text_bytes_left) = (BTreeMap::new(), 2 * MOST_TEXT_BYTES);
         let mut file = Reader { origin, zip, host, plugins, text_bytes_left };
+        if file.zip.index_for_name(GraphRecipe::FILE).is_some() {
+            return file.graph().map(|graph| Self::with_graph(Arc::new(graph)));
+        }
         let (recipe, chain, names) = file.chain("")?;
         let source = |(at, name)| {
             file.chain(&source_folder(at)).map(|(recipe, chain, _)| Fitted { name, recipe, chain })
@@ -179,6 +197,26 @@ fn add_members(
     Ok(())
 }
 
+fn add_graph(graph: &FrozenGraph, members: &mut Members) -> Result<()> {
+    let mut arrays = Vec::new();
+    for (at, graph::Fitted { row, is_half, chain }) in graph.fitted().enumerate() {
+        if let Some(chain) = chain {
+            let recipe =
+                chain.inputs().iter().fold(Recipe::new(), |all, it| all.window(&it.name, 0));
+            add_members(&source_folder(at), &recipe, chain, Vec::new(), members)?;
+        }
+        arrays.push(StoredArray {
+            row: row.clone(),
+            float16: *is_half,
+            normalized: chain.is_some(),
+        });
+    }
+    let stored = serde_json::to_vec_pretty(&StoredGraph { version: 5, arrays });
+    members.insert(STEPS.into(), stored.map_err(Error::usage)?);
+    members.insert(GraphRecipe::FILE.into(), graph.recipe().to_toml()?.into());
+    Ok(())
+}
+
 fn damaged(origin: &str, cause: impl Display) -> Error {
     Error::file(origin, format!("it is not a frozen recipe, or is damaged: {cause}"))
 }
@@ -231,8 +269,8 @@ impl Reader<'_> {
         Ok(self.plugins.entry(key).or_insert(component).clone())
     }
 
-    /// The recipe and the steps in one folder, and the sources that it names.
-    fn chain(&mut self, folder: &str) -> Result<(Recipe, Chain, Vec<String>)> {
+    /// A folder's `frozen.json`, if its version is known.
+    fn stored<T: DeserializeOwned>(&mut self, folder: &str) -> Result<T> {
         let (origin, json) = (self.origin, self.text(&format!("{folder}{STEPS}"))?);
         let Versioned { version } =
             serde_json::from_slice(&json).map_err(|it| damaged(origin, it))?;
@@ -241,8 +279,23 @@ impl Reader<'_> {
                 format!("it has version {version}, and this Tensormill reads up to {VERSION}");
             return Err(Error::file(origin, cause));
         }
-        let stored: StoredChain =
-            serde_json::from_slice(&json).map_err(|it| damaged(origin, it))?;
+        serde_json::from_slice(&json).map_err(|it| damaged(origin, it))
+    }
+
+    fn graph(&mut self) -> Result<FrozenGraph> {
+        let (origin, StoredGraph { arrays, .. }) = (self.origin, self.stored("")?);
+        let recipe = GraphRecipe::parse(origin, &self.text(GraphRecipe::FILE)?)?;
+        let fitted = arrays.into_iter().enumerate().map(|(at, it)| {
+            let chain = it.normalized.then(|| self.chain(&source_folder(at))).transpose()?;
+            let chain = chain.map(|(_, chain, _)| Arc::new(chain));
+            Ok(graph::Fitted { row: it.row, is_half: it.float16, chain })
+        });
+        FrozenGraph::new(recipe, fitted.collect::<Result<_>>()?).map_err(|it| damaged(origin, it))
+    }
+
+    /// The recipe and the steps in one folder, and the sources that it names.
+    fn chain(&mut self, folder: &str) -> Result<(Recipe, Chain, Vec<String>)> {
+        let (origin, stored): (_, StoredChain) = (self.origin, self.stored(folder)?);
         let recipe = Recipe::parse(origin, &self.text(&format!("{folder}{RECIPE}"))?)?;
         if !stored.inputs.is_sorted_by(|a, b| a.name < b.name) {
             return Err(damaged(origin, "its fields are not in name order"));

@@ -1,11 +1,13 @@
 //! Frozen recipes: a recipe, its statistics and its plugins in one file.
 
 mod file;
+mod graph;
 mod mixture;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use tensormill_core::graph::FrozenGraph;
 use tensormill_core::mix::{self, Fitted};
 use tensormill_core::pipeline::{Chain, Step, Tensors};
 use tensormill_core::recipe::Recipe;
@@ -37,11 +39,13 @@ pub struct FrozenRecipe {
     pub(crate) mixture: Option<Arc<[Fitted]>>,
     /// Set if this is one source of a mixture.
     pub(crate) membership: Option<Membership>,
+    /// Set if this is of a graph. Its own chain is then empty.
+    graph: Option<Arc<FrozenGraph>>,
 }
 
 impl FrozenRecipe {
     pub(crate) fn new(recipe: Recipe, chain: Chain) -> Self {
-        Self { recipe, chain, mixture: None, membership: None }
+        Self { recipe, chain, mixture: None, membership: None, graph: None }
     }
 
     /// Fits a recipe on the training episodes of a dataset, or of each source of a mixture.
@@ -62,6 +66,9 @@ impl FrozenRecipe {
     /// Give any of the recipe's fields, for one sample or for a batch. A camera's frame may be
     /// `uint8 [height, width, 3]`, of any size with the proportions that it was recorded in.
     pub fn normalize(&self, tensors: Tensors) -> Result<Tensors> {
+        if let Some(graph) = &self.graph {
+            return graph.normalize(&tensors);
+        }
         self.refuse_mixture()?;
         let tensors = self.chain.forward(tensors)?;
         match &self.membership {
@@ -78,6 +85,9 @@ impl FrozenRecipe {
     /// Like [`denormalize`](Self::denormalize), beside the observation that the model acted on.
     /// Relative actions, in a chunk of any length, become absolute by its raw state.
     pub fn denormalize_with_raw(&self, tensors: Tensors, raw: &Tensors) -> Result<Tensors> {
+        if let Some(graph) = &self.graph {
+            return graph.denormalize(&tensors);
+        }
         self.refuse_mixture()?;
         let tensors = match &self.membership {
             Some(Membership { layout, source }) => layout.unconform(*source, tensors)?,
@@ -114,6 +124,7 @@ impl FrozenRecipe {
 
     /// Refuses other data in which the windows or the dimensions would mean something else.
     pub(crate) fn check_data(&self, dataset: &Dataset, recipe: &Recipe) -> Result<()> {
+        self.refuse_graph()?;
         let Some(provenance) = &self.chain.provenance else { return Ok(()) };
         provenance.check_names(dataset, &self.recipe)?;
         let is_given = recipe.fps != self.recipe.fps;
@@ -175,12 +186,13 @@ impl FrozenRecipe {
 
     /// The fields as they are stored.
     pub fn inputs(&self) -> &[FieldSchema] {
-        self.chain.inputs()
+        self.graph.as_ref().map_or(self.chain.inputs(), |it| it.inputs())
     }
 
     /// The fields as the model gets them.
     pub fn outputs(&self) -> &[FieldSchema] {
-        self.membership.as_ref().map_or(self.chain.outputs(), |it| it.layout.schema())
+        let own = self.graph.as_ref().map_or(self.chain.outputs(), |it| it.outputs());
+        self.membership.as_ref().map_or(own, |it| it.layout.schema())
     }
 
     /// The name of each step's plugin, in order.
@@ -190,7 +202,7 @@ impl FrozenRecipe {
 
     /// The statistics that a field is normalized with.
     pub fn statistics(&self, field: &str) -> Option<&Summary> {
-        self.chain.statistics(field)
+        self.graph.as_ref().map_or(self.chain.statistics(field), |it| it.statistics(field))
     }
 }
 

@@ -94,7 +94,7 @@ impl<D: Device> Loader<D> {
         }))
     }
 
-    fn prefetched<Jobs: Iterator<Item: Send + 'static>, T: Send + 'static>(
+    pub(super) fn prefetched<Jobs: Iterator<Item: Send + 'static>, T: Send + 'static>(
         &self,
         jobs: Jobs,
         workers: u64,

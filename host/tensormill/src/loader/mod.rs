@@ -2,6 +2,7 @@
 
 mod helpers;
 mod maker;
+mod numbered;
 mod prefetch;
 
 use std::collections::BTreeMap;
@@ -17,7 +18,7 @@ use tensormill_core::video::Decoding;
 use tensormill_core::{Batch, Cpu, Dataset, Device, Error, FieldSchema, Observer, Result, Summary};
 
 pub(crate) use self::helpers::HelperThreads;
-use self::maker::{Made, Maker};
+use self::maker::Maker;
 pub(crate) use self::prefetch::Prefetch;
 use self::prefetch::results_ahead;
 use crate::resolve::HostEnvironment;
@@ -221,19 +222,8 @@ impl<D: Device> Loader<D> {
     /// Like [`resume`](Self::resume), but makes only every `stride`th batch, so that several
     /// processes can take turns at one rank's epoch.
     pub fn resume_every(&self, checkpoint: &Checkpoint, stride: NonZeroU64) -> Result<Batches<D>> {
-        let Checkpoint { epoch, batch, ref fingerprint } = *checkpoint;
-        if fingerprint != self.fingerprint() {
-            return Err(Error::usage(format!(
-                "cannot resume: the data, recipe or world size has changed (the checkpoint's \
-                 fingerprint is {fingerprint}, and this loader's {})",
-                self.fingerprint()
-            )));
-        }
-        if batch > self.batches() {
-            let batches = self.batches();
-            return Err(Error::usage(format!("cannot resume at batch {batch} of {batches}")));
-        }
-        Ok(self.batches_from(epoch, batch, stride.get()))
+        checkpoint.check(self.fingerprint(), self.batches())?;
+        Ok(self.batches_from(checkpoint.epoch, checkpoint.batch, stride.get()))
     }
 
     /// One batch of the windows at these indexes, unshuffled. Only random steps need the epoch.
@@ -321,12 +311,8 @@ impl<D: Device> Loader<D> {
     }
 
     fn batches_from(&self, epoch: u64, batch: u64, stride: u64) -> Batches<D> {
-        Batches {
-            source: Some(self.planned(epoch, batch, stride)),
-            position: Checkpoint { epoch, batch, fingerprint: self.fingerprint().into() },
-            stride,
-            total: self.batches(),
-        }
+        let start = Checkpoint { epoch, batch, fingerprint: self.fingerprint().into() };
+        Pass::new(self.planned(epoch, batch, stride), start, stride, self.batches())
     }
 }
 
@@ -347,24 +333,50 @@ pub struct Checkpoint {
     pub fingerprint: String,
 }
 
+impl Checkpoint {
+    /// Refuses a checkpoint of another loader than one with this fingerprint and length.
+    pub(crate) fn check(&self, own: &str, batches: u64) -> Result<()> {
+        let Self { batch, fingerprint, .. } = self;
+        if fingerprint != own {
+            return Err(Error::usage(format!(
+                "cannot resume: the data, recipe or world size has changed (the checkpoint's \
+                 fingerprint is {fingerprint}, and this loader's {own})"
+            )));
+        }
+        if *batch > batches {
+            return Err(Error::usage(format!("cannot resume at batch {batch} of {batches}")));
+        }
+        Ok(())
+    }
+}
+
+/// The batches of one epoch of a [`Loader`].
+pub type Batches<D = Cpu> = Pass<Batch<<D as Device>::Tensor>>;
+
+type Source<T> = Box<dyn Iterator<Item = Result<T>> + Send>;
+
 /// The batches of one epoch. An error is the last item.
-pub struct Batches<D: Device = Cpu> {
+pub struct Pass<T> {
     /// The prefetching threads, which end after an error or the last batch.
-    source: Option<Made<D>>,
+    source: Option<Source<T>>,
     position: Checkpoint,
     stride: u64,
     total: u64,
 }
 
-impl<D: Device> Batches<D> {
+impl<T> Pass<T> {
+    pub(crate) fn new(source: Source<T>, position: Checkpoint, stride: u64, total: u64) -> Self {
+        Self { source: Some(source), position, stride, total }
+    }
+
     /// Where [`Loader::resume`] would go on: after the last batch delivered, not prefetched.
     pub fn checkpoint(&self) -> Checkpoint {
         self.position.clone()
     }
 }
 
-impl<D: Device> Iterator for Batches<D> {
-    type Item = Result<Batch<D::Tensor>>;
+impl<T> Iterator for Pass<T> {
+    type Item = Result<T>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let next = self.source.as_mut()?.next();

@@ -3,10 +3,61 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{DType, Field, FrameReader, Result};
+use crate::graph::{GraphRecipe, Kind, Source};
+use crate::pipeline::Chain;
+use crate::recipe::{Mode, Recipe};
+use crate::{Cpu, DType, Dataset, Environment, Field, FrameReader, Result};
 
 /// The fold whose nodes are trained on.
 const TRAINING_FOLD: i64 = 0;
+
+/// The first period, and the nodes' folds.
+pub struct Training<'a> {
+    days: u64,
+    years: u64,
+    folds: &'a [i64],
+}
+
+impl<'a> Training<'a> {
+    pub fn new(recipe: &GraphRecipe, days: u32, years: &[u32], folds: &'a [i64]) -> Self {
+        let first_days = recipe.split_days.first().map_or(days, |&it| it.min(days));
+        let last_year = years.iter().take(first_days as usize).max().filter(|_| first_days < days);
+        let years = last_year.map_or(u64::MAX, |&year| u64::from(year) + 1);
+        Self { days: first_days.into(), years, folds }
+    }
+
+    pub fn nodes(&self) -> u64 {
+        self.folds.len() as u64
+    }
+
+    /// Fits a source's normalization, unless there is to be none.
+    pub fn fit(
+        &self,
+        origin: &str,
+        rows: &Field,
+        mask: Option<Field>,
+        &Source { kind, normalize, .. }: &Source,
+        environment: &dyn Environment,
+    ) -> Result<Option<Arc<Chain>>> {
+        if normalize == Mode::None {
+            return Ok(None);
+        }
+        let count = rows.frames().min(match kind {
+            Kind::Daily => self.days * self.nodes(),
+            Kind::Yearly => self.years.saturating_mul(self.nodes()),
+            Kind::Static => self.nodes(),
+            Kind::Calendar => self.days,
+        });
+        let mask = if kind == Kind::Calendar { mask } else { counted(rows, self.folds, mask)? };
+        let fields = [rows].into_iter().chain(&mask).map(|it| (it.name().into(), Ok(it.clone())));
+        let dataset = Dataset::new(origin, fields.collect(), Some(vec![count, rows.frames()]))?;
+        let recipe = Recipe::new().normalize_field(rows.name(), normalize).episodes(0..1);
+        let recipe = mask.iter().fold(recipe, |recipe, mask| recipe.mask(rows.name(), mask.name()));
+        let (_, mut chain) = Chain::fit(&dataset, &recipe, Cpu, environment)?;
+        chain.provenance = None;
+        Ok(Some(Arc::new(chain)))
+    }
+}
 
 struct Counted {
     is_trained_on: Vec<bool>,
@@ -33,7 +84,7 @@ impl FrameReader for Counted {
 }
 
 /// A mask for `rows`, which run through the nodes again and again, unless every cell counts.
-pub fn counted(rows: &Field, folds: &[i64], mask: Option<Field>) -> Result<Option<Field>> {
+fn counted(rows: &Field, folds: &[i64], mask: Option<Field>) -> Result<Option<Field>> {
     let is_trained_on = Vec::from_iter(folds.iter().map(|&fold| fold == TRAINING_FOLD));
     if !(is_trained_on.contains(&true) && is_trained_on.contains(&false)) {
         return Ok(mask);

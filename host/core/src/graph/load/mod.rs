@@ -1,38 +1,47 @@
 //! Checking a graph's arrays, and putting them on the device a piece at a time.
 
+mod adjacency;
 mod fitting;
 mod shapes;
-mod targets;
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde_json::json;
+use twox_hash::XxHash3_128;
 
+use super::gather::{Axes, Output};
+use super::prepared::{Form, Prepared};
 use super::rows::rows;
 use super::sampler::Checked;
-use super::table::{Pieces, Precision, Table};
-use super::{GraphComponent, GraphData, GraphRecipe, Group, Kind, Named, Source, Values};
-use crate::pipeline::{Chain, check_chunks, read_through};
-use crate::recipe::{Mode, Recipe, Residency};
-use crate::{Cpu, Dataset, Device, Environment, Error, Field, Result, Summary, Tensor};
+use super::table::{Precision, Shelf, Wanted};
+use super::{
+    Fitted, FrozenGraph, GraphComponent, GraphData, GraphRecipe, Group, Kind, Place, Source,
+    Targets, Topology, Values,
+};
+use crate::cache::Cache;
+use crate::pipeline::check_chunks;
+use crate::recipe::{Mode, Residency};
+use crate::{DType, Dataset, Device, Environment, Error, Field, Result, Tensor};
+use fitting::Training;
 use shapes::Shapes;
 
-struct Loader<'a, D> {
+/// Finds out what is to be loaded, and fits its normalization.
+struct Survey<'a> {
     dataset: &'a Dataset,
     recipe: &'a GraphRecipe,
-    device: &'a D,
     environment: &'a dyn Environment,
-    /// The days and the years of the first period, on which statistics are fitted.
-    first_days: u64,
-    first_years: u64,
-    folds: &'a [i64],
-    statistics: Named<Summary>,
+    training: Training<'a>,
+    outputs: Vec<(String, Axes, Vec<Wanted>)>,
+    /// For each source and the targets, its output's and its table's number, and its fit.
+    fitted: Vec<([usize; 2], Fitted)>,
+    /// The warnings that are due if their flag is set once all is loaded.
+    warnings: Vec<(Arc<AtomicBool>, Error)>,
 }
 
 impl<D: Device> GraphData<D> {
-    /// Checks the arrays that a recipe names, and loads them.
+    /// Checks the arrays that a recipe names, and loads them within the environment's budget.
     #[doc(hidden)]
     pub fn load(
         dataset: &Dataset,
@@ -41,79 +50,191 @@ impl<D: Device> GraphData<D> {
         device: D,
         environment: &dyn Environment,
     ) -> Result<Self> {
+        let budget = environment.memory_budget(0);
+        Self::load_within(budget, dataset, recipe, sampler, device, environment)
+    }
+
+    /// Like [`load`](Self::load), with `budget` bytes of host memory for the arrays.
+    #[doc(hidden)]
+    pub fn load_within(
+        budget: u64,
+        dataset: &Dataset,
+        recipe: &GraphRecipe,
+        sampler: Arc<dyn GraphComponent>,
+        device: D,
+        environment: &dyn Environment,
+    ) -> Result<Self> {
         let origin = dataset.origin();
         recipe.check().map_err(Error::usage)?;
-        let Shapes { days, years, topology } = Shapes::of(dataset, recipe)?;
+        let Shapes { days, years, topology, attributes } =
+            Shapes::of(dataset, recipe, environment)?;
         let GraphRecipe { window, horizon_offset, split_days, .. } = recipe;
         if *window > days {
-            return Err(Error::file(
-                origin,
-                format!("it has {days} days, and a window takes {window}"),
-            ));
+            let cause = format!("it has {days} days, and a window takes {window}");
+            return Err(Error::file(origin, cause));
         }
         let config = json!({
             "days": days, "window": window, "horizon_offset": horizon_offset, "split_days": split_days,
         });
+        let mut hash = hash_of(sampler.identity(), recipe, &topology, &years);
         let sampler = Checked::new(sampler, config.to_string(), topology);
         let sampler = Arc::new(sampler.map_err(|error| error.working_on(origin))?);
         let folds = &sampler.topology().folds;
 
-        let first_days = split_days.first().map_or(days, |&it| it.min(days));
-        let last_year = years.iter().take(first_days as usize).max().filter(|_| first_days < days);
-        let mut loader = Loader {
-            dataset,
-            recipe,
-            device: &device,
-            environment,
-            first_days: first_days.into(),
-            first_years: last_year.map_or(u64::MAX, |&year| u64::from(year) + 1),
-            folds,
-            statistics: Named::new(),
-        };
-        let groups =
-            recipe.groups.iter().map(|group| loader.group(group)).collect::<Result<_>>()?;
-        let attributes = recipe
-            .edge_attributes
-            .iter()
-            .map(|(name, it)| Ok((name.clone(), loader.attribute(it)?)));
-        let edge_attributes = attributes.collect::<Result<_>>()?;
-        let every_day = vec![recipe.targets.is_none(); days as usize];
-        let mut has_target = BTreeMap::new();
-        for &fold in folds {
-            has_target.entry(fold).or_insert_with(|| every_day.clone());
+        let training = Training::new(recipe, days, &years, folds);
+        let (outputs, fitted, warnings) = Default::default();
+        let mut survey =
+            Survey { dataset, recipe, environment, training, outputs, fitted, warnings };
+        recipe.groups.iter().try_for_each(|group| survey.group(group))?;
+        attributes.into_iter().try_for_each(|(name, stored)| survey.attribute(name, &stored))?;
+        recipe.targets.iter().try_for_each(|targets| survey.targets(targets))?;
+
+        let mut shelf = survey.shelf(&device, budget);
+        let every_day = || vec![recipe.targets.is_none(); days as usize];
+        let (mut has_target, mut outputs) = (BTreeMap::new(), Vec::new());
+        folds.iter().for_each(|&fold| _ = has_target.entry(fold).or_insert_with(every_day));
+        for (name, axes, wanted) in survey.outputs {
+            let mut watch = |first, piece: &Tensor| match axes {
+                Axes::TargetMask => note_targets(first, piece, folds, &mut has_target),
+                _ => Ok(()),
+            };
+            let tables = wanted.iter().map(|it| {
+                shelf.load(it, &mut watch).map_err(|error| error.for_field(origin, it.rows.name()))
+            });
+            let tables = tables.collect::<Result<_>>()?;
+            outputs.push(Output { name, axes, tables, spares: environment.spares() });
         }
-        let targets = recipe
-            .targets
-            .as_ref()
-            .map(|it| loader.targets(it, folds, &mut has_target))
-            .transpose()?;
-        let (statistics, origin, recipe) = (loader.statistics, origin.into(), recipe.clone());
+        let due = survey.warnings.into_iter().filter(|(is_due, _)| is_due.load(Relaxed));
+        due.map(|(_, warning)| warning).try_for_each(|it| environment.warn_or_refuse(it))?;
+        shelf.hashes.iter().for_each(|table| hash.write(&table.to_le_bytes()));
+        let fitted = survey.fitted.into_iter().map(|([output, table], fitted)| {
+            // Counts and flags are float16 only while that changes none of them.
+            let is_half = fitted.is_half && outputs[output].tables[table].kept == DType::Float16;
+            Fitted { is_half, ..fitted }
+        });
         Ok(Self {
+            frozen: Arc::new(FrozenGraph::new(recipe.clone(), fitted.collect())?),
             device,
-            origin,
-            recipe,
+            origin: origin.into(),
+            recipe: recipe.clone(),
             days,
             sampler,
             years,
-            groups,
-            edge_attributes,
-            targets,
+            outputs,
             has_target,
-            statistics,
+            hash: hash.finish_128(),
+            spares: std::array::from_fn(|_| environment.spares()),
         })
     }
 }
 
-impl<'a, D: Device> Loader<'a, D> {
+/// The start of a graph's hash. Checkpoints store that, so what goes into it is a format.
+fn hash_of(sampler: &str, recipe: &GraphRecipe, topology: &Topology, years: &[u32]) -> XxHash3_128 {
+    let GraphRecipe { window, horizons, horizon_offset, split_days, seed, masking, .. } = recipe;
+    let groups = recipe
+        .groups
+        .iter()
+        .map(|it| json!([it.name, it.place, it.masked_as, it.blackout, it.reconstruct, it.flags]));
+    let rates = [masking.group, masking.blackout, masking.node];
+    let groups = Vec::from_iter(groups);
+    let settings =
+        json!([sampler, window, horizons, horizon_offset, split_days, seed, rates, groups]);
+    let mut hash = XxHash3_128::new();
+    hash.write(settings.to_string().as_bytes());
+    hash.write(bytemuck::cast_slice(&topology.folds));
+    [&topology.sources, &topology.targets, years]
+        .iter()
+        .for_each(|it| hash.write(bytemuck::cast_slice(it)));
+    hash
+}
+
+/// Notes the days on which each fold has a target, from some rows of the targets' mask.
+fn note_targets(
+    first: u64,
+    weights: &Tensor,
+    folds: &[i64],
+    has_target: &mut BTreeMap<i64, Vec<bool>>,
+) -> Result<()> {
+    let (width, nodes) = (weights.shape()[1..].iter().product::<usize>(), folds.len() as u64);
+    let rows = (first..).zip(weights.as_slice::<f32>()?.chunks(width.max(1)));
+    for (row, _) in rows.filter(|(_, weights)| weights.iter().sum::<f32>() > 0.0) {
+        let days = has_target.get_mut(&folds[(row % nodes) as usize]);
+        days.into_iter().for_each(|days| days[(row / nodes) as usize] = true);
+    }
+    Ok(())
+}
+
+impl<'a> Survey<'a> {
+    /// If not all arrays fit, the daily ones are streamed through what the others leave.
+    fn shelf<'d, D>(&self, device: &'d D, budget: u64) -> Shelf<'d, D>
+    where
+        'a: 'd,
+    {
+        let (environment, all) = (self.environment, self.outputs.iter().flat_map(|it| &it.2));
+        let bytes = |is_daily: bool| -> u64 {
+            all.clone().filter(|it| (it.kind == Kind::Daily) == is_daily).map(Wanted::bytes).sum()
+        };
+        let left = budget.saturating_sub(bytes(false));
+        let (room, capacity) = left.checked_sub(bytes(true)).map_or((0, left), |rest| (left, rest));
+        let cache = Arc::new(Cache::growing_while(capacity, environment.memory_gauge()));
+        Shelf { device, environment, nodes: self.training.nodes(), room, cache, hashes: Vec::new() }
+    }
+
     fn stored(&self, array: &str) -> Result<&'a Field> {
         let field = self.dataset.field(array)?;
         check_chunks(field, self.environment).map(|()| field)
     }
 
-    fn group(&mut self, group: &Group) -> Result<Vec<Table<D>>> {
-        let tables = group.sources.iter().map(|source| self.source(source, group.dtype));
-        let tables = tables.collect::<Result<Vec<_>>>()?;
-        let channels: usize = tables.iter().map(Table::channels).sum();
+    fn wanted(&self, prepared: Prepared, kind: Kind, precision: Precision) -> Result<Wanted> {
+        Ok(Wanted { rows: prepared.field(self.dataset.origin())?, kind, precision })
+    }
+
+    /// Fits a source for the next output's table number `table`. Counts and flags are never rounded.
+    fn source(
+        &mut self,
+        source: &Source,
+        values: Values,
+        form: Form,
+        table: usize,
+    ) -> Result<(Prepared, Precision)> {
+        let Source { array, kind, channels, normalize } = source;
+        let (stored, by_node) = (self.stored(array)?, matches!(kind, Kind::Daily | Kind::Yearly));
+        let origin = self.dataset.origin();
+        let rows_of = |it, values| rows(origin, it, by_node, channels.as_ref(), values);
+        let mask = self.recipe.mask_of(source).map(|it| rows_of(self.stored(it)?, Values::Float32));
+        let (rows, mask) = (rows_of(stored, values)?, mask.transpose()?);
+        let chain = self.training.fit(origin, &rows, mask.clone(), source, self.environment)?;
+        let precision = match self.recipe.resident {
+            _ if values == Values::Int64 => Precision::Exact,
+            Residency::Exact => Precision::Exact,
+            _ if stored.dtype().is_float() || *normalize != Mode::None => Precision::Half,
+            _ => Precision::HalfIfExact,
+        };
+        let (row, is_half) =
+            (stored.shape()[by_node.into()..].into(), precision == Precision::Half);
+        self.fitted
+            .push(([self.outputs.len(), table], Fitted { row, is_half, chain: chain.clone() }));
+        let nodes = by_node.then(|| self.training.nodes());
+        Ok((Prepared { mask, chain, nodes, ..Prepared::new(rows, form) }, precision))
+    }
+
+    fn group(&mut self, group: &Group) -> Result<()> {
+        let (form, mut values, mut observed) =
+            (Form::of(group, self.recipe), Vec::new(), Vec::new());
+        for (table, source) in group.sources.iter().enumerate() {
+            let (mut prepared, precision) = self.source(source, group.dtype, form, table)?;
+            if group.fill.is_some() {
+                let flags = Prepared { form: Form::Observed, chain: None, ..prepared.clone() };
+                observed.push(self.wanted(flags, source.kind, Precision::HalfIfExact)?);
+            } else {
+                prepared.mask = None;
+            }
+            let warning =
+                prepared.rows.error("it has NaN, which will reach the model; fill the gaps");
+            self.warnings.push((prepared.has_met_nan.clone(), warning));
+            values.push(self.wanted(prepared, source.kind, precision)?);
+        }
+        let channels = values.iter().map(|it| it.rows.shape().iter().product::<usize>()).sum();
         let reconstructed = group.reconstruct.unwrap_or(channels);
         let is_beyond =
             reconstructed > channels || group.flags.iter().any(|&flag| flag >= channels);
@@ -126,111 +247,32 @@ impl<'a, D: Device> Loader<'a, D> {
                 ),
             ));
         }
-        Ok(tables)
+        let axes = if group.place == Place::Day { Axes::LastDay } else { Axes::Window };
+        self.outputs.push((group.name.clone(), axes, values));
+        self.outputs.extend(group.observed().map(|name| (name, axes, observed)));
+        Ok(())
     }
 
-    fn source(&mut self, source: &Source, values: Values) -> Result<Table<D>> {
-        let Source { array, kind, channels, normalize } = source;
-        let (stored, by_node) = (self.stored(array)?, matches!(kind, Kind::Daily | Kind::Yearly));
-        let rows_of =
-            |it, values| rows(self.dataset.origin(), it, by_node, channels.as_ref(), values);
-        // The gaps of the targets are gaps of the same array as an input.
-        let targets = self.recipe.targets.iter().filter(|it| it.array == *array && by_node);
-        let gaps = targets.filter_map(|it| it.mask.as_ref()).next();
-        let gaps = gaps.map(|it| rows_of(self.stored(it)?, Values::Float32)).transpose()?;
-        let rows = rows_of(stored, values)?;
-        let chain = self.fit(&rows, gaps, *normalize, *kind)?;
-        let has_nan = Cell::new(false);
-        let pieces = || -> Pieces<'_> {
-            let note_nan = |piece: &Result<Tensor>| {
-                let values = piece.as_ref().ok().and_then(|it| it.as_slice::<f32>().ok());
-                has_nan.set(
-                    values
-                        .unwrap_or_default()
-                        .iter()
-                        .fold(has_nan.get(), |any, it| any | it.is_nan()),
-                );
-            };
-            Box::new(self.normalized(&rows, chain.as_ref()).inspect(note_nan))
-        };
-        let precision = match values {
-            Values::Int64 => Precision::Exact,
-            Values::Float32 => self.precision(stored, *normalize),
-        };
-        let table = self.table(&rows, rows.frames(), precision, pieces)?;
-        if has_nan.get() {
-            self.environment.warn_or_refuse(
-                stored.error("it has NaN, which will reach the model; fill the gaps"),
-            )?;
-        }
-        Ok(table)
+    fn attribute(&mut self, name: String, stored: &Field) -> Result<()> {
+        check_chunks(stored, self.environment)?;
+        let rows = rows(self.dataset.origin(), stored, false, None, Values::Float32)?;
+        let form = if self.recipe.keep_nan { Form::WithGaps } else { Form::Complete };
+        let wanted = self.wanted(Prepared::new(rows, form), Kind::Static, Precision::Exact)?;
+        self.outputs.push((name, Axes::Edges, vec![wanted]));
+        Ok(())
     }
 
-    fn attribute(&self, array: &str) -> Result<Table<D>> {
-        let rows = rows(self.dataset.origin(), self.stored(array)?, false, None, Values::Float32)?;
-        self.table(&rows, rows.frames(), Precision::Exact, || read_through(&rows, self.environment))
-    }
-
-    /// Counts and flags are never rounded.
-    fn precision(&self, stored: &Field, mode: Mode) -> Precision {
-        match self.recipe.resident {
-            Residency::Exact => Precision::Exact,
-            _ if stored.dtype().is_float() || mode != Mode::None => Precision::Half,
-            _ => Precision::HalfIfExact,
-        }
-    }
-
-    fn table<'p>(
-        &self,
-        rows: &Field,
-        count: u64,
-        precision: Precision,
-        pieces: impl Fn() -> Pieces<'p>,
-    ) -> Result<Table<D>> {
-        let table = Table::load(self.device, (rows, count), precision, pieces, self.environment);
-        table.map_err(|error| error.for_field(self.dataset.origin(), rows.name()))
-    }
-
-    /// Fits a normalization on the first period and the training nodes, unless there is to be none.
-    fn fit(
-        &mut self,
-        rows: &Field,
-        mask: Option<Field>,
-        mode: Mode,
-        kind: Kind,
-    ) -> Result<Option<Chain>> {
-        if mode == Mode::None {
-            return Ok(None);
-        }
-        let nodes = self.folds.len() as u64;
-        let count = rows.frames().min(match kind {
-            Kind::Daily => self.first_days * nodes,
-            Kind::Yearly => self.first_years.saturating_mul(nodes),
-            Kind::Static => nodes,
-            Kind::Calendar => self.first_days,
-        });
-        let mask =
-            if kind == Kind::Calendar { mask } else { fitting::counted(rows, self.folds, mask)? };
-        let fields = [rows].into_iter().chain(&mask).map(|it| (it.name().into(), Ok(it.clone())));
-        let dataset = Dataset::new(
-            self.dataset.origin(),
-            fields.collect(),
-            Some(vec![count, rows.frames()]),
-        )?;
-        let recipe = Recipe::new().normalize_field(rows.name(), mode).episodes(0..1);
-        let recipe = mask.iter().fold(recipe, |recipe, mask| recipe.mask(rows.name(), mask.name()));
-        let (_, chain) = Chain::fit(&dataset, &recipe, Cpu, self.environment)?;
-        self.statistics
-            .extend(chain.statistics(rows.name()).map(|it| (rows.name().into(), it.clone())));
-        Ok(Some(chain))
-    }
-
-    fn normalized<'p>(&self, rows: &'p Field, chain: Option<&'p Chain>) -> Pieces<'p> {
-        let pieces = read_through(rows, self.environment);
-        let Some(chain) = chain else { return pieces };
-        Box::new(pieces.map(move |piece| {
-            let normalized = chain.forward([(rows.name().into(), piece?)].into())?;
-            normalized.into_values().next().ok_or_else(|| rows.error("normalizing has dropped it"))
-        }))
+    /// A target that is not finite becomes 0, and is masked.
+    fn targets(&mut self, targets: &Targets) -> Result<()> {
+        let source = &targets.as_group("y").sources[0];
+        let (prepared, precision) = self.source(source, Values::Float32, Form::Filled(0.0), 0)?;
+        let warning = "some are NaN or infinite where the mask is not 0, and are masked too";
+        self.warnings.push((prepared.has_met_nan.clone(), prepared.rows.error(warning)));
+        let weights = Prepared { form: Form::Weights, chain: None, ..prepared.clone() };
+        let values = self.wanted(Prepared { mask: None, ..prepared }, Kind::Daily, precision)?;
+        let weights = self.wanted(weights, Kind::Daily, Precision::HalfIfExact)?;
+        self.outputs.push(("y".into(), Axes::Targets, vec![values]));
+        self.outputs.push(("m".into(), Axes::TargetMask, vec![weights]));
+        Ok(())
     }
 }

@@ -1,20 +1,32 @@
 //! A graph's sizes and indexes, which every array must agree with.
 
-use crate::graph::{GraphRecipe, Kind, Topology, Values, rows::rows};
-use crate::{Dataset, Error, Field, Result};
+use super::adjacency::Matrix;
+use crate::graph::{GraphRecipe, Kind, Named, Topology, Values, rows::rows};
+use crate::{Dataset, Environment, Error, Field, Result};
+
+/// The matrix that stands in for the edges, if the recipe names neither.
+const USUAL_MATRIX: &str = "adjacency";
+const WEIGHTS: &str = "edge_weight";
 
 pub struct Shapes {
     pub days: u32,
     pub years: Vec<u32>,
     pub topology: Topology,
+    /// The array of each edge attribute.
+    pub attributes: Named<Field>,
 }
 
-fn shape_of(field: &Field) -> Vec<usize> {
+pub fn shape_of(field: &Field) -> Vec<usize> {
     field.schema().frames_shape(field.frames() as usize)
 }
 
 /// An array of whole numbers, whose shape must start with `leading`. `None` allows any length.
-fn indexes(field: &Field, origin: &str, shape: &[Option<usize>], axes: &str) -> Result<Vec<i64>> {
+pub fn indexes(
+    field: &Field,
+    origin: &str,
+    shape: &[Option<usize>],
+    axes: &str,
+) -> Result<Vec<i64>> {
     let own = shape_of(field);
     if own.len() != shape.len()
         || own.iter().zip(shape).any(|(own, it)| it.is_some_and(|it| it != *own))
@@ -25,7 +37,7 @@ fn indexes(field: &Field, origin: &str, shape: &[Option<usize>], axes: &str) -> 
 }
 
 /// Indexes that must each name one of `count` things.
-fn checked_indexes(
+pub fn checked_indexes(
     values: &[i64],
     count: usize,
     fault: impl Fn(usize, i64) -> Error,
@@ -40,7 +52,11 @@ fn checked_indexes(
 }
 
 impl Shapes {
-    pub fn of(dataset: &Dataset, recipe: &GraphRecipe) -> Result<Self> {
+    pub fn of(
+        dataset: &Dataset,
+        recipe: &GraphRecipe,
+        environment: &dyn Environment,
+    ) -> Result<Self> {
         let origin = dataset.origin();
         let sources = recipe.groups.iter().flat_map(|group| &group.sources);
         let targets = recipe.targets.iter().flat_map(|it| [&it.array].into_iter().chain(&it.mask));
@@ -88,11 +104,8 @@ impl Shapes {
         }
         let years =
             years.map(|years| year_of_each_day(dataset, recipe, days, years)).transpose()?;
-        Ok(Self {
-            days: days as u32,
-            years: years.unwrap_or_default(),
-            topology: topology(dataset, recipe, nodes)?,
-        })
+        let (topology, attributes) = topology(dataset, recipe, nodes, environment)?;
+        Ok(Self { days: days as u32, years: years.unwrap_or_default(), topology, attributes })
     }
 }
 
@@ -111,8 +124,10 @@ fn year_of_each_day(
     })
 }
 
-fn topology(dataset: &Dataset, recipe: &GraphRecipe, nodes: usize) -> Result<Topology> {
-    let (origin, edges) = (dataset.origin(), dataset.field(&recipe.edges)?);
+fn listed_edges(edges: &Field, origin: &str, nodes: usize) -> Result<(Vec<u32>, Vec<u32>)> {
+    if shape_of(edges) == [nodes; 2] && nodes != 2 {
+        return Err(edges.error("it looks like a matrix; name it as the recipe's `adjacency`"));
+    }
     let ends = indexes(edges, origin, &[Some(2), None], "[2, edges]")?;
     let count = ends.len() / 2;
     let mut sources = checked_indexes(&ends, nodes, |at, node| {
@@ -120,11 +135,40 @@ fn topology(dataset: &Dataset, recipe: &GraphRecipe, nodes: usize) -> Result<Top
     })?;
     let targets = sources.split_off(count);
     sources.shrink_to_fit();
-    for array in recipe.edge_attributes.values() {
-        let field = dataset.field(array)?;
+    Ok((sources, targets))
+}
+
+fn topology(
+    dataset: &Dataset,
+    recipe: &GraphRecipe,
+    nodes: usize,
+    environment: &dyn Environment,
+) -> Result<(Topology, Named<Field>)> {
+    let (origin, mut attributes) = (dataset.origin(), Named::new());
+    let has_no_list =
+        recipe.edges == GraphRecipe::default().edges && dataset.field(&recipe.edges).is_err();
+    let usual = Some(USUAL_MATRIX).filter(|it| has_no_list && Matrix::exists(dataset, it));
+    let (sources, targets) = match recipe.adjacency.as_deref().or(usual) {
+        Some(name) => {
+            let mut taken =
+                recipe.edge_attributes.keys().chain(recipe.groups.iter().map(|it| &it.name));
+            if taken.any(|it| it == WEIGHTS) {
+                return Err(Error::usage(format!(
+                    "two of a step's tensors would be called '{WEIGHTS}'"
+                )));
+            }
+            let matrix = Matrix::read(dataset, name, nodes, environment)?;
+            attributes.insert(WEIGHTS.into(), matrix.weights(origin, name)?);
+            (matrix.sources, matrix.targets)
+        }
+        None => listed_edges(dataset.field(&recipe.edges)?, origin, nodes)?,
+    };
+    for (name, array) in &recipe.edge_attributes {
+        let (field, count) = (dataset.field(array)?, sources.len());
         if field.frames() != count as u64 {
             return Err(field.error(format!("it has {} rows for {count} edges", field.frames())));
         }
+        attributes.insert(name.clone(), field.clone());
     }
     let folds = match &recipe.folds {
         Some(array) => indexes(
@@ -135,5 +179,5 @@ fn topology(dataset: &Dataset, recipe: &GraphRecipe, nodes: usize) -> Result<Top
         )?,
         None => vec![0; nodes],
     };
-    Ok(Topology { folds, sources, targets })
+    Ok((Topology { folds, sources, targets }, attributes))
 }

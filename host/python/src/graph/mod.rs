@@ -1,40 +1,96 @@
 //! Graphs, whose tensors come to Python as a dict of arrays.
 
+mod loader;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use serde_json::{Map, Value, json};
-use tensormill::graph::{AutoGraph, GraphRecipe, MaskRates, Named, read_recipe};
-use tensormill::{Cpu, DType, Device, Error, Gpu, GraphData, GraphFolder, Result, Tensor, Tensors};
+use tensormill::graph::{GraphRecipe, MaskRates, Named, read_recipe};
+use tensormill::{
+    Cpu, DType, Dataset, Device, Error, FrozenRecipe, Gpu, GraphData, GraphFolder, Result, Tensor,
+    Tensors,
+};
 
-use crate::arrays::Column;
+pub use self::loader::GraphLoader;
+use crate::arrays::{Column, arrays_of, tensor_of};
 use crate::calls;
 use crate::errors::OrRaise;
+use crate::frozen::Frozen;
 use crate::host::Host;
 use crate::recipe::{from_json, to_json};
 
 #[pymodule(submodule, name = "graph")]
 pub mod module {
     #[pymodule_export]
-    use super::{Graph, Masker, masks_by_channel};
+    use super::{Arrays, Graph, GraphLoader, Masker, masks_by_channel};
 }
 
-/// The nodes of the step with which a GPU's room is tried.
-const USUAL_SIZE: u32 = 512;
+/// A graph or its loader, on either device.
+enum Either<C, G> {
+    Cpu(C),
+    Gpu(G),
+}
 
-#[pyclass(frozen, module = "tensormill._native.graph")]
-pub struct Graph(AutoGraph);
-
-/// Evaluates an expression for a graph on either device.
+/// Evaluates an expression for a graph or a loader on either device.
 macro_rules! on_device {
     ($own:expr, $graph:ident => $body:expr) => {
-        match &$own.0 {
-            AutoGraph::Cpu($graph) => $body,
-            AutoGraph::Gpu($graph) => $body,
+        match &$own.inner {
+            Either::Cpu($graph) => $body,
+            Either::Gpu($graph) => $body,
         }
     };
+}
+use on_device;
+
+#[pyclass(frozen, module = "tensormill._native.graph")]
+pub struct Graph {
+    inner: Either<Arc<GraphData<Cpu>>, Arc<GraphData<Gpu>>>,
+    /// Whether Python keeps the tables, and so gets plans in the place of values.
+    gives_plans: bool,
+}
+
+/// A graph's arrays and its recipe, not yet loaded.
+#[pyclass(frozen, module = "tensormill._native.graph")]
+pub struct Arrays(GraphFolder);
+
+#[pymethods]
+impl Arrays {
+    /// `source` is a path or a dict of arrays. `recipe` is a path, or the recipe's keys as JSON.
+    #[new]
+    fn new(
+        source: &Bound<'_, PyAny>,
+        recipe: (Option<PathBuf>, Option<String>),
+        changes: &str,
+        host: &Host,
+    ) -> PyResult<Self> {
+        let (py, (file, keys)) = (source.py(), recipe);
+        let of_file = calls::without_gil(py, || file.as_ref().map(read_recipe).transpose())?;
+        let recipe = keys.as_deref().map(from_json).transpose()?.or(of_file);
+        let mut folder = if let Ok(arrays) = source.extract::<BTreeMap<String, Bound<'_, PyAny>>>()
+        {
+            let tensors = arrays.iter().map(|(name, array)| Ok((name, tensor_of(name, array)?)));
+            let arrays = Dataset::from_tensors(tensors.collect::<PyResult<Vec<_>>>()?, None);
+            let recipe = recipe.ok_or_else(|| Error::usage("arrays in memory need a recipe"));
+            GraphFolder::new(arrays.or_raise()?, recipe.or_raise()?)
+        } else {
+            let path: PathBuf = source.extract()?;
+            calls::without_gil(py, || GraphFolder::open_on(&path, recipe.clone(), &host.0))?
+        };
+        let mut keys: Map<String, Value> = from_json(&to_json(&folder.recipe)?)?;
+        keys.append(&mut from_json(changes)?);
+        folder.recipe = from_json::<GraphRecipe>(&to_json(&keys)?)?;
+        Ok(Self(folder))
+    }
+
+    fn read<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        arrays(py, || {
+            self.0.arrays.fields().map(|it| Ok((it.name().into(), it.read_all()?))).collect()
+        })
+    }
 }
 
 fn download<D: Device>(graph: &GraphData<D>, tensors: Named<D::Tensor>) -> Result<Tensors> {
@@ -45,11 +101,7 @@ fn arrays(
     py: Python<'_>,
     make: impl FnMut() -> Result<Tensors> + Send,
 ) -> PyResult<Bound<'_, PyDict>> {
-    let arrays = PyDict::new(py);
-    for (name, tensor) in calls::without_gil(py, make)? {
-        arrays.set_item(&name, Column::new(py, &name, tensor.dtype())?.array(py, tensor)?)?;
-    }
-    Ok(arrays)
+    arrays_of(py, calls::without_gil(py, make)?)
 }
 
 fn floats(name: &str, array: &Bound<'_, PyAny>) -> PyResult<Tensor> {
@@ -68,28 +120,36 @@ fn node_list(nodes: &Bound<'_, PyAny>) -> PyResult<Vec<u32>> {
 
 #[pymethods]
 impl Graph {
-    /// `changes` are keys of the recipe, and `store` is `cpu`, `gpu` or `auto`.
+    /// `store` is `cpu`, `gpu` or `plans`.
     #[new]
-    fn new(
-        py: Python<'_>,
-        path: PathBuf,
-        recipe: Option<PathBuf>,
-        changes: &str,
-        store: &str,
-        host: &Host,
-    ) -> PyResult<Self> {
-        let mut folder = calls::without_gil(py, || {
-            GraphFolder::open_on(&path, recipe.as_ref().map(read_recipe).transpose()?, &host.0)
+    fn new(py: Python<'_>, arrays: &Arrays, store: &str, host: &Host) -> PyResult<Self> {
+        let (folder, host) = (&arrays.0, &host.0);
+        let inner = calls::without_gil(py, || {
+            Ok(match store {
+                "gpu" => Either::Gpu(folder.load(host, Gpu::new()?)?.into()),
+                "plans" => Either::Cpu(folder.load_within(0, host, Cpu)?.into()),
+                _ => Either::Cpu(folder.load(host, Cpu)?.into()),
+            })
         })?;
-        let mut keys: Map<String, Value> = from_json(&to_json(&folder.recipe)?)?;
-        keys.append(&mut from_json(changes)?);
-        folder.recipe = from_json::<GraphRecipe>(&to_json(&keys)?)?;
-        let load = || match store {
-            "gpu" => folder.load(&host.0, Gpu::new()?).map(AutoGraph::Gpu),
-            "auto" => folder.load_auto(&host.0, Gpu::hardware(), USUAL_SIZE),
-            _ => folder.load(&host.0, Cpu).map(AutoGraph::Cpu),
-        };
-        calls::without_gil(py, load).map(Self)
+        Ok(Self { inner, gives_plans: store == "plans" })
+    }
+
+    fn freeze(&self, py: Python<'_>) -> PyResult<Frozen> {
+        Frozen::new(py, on_device!(self, graph => FrozenRecipe::of_graph(graph)))
+    }
+
+    fn read_table<'py>(
+        &self,
+        py: Python<'py>,
+        number: usize,
+        start: u64,
+        end: u64,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let rows = calls::without_gil(
+            py,
+            || on_device!(self, graph => graph.read_table(number, start..end)),
+        )?;
+        Column::new(py, "rows", rows.dtype())?.array(py, rows)
     }
 
     fn describe(&self) -> PyResult<String> {
@@ -99,6 +159,10 @@ impl Graph {
             "days": graph.days(),
             "nodes": graph.topology().folds.len(),
             "resident_bytes": graph.resident_bytes(),
+            "table_bytes": graph.tables().map(|it| it.bytes).sum::<u64>(),
+            "streams": graph.streams(),
+            "hash": format!("{:x}", graph.hash()),
+            "tables": Vec::from_iter(graph.tables()),
             "reconstructed": Vec::from_iter(graph.reconstructed().map(|(_, _, width)| width)),
         })))
     }
@@ -131,15 +195,13 @@ impl Graph {
         number: u64,
     ) -> PyResult<Bound<'py, PyDict>> {
         arrays(py, || {
-            on_device!(self, graph => {
-                download(graph, graph.subgraph(&graph.draw(size, fold, epoch, number)?)?)
-            })
+            self.induce(&on_device!(self, graph => graph.draw(size, fold, epoch, number))?)
         })
     }
 
     fn subgraph<'py>(&self, nodes: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
         let list = node_list(nodes)?;
-        arrays(nodes.py(), || on_device!(self, graph => download(graph, graph.subgraph(&list)?)))
+        arrays(nodes.py(), || self.induce(&list))
     }
 
     fn window<'py>(
@@ -149,10 +211,12 @@ impl Graph {
         horizons: u32,
     ) -> PyResult<Bound<'py, PyDict>> {
         let list = node_list(nodes)?;
-        arrays(
-            nodes.py(),
-            || on_device!(self, graph => download(graph, graph.window(day, &list, horizons)?)),
-        )
+        arrays(nodes.py(), || {
+            on_device!(self, graph => match self.gives_plans {
+                true => graph.plan_window(day, &list, horizons),
+                false => download(graph, graph.window(day, &list, horizons)?),
+            })
+        })
     }
 
     fn step<'py>(
@@ -163,10 +227,12 @@ impl Graph {
         epoch: u64,
         day: u32,
     ) -> PyResult<Bound<'py, PyDict>> {
-        arrays(
-            py,
-            || on_device!(self, graph => download(graph, graph.step(day, size, fold, epoch)?)),
-        )
+        arrays(py, || {
+            on_device!(self, graph => match self.gives_plans {
+                true => graph.plan_step(day, size, fold, epoch),
+                false => download(graph, graph.step(day, size, fold, epoch)?),
+            })
+        })
     }
 
     fn reconstruction<'py>(
@@ -176,14 +242,23 @@ impl Graph {
     ) -> PyResult<Bound<'py, PyDict>> {
         let tensors = groups.iter().map(|(name, array)| Ok((name.clone(), floats(name, array)?)));
         let tensors = tensors.collect::<PyResult<Tensors>>()?;
-        arrays(py, || match &self.0 {
-            AutoGraph::Cpu(graph) => reconstruct(graph, &tensors, &tensors),
-            AutoGraph::Gpu(graph) => {
+        arrays(py, || match &self.inner {
+            Either::Cpu(graph) => reconstruct(graph, &tensors, &tensors),
+            Either::Gpu(graph) => {
                 let upload = |(name, it): (&String, &Tensor)| {
                     Ok((name.clone(), graph.device().upload(it.clone())?))
                 };
                 reconstruct(graph, &tensors, &tensors.iter().map(upload).collect::<Result<_>>()?)
             }
+        })
+    }
+}
+
+impl Graph {
+    fn induce(&self, nodes: &[u32]) -> Result<Tensors> {
+        on_device!(self, graph => match self.gives_plans {
+            true => graph.plan_subgraph(nodes),
+            false => download(graph, graph.subgraph(nodes)?),
         })
     }
 }
@@ -201,7 +276,8 @@ fn reconstruct<D: Device>(
             it.shape().starts_with(&[steps, nodes])
                 && it.shape()[2..].iter().product::<usize>() == channels
         };
-        if !groups.get(&group.name).is_some_and(fits) {
+        let observed = groups.get(&format!("observed/{}", group.name));
+        if !groups.get(&group.name).is_some_and(fits) || !observed.is_none_or(fits) {
             let name = &group.name;
             return Err(Error::usage(format!(
                 "each day's '{name}' must have the shape [{nodes}, {channels}]"

@@ -1,18 +1,22 @@
 //! Subgraphs, time windows and masks, from data of the shape `[days, nodes, channels]`.
 //!
 //! ```no_run
-//! use tensormill::graph::GraphFolder;
-//! use tensormill::{Cpu, Host};
+//! use tensormill::{Cpu, GraphFolder, GraphLoader, GraphOptions, Host};
 //!
-//! let mut folder = GraphFolder::open("air")?;
+//! let (mut folder, host) = (GraphFolder::open("stations")?, Host::new());
 //! folder.recipe.split_days = vec![1096];
-//! let graph = folder.load(&Host::new(), Cpu)?;
-//! for day in graph.epoch(0, 0, Some(0))? {
-//!     let step = graph.step(day, 512, 0, 0)?;
-//!     println!("{:?}", step["y"].shape());
+//! let mut options = GraphOptions::default();
+//! options.batch_size = 8;
+//! let loader = GraphLoader::new(folder.load(&host, Cpu)?, &options, &host)?;
+//! let frozen = loader.freeze();
+//! for batch in loader.epoch(0) {
+//!     let real = frozen.denormalize([("y".into(), batch?["y"].clone())].into())?;
+//!     println!("{:?}", real["y"].as_slice::<f32>()?);
 //! }
 //! # Ok::<(), tensormill::Error>(())
 //! ```
+
+mod loader;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -25,12 +29,14 @@ pub use tensormill_core::graph::{Masker, masks_by_channel};
 use tensormill_core::{Dataset, Device, Interface, Result};
 use tensormill_files::read_settings;
 
+pub use self::loader::{GraphBatches, GraphLoader, GraphOptions};
 use crate::Host;
 #[cfg(feature = "gpu")]
 pub use crate::auto::AutoGraph;
 #[cfg(feature = "datasets")]
 use crate::opening::Files;
 use crate::resolve::HostEnvironment;
+use crate::sharing::{Kinship, Sharing};
 
 /// A graph's arrays and its recipe. Nothing is read until it is loaded.
 #[derive(Clone, Debug)]
@@ -80,15 +86,23 @@ impl GraphFolder {
         Ok(Self { arrays: files.open(tensormill_formats::open_arrays)?, recipe })
     }
 
-    /// Checks the arrays, and puts them on a device.
+    /// Checks the arrays, and puts them on a device. In host memory, daily arrays beyond the host's
+    /// budget are read as steps need them.
     pub fn load<D: Device>(&self, host: &Host, device: D) -> Result<GraphData<D>> {
-        GraphData::load(
-            &self.arrays,
-            &self.recipe,
-            host.graph_sampler()?,
-            device,
-            &HostEnvironment(host),
-        )
+        let host = &host.sharing_for(&self.arrays, 1);
+        self.load_within(host.budgets(0).1 / host.ranks(), host, device)
+    }
+
+    /// Like [`load`](Self::load), with `budget` bytes of host memory for the arrays.
+    #[doc(hidden)]
+    pub fn load_within<D: Device>(
+        &self,
+        budget: u64,
+        host: &Host,
+        device: D,
+    ) -> Result<GraphData<D>> {
+        let (Self { arrays, recipe }, environment) = (self, &HostEnvironment(host));
+        GraphData::load_within(budget, arrays, recipe, host.graph_sampler()?, device, environment)
     }
 }
 
@@ -99,6 +113,13 @@ pub fn read_recipe(path: impl AsRef<Path>) -> Result<GraphRecipe> {
 }
 
 impl Host {
+    /// This host with the part of its budget that is one rank's.
+    fn sharing_for(&self, dataset: &Dataset, world_size: u64) -> Self {
+        let mut host = self.clone();
+        host.sharing = Some(Sharing::new(self, dataset, world_size, Kinship::Alone).into());
+        host
+    }
+
     /// Draws masks for inputs that came from no graph of this host's.
     pub fn masker(&self) -> Result<Masker> {
         Masker::new(self.graph_sampler()?)

@@ -1,0 +1,203 @@
+"""From a table with a row for each time and node to arrays of the shape [days, nodes, ..]."""
+
+import numbers
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array
+from ..errors import DataError, UsageError
+
+try:
+    import pandas as pd
+except ImportError:
+    raise UsageError("a graph from a table needs the pandas package") from None
+
+# Beyond this, a stray time or a wrong `every` is far likelier than so many gaps.
+_MOST_DAYS_PER_TIME = 100
+
+
+class Pivot:
+    """Where each of a table's rows belongs."""
+
+    def __init__(
+        self, table: Any, time: str, node: str, nodes: Sequence[Any] | None, every: Any
+    ) -> None:
+        self._table, self._node = _frame(table, node, nodes), node
+        times, names = _times(self._column(time)), self._column(node)
+        for name, column in (time, times), (node, names):
+            if column.isna().any() or column.empty:
+                raise DataError(f"the table has no rows, or its column {name!r} has empty cells")
+        if isinstance(names.dtype, pd.CategoricalDtype):
+            names = names.astype(names.dtype.categories.dtype)
+        self.nodes = pd.Index(names.drop_duplicates().sort_values() if nodes is None else nodes)
+        if not self.nodes.is_unique:
+            raise UsageError("nodes names a node twice")
+        self.times = _regular(pd.Index(times.drop_duplicates().sort_values()), every)
+        self._places = self.times.get_indexer(times), self._numbers(names, "the table")
+        repeated = pd.Index(self._places[0] * len(self.nodes) + self._places[1]).duplicated()
+        if repeated.any():
+            at = repeated.argmax()
+            raise DataError(f"the table has two rows for {names.iloc[at]} at {times.iloc[at]}")
+        self._others = [it for it in self._table.columns if it not in (time, node)]
+
+    def _column(self, name: str) -> Any:
+        if (found := list(self._table.columns).count(name)) != 1:
+            columns = ", ".join(map(repr, self._table.columns))
+            raise UsageError(f"the table has {found} columns called {name!r}; it has {columns}")
+        return self._table[name]
+
+    def _numbers(self, names: Any, what: str) -> Array:
+        places = self.nodes.get_indexer(pd.Index(names))
+        if (places < 0).any():
+            name = list(names)[places.argmin()]
+            raise DataError(f"{what} has the {self._node} {name!r}, which is not among the nodes")
+        return np.asarray(places)
+
+    def arrays(self, columns: Mapping[str, str | Sequence[str]] | None) -> dict[str, Array]:
+        """An array for each column, or for each list of columns. An absent row is NaN."""
+        if columns is None:
+            others = self._table[self._others]
+            columns = {str(it): it for it in others if _as_numbers(others[it]).notna().any()}
+        return {
+            name: np.stack([self._array(it) for it in own], -1)
+            if isinstance(own, list | tuple)
+            else self._array(own)
+            for name, own in columns.items()
+        }
+
+    def _array(self, name: Any) -> Array:
+        column = self._column(name)
+        values = _as_numbers(column)
+        if (is_text := values.isna() & column.notna()).any():
+            text = column[is_text].iloc[0]
+            raise DataError(f"the column {name!r} holds {text!r}, which is no number")
+        array = np.full((len(self.times), len(self.nodes)), np.nan)
+        array[self._places] = values.to_numpy(np.float64, na_value=np.nan)
+        return array
+
+    def edges(self, pairs: Any) -> Array:
+        """`[2, edges]`, from pairs of the nodes' names."""
+        pairs = list(pairs.itertuples(index=False) if isinstance(pairs, pd.DataFrame) else pairs)
+        if any(isinstance(pair, str) or len(pair) != 2 for pair in pairs):
+            raise UsageError("edges must be pairs of a source's and a target's name")
+        ends = ([pair[end] for pair in pairs] for end in (0, 1))
+        return np.stack([self._numbers(names, "an edge") for names in ends])
+
+    def by_node(self, name: str, array: Any, is_ordered: bool, is_matrix: bool = False) -> Any:
+        """An array with a row for each node, in the order of the nodes."""
+        if not isinstance(array, pd.DataFrame | pd.Series):
+            if not is_ordered:
+                raise UsageError(
+                    f"{name!r} does not say which row is which node's; pass `nodes` in its order, "
+                    "or give it as a DataFrame or Series with the nodes' names as its index"
+                )
+            return array
+        for labels in array.axes[: 1 + is_matrix]:
+            if not labels.is_unique or not self.nodes.isin(labels).all():
+                raise DataError(f"the labels of {name!r} must name each node once")
+        return (
+            array.loc[self.nodes, self.nodes] if is_matrix else array.loc[self.nodes]
+        ).to_numpy()
+
+    def day(self, time: Any) -> int:
+        """The first day from a time on. A whole number is a day already."""
+        if isinstance(time, numbers.Integral):
+            return int(time)
+        try:
+            return int(self.times.searchsorted(time))
+        except (TypeError, ValueError):
+            raise UsageError(f"split_days holds {time!r}, which is no time of this table") from None
+
+
+def _as_numbers(column: Any) -> Any:
+    is_time = column.dtype.kind in "mM"
+    return pd.to_numeric(column.astype(str) if is_time else column, errors="coerce")
+
+
+def _frame(table: Any, node: str, nodes: Sequence[Any] | None) -> Any:
+    if isinstance(table, str | os.PathLike):
+        try:
+            with open(table, "rb") as file:
+                start = file.read(4)
+            table = pd.read_parquet(table) if start == b"PAR1" else _read_csv(table, node, nodes)
+        except (OSError, ValueError) as error:
+            raise DataError(f"{os.fspath(table)}: {error}") from None
+    table = table.to_pandas() if hasattr(table, "to_pandas") else pd.DataFrame(table)
+    return table.reset_index([it for it in table.index.names if it and it not in table.columns])
+
+
+def _read_csv(path: Any, node: str, nodes: Sequence[Any] | None) -> Any:
+    with open(path, "rb") as file:
+        start = file.read(1 << 16)
+    encoding = "utf-16" if start[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    header = pd.read_csv(path, sep="\0", nrows=0, encoding=encoding).columns[0]
+    options = {"sep": max(",;\t", key=header.count), "encoding": encoding}
+    table = pd.read_csv(path, **options)
+    if node not in table:
+        return table
+    # A node may well be called "NA" or "007".
+    as_text = {"dtype": str, "keep_default_na": False, "na_values": [""]}
+    table[node] = pd.read_csv(path, usecols=[node], **as_text, **options)[node]
+    is_named = nodes is not None and any(isinstance(it, str) for it in nodes)
+    if not is_named and table[node].str.fullmatch(r"0|-?[1-9]\d{0,17}").all():
+        table[node] = pd.to_numeric(table[node])
+    return table
+
+
+def _times(column: Any) -> Any:
+    if column.dtype.kind in "iufM" or isinstance(column.dtype, pd.PeriodDtype):
+        return column
+    text = column.astype(str).where(column.notna())
+    try:
+        # Offsets change with daylight saving time.
+        has_offsets = text.str.contains(r":\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)$").any()
+        return pd.to_datetime(text, format="ISO8601", utc=bool(has_offsets))
+    except ValueError:
+        raise DataError(
+            f"the column {column.name!r} holds times that are not like 2024-03-01 or "
+            "2024-03-01 13:00; convert it with pandas.to_datetime and their format"
+        ) from None
+
+
+def _regular(times: Any, every: Any) -> Any:
+    """Every time from the first to the last, so that a window never jumps over an absent one."""
+    if len(times) == 1:
+        return times
+    if isinstance(times, pd.PeriodIndex):
+        return pd.period_range(times[0], times[-1])
+    first, last, least = times[0], times[-1], (times[1:] - times[:-1]).min()
+    is_dated = isinstance(times, pd.DatetimeIndex)
+    if every is None:
+        every = _calendar_step(times) if is_dated else None
+        every = least if every is None else every
+    try:
+        step = (first + pd.tseries.frequencies.to_offset(every)) - first if is_dated else every
+        count = round((last - first) / step) + 1
+    except (TypeError, ValueError, ZeroDivisionError):
+        raise UsageError(f"every must be a step between times, and not {every!r}") from None
+    if not 0 < count <= _MOST_DAYS_PER_TIME * len(times):
+        raise DataError(f"steps of {every} from {first} to {last} would nearly all be gaps")
+    if is_dated:
+        grid = pd.date_range(first, last, freq=every, unit=times.unit)
+    else:
+        grid = pd.Index(first + np.arange(count) * every)
+    if not (is_on := times.isin(grid)).all():
+        raise DataError(
+            f"the time {times[is_on.argmin()]} is not among the steps of {every} from {first}; "
+            "pass `every`, or resample the table"
+        )
+    return grid
+
+
+def _calendar_step(times: Any) -> str | None:
+    """Months differ in length, and so do days in a time zone."""
+    if (times != times.normalize()).any():
+        return None
+    months = int(np.diff(times.year * 12 + times.month).min())
+    if times.is_month_start.all() or times.is_month_end.all():
+        return f"{months}MS" if times.is_month_start.all() else f"{months}ME"
+    days = times.tz_localize(None)
+    return f"{(days[1:] - days[:-1]).min().days}D"
