@@ -11,6 +11,7 @@ Afterwards, `tensormill view OUT` shows the graph.
 import itertools
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -88,7 +89,7 @@ def train(graph: tensormill.GraphData, checkpoint: Path, steps: int | None) -> F
     torch.manual_seed(0)
     model, loader = Forecaster(), graph.loader(batch_size=32)
     optimizer = torch.optim.Adam(model.parameters(), 3e-3)
-    parts = model, optimizer, loader
+    parts: list[Any] = [model, optimizer, loader]
     if checkpoint.exists():
         for part, state in zip(parts, torch.load(checkpoint), strict=True):
             part.load_state_dict(state)

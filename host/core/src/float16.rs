@@ -33,7 +33,29 @@ pub fn first_misfit(values: &[f32], exactly: bool) -> Option<f32> {
 
 /// A float16 tensor as float32, which is exact.
 pub fn widen(tensor: &Tensor) -> Result<Tensor> {
-    convert(tensor, |from: &[f16], to: &mut [f32]| from.convert_to_f32_slice(to))
+    convert(tensor, widen_into)
+}
+
+/// Widens a slice into one of the same length.
+pub fn widen_into(from: &[f16], to: &mut [f32]) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("f16c") {
+        // SAFETY: the processor has the feature.
+        #[allow(unsafe_code)]
+        return unsafe { widen_by_eights(from, to) };
+    }
+    from.convert_to_f32_slice(to);
+}
+
+/// `half` uses the same instruction, but makes a call for each eight values.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "f16c")]
+fn widen_by_eights(from: &[f16], to: &mut [f32]) {
+    let ((from, rest), (to, to_rest)) = (from.as_chunks::<8>(), to.as_chunks_mut::<8>());
+    for (from, to) in from.iter().zip(to) {
+        *to = bytemuck::cast(std::arch::x86_64::_mm256_cvtph_ps(bytemuck::cast(*from)));
+    }
+    rest.convert_to_f32_slice(to_rest);
 }
 
 fn convert<From: Element, To: Element + Default>(

@@ -37,6 +37,8 @@ def as_numbers(field: str, value: ArrayLike) -> Array:
 def cleaned(field: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
     """The values in C order and of this type. Floats may be rounded, but not to infinity."""
     array = as_numbers(field, value)
+    if array.dtype == dtype and array.flags.c_contiguous:
+        return array
     with np.errstate(invalid="ignore", over="ignore"):
         clean = array.astype(dtype, order="C", copy=False)
     if np.can_cast(array.dtype, dtype):

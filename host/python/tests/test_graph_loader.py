@@ -58,16 +58,16 @@ def test_a_batch_of_the_whole_graph_is_what_numpy_slices():
 @pytest.mark.parametrize("resident", ["exact", "float16"])
 @pytest.mark.parametrize("channels", [1, 2, 3, 5, 9, 17, 40])
 def test_rows_of_any_width_among_many_nodes_are_copied_whole(channels, resident):
-    x = np.random.default_rng(0).integers(0, 999, (5, 2100, channels)).astype("f4")
+    x = np.random.default_rng(0).integers(0, 999, (7, 2100, channels)).astype("f4")
     groups = [{"name": name, "sources": [{"array": "x"}] * len(name)} for name in ("a", "ab")]
-    recipe = {"window": 2, "horizons": 2, "targets": {"array": "x"}, "group": groups}
+    recipe = {"window": 2, "horizons": 5, "targets": {"array": "x"}, "group": groups}
     data = graph({"x": x, "edges": [[0], [1]]}, recipe, resident=resident)
     for size in None, 1500:
         batch = next(iter(data.loader(size, shuffle=False)))
         rows = x[:, batch["nodes"][0]]
         assert_array_equal(batch["a"][0], rows[:2])
         assert_array_equal(batch["ab"][0], np.concatenate([rows[:2]] * 2, -1))
-        assert_array_equal(batch["y"][0], rows[2:4].swapaxes(0, 1))
+        assert_array_equal(batch["y"][0], rows[2:7].swapaxes(0, 1))
 
 
 def test_a_day_of_a_batch_is_that_days_step():

@@ -35,10 +35,15 @@ pub fn run() -> Result<Vec<Line>> {
         row("by `step`", json!(["whole_steps", usual, STEPS]))?,
     ];
     for (days, nodes, batch_size) in [(12_000, 207, 64), (200, NODES, 8)] {
-        let [own, theirs] = ["whole_graph", "whole_graph_in_numpy"].map(|it| json!([it, days, nodes, batch_size]));
-        let job = format!("An epoch of all {} nodes, {batch_size} days a batch", grouped(nodes.into()));
+        let [own, theirs] =
+            ["whole_graph", "whole_graph_in_numpy"].map(|it| json!([it, days, nodes, batch_size]));
+        let job =
+            format!("An epoch of all {} nodes, {batch_size} days a batch", grouped(nodes.into()));
         let seconds = race(9, || ours.time(&own), || peer.time(&theirs))?;
-        lines.push(Row { job, peer: "tuned NumPy", seconds, work: None, target: Target::Faster(1.0) }.into());
+        lines.push(
+            Row { job, peer: "tuned NumPy", seconds, work: None, target: Target::Faster(1.0) }
+                .into(),
+        );
     }
     lines.extend(on_cuda(&usual)?);
     lines.extend([scaling(&usual, &large)?.into(), loading(&usual)?]);

@@ -184,7 +184,7 @@ impl Batches {
             return Ok((
                 Box::new(days.into_iter().map(move |day| graph.step(day, size, fold, epoch))),
                 count,
- None,
+                None,
             ));
         };
         let mut options = GraphOptions::default();
@@ -193,7 +193,11 @@ impl Batches {
         (options.rank, options.world_size) = (rank, world_size);
         options.neighbours.clone_from(&self.neighbours);
         let loader = GraphLoader::new(graph, &options, host)?;
-        Ok((Box::new(loader.epoch(epoch)), loader.batches() as usize, Some(loader.fingerprint().into())))
+        Ok((
+            Box::new(loader.epoch(epoch)),
+            loader.batches() as usize,
+            Some(loader.fingerprint().into()),
+        ))
     }
 
     fn run_epoch<D: Device>(

@@ -104,6 +104,15 @@ fn copy_ends<'a, const HEAD: usize, const TAIL: usize>(
 
 /// Gives `None` if a range leaves its matrix.
 pub fn copy_columns(from: &[u8], to: &mut [u8], columns: Columns<'_>) -> Option<()> {
+    /// So many rows stay in the processor's cache, from one part to the next.
+    const BLOCK_ROWS: usize = 64;
+    let block_bytes = BLOCK_ROWS * columns.target_width * columns.size;
+    columns.rows.chunks(BLOCK_ROWS).enumerate().try_for_each(|(block, rows)| {
+        copy_block(from, to.get_mut(block * block_bytes..)?, Columns { rows, ..columns })
+    })
+}
+
+fn copy_block(from: &[u8], to: &mut [u8], columns: Columns<'_>) -> Option<()> {
     let Columns { size, rows, source_width, target_width, parts } = columns;
     let Some(last) = rows.iter().max() else { return Some(()) };
     for (columns, first) in parts.iter().filter(|(columns, _)| !columns.is_empty()) {

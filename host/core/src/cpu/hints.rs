@@ -2,15 +2,23 @@
 
 /// Shuffled runs miss the cache, and the processor cannot guess them.
 #[inline(always)]
-#[allow(unused_variables, reason = "on other processors it does nothing")]
 pub fn prefetch(frames: &[u8], offset: usize, len: usize) {
-    #[cfg(target_arch = "x86_64")]
     for at in [0, len / 2, len] {
+        prefetch_line(frames, offset + at);
+    }
+}
+
+/// Asks for the cache line that holds one byte.
+#[inline(always)]
+#[allow(unused_variables, reason = "on other processors it does nothing")]
+pub fn prefetch_line(frames: &[u8], offset: usize) {
+    #[cfg(target_arch = "x86_64")]
+    {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         // SAFETY: a prefetch is only a hint, and faults at no address.
         #[allow(unsafe_code)]
         unsafe {
-            _mm_prefetch::<_MM_HINT_T0>(frames.as_ptr().wrapping_add(offset + at).cast())
+            _mm_prefetch::<_MM_HINT_T0>(frames.as_ptr().wrapping_add(offset).cast())
         };
     }
 }

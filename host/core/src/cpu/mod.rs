@@ -9,10 +9,10 @@ use crate::{
     ByteRange, Columns, DType, Device, Error, FieldSchema, Result, Tensor, float16,
     try_with_capacity,
 };
-pub(crate) use gather::copy_rows;
-use gather::{WORD, copy_columns, copy_padded, copy_uniform};
+use gather::{WORD, copy_padded, copy_uniform};
+pub(crate) use gather::{copy_columns, copy_rows};
 pub use hints::ask_for_huge_pages;
-pub(crate) use hints::prefetch;
+pub(crate) use hints::prefetch_line;
 
 /// The device whose batches are [`Tensor`]s in host memory.
 #[derive(Clone, Copy, Debug, Default)]

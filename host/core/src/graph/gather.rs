@@ -1,20 +1,16 @@
 //! From days and nodes to a tensor of their rows.
 
-use std::iter::repeat_n;
 use std::sync::Arc;
 
-use half::f16;
-use half::slice::HalfFloatSliceExt;
-
+use super::copying::{Chosen, Scratch, transpose};
 use super::table::{Held, Table};
 use super::{GraphData, Kind};
-use crate::cpu::{copy_rows, prefetch};
 use crate::plan::Runs;
 use crate::spares::Spares;
 use crate::{Columns, DType, Device, Error, Result, Tensor, byte_len, try_with_capacity};
 
-/// The nodes that are moved at a time, so that their rows stay in the processor's cache.
-const BLOCK_NODES: usize = 1024;
+/// The nodes whose targets are transposed at a time, so that those stay in the processor's cache.
+const BLOCK_NODES: usize = 512;
 
 /// Which days a tensor has, and in which order of axes.
 #[derive(Clone, Copy, PartialEq)]
@@ -72,67 +68,6 @@ pub(super) fn blank(spares: &Arc<Spares>, dtype: DType, shape: Vec<usize>) -> Re
     Tensor::from_storage(dtype, shape, storage)
 }
 
-#[derive(Default)]
-struct Scratch {
-    halves: Vec<f16>,
-    floats: Vec<f32>,
-}
-
-/// Which of a day's rows to copy.
-#[derive(Clone, Copy)]
-enum Chosen<'a> {
-    /// This many, from this one on.
-    Run(usize, usize),
-    Listed(&'a [u32]),
-    /// The first, this many times.
-    Repeated(usize),
-}
-
-impl Chosen<'_> {
-    fn len(self) -> usize {
-        match self {
-            Self::Run(count, _) | Self::Repeated(count) => count,
-            Self::Listed(nodes) => nodes.len(),
-        }
-    }
-
-    /// Copies rows of `len` bytes to every `stride`th byte.
-    fn copy(self, from: &[u8], len: usize, to: &mut [u8], stride: usize) {
-        match self {
-            Self::Run(count, first) if stride == len => {
-                to[..count * len].copy_from_slice(&from[first * len..][..count * len]);
-            }
-            Self::Run(count, first) => {
-                copy_rows(from, (first..first + count).map(|row| row * len), len, to, stride);
-            }
-            Self::Listed(nodes) => {
-                let offsets = nodes.iter().map(|&node| node as usize * len);
-                offsets.clone().for_each(|offset| prefetch(from, offset, len - 1));
-                copy_rows(from, offsets, len, to, stride);
-            }
-            Self::Repeated(count) => copy_rows(from, repeat_n(0, count), len, to, stride),
-        }
-    }
-
-    /// Like [`copy`](Self::copy), for rows of `width` float16s that become float32s.
-    fn widen(self, from: &[u8], width: usize, to: &mut [u8], stride: usize, scratch: &mut Scratch) {
-        let (cells, Scratch { halves, floats }) = (self.len() * width, scratch);
-        let halves: &[f16] = if let Self::Run(_, first) = self {
-            bytemuck::cast_slice(&from[first * width * 2..][..cells * 2])
-        } else {
-            halves.resize(halves.len().max(cells), f16::ZERO);
-            self.copy(from, width * 2, bytemuck::cast_slice_mut(halves), width * 2);
-            &halves[..cells]
-        };
-        if stride == width * 4 {
-            return halves.convert_to_f32_slice(bytemuck::cast_slice_mut(&mut to[..cells * 4]));
-        }
-        floats.resize(floats.len().max(cells), 0.0);
-        halves.convert_to_f32_slice(&mut floats[..cells]);
-        Self::Run(self.len(), 0).copy(bytemuck::cast_slice(floats), width * 4, to, stride);
-    }
-}
-
 impl<D: Device> GraphData<D> {
     /// The rows of picks that have equally many days and nodes, with `leading` as their axes.
     pub(super) fn gather(
@@ -146,7 +81,7 @@ impl<D: Device> GraphData<D> {
             return self.gather_on_device(output, picks, shape);
         }
         let (mut tensor, scratch) =
-            (blank(&output.spares, output.dtype(), shape)?, &mut Scratch::default());
+            (blank(&output.spares, output.dtype(), shape)?, &mut Default::default());
         let step_bytes = tensor.bytes().len() / picks.len().max(1);
         for (pick, out) in picks.iter().zip(tensor.bytes_mut().chunks_mut(step_bytes.max(1))) {
             self.gather_on_host(output, pick, out, scratch)?;
@@ -170,31 +105,49 @@ impl<D: Device> GraphData<D> {
         output: &Output<D>,
         &Pick { days, nodes }: &Pick<'_>,
         out: &mut [u8],
+        (scratch, by_day): &mut (Scratch, Vec<u8>),
+    ) -> Result<()> {
+        if !output.is_by_node() {
+            return self.copy_days(output, &Pick { days, nodes }, out, scratch);
+        }
+        let width = output.channels() * output.dtype().size();
+        for (nodes, out) in
+            nodes.chunks(BLOCK_NODES).zip(out.chunks_mut(BLOCK_NODES * days.len() * width))
+        {
+            by_day.resize(out.len(), 0);
+            self.copy_days(output, &Pick { days, nodes }, by_day, scratch)?;
+            transpose(by_day, [days.len(), nodes.len()], width, out);
+        }
+        Ok(())
+    }
+
+    /// Writes `[days, nodes, channels]`, which must not be empty.
+    fn copy_days(
+        &self,
+        output: &Output<D>,
+        &Pick { days, nodes }: &Pick<'_>,
+        out: &mut [u8],
         scratch: &mut Scratch,
     ) -> Result<()> {
-        let width = output.channels() * output.dtype().size();
-        let (day_stride, node_stride) = match output.is_by_node() {
-            true => (width, days.len() * width),
-            false => (nodes.len() * width, width),
-        };
-        for (block, nodes) in nodes.chunks(BLOCK_NODES).enumerate() {
-            let is_run = nodes.windows(2).fold(true, |all, it| all & (it[0] + 1 == it[1]));
-            let mut start = block * BLOCK_NODES * node_stride;
+        let (width, own) = (output.channels() * output.dtype().size(), Chosen::of(nodes));
+        let day_bytes = nodes.len() * width;
+        for (at, &day) in days.iter().enumerate() {
+            let mut start = at * day_bytes;
+            let is_unchanged = |it: &Table<D>| {
+                self.first_row(it.kind, days[at - 1]) == self.first_row(it.kind, day)
+            };
+            if at > 0 && output.tables.iter().all(is_unchanged) {
+                out.copy_within(start - day_bytes..start, start);
+                continue;
+            }
             for table in output.tables.iter().filter(|it| it.channels() > 0) {
-                let (channels, len) = (table.channels(), table.rows.frame_bytes());
-                for (at, &day) in days.iter().enumerate() {
-                    let (first, distance) = self.first_row(table.kind, day);
-                    let chosen = match distance {
-                        0 => Chosen::Repeated(nodes.len()),
-                        _ if is_run => Chosen::Run(nodes.len(), nodes[0] as usize),
-                        _ => Chosen::Listed(nodes),
-                    };
-                    let to = &mut out[start + at * day_stride..];
-                    table.with_rows_from(first, |from| match table.kept {
-                        DType::Float16 => chosen.widen(from, channels, to, node_stride, scratch),
-                        _ => chosen.copy(from, len, to, node_stride),
-                    })?;
-                }
+                let ((first, distance), to) = (self.first_row(table.kind, day), &mut out[start..]);
+                let chosen = if distance == 0 { Chosen::Repeated(nodes.len()) } else { own };
+                let len = table.channels() * output.dtype().size();
+                table.with_rows_from(first, |from| match table.kept {
+                    DType::Float16 => chosen.widen(from, table.channels(), to, width, scratch),
+                    _ => chosen.copy(from, len, to, width),
+                })?;
                 start += len;
             }
         }

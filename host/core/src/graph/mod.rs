@@ -5,6 +5,7 @@
 
 mod atmos;
 mod batch;
+mod copying;
 mod export;
 mod frozen;
 mod gather;

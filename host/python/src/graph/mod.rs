@@ -6,13 +6,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use numpy::{PyReadonlyArrayDyn, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use serde_json::{Map, Value, json};
 use tensormill::graph::{GraphRecipe, MaskRates, Named, read_recipe};
 use tensormill::{
     Cpu, DType, Dataset, Device, Error, FrozenRecipe, Gpu, GraphData, GraphFolder, Result, Tensor,
-    Tensors,
+    TensorView, Tensors,
 };
 
 pub use self::loader::GraphLoader;
@@ -238,19 +239,15 @@ impl Graph {
     fn reconstruction<'py>(
         &self,
         py: Python<'py>,
-        groups: BTreeMap<String, Bound<'py, PyAny>>,
+        groups: BTreeMap<String, PyReadonlyArrayDyn<'py, f32>>,
     ) -> PyResult<Bound<'py, PyDict>> {
-        let tensors = groups.iter().map(|(name, array)| Ok((name.clone(), floats(name, array)?)));
-        let tensors = tensors.collect::<PyResult<Tensors>>()?;
-        arrays(py, || match &self.inner {
-            Either::Cpu(graph) => reconstruct(graph, &tensors, &tensors),
-            Either::Gpu(graph) => {
-                let upload = |(name, it): (&String, &Tensor)| {
-                    Ok((name.clone(), graph.device().upload(it.clone())?))
-                };
-                reconstruct(graph, &tensors, &tensors.iter().map(upload).collect::<Result<_>>()?)
-            }
-        })
+        let views = groups.iter().map(|(name, array)| {
+            let (shape, bytes) = (array.shape().into(), bytemuck::cast_slice(array.as_slice()?));
+            Ok((name.clone(), TensorView { dtype: DType::Float32, shape, bytes }))
+        });
+        let views = views.collect::<PyResult<_>>()?;
+        // The GIL keeps the caller's arrays as they are.
+        arrays_of(py, calls::holding_gil(|| on_device!(self, it => it.reconstruct_views(&views)))?)
     }
 }
 
@@ -261,30 +258,6 @@ impl Graph {
             false => download(graph, graph.subgraph(nodes)?),
         })
     }
-}
-
-/// The groups come from the caller, who may have changed them.
-fn reconstruct<D: Device>(
-    graph: &GraphData<D>,
-    groups: &Tensors,
-    on_device: &Named<D::Tensor>,
-) -> Result<Tensors> {
-    let leading = groups.values().next().and_then(|group| group.shape().first_chunk().copied());
-    let [steps, nodes] = leading.ok_or_else(|| Error::usage("there is nothing to reconstruct"))?;
-    for (group, channels, _) in graph.reconstructed() {
-        let fits = |it: &Tensor| {
-            it.shape().starts_with(&[steps, nodes])
-                && it.shape()[2..].iter().product::<usize>() == channels
-        };
-        let observed = groups.get(&format!("observed/{}", group.name));
-        if !groups.get(&group.name).is_some_and(fits) || !observed.is_none_or(fits) {
-            let name = &group.name;
-            return Err(Error::usage(format!(
-                "each day's '{name}' must have the shape [{nodes}, {channels}]"
-            )));
-        }
-    }
-    download(graph, graph.reconstruction(on_device, steps, nodes)?)
 }
 
 #[pyfunction]

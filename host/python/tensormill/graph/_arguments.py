@@ -39,7 +39,7 @@ def dense_arrays(arrays: Mapping[str, Any]) -> dict[str, Any]:
             (row, col), data = matrix.indices(), matrix.values()
         elif isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array):
             # NumPy would hand over whatever lies beneath the mask.
-            dense[name] = array.astype(np.result_type(array, np.float32)).filled(np.nan)
+            dense[name] = np.ma.filled(array.astype(np.result_type(array, np.float32)), np.nan)
             continue
         else:
             dense[name] = array

@@ -7,9 +7,11 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+import numpy as np
+
 from .. import _native, _ranks
 from .._arguments import PathLike, instance, to_json, whole_number
-from .._arrays import Array
+from .._arrays import Array, cleaned
 from .._fields import Statistics
 from .._host import Host, native_host
 from .._options import Residency
@@ -22,6 +24,8 @@ from ._tensors import Days, Destination, Tensor, on_host, stacked
 
 if TYPE_CHECKING:
     from ._resident import Resident
+
+_FLOAT32 = np.dtype(np.float32)
 
 
 class GraphData:
@@ -268,7 +272,8 @@ class GraphData:
         if self._resident and devices == {self._resident.device}:
             made = self._resident.reconstruction(groups, 2)
         else:
-            arrays = self._native.reconstruction({name: on_host(it) for name, it in groups.items()})
+            floats = {name: cleaned(name, on_host(it), _FLOAT32) for name, it in groups.items()}
+            arrays = self._native.reconstruction(floats)
             made = Destination.of(groups[names[0]]).deliver_all(arrays)
         return made["recon_target"], made["recon_observed"]
 

@@ -1,6 +1,8 @@
 """Arrays on their way to and from PyTorch, which need not be installed."""
 
+import functools
 import importlib.util
+import itertools
 import operator
 import sys
 from collections.abc import Mapping, Sequence
@@ -35,19 +37,22 @@ class Destination:
 
         return cls(usable_device("auto" if device == "gpu" else device))
 
-    @classmethod
-    def of(cls, tensor: Tensor) -> Self:
-        return cls(None if isinstance(tensor, np.ndarray) else tensor.device)
+    @staticmethod
+    def of(tensor: Tensor) -> "Destination":
+        return _destination(None if isinstance(tensor, np.ndarray) else tensor.device)
+
+    @functools.cached_property
+    def _is_host(self) -> bool:
+        return self.device is not None and self.device.type == "cpu"
 
     def deliver(self, array: Array) -> Tensor:
         if self.device is None:
             return array
-        from ..torch._tensors import moved
-
-        return moved(sys.modules["torch"].from_numpy(array), self.device)
+        tensor = sys.modules["torch"].from_numpy(array)
+        return tensor if self._is_host else _moved(tensor, self.device)
 
     def deliver_all(self, arrays: Mapping[str, Array]) -> dict[str, Tensor]:
-        if self.device is not None and self.device.type == "cpu":
+        if self._is_host:
             return dict(
                 zip(arrays, map(sys.modules["torch"].from_numpy, arrays.values()), strict=True)
             )
@@ -64,8 +69,20 @@ class Destination:
 
     def move(self, tensor: Tensor) -> Tensor:
         """A tensor of the caller's, on this device."""
-        is_ours = self.device is not None and hasattr(tensor, "to")
-        return tensor.to(self.device) if is_ours else self.deliver(on_host(tensor))
+        if self.device is None or not hasattr(tensor, "to"):
+            return self.deliver(on_host(tensor))
+        return tensor if tensor.device == self.device else tensor.to(self.device)
+
+
+@functools.cache
+def _destination(device: Any) -> Destination:
+    return Destination(device)
+
+
+def _moved(tensor: Tensor, device: Any) -> Tensor:
+    from ..torch._tensors import moved
+
+    return moved(tensor, device)
 
 
 def on_host(values: Tensor) -> Array:
@@ -82,9 +99,8 @@ class ByDay(list[dict[str, Tensor]]):
         views = {
             name: it.unbind() if hasattr(it, "unbind") else tuple(it) for name, it in wholes.items()
         }
-        super().__init__(
-            dict(zip(views, day, strict=True)) for day in zip(*views.values(), strict=True)
-        )
+        days = zip(*views.values(), strict=True)
+        super().__init__(map(dict, map(zip, itertools.repeat(views), days)))
         self.wholes, self.views = wholes, views
 
     def __reduce__(self) -> tuple[Any, ...]:
