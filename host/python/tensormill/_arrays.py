@@ -21,12 +21,15 @@ def dtype_named(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
-def as_numbers(field: str, value: ArrayLike) -> Array:
+def _is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def as_numbers(field: str, value: Any) -> Array:
     try:
         # A model's output may be on a GPU, and may need gradients.
-        if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-            value = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
-        array = np.asarray(value)
+        array = np.asarray(value.numpy(force=True) if _is_tensor(value) else value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise UsageError(f"field {field!r} is not an array: {error}") from None
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
@@ -34,9 +37,10 @@ def as_numbers(field: str, value: ArrayLike) -> Array:
     return array
 
 
-def cleaned(field: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
+def cleaned(field: str, value: Any, dtype: np.dtype[Any]) -> Array:
     """The values in C order and of this type. Floats may be rounded, but not to infinity."""
-    array = as_numbers(field, value)
+    is_bfloat16 = _is_tensor(value) and str(value.dtype) == "torch.bfloat16"
+    array = as_numbers(field, value.float() if is_bfloat16 else value)
     if array.dtype == dtype and array.flags.c_contiguous:
         return array
     with np.errstate(invalid="ignore", over="ignore"):

@@ -142,7 +142,8 @@ impl GraphSession {
     pub fn epoch(&mut self, size: u32, fold: f64, epoch: u32) -> Result<JsValue, String> {
         let (Loaded { graph, .. }, browser) = self.loaded()?;
         let run = || {
-            let (days, mut digest) = (graph.epoch(epoch.into(), fold as i64, None)?, Digest::new());
+            let (days, mut digest) =
+                (graph.epoch(epoch.into(), fold as i64, Some(0))?, Digest::new());
             for (done, &day) in (1..).zip(&days) {
                 let step = graph.step(day, size, fold as i64, epoch.into())?;
                 step.iter().for_each(|(name, tensor)| digest.update_field(name, tensor));
