@@ -22,14 +22,17 @@ mod samples;
 mod store;
 mod types;
 
-pub use backend::{Backend, BackendMeta, FileBackend, MemoryBackend, ValkeyBackend, check_types};
+pub use backend::{
+    Backend, BackendMeta, ClaimRequest, ClaimState, FileBackend, MemoryBackend, PartSink, Parts,
+    Settlement, ValkeyBackend, check_types,
+};
 pub use merger::Merger;
 #[doc(hidden)]
 pub use merger::plan::{CheckedPlan, Plan};
-pub use samples::{SampleField, SampleFormat, Samples};
-pub use store::{Fetched, Store, TimedOut, Wanted};
+pub use samples::{SampleField, SampleFile, SampleFormat};
+pub use store::{Claim, ClaimLost, ClaimOptions, Fetched, Store, TimedOut, Wanted};
 use types::check_name;
 pub use types::{
-    BatchMeta, Cell, CellMeta, Column, ColumnMeta, Columns, Content, FieldType, Keys, Padding,
-    Scalar, Schema, Side, parse_key,
+    BatchMeta, Cell, CellMeta, Column, ColumnMeta, Columns, Content, FieldType, Keys, Nested,
+    Origin, Padding, Scalar, Schema, Side, parse_key,
 };

@@ -1,6 +1,7 @@
 //! What a program must know of the processes around it: forks, signals and shared memory.
 
 pub mod fork;
+mod pool;
 #[cfg(target_os = "linux")]
 pub mod shared;
 pub mod signals;
@@ -9,6 +10,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use tensormill_core::{Error, Observer, Result};
+
+pub use pool::Pool;
 
 /// How often a wait asks whether to give up.
 pub const POLL_INTERVAL: Duration = Duration::from_millis(20);

@@ -12,17 +12,17 @@ from . import _native
 from ._arguments import PathLike
 from ._arrays import Array, as_float32
 from ._host import Host
-from ._user_rule import Column, Ranking, UserRule, UserState, feedback
+from ._user_rule import Column, Ranking, UserRule, UserState, feedback, side_by_side
 
 
 class UserStore:
-    """Users' states in a SQLite file, which any number of threads and processes may share.
+    """Users' states in a SQLite file or at a `redis://` URL, for any number of processes.
 
-    `update`, `learn`, `end_visit`, `reset` and `delete` are on the disk when they return. Edits
+    `update`, `learn`, `end_visit`, `reset` and `delete` are stored when they return. Edits
     through `get_state` and `save_state` wait for `persist`.
 
-    A path that ends in `.npz` stands for the store at that path with `.sqlite` added. If there is
-    none yet, it starts with the users in the npz, which is never changed.
+    A path that ends in `.npz` stands for the store at that path with `.sqlite` added. The store
+    takes in the users that are new or changed in the npz, and never changes that file.
     """
 
     def __init__(
@@ -40,10 +40,11 @@ class UserStore:
         self._lock = threading.RLock()
 
     @property
-    def database(self) -> Path:
-        """The file that holds the users."""
+    def database(self) -> Path | str:
+        """The file that holds the users, or else the server's URL without its password."""
         with self._lock:
-            return self._native.database()
+            place = self._native.database()
+        return place if "://" in place else Path(place)
 
     @property
     def global_init_z(self) -> Array:
@@ -91,6 +92,7 @@ class UserStore:
         """Reads, changes and writes a user while other writers wait, and returns a copy.
 
         `change` edits the state in place or returns another. It may use `rule`, but not the store.
+        On a server it is called again if it takes seconds and another writer goes first.
         """
 
         def changed(z_long: Array, z_short: Array, reward_ma: float) -> object:
@@ -104,9 +106,7 @@ class UserStore:
     def peek(self, user_id: str) -> UserState:
         """A copy of a user's unsaved edit, or else of their present state. Nothing is stored."""
         with self._lock:
-            if (held := self._held.get(user_id)) is None:
-                return UserState(user_id, *self._native.peek(user_id))
-            return UserState(user_id, *self._native.latest(user_id, held))
+            return UserState(user_id, *self._native.peek(self._held, [user_id])[0])
 
     def rank(
         self,
@@ -119,6 +119,22 @@ class UserStore:
     ) -> Ranking:
         """Chooses the best `count` rows of `candidates`, or with a seed draws them at random."""
         return self.rule.rank(self.peek(user_id), candidates, base, count=count, seed=seed)
+
+    def rank_many(
+        self,
+        user_ids: Iterable[str],
+        candidates: Column,
+        base: Column | None = None,
+        *,
+        count: int = 5,
+        seeds: Column | None = None,
+    ) -> builtins.list[Ranking]:
+        """Like `rank` for each user, with one read of the store and one call into the sandbox."""
+        ids = [user_id for (user_id,) in side_by_side(user_ids)]
+        with self._lock:
+            numbers = self._native.peek(self._held, ids)
+        states = [UserState(id, *own) for id, own in zip(ids, numbers, strict=True)]
+        return self.rule.rank_many(states, candidates, base, count=count, seeds=seeds)
 
     def learn(
         self,

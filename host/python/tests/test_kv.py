@@ -154,9 +154,10 @@ def test_a_batch_shares_no_memory_with_the_store(store):
 @pytest.mark.parametrize(
     ("indexes", "column", "message"),
     [
-        ([0], [object()], "JSON has no object"),
-        ([0], [{1: "a"}], "JSON's keys are strings"),
-        ([0], [{"a": float("nan")}], "a cell must be a tensor, text, bytes or a JSON value"),
+        ([0], [object()], "but no object"),
+        ([0], [{"a": [{1}]}], "but no set"),
+        ([0], [{(1, 2): "a"}], "a key must be text, bytes or a number"),
+        ([0], [(2**127, b"")], "does not fit 128 bits"),
         ([0], ["\ud800"], "surrogates"),
         ([0], np.ones(1, complex), "complex128, which is not supported"),
         ([0], torch.ones(1, dtype=torch.float8_e4m3fn), "float8_e4m3fn, which is not supported"),

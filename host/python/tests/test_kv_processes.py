@@ -1,5 +1,6 @@
 """Producers and consumers in processes of their own, and producers that die."""
 
+import contextlib
 import json
 import multiprocessing
 import multiprocessing.dummy
@@ -161,3 +162,30 @@ def test_a_clear_whose_reply_a_signal_cuts_off_counts_and_frees_its_cells(
         key for node in nodes for kept in ("*:cells:*", "*:receipt:*") for key in node.keys(kept)
     ]
     assert left == []
+
+
+@pytest.mark.parametrize("kind", ["server", "cluster"])
+def test_a_later_put_frees_a_killed_writers_bundles(store, kind, servers):
+    url, nodes = servers[kind]
+
+    def bundles():
+        return sum(len(node.keys("*:cells:*")) for node in nodes)
+
+    store.put([0], {"kept": [7]})
+    with contextlib.closing(FORK.Queue()) as started:
+
+        def write():
+            hasty = kv.Store(f"{url}?socket_timeout=0.5")
+            started.put(None)
+            hasty.put(range(2000), {"lost": np.zeros((2000, CELL_BYTES), np.uint8)})
+
+        writer = FORK.Process(target=write)
+        writer.start()
+        started.get()
+    wait_until(lambda: bundles() > 1)
+    writer.kill()
+    writer.join()
+    assert bundles() > 1
+    time.sleep(1.2)
+    store.put([0], {"kept": [8]})
+    assert bundles() == 1 and store.list() == {"kept": [0]}

@@ -253,9 +253,9 @@ pub struct Format {
     pub kind: &'static str,
     /// The value of SQLite's `application_id`.
     pub application: i32,
-    /// The value of SQLite's `user_version`.
+    /// The highest value of SQLite's `user_version`. Every version from 1 up is read.
     pub version: i32,
-    /// The statements that create its tables.
+    /// The statements that create the tables that all its versions have.
     pub tables: [&'static str; 2],
 }
 
@@ -275,8 +275,10 @@ impl Format {
             return refuse(format!("it is a SQLite database, but no {}", self.kind));
         }
         let (found, known) = (pragma("user_version")?, self.version);
-        if found != known {
-            return refuse(format!("its format is version {found}, and this host reads {known}"));
+        if !(1..=known).contains(&found) {
+            return refuse(format!(
+                "its format is version {found}, and this host reads up to {known}"
+            ));
         }
         let matching = "SELECT count(*) FROM sqlite_schema WHERE sql IN (?, ?)";
         match connection.query_row(matching, self.tables, |row| row.get(0))? {

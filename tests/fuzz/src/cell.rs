@@ -13,6 +13,7 @@ pub fn cell(input: &[u8]) -> Option<()> {
         Content::Tensor(view) => Cell::tensor(&view).expect("a tensor is a cell"),
         Content::Text(text) => Cell::text(text),
         Content::Json(json) => Cell::json(json).expect("JSON is a cell"),
+        Content::Nested(value) => Cell::nested(&value).expect("a nested value is a cell"),
         _ => Cell::bytes(cell.payload()),
     };
     assert_eq!(again.stored(), input);

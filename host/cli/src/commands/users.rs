@@ -20,14 +20,14 @@ const SHOWN_VALUES: usize = 6;
 pub enum UsersCommand {
     /// List the users' ids, and verify every record
     List {
-        /// The store's file
+        /// The store's file, or a redis:// or rediss:// URL
         store: PathBuf,
     },
     /// Show a user's state
     Show(User),
     /// Store the users of an npz file, and make the store if there is none
     Import {
-        /// The store's file
+        /// The store's file, or a redis:// or rediss:// URL
         store: PathBuf,
         /// Arrays named <id>_long, <id>_short and <id>_meta
         #[arg(value_name = "FILE.npz")]
@@ -41,7 +41,7 @@ pub enum UsersCommand {
     },
     /// Write all users to an npz file
     Export {
-        /// The store's file
+        /// The store's file, or a redis:// or rediss:// URL
         store: PathBuf,
         /// The file to write
         #[arg(value_name = "FILE.npz")]
@@ -60,7 +60,7 @@ pub enum UsersCommand {
 
 #[derive(Args)]
 pub struct User {
-    /// The store's file
+    /// The store's file, or a redis:// or rediss:// URL
     store: PathBuf,
     /// The user's id
     id: String,
@@ -110,8 +110,9 @@ impl User {
     /// A mistyped id must not make a new user.
     fn find(&self, host: &Host) -> Result<(UserStore, UserState)> {
         let mut store = open(&self.store, host)?;
-        let absent = || format!("{}: it has no user '{}'", self.store.display(), self.id);
-        let state = store.stored(&self.id)?.with_context(absent)?;
+        let state = store.stored(&self.id)?;
+        let state =
+            state.with_context(|| format!("{}: it has no user '{}'", store.name(), self.id))?;
         Ok((store, state))
     }
 }

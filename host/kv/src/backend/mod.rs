@@ -1,21 +1,30 @@
 //! The stores of cells. `docs/reference/file-formats.md` has their formats.
 
+mod claims;
 mod file;
 mod interface;
 mod memory;
-mod pool;
 mod valkey;
 
+pub use claims::{ClaimRequest, ClaimState, Settlement};
 pub use file::FileBackend;
-pub use interface::{Backend, BackendMeta, check_types};
+pub use interface::{Backend, BackendMeta, PartSink, Parts, check_types};
 pub use memory::MemoryBackend;
 pub use valkey::ValkeyBackend;
 
-use crate::{Cell, Schema};
+use crate::{Cell, Schema, parse_key};
 use tensormill_core::{Error, Result};
 
 fn unreadable(store: &str, partition: &str, key: &str, cause: &str) -> Error {
     Error::file(store, format!("cell '{key}' of partition '{partition}' cannot be read: {cause}"))
+}
+
+/// The index and the field of each cell.
+fn places<'a>(cells: &[(&'a str, Cell)]) -> Result<Vec<(u64, &'a str)>> {
+    let place = |&(key, _): &(&'a str, _)| {
+        parse_key(key).ok_or_else(|| Error::usage(format!("'{key}' is no cell's key")))
+    };
+    cells.iter().map(place).collect()
 }
 
 fn read_schema(store: &str, fields: Vec<(String, String)>) -> Result<Schema> {

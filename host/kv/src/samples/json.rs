@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::{Cell, Content, FieldType, Scalar};
+use crate::{Cell, Content, FieldType, Nested, Scalar};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use tensormill_core::text::hex;
@@ -16,38 +16,55 @@ const NOT_FINITE: [(&str, f64); 3] =
 /// Up to here, float64 holds every integer.
 const LARGEST_EXACT: u64 = 1 << 53;
 
-/// The type that gives all of these values back unchanged. Lists are always ragged.
-pub fn common_type(values: &[Value]) -> FieldType {
-    let mut leaves = Vec::new();
-    let shapes = Option::<Vec<_>>::from_iter(values.iter().map(|it| flatten(it, &mut leaves)));
-    let as_tensors = || {
-        let (shapes, dtype) = (shapes?, common_dtype(&leaves)?);
-        let deepest = shapes.iter().max_by_key(|shape| shape.len())?;
-        let fits = |shape: &Vec<usize>| match shape[..] {
-            [] => deepest.is_empty(),
-            [0] => true,
-            _ => shape[1..] == deepest[1..],
-        };
-        let field_type = FieldType::ragged(dtype, deepest, 0);
-        let field_type = field_type.unwrap_or_else(|_| FieldType::dense(dtype, &[]));
-        (shapes.iter().all(fits) && field_type.check().is_ok()).then_some(field_type)
-    };
-    as_tensors().unwrap_or(FieldType::Any)
+/// The element types that a field may get, the first that holds all its numbers.
+#[allow(clippy::type_complexity)]
+const INFERRED: [(DType, fn(&Value) -> bool); 4] = [
+    (DType::Bool, Value::is_boolean),
+    (DType::Int64, Value::is_i64),
+    (DType::UInt64, Value::is_u64),
+    (DType::Float64, |leaf| {
+        leaf.is_f64() || leaf.as_i64().is_some_and(|whole| whole.unsigned_abs() <= LARGEST_EXACT)
+    }),
+];
+
+/// Finds the type that gives all of a field's values back unchanged. Lists are always ragged.
+#[derive(Default)]
+pub struct CommonType {
+    /// The shape of the first value that is not an empty list.
+    shape: Option<Vec<usize>>,
+    has_empty_lists: bool,
+    has_leaves: bool,
+    is_irregular: bool,
+    is_ruled_out: [bool; INFERRED.len()],
 }
 
-/// The element type that holds all leaves. Lists that are all empty have none, and stay JSON.
-fn common_dtype(leaves: &[&Value]) -> Option<DType> {
-    let all = |test: fn(&Value) -> bool| !leaves.is_empty() && leaves.iter().all(|leaf| test(leaf));
-    let is_float = |leaf: &Value| {
-        leaf.is_f64() || leaf.as_i64().is_some_and(|whole| whole.unsigned_abs() <= LARGEST_EXACT)
-    };
-    let candidates = [
-        (DType::Bool, all(Value::is_boolean)),
-        (DType::Int64, all(Value::is_i64)),
-        (DType::UInt64, all(Value::is_u64)),
-        (DType::Float64, all(is_float)),
-    ];
-    candidates.into_iter().find_map(|(dtype, holds_all)| holds_all.then_some(dtype))
+impl CommonType {
+    pub fn add(&mut self, value: &Value) {
+        let mut leaves = Vec::new();
+        match flatten(value, &mut leaves) {
+            None => self.is_irregular = true,
+            Some(shape) if shape == [0] => self.has_empty_lists = true,
+            Some(shape) => {
+                let first = self.shape.get_or_insert_with(|| shape.clone());
+                self.is_irregular |= first.get(1..) != shape.get(1..);
+            }
+        }
+        self.has_leaves |= !leaves.is_empty();
+        for (is_ruled_out, (_, holds)) in self.is_ruled_out.iter_mut().zip(INFERRED) {
+            *is_ruled_out = *is_ruled_out || !leaves.iter().all(|leaf| holds(leaf));
+        }
+    }
+
+    /// Lists that are all empty have no element type, and stay JSON.
+    pub fn get(&self) -> FieldType {
+        let as_tensors = || {
+            let shape = self.shape.as_ref().filter(|_| self.has_leaves && !self.is_irregular)?;
+            let (dtype, _) = INFERRED[self.is_ruled_out.iter().position(|is_out| !is_out)?];
+            let scalars = (!self.has_empty_lists).then(|| FieldType::dense(dtype, &[]));
+            FieldType::ragged(dtype, shape, 0).ok().or(scalars).filter(|it| it.check().is_ok())
+        };
+        as_tensors().unwrap_or(FieldType::Any)
+    }
 }
 
 /// Collects what nested lists hold, and returns their shape if they have one.
@@ -114,7 +131,44 @@ pub fn write(cell: &Cell, out: &mut impl Write) -> io::Result<()> {
         Content::Tensor(view) => write_tensor(view.dtype, &view.shape, view.bytes, out),
         Content::Text(text) => Ok(serde_json::to_writer(out, text)?),
         Content::Json(json) => out.write_all(json.replace(['\n', '\r'], " ").as_bytes()),
-        _ => write!(out, r#"{{"{BYTES_KEY}":"{}"}}"#, hex(cell.payload())),
+        Content::Nested(value) => write_nested(&value, out),
+        _ => {
+            write!(out, r#"{{"{BYTES_KEY}":""#)?;
+            cell.payload().chunks(1 << 16).try_for_each(|it| out.write_all(hex(it).as_bytes()))?;
+            out.write_all(br#""}"#)
+        }
+    }
+}
+
+/// As near as JSON comes: tensors and tuples become lists, and keys become text.
+fn write_nested<W: Write>(value: &Nested, out: &mut W) -> io::Result<()> {
+    let separator = |at: usize| if at == 0 { &b""[..] } else { b"," };
+    match value {
+        Nested::Null => out.write_all(b"null"),
+        Nested::Bool(flag) => write!(out, "{flag}"),
+        Nested::Int(whole) => write!(out, "{whole}"),
+        Nested::Float(float) => write_tensor(DType::Float64, &[], &float.to_le_bytes(), out),
+        Nested::Leaf(cell) | Nested::Tensor(_, cell) => write(cell, out),
+        Nested::List(items) | Nested::Tuple(items) | Nested::Objects(_, _, items) => {
+            out.write_all(b"[")?;
+            for (at, item) in items.iter().enumerate() {
+                out.write_all(separator(at)).and_then(|()| write_nested(item, out))?;
+            }
+            out.write_all(b"]")
+        }
+        Nested::Dict(entries) => {
+            out.write_all(b"{")?;
+            for (at, (key, value)) in entries.iter().enumerate() {
+                let mut name = Vec::new();
+                write_nested(key, &mut name)?;
+                if !name.starts_with(b"\"") {
+                    name = serde_json::to_vec(&String::from_utf8_lossy(&name))?;
+                }
+                out.write_all(&[separator(at), &name, b":"].concat())?;
+                write_nested(value, out)?;
+            }
+            out.write_all(b"}")
+        }
     }
 }
 

@@ -1,46 +1,96 @@
 //! Samples as lines of JSON.
 
-use std::collections::BTreeMap;
-use std::io::Write;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::Path;
 
-use crate::{Column, Fetched, Schema};
-use anyhow::{Context, Result, anyhow, bail};
+use crate::store::{floats, integers};
+use crate::{Cell, Column, Fetched, FieldType, Schema};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Map, Value};
 use tensormill_core::text;
-use tensormill_files::write_atomically;
+use tensormill_files::{At, write_atomically};
 
-use super::json;
-use super::{SampleField, Samples};
+use super::json::{self, CommonType};
+use super::parts::Parts;
+use super::{PART_BYTES, PART_CELLS, Part, SampleField, check_room, lines};
 
-/// Fields that are not `known` get the type that their values have in common.
-pub fn read(bytes: &[u8], known: &Schema) -> Result<Samples<'static>> {
-    let text = text::decode(bytes).map_err(anyhow::Error::msg)?;
-    let (mut lines, mut columns) = (Vec::new(), BTreeMap::<String, (Vec<_>, Vec<_>)>::new());
-    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
-        for (name, value) in parse(line).with_context(|| format!("line {number}"))? {
-            let (positions, values) = columns.entry(name).or_default();
-            positions.push(lines.len());
-            values.push(value);
+/// What the parser and the cell take for one value, at the most.
+const VALUE_BYTES: usize = 160;
+const CHANGED: &str = "the file has changed while it was read";
+
+/// Counts the samples, and checks them. Fields that are not `known` get the type that their values
+/// have in common, and `open` ones become floats unless all their values are integers.
+pub fn scan(
+    file: &File,
+    known: &Schema,
+    open: &BTreeSet<String>,
+) -> Result<(usize, BTreeMap<String, SampleField>)> {
+    let (mut count, mut fields) = (0, BTreeMap::<String, (usize, CommonType)>::new());
+    lines::for_each(file, |line| {
+        for (name, value) in parse(line)? {
+            let (is_open, known) = (open.contains(&name), known.get(&name));
+            if let Some(field_type) = known {
+                to_cell(&name, &value, &if is_open { floats() } else { field_type.clone() })?;
+            }
+            let (samples, common) = fields.entry(name).or_default();
+            *samples += 1;
+            if is_open || known.is_none() {
+                common.add(&value);
+            }
         }
-        lines.push(number);
-    }
-    let field = |(name, (positions, values)): (String, (Vec<usize>, Vec<Value>))| {
-        let field_type = known.get(&name).cloned().unwrap_or_else(|| json::common_type(&values));
-        let cell = |(&at, value): (&usize, &Value)| {
-            let place = || format!("line {}: field '{name}' is {field_type}", lines[at]);
-            json::to_cell(value, &field_type).map_err(|cause| anyhow!("{}, but {cause}", place()))
+        count += 1;
+        Ok(())
+    })?;
+    let describe = |(name, (count, common)): (String, (usize, CommonType))| {
+        let field_type = match open.contains(&name) && common.get() != integers() {
+            true => floats(),
+            false => known.get(&name).cloned().unwrap_or_else(|| common.get()),
         };
-        let column = Column::Cells(positions.iter().zip(&values).map(cell).collect::<Result<_>>()?);
-        Ok(SampleField { name, field_type: Some(field_type), positions, column })
+        (name, SampleField { field_type: Some(field_type), count })
     };
-    Ok(Samples {
-        count: lines.len(),
-        fields: columns.into_iter().map(field).collect::<Result<_>>()?,
-    })
+    Ok((count, fields.into_iter().map(describe).collect()))
+}
+
+pub fn for_each_part(
+    file: &File,
+    count: usize,
+    fields: &BTreeMap<String, SampleField>,
+    visit: &mut dyn FnMut(Part) -> Result<()>,
+) -> Result<()> {
+    let (mut part, mut position, mut bytes, mut cells) = (Part::new(), 0, 0, 0);
+    lines::for_each(file, |line| {
+        ensure!(position < count, CHANGED);
+        for (name, value) in parse(line)? {
+            let field_type = fields.get(&name).and_then(|it| it.field_type.as_ref());
+            let cell = to_cell(&name, &value, field_type.context(CHANGED)?)?;
+            (bytes, cells) = (bytes + cell.stored().len(), cells + 1);
+            let empty = || (Vec::new(), Column::Cells(Vec::new()));
+            if let (positions, Column::Cells(column)) = part.entry(name).or_insert_with(empty) {
+                positions.push(position);
+                column.push(cell);
+            }
+        }
+        position += 1;
+        if position < count && (bytes >= PART_BYTES || cells >= PART_CELLS) {
+            (bytes, cells) = (0, 0);
+            visit(std::mem::take(&mut part))?;
+        }
+        Ok(())
+    })?;
+    ensure!(position == count, CHANGED);
+    visit(part)
+}
+
+fn to_cell(name: &str, value: &Value, field_type: &FieldType) -> Result<Cell> {
+    json::to_cell(value, field_type)
+        .map_err(|cause| anyhow!("field '{name}' is {field_type}, but {cause}"))
 }
 
 fn parse(line: &str) -> Result<Map<String, Value>> {
+    let values = line.bytes().filter(|byte| matches!(byte, b',' | b'[' | b':')).count();
+    check_room(line.len().saturating_mul(4).saturating_add(values.saturating_mul(VALUE_BYTES)))?;
     let value = serde_json::from_str(line).map_err(|error| {
         let cause = error.to_string().replace(" at line 1 column", " at column");
         let rest = line.get(error.column().saturating_sub(1)..).unwrap_or_default();
@@ -73,16 +123,23 @@ fn oversized_integer(json: &str) -> Option<&str> {
         .find(|it| it.parse::<i64>().is_err() && it.parse::<u64>().is_err())
 }
 
-pub fn write(path: &Path, fetched: &Fetched) -> tensormill_core::Result<()> {
-    write_atomically(path, |out| {
-        for sample in 0..fetched.indexes().len() {
-            out.write_all(b"{")?;
-            for (at, (name, _, cells)) in fetched.fields().enumerate() {
-                write!(out, "{}{}:", if at == 0 { "" } else { "," }, Value::from(name))?;
-                json::write(&cells[sample], out)?;
-            }
-            out.write_all(b"}\n")?;
+pub fn write(path: &Path, parts: &Parts<'_>) -> tensormill_core::Result<()> {
+    let mut failure = None;
+    let written = write_atomically(path, |out| {
+        let outcome = parts.for_each(&parts.fields(), |part| write_part(&part, out).at(path));
+        outcome.map_err(|error| io::Error::other(failure.insert(error).clone()))
+    });
+    failure.map_or(written, Err)
+}
+
+fn write_part(part: &Fetched, out: &mut impl Write) -> io::Result<()> {
+    for sample in 0..part.indexes().len() {
+        out.write_all(b"{")?;
+        for (at, (name, _, cells)) in part.fields().enumerate() {
+            write!(out, "{}{}:", if at == 0 { "" } else { "," }, Value::from(name))?;
+            json::write(&cells[sample], out)?;
         }
-        Ok(())
-    })
+        out.write_all(b"}\n")?;
+    }
+    Ok(())
 }

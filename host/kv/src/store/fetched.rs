@@ -27,16 +27,13 @@ struct Field {
 }
 
 impl Fetched {
-    /// `types` is sorted, and `cells` in the order of the keys.
-    pub(super) fn new<'a>(
+    pub(super) fn new(
         store: &Store,
         indexes: &[u64],
-        types: impl Iterator<Item = (&'a String, &'a FieldType)>,
-        mut cells: impl Iterator<Item = Cell>,
+        columns: Vec<(String, FieldType, Vec<Cell>)>,
     ) -> Self {
-        let fields = types.map(|(name, field_type)| {
-            let cells = cells.by_ref().take(indexes.len()).collect();
-            (name.clone(), Field { field_type: field_type.clone(), cells, padding: None })
+        let fields = columns.into_iter().map(|(name, field_type, cells)| {
+            (name, Field { field_type, cells: cells.into(), padding: None })
         });
         let (merger, partition) = (store.merger.clone(), store.partition.clone());
         Self { merger, partition, indexes: indexes.into(), fields: fields.collect() }
@@ -69,6 +66,10 @@ impl Fetched {
             field.padding = field.field_type.ragged_axis().map(|_| padding);
         }
         self
+    }
+
+    pub(crate) fn paddings(&self) -> BTreeMap<String, Padding> {
+        self.fields.iter().filter_map(|(name, it)| Some((name.clone(), it.padding?))).collect()
     }
 
     /// The batch, in host memory.

@@ -1,20 +1,26 @@
 //! A partition of a store, as batches.
 
+mod claim;
 mod fetched;
 mod put;
 mod ready;
+mod types;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::{Backend, BackendMeta, BatchMeta, Columns, Schema, check_name};
+use crate::{Backend, BackendMeta, BatchMeta, Columns, FieldType, Schema, check_name};
 use crate::{FileBackend, MemoryBackend, ValkeyBackend};
 use tensormill_core::{Error, Result, text};
 
 use crate::Merger;
+pub use claim::{Claim, ClaimLost, ClaimOptions};
 pub use fetched::Fetched;
+pub(crate) use put::{Typing, check_distinct};
 pub use ready::{TimedOut, Wanted};
 use tensormill_sandbox::Sandbox;
+pub(crate) use types::{Types, floats, integers};
 
 /// Puts batches in one partition of a [`Backend`], and gets them back. Threads may share it.
 ///
@@ -37,10 +43,12 @@ impl Store {
 
     /// Connects to a `redis://` or `rediss://` URL, or opens a file, which is made if need be.
     pub fn open(location: impl AsRef<Path>, host: &Sandbox) -> Result<Self> {
-        let location = location.as_ref();
+        let (location, observer) = (location.as_ref(), host.policy.observer.clone());
         match location.to_string_lossy() {
-            url if ValkeyBackend::is_url(&url) => Self::new(ValkeyBackend::connect(&url)?, host),
-            _ => Self::new(FileBackend::open(location, host.policy.observer.clone())?, host),
+            url if ValkeyBackend::is_url(&url) => {
+                Self::new(ValkeyBackend::connect_with(&url, observer)?, host)
+            }
+            _ => Self::new(FileBackend::open(location, observer)?, host),
         }
     }
 
@@ -79,7 +87,17 @@ impl Store {
 
     /// The types of the partition's fields.
     pub fn schema(&self) -> Result<Schema> {
-        self.backend.schema(&self.partition)
+        Ok(self.types()?.schema())
+    }
+
+    /// The fields that are `int64[]` only because they have had nothing but plain integers so far.
+    #[doc(hidden)]
+    pub fn open_fields(&self) -> Result<BTreeSet<String>> {
+        Ok(self.types()?.open())
+    }
+
+    pub(crate) fn types(&self) -> Result<Types> {
+        self.backend.schema(&self.partition).map(Types)
     }
 
     /// These samples as a batch in host memory. An index may repeat.
@@ -89,13 +107,14 @@ impl Store {
 
     /// These samples' cells, to be padded, or merged on a device.
     pub fn fetch(&self, indexes: &[u64], fields: Option<&[&str]>) -> Result<Fetched> {
-        let schema = self.schema()?;
+        let types = self.types()?;
+        let schema = types.schema();
         if schema.is_empty() && fields.is_none() && !indexes.is_empty() {
             let hint =
                 text::suggest(&self.partition, self.partitions()?.iter().map(String::as_str));
             return Err(self.fault(format!("is empty; of those in use, {hint}")));
         }
-        self.fetch_with(&schema, indexes, &chosen(&schema, fields), &[])
+        self.fetch_with(&types, indexes, &chosen(&schema, fields), &[])
     }
 
     /// The cells that metadata describes, from its own partition, as they are now.
@@ -103,7 +122,7 @@ impl Store {
         batch.check().map_err(Error::usage)?;
         let backend = Vec::from_iter(batch.columns.values().flat_map(|it| it.backend.clone()));
         let home = self.in_partition(&batch.partition)?;
-        home.fetch_with(&home.schema()?, &batch.indexes, &batch.fields(), &backend)
+        home.fetch_with(&home.types()?, &batch.indexes, &batch.fields(), &backend)
     }
 
     /// Removes these fields of these samples, or of all. With neither, the schema goes too.
@@ -118,14 +137,14 @@ impl Store {
         self.backend.clear(&self.partition, Some(&Vec::from_iter(keys.iter())))
     }
 
-    fn fetch_with(
+    pub(crate) fn fetch_with(
         &self,
-        schema: &Schema,
+        types: &Types,
         indexes: &[u64],
         fields: &[&str],
         backend: &[BackendMeta],
     ) -> Result<Fetched> {
-        let keys = self.merger.keys(fields, indexes)?;
+        let (schema, keys) = (&types.schema(), self.merger.keys(fields, indexes)?);
         let keys = Vec::from_iter(keys.iter());
         let cells = self.backend.get(&self.partition, &keys, backend)?;
         if cells.len() != keys.len() {
@@ -141,8 +160,19 @@ impl Store {
         if lacks.is_some() || has_no.is_some() {
             return Err(self.fault(Vec::from_iter(lacks.into_iter().chain(has_no)).join(", and ")));
         }
-        let types = schema.iter().filter(|(name, _)| fields.contains(&name.as_str()));
-        Ok(Fetched::new(self, indexes, types, cells.into_iter().flatten()))
+        let mut cells = cells.into_iter().flatten();
+        let column = |(name, field_type): (&String, &FieldType)| {
+            let cells = Vec::from_iter(cells.by_ref().take(indexes.len()));
+            // The first float may have arrived since the types were read.
+            let is_widened = types.was_guessed(name)
+                && (*field_type == types::floats() || types::has_a_float(&cells));
+            Ok(match is_widened {
+                true => (name.clone(), types::floats(), types::as_floats(name, &cells)?),
+                false => (name.clone(), field_type.clone(), cells),
+            })
+        };
+        let columns = schema.iter().filter(|(name, _)| fields.contains(&name.as_str())).map(column);
+        Ok(Fetched::new(self, indexes, columns.collect::<Result<_>>()?))
     }
 
     /// An error that reads on from the partition's name.

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::{
-    BackendMeta, BatchMeta, Cell, Column, ColumnMeta, FieldType, Keys, Schema, check_name,
+    BackendMeta, BatchMeta, Cell, Column, ColumnMeta, FieldType, Keys, Parts, Schema, check_name,
 };
 use tensormill_core::{Error, Result, TensorView, text};
 
 use super::Store;
+use super::types::{self, Types};
 use crate::merger::{lengths, own_type};
 
 /// One field of a put, checked and cut into cells.
@@ -16,6 +17,28 @@ struct Part {
     keys: Keys,
     cells: Vec<Cell>,
     lengths: Vec<u64>,
+}
+
+/// What a put does to the types of its fields.
+pub(crate) struct Typing<'a> {
+    /// The partition's types.
+    pub stored: &'a Types,
+    pub declared: &'a Schema,
+    /// The fields whose values were plain numbers, with no type of their own.
+    pub plain: &'a [&'a str],
+}
+
+/// A put that has been checked and cut into cells.
+pub(crate) struct Prepared<'a> {
+    /// The entries for the backend's schema.
+    pub schema: Schema,
+    parts: BTreeMap<&'a str, Part>,
+}
+
+impl Prepared<'_> {
+    pub fn cells(&self) -> Vec<(&str, Cell)> {
+        self.parts.values().flat_map(|it| it.keys.iter().zip(it.cells.iter().cloned())).collect()
+    }
 }
 
 impl Store {
@@ -43,55 +66,99 @@ impl Store {
         declared: &Schema,
         fields: impl IntoIterator<Item = (&'a str, &'b [u64], Column<TensorView<'a>>)>,
     ) -> Result<BTreeMap<String, ColumnMeta>> {
-        for (name, field_type) in declared {
-            check_name("field", name).and_then(|()| field_type.check())?;
-        }
-        let (stored, mut schema, mut parts) = (self.schema()?, declared.clone(), BTreeMap::new());
-        for (name, indexes, column) in fields {
-            let known = declared.get(name).or(stored.get(name));
-            // An empty list says nothing of a type, and must not bind the puts that follow.
-            let says_nothing = matches!(&column, Column::Cells(cells) if cells.is_empty());
-            let part = self.prepare(name, known, indexes, column)?;
-            if !says_nothing {
-                schema.insert(name.into(), part.field_type.clone());
-            }
-            if parts.insert(name, part).is_some() {
-                return Err(Error::usage(format!("field '{name}' is given twice")));
-            }
-        }
-        let cells =
-            parts.values().flat_map(|part| part.keys.iter().zip(part.cells.iter().cloned()));
-        let mut backend = self.write(&schema, &Vec::from_iter(cells))?.into_iter();
+        self.put_plain(declared, &[], fields)
+    }
+
+    /// Like [`put_fields`](Self::put_fields). A new `int64[]` field among the `plain` ones becomes
+    /// `float64[]` when it gets a float.
+    #[doc(hidden)]
+    pub fn put_plain<'a, 'b>(
+        &self,
+        declared: &Schema,
+        plain: &[&str],
+        fields: impl IntoIterator<Item = (&'a str, &'b [u64], Column<TensorView<'a>>)>,
+    ) -> Result<BTreeMap<String, ColumnMeta>> {
+        let prepared = self.prepare(&Typing { stored: &self.types()?, declared, plain }, fields)?;
+        let mut backend = self.write(&prepared.schema, &prepared.cells())?.into_iter();
         let describe = |(name, Part { field_type, lengths, .. }): (&str, Part)| {
             let backend = backend.by_ref().take(lengths.len()).collect();
             (name.into(), ColumnMeta { field_type, lengths, backend })
         };
-        Ok(parts.into_iter().map(describe).collect())
+        Ok(prepared.parts.into_iter().map(describe).collect())
     }
 
-    fn prepare(
+    /// Stores the parts that `parts` prepares, wholly or not at all.
+    pub(crate) fn put_parts(&self, parts: Parts<'_>) -> Result<()> {
+        self.backend.put_parts(&self.partition, parts)
+    }
+
+    pub(crate) fn prepare<'a, 'b>(
         &self,
+        &Typing { stored, declared, plain }: &Typing<'_>,
+        fields: impl IntoIterator<Item = (&'a str, &'b [u64], Column<TensorView<'a>>)>,
+    ) -> Result<Prepared<'a>> {
+        for (name, field_type) in declared {
+            check_name("field", name).and_then(|()| field_type.check())?;
+        }
+        let mut schema =
+            Schema::from_iter(declared.iter().map(|(name, it)| stored.entry(name, it)));
+        let (open, mut parts) = (stored.open(), BTreeMap::new());
+        for (name, indexes, column) in fields {
+            check_distinct(indexes)?;
+            let keys = self.merger.keys(&[name], indexes)?;
+            let known = declared.get(name).or(stored.get(name));
+            // An empty list says nothing of a type, and must not bind the puts that follow.
+            let says_nothing = matches!(&column, Column::Cells(cells) if cells.is_empty());
+            let mut field_type = known.cloned().map_or_else(|| own_type(name, &column), Ok)?;
+            let mut cells = self.merger.split(name, column)?;
+            if stored.was_guessed(name) {
+                let is_open = open.contains(name) && !declared.contains_key(name);
+                if is_open && types::has_a_float(&cells) {
+                    field_type = types::floats();
+                }
+                if field_type == types::floats() {
+                    cells = types::as_floats(name, &cells)?;
+                }
+                schema.extend([(name.into(), types::integers()), Types::guess(name)]);
+                if field_type == types::floats() || !types::fit_floats(&cells) {
+                    schema.extend([stored.entry(name, &field_type)]);
+                }
+                // A declared type that the field cannot have must still be refused.
+                schema.extend(declared.get(name).map(|it| stored.entry(name, it)));
+            } else if !says_nothing {
+                schema.insert(name.into(), field_type.clone());
+                let is_plain = known.is_none() && plain.contains(&name);
+                if is_plain && field_type == types::integers() && types::fit_floats(&cells) {
+                    schema.extend([Types::guess(name)]);
+                }
+            }
+            let lengths = Self::measure(name, known, &field_type, indexes, &cells)?;
+            if parts.insert(name, Part { field_type, keys, cells, lengths }).is_some() {
+                return Err(Error::usage(format!("field '{name}' is given twice")));
+            }
+        }
+        Ok(Prepared { schema, parts })
+    }
+
+    /// Each cell's length, if there is one for each sample and all are of the field's type.
+    fn measure(
         name: &str,
         known: Option<&FieldType>,
+        field_type: &FieldType,
         indexes: &[u64],
-        column: Column<TensorView<'_>>,
-    ) -> Result<Part> {
-        check_distinct(indexes)?;
-        let keys = self.merger.keys(&[name], indexes)?;
-        let field_type = known.cloned().map_or_else(|| own_type(name, &column), Ok)?;
-        let cells = self.merger.split(name, column)?;
+        cells: &[Cell],
+    ) -> Result<Vec<u64>> {
         if cells.len() != indexes.len() {
             let (given, wanted) = (text::counted(cells.len() as u64, "sample"), indexes.len());
             return Err(Error::usage(format!("field '{name}' has {given}, not {wanted}")));
         }
-        let lengths = lengths(name, &field_type, &cells, |at| format!("sample {}", indexes[at]));
-        let lengths = lengths.map_err(|error| match known {
+        let lengths = lengths(name, field_type, cells, |at| format!("sample {}", indexes[at]));
+        lengths.map_err(|error| match known {
             None => {
                 Error::usage(format!("{error}; declare its type, as in 'float32[4,*]' or 'any'"))
             }
             Some(_) => error,
-        })?;
-        Ok(Part { field_type, keys, cells, lengths })
+        })
     }
 
     /// Returns the store's metadata for each cell.
@@ -111,7 +178,7 @@ impl Store {
     }
 }
 
-fn check_distinct(indexes: &[u64]) -> Result<()> {
+pub(crate) fn check_distinct(indexes: &[u64]) -> Result<()> {
     if indexes.is_sorted_by(|a, b| a < b) {
         return Ok(());
     }

@@ -9,7 +9,11 @@ use serde::de::IgnoredAny;
 use tensormill_core::ask_for_huge_pages;
 use tensormill_core::{DType, Error, Result, TensorView, byte_len, try_with_capacity};
 
-const VERSION: u8 = 1;
+use super::Nested;
+
+/// Every kind but [`NESTED`] is written as version 1, which earlier releases read too.
+const FIRST_VERSION: u8 = 1;
+const VERSION: u8 = 2;
 /// The version, the kind, the number of axes, and zeros that align what follows.
 const HEADER_BYTES: usize = 8;
 const AXIS_BYTES: usize = 8;
@@ -24,8 +28,9 @@ const DTYPES: [DType; 13] = {
 const TEXT: u8 = 0x80;
 const BYTES: u8 = 0x81;
 const JSON: u8 = 0x82;
+const NESTED: u8 = 0x83;
 
-/// A tensor, text, bytes or a JSON value. It is always valid, and its clones share its bytes.
+/// A tensor, text, bytes, a JSON value or a nested value. It is always valid, and its clones share its bytes.
 #[derive(Clone)]
 pub struct Cell {
     block: Arc<Vec<u8>>,
@@ -42,6 +47,7 @@ pub enum Content<'a> {
     Bytes(&'a [u8]),
     /// The text of a JSON value.
     Json(&'a str),
+    Nested(Nested),
 }
 
 impl Cell {
@@ -67,6 +73,13 @@ impl Cell {
     /// Copies the text of a JSON value.
     pub fn json(json: &str) -> Result<Self> {
         Self::from_stored(encode(JSON, json.as_bytes())).map_err(Error::usage)
+    }
+
+    /// Copies a nested value.
+    pub fn nested(value: &Nested) -> Result<Self> {
+        let mut stored = Vec::from(header(NESTED, 0));
+        value.write(&mut stored, 0)?;
+        Self::from_stored(stored).map_err(Error::usage)
     }
 
     /// Takes what [`stored`](Self::stored) gave, or says what is wrong with it.
@@ -136,7 +149,18 @@ impl Cell {
             }
             (None, TEXT) => Content::Text(text()),
             (None, JSON) => Content::Json(text()),
+            (None, NESTED) => Content::Nested(Nested::read(self).unwrap_or(Nested::Null)),
             (None, _) => Content::Bytes(bytes),
+        }
+    }
+
+    /// A cell within a nested one. It is never nested itself, so checking it cannot recurse.
+    pub(super) fn part(&self, range: Range<usize>) -> Result<Self, String> {
+        let range = self.range.start + range.start..self.range.start + range.end;
+        let part = Self { block: self.block.clone(), range };
+        match part.stored() {
+            [FIRST_VERSION, ..] => part.checked(),
+            _ => Err("a value in it is no tensor, text or bytes".into()),
         }
     }
 
@@ -146,13 +170,14 @@ impl Cell {
 
     fn checked(self) -> Result<Self, String> {
         match *self.stored() {
-            [VERSION, _, axes, 0, 0, 0, 0, 0, ..]
-                if self.range.len() >= payload_start(axes.into()) =>
+            [version, kind, axes, 0, 0, 0, 0, 0, ..]
+                if version == version_of(kind)
+                    && self.range.len() >= payload_start(axes.into()) =>
             {
                 self.check_payload().map(|()| self)
             }
-            [version @ 2..=u8::MAX, _, _, 0, 0, 0, 0, 0, ..] => {
-                Err(format!("its format is version {version}, and this host reads {VERSION}"))
+            [version, _, _, 0, 0, 0, 0, 0, ..] if version > VERSION => {
+                Err(format!("its format is version {version}, and this host reads up to {VERSION}"))
             }
             _ => Err("it does not start as a cell does".into()),
         }
@@ -174,6 +199,7 @@ impl Cell {
             (None, JSON) if shape.is_empty() => serde_json::from_str::<IgnoredAny>(text()?)
                 .map(drop)
                 .map_err(|error| format!("it is not JSON: {error}")),
+            (None, NESTED) if shape.is_empty() => Nested::read(self).map(drop),
             (None, kind) => Err(format!("its kind, {kind}, is unknown")),
         }
     }
@@ -186,8 +212,12 @@ pub(crate) fn check_axes(axes: usize) -> Result<(), String> {
     }
 }
 
+fn version_of(kind: u8) -> u8 {
+    if kind == NESTED { VERSION } else { FIRST_VERSION }
+}
+
 fn header(kind: u8, axes: u8) -> [u8; HEADER_BYTES] {
-    [VERSION, kind, axes, 0, 0, 0, 0, 0]
+    [version_of(kind), kind, axes, 0, 0, 0, 0, 0]
 }
 
 fn encode(kind: u8, payload: &[u8]) -> Vec<u8> {
@@ -213,6 +243,7 @@ impl fmt::Debug for Cell {
             Content::Text(_) => f.write_str("text"),
             Content::Bytes(_) => f.write_str("bytes"),
             Content::Json(_) => f.write_str("JSON"),
+            Content::Nested(_) => f.write_str("a nested value"),
         }
     }
 }

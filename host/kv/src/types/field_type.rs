@@ -29,7 +29,7 @@ pub enum FieldType {
         /// The axis on which cells may differ in length.
         ragged: Option<usize>,
     },
-    /// Text, bytes, JSON values and tensors in any mixture. They merge into a list.
+    /// Text, bytes, tensors, and JSON and nested values in any mixture. They merge into a list.
     Any,
 }
 
@@ -58,6 +58,10 @@ impl FieldType {
             Some(Self::ragged(dtype, &shape, 0).unwrap_or_else(|_| Self::dense(dtype, &[])))
         };
         first.and_then(of_tensor).unwrap_or(Self::Any)
+    }
+
+    pub(crate) fn is_any(&self) -> bool {
+        *self == Self::Any
     }
 
     /// The ragged axis, if there is one.

@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod claims;
+mod files;
 mod merging;
 mod metadata;
 mod plugins;

@@ -149,7 +149,7 @@ fn a_restarted_server_gives_whole_cells_or_names_the_missing() {
     for is_durable in [true, false] {
         let settings = if is_durable { "--appendonly yes --appendfsync always" } else { "" };
         let mut server = Valkey::start(folder.path(), settings);
-        let store = open(&server.url()).unwrap();
+        let store = open(&format!("{}?socket_timeout=2", server.url())).unwrap();
         let (indexes, column) = fill(&store);
         server.restart();
         match is_durable {
@@ -237,7 +237,7 @@ fn a_slow_node_gets_the_whole_timeout() {
 fn a_cluster_spreads_a_partition_follows_its_slots_and_reports_a_lost_node() {
     let folder = tempfile::tempdir().unwrap();
     let mut nodes = Valkey::cluster(folder.path(), "");
-    let store = open(&nodes[0].url()).unwrap();
+    let store = open(&format!("{}?socket_timeout=2", nodes[0].url())).unwrap();
     let (indexes, column) = fill(&store);
     let bundles = nodes.each_ref().map(|node| node.ask("KEYS tensormill:1:cells:*"));
     assert!(bundles.iter().all(|keys| !keys.is_empty()));

@@ -10,7 +10,7 @@ use tensormill_testing::valkey::Valkey;
 use super::*;
 
 fn keeps_every_promise(store: &Store) {
-    let promises: [fn(&Store); 7] = [
+    let promises: [fn(&Store); 9] = [
         every_kind_of_column_comes_back,
         fields_arrive_at_different_times,
         a_rejected_put_leaves_nothing,
@@ -18,6 +18,8 @@ fn keeps_every_promise(store: &Store) {
         a_waiting_consumer_sees_a_late_producer,
         a_reader_sees_a_put_whole,
         rivals_agree_on_one_type,
+        claims::follow_a_plain_model,
+        claims::have_leases,
     ];
     for promise in promises {
         promise(store);
@@ -230,9 +232,9 @@ fn a_file_outlasts_its_store_and_its_damage_is_reported() {
     fs::write(&path, &bytes[..bytes.len() - 1]).unwrap();
     assert_fails(open(), "truncated");
     // The last byte of `user_version`.
-    bytes[63] = 2;
+    bytes[63] = 3;
     fs::write(&path, &bytes).unwrap();
-    assert_fails(open(), "its format is version 2, and this host reads 1");
+    assert_fails(open(), "its format is version 3, and this host reads up to 2");
 
     let users = folder.path().join("users");
     UserStore::open(2, &users).unwrap().persist().unwrap();

@@ -10,6 +10,7 @@ use pyo3::types::{PyBool, PyBytes, PyDict, PyString};
 use tensormill::kv::{Cell, Column, Columns, Content, Padding, Scalar};
 use tensormill::{DType, Error, Result, Tensor, TensorView};
 
+use super::nested;
 use crate::errors::{OrRaise, UsageError};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -35,7 +36,7 @@ enum GivenScalar {
 }
 
 impl GivenTensor<'_> {
-    fn view(&self) -> Result<TensorView<'_>> {
+    pub fn view(&self) -> Result<TensorView<'_>> {
         let Self(name, shape, bytes) = self;
         let unknown = |_| Error::usage(format!("it holds {name}, which is not supported"));
         let dtype: DType = serde_json::from_value(name.as_str().into()).map_err(unknown)?;
@@ -77,14 +78,16 @@ impl GivenPadding {
     }
 }
 
-/// Text, bytes, a tensor, or the text of a JSON value in a tuple of one.
-fn cell(given: &Object<'_>) -> Result<Cell> {
+/// Text, bytes, a tensor, the text of a JSON value in a tuple of one, or a nested value and its tag.
+pub fn cell(given: &Object<'_>) -> Result<Cell> {
     if let Ok(text) = given.cast::<PyString>() {
         text.to_str().map(Cell::text).map_err(Error::usage)
     } else if let Ok(bytes) = given.cast::<PyBytes>() {
         Ok(Cell::bytes(bytes.as_bytes()))
     } else if given.len().is_ok_and(|len| len == 1) {
         Cell::json(&given.extract::<(String,)>().map_err(Error::usage)?.0)
+    } else if given.len().is_ok_and(|len| len == 2) {
+        Cell::nested(&nested::read(given)?)
     } else {
         Cell::tensor(&given.extract::<GivenTensor<'_>>().map_err(Error::usage)?.view()?)
     }
@@ -122,18 +125,19 @@ pub fn columns(py: Python<'_>, columns: Columns) -> PyResult<Bound<'_, PyDict>> 
     Ok(batch)
 }
 
-fn tensor(py: Python<'_>, tensor: Tensor) -> PyResult<Object<'_>> {
+pub fn tensor(py: Python<'_>, tensor: Tensor) -> PyResult<Object<'_>> {
     let (dtype, shape) = (tensor.dtype().name(), tensor.shape().to_vec());
     (dtype, shape, PyArray1::from_vec(py, tensor.into_bytes())).into_bound_py_any(py)
 }
 
-/// No JSON value is a tuple, so that tells the tensors apart.
+/// No JSON value is a tuple, so that tells apart tensors, which have three parts, and nested values.
 fn objects<'py>(py: Python<'py>, cells: &[Cell]) -> PyResult<Vec<Object<'py>>> {
     let parse = py.import("json")?.getattr("loads")?;
     let object = |cell: &Cell| match cell.content() {
         Content::Tensor(view) => tensor(py, view.to_tensor().or_raise()?),
         Content::Text(text) => text.into_bound_py_any(py),
         Content::Json(json) => parse.call1((json,)),
+        Content::Nested(value) => nested::tagged(py, &value),
         _ => PyBytes::new(py, cell.payload()).into_bound_py_any(py),
     };
     cells.iter().map(object).collect()

@@ -1,8 +1,10 @@
 //! Ragged batches in a key-value store.
 
+mod claim;
 mod convert;
 mod fetched;
 mod meta;
+mod nested;
 mod store;
 
 #[pyo3::pymodule(submodule, name = "kv")]
@@ -13,7 +15,7 @@ pub mod module {
     use crate::errors::OrRaise;
 
     #[pymodule_export]
-    use super::{fetched::Fetched, meta::BatchMeta, store::Store};
+    use super::{claim::Claim, fetched::Fetched, meta::BatchMeta, store::Store};
 
     /// A field's type as a schema spells it.
     #[pyfunction]

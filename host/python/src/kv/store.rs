@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use pyo3::prelude::*;
 use tensormill::Result;
-use tensormill::kv::{self, MemoryBackend, Schema, Wanted};
+use tensormill::kv::{self, ClaimOptions, MemoryBackend, Schema, Wanted};
 
+use super::claim::{Claim, seconds, shown};
 use super::convert::{self, GivenColumn, borrowed};
 use super::fetched::Fetched;
 use super::meta::BatchMeta;
@@ -48,18 +48,24 @@ impl Store {
         calls::without_gil(py, || self.0.schema()).map(convert::schema)
     }
 
+    fn open_fields(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        calls::without_gil(py, || self.0.open_fields()).map(Vec::from_iter)
+    }
+
     fn put(
         &self,
         indexes: &Object<'_>,
         columns: Vec<(String, GivenColumn<'_>)>,
         declared: BTreeMap<String, String>,
+        plain: Vec<String>,
     ) -> PyResult<BatchMeta> {
         let (py, indexes) = (indexes.py(), convert::indexes(indexes)?);
         let declared = declared.into_iter().map(|(name, text)| Ok((name, text.parse()?)));
         let declared = declared.collect::<Result<Schema>>().or_raise()?;
         let fields = columns.iter().map(|(name, it)| Ok((&name[..], &indexes[..], it.view(name)?)));
         let fields = fields.collect::<PyResult<Vec<_>>>()?;
-        let columns = calls::without_gil(py, || self.0.put_fields(&declared, fields.clone()))?;
+        let put = || self.0.put_plain(&declared, &borrowed(&plain), fields.clone());
+        let columns = calls::without_gil(py, put)?;
         let batch = kv::BatchMeta { partition: self.0.partition().into(), indexes, columns };
         Ok(BatchMeta { batch, merger: self.0.merger().clone() })
     }
@@ -91,19 +97,37 @@ impl Store {
         fields: Fields,
         indexes: Option<Object<'_>>,
         count: usize,
-        seconds: f64,
+        timeout: f64,
     ) -> PyResult<(Vec<u64>, Option<String>)> {
         let indexes = indexes.as_ref().map(convert::indexes).transpose()?;
         let wanted = indexes.as_deref().map_or(Wanted::Count(count), Wanted::Indexes);
-        let limit = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+        let limit = seconds(timeout);
         let fields = fields.as_deref().map(borrowed);
         Ok(match calls::without_gil(py, || self.0.wait(fields.as_deref(), wanted, limit))? {
             Ok(ready) => (ready, None),
-            Err(late) => (
-                late.ready.clone(),
-                Some(tensormill::front::text::printable(&late.to_string()).into()),
-            ),
+            Err(late) => (late.ready.clone(), Some(shown(&late))),
         })
+    }
+
+    /// Returns a claim's id, or else a message, and the samples that were found.
+    fn claim(
+        &self,
+        py: Python<'_>,
+        fields: Vec<String>,
+        options: (String, u64, u64, f64),
+        timeout: f64,
+    ) -> PyResult<(Option<String>, String, Vec<u64>)> {
+        let (task, count, group, lease) = options;
+        let options = ClaimOptions::new(&task, count).group(group).lease(seconds(lease));
+        let claim = || self.0.claim(&borrowed(&fields), options, seconds(timeout));
+        Ok(match calls::without_gil(py, claim)? {
+            Ok(claim) => (Some(claim.id().into()), String::new(), claim.indexes().into()),
+            Err(late) => (None, shown(&late), late.ready),
+        })
+    }
+
+    fn resume_claim(&self, id: &str) -> Claim {
+        Claim(self.0.resume_claim(id, Vec::new()))
     }
 
     fn clear(&self, py: Python<'_>, indexes: Option<Object<'_>>, fields: Fields) -> PyResult<u64> {

@@ -1,5 +1,6 @@
 //! The store. Python keeps the states that it has handed out, and passes them in as `held`.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Mutex, TryLockError};
 
@@ -30,21 +31,23 @@ impl UserStore {
         Ok(Self { inner: inner.into(), k: rule.0.k() })
     }
 
-    fn database(&self, py: Python<'_>) -> PyResult<PathBuf> {
+    fn database(&self, py: Python<'_>) -> PyResult<OsString> {
         self.with(py, |store| Ok(store.path().into()))
     }
 
     fn reload<'py>(&self, id: &Object<'py>) -> PyResult<Numbers<'py>> {
-        self.read(id, |store, id| store.reload(id).cloned())
+        let (py, id) = (id.py(), convert::id(id)?);
+        Ok(convert::numbers(py, &self.with(py, |store| store.reload(&id).cloned())?))
     }
 
-    fn peek<'py>(&self, id: &Object<'py>) -> PyResult<Numbers<'py>> {
-        self.read(id, Inner::peek)
-    }
-
-    fn latest<'py>(&self, id: &Object<'py>, held: &Object<'py>) -> PyResult<Numbers<'py>> {
-        let (py, held) = (id.py(), held_state(id, held)?);
-        Ok(convert::numbers(py, &self.with(py, |store| store.latest(held.clone()))?))
+    /// Each user's unsaved edit, or else their present state.
+    fn peek<'py>(&self, held: &Held<'py>, ids: Vec<Object<'py>>) -> PyResult<Vec<Numbers<'py>>> {
+        let (py, names) = (held.py(), ids.iter().map(convert::id).collect::<PyResult<Vec<_>>>()?);
+        let edit = |id| held.get_item(id)?.map(|state| held_state(id, &state)).transpose();
+        let edits = ids.iter().map(edit).collect::<PyResult<Vec<_>>>()?;
+        let names = Vec::from_iter(names.iter().map(String::as_str));
+        let states = self.with(py, |store| store.latest(&names, edits.clone()))?;
+        Ok(states.iter().map(|state| convert::numbers(py, state)).collect())
     }
 
     fn start<'py>(&self, py: Python<'py>) -> PyResult<Numbers<'py>> {
@@ -149,15 +152,6 @@ impl UserStore {
                 Err(Error::usage("a store cannot be used from within its own `update`"))
             }
         })
-    }
-
-    fn read<'py>(
-        &self,
-        id: &Object<'py>,
-        read: fn(&mut Inner, &str) -> Result<UserState>,
-    ) -> PyResult<Numbers<'py>> {
-        let (py, id) = (id.py(), convert::id(id)?);
-        Ok(convert::numbers(py, &self.with(py, |store| read(store, &id))?))
     }
 
     /// Takes in these users' held states, and brings them up to date afterwards. Were that left to

@@ -3,6 +3,7 @@
 Importing `tensormill.kv.transfer_queue` makes it a backend of TransferQueue.
 """
 
+from ._claim import Claim, ClaimLostError
 from ._columns import Padded, Padding, Ragged
 from ._fetched import Fetched
 from ._meta import BatchMeta, CellMeta
@@ -11,6 +12,8 @@ from ._store import Store, WaitTimeoutError
 __all__ = [
     "BatchMeta",
     "CellMeta",
+    "Claim",
+    "ClaimLostError",
     "Fetched",
     "Padded",
     "Padding",

@@ -3,17 +3,13 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-from .._arrays import Array, dtype_named
+from .._arrays import Array
+from . import _nested
 from ._columns import Padded, Ragged
-from ._lower import RawTensor
+from ._tensors import RawTensor, array
 
 RawColumns: TypeAlias = Mapping[str, tuple[Any, ...]]
 """For each field, the name of its form and then its parts."""
-
-
-def array(raw: RawTensor) -> Array:
-    dtype, shape, data = raw
-    return data.view(dtype_named(dtype)).reshape(shape)
 
 
 def batch(
@@ -21,9 +17,14 @@ def batch(
     tensor: Callable[[RawTensor], Any] = array,
     ragged: Callable[[Any, Array, int], Any] = Ragged,
 ) -> dict[str, Any]:
+    def cell(raw: Any) -> Any:
+        if not isinstance(raw, tuple):
+            return raw
+        return tensor(raw) if len(raw) == 3 else _nested.restored(raw)
+
     def column(form: str, first: Any, *rest: Any) -> Any:
         if form == "cells":
-            return [tensor(cell) if isinstance(cell, tuple) else cell for cell in first]
+            return list(map(cell, first))
         if form == "padded":
             return Padded(tensor(first), tensor(*rest))
         return ragged(tensor(first), *rest) if form == "ragged" else tensor(first)

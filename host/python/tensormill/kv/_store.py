@@ -2,9 +2,8 @@
 
 import builtins
 import functools
-import numbers
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .._arguments import PathLike, instance, whole_number
@@ -12,6 +11,7 @@ from .._host import Host, native_host
 from .._native import kv as _native
 from ..errors import Error, UsageError
 from . import _lower
+from ._claim import Claim, seconds
 from ._fetched import Fetched, Form, Pad
 from ._meta import BatchMeta, Fields, Indexes, names
 
@@ -85,14 +85,29 @@ class Store:
             instance("a field's type", field_type, str, 'text such as "int64[*]"')
 
         @functools.cache
-        def types() -> dict[str, str]:
-            return self.schema() | {name: _native.spell(it) for name, it in declared.items()}
+        def stored() -> dict[str, str]:
+            return self.schema()
 
-        def lower(name: str, given: object) -> tuple[str, object]:
-            return name, _lower.column(name, given, lambda: types().get(name))
+        def type_of(name: str) -> str | None:
+            return _native.spell(declared[name]) if name in declared else stored().get(name)
 
-        columns = [lower(*item) for item in batch.items()]
-        return BatchMeta(self._native.put(indexes, columns, declared), self._host)
+        def is_open(name: str) -> bool:
+            return name not in declared and name in self._native.open_fields()
+
+        def attempt() -> BatchMeta:
+            types = _lower.Types(type_of, is_open, plain=[])
+            columns = [(name, _lower.column(name, given, types)) for name, given in batch.items()]
+            return BatchMeta(self._native.put(indexes, columns, declared, types.plain), self._host)
+
+        indexes = builtins.list(indexes) if isinstance(indexes, Iterator) else indexes
+        try:
+            return attempt()
+        except UsageError:
+            # Another producer may have given a field its type just now, which numbers then take.
+            if not stored.cache_info().currsize or stored() == self.schema():
+                raise
+        stored.cache_clear()
+        return attempt()
 
     def get(
         self,
@@ -134,15 +149,38 @@ class Store:
         """
         if (indexes is None) == (count is None):
             raise UsageError("wait takes either indexes or a count")
-        if not isinstance(timeout, numbers.Real) or not timeout >= 0:
-            raise UsageError(f"timeout must be a number of seconds, not {timeout!r}")
         count = 0 if count is None else whole_number("count", count)
-        ready, lateness = self._native.wait(names(fields), indexes, count, timeout)
+        ready, lateness = self._native.wait(names(fields), indexes, count, seconds("timeout", timeout))
         if lateness is not None:
-            error = WaitTimeoutError(lateness)
-            error.ready = ready
-            raise error
+            raise _timed_out(lateness, ready)
         return ready
+
+    def claim(
+        self,
+        fields: str | Iterable[str],
+        *,
+        task: str,
+        count: int | None = None,
+        group: int = 1,
+        lease: float = 60,
+        timeout: float = 60,
+    ) -> Claim:
+        """Takes `count` samples that have these fields, and that no consumer of `task` has had.
+
+        It takes whole groups, the indexes `k * group` to `k * group + group - 1`, and by default
+        one. They return to the pool after `lease` seconds unless the claim is done or renewed.
+        If there are too few for `timeout` seconds, it takes none and raises `WaitTimeoutError`.
+        """
+        instance("task", task, str, "a name")
+        group = whole_number("group", group, least=1)
+        count = group if count is None else whole_number("count", count, least=1)
+        lease = seconds("lease", lease)
+        id, lateness, indexes = self._native.claim(
+            names(fields) or [], (task, count, group, lease), seconds("timeout", timeout)
+        )
+        if id is None:
+            raise _timed_out(lateness, indexes)
+        return Claim(self, id, task, indexes, lease)
 
     def clear(self, indexes: Indexes | None = None, fields: Fields = None) -> int:
         """Removes these fields of these samples, and counts the cells.
@@ -163,3 +201,9 @@ class Store:
     def __repr__(self) -> str:
         where = "None" if self._location is None else repr(self._native.name())
         return f"Store({where}, partition={self._partition!r})"
+
+
+def _timed_out(message: str, ready: list[int]) -> WaitTimeoutError:
+    error = WaitTimeoutError(message)
+    error.ready = ready
+    return error

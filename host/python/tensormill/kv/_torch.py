@@ -9,11 +9,11 @@ from .._arrays import Array
 from ..errors import UsageError
 from . import _lift
 from ._columns import Padded
-from ._lower import RawTensor
+from ._tensors import torch_tensor
 
 
 def batch(columns: _lift.RawColumns) -> dict[str, Any]:
-    return _lift.batch(columns, _tensor, _jagged)
+    return _lift.batch(columns, torch_tensor, _jagged)
 
 
 def tensordict(columns: _lift.RawColumns, samples: int) -> Any:
@@ -38,13 +38,6 @@ def _stack(cells: list[Any]) -> Any:
 
     wrapped = [NonTensorData(data=cell, batch_size=[]) for cell in cells]
     return NonTensorStack(*wrapped) if cells else NonTensorData(data=None, batch_size=[0])
-
-
-def _tensor(raw: RawTensor) -> torch.Tensor:
-    dtype, shape, data = raw
-    if dtype == "bfloat16":
-        return _tensor(("int16", shape, data)).view(torch.bfloat16)
-    return torch.from_numpy(_lift.array(raw))
 
 
 def _jagged(values: torch.Tensor, offsets: Array, axis: int) -> torch.Tensor:

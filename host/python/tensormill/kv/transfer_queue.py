@@ -16,14 +16,15 @@ import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import torch
-from tensordict import NonTensorData, TensorDict
+from tensordict import NonTensorData, NonTensorStack, TensorDict
 from transfer_queue.storage.bootstrap import StorageBootstrapProvider
 from transfer_queue.storage.clients.base import StorageClientFactory, StorageKVClient
 from transfer_queue.storage.managers.base import KVStorageManager, StorageManagerFactory
 
 from ..errors import Error, UsageError
-from . import _torch
+from . import _nested, _torch
 from ._store import Store
 
 NAME = "Tensormill"
@@ -134,7 +135,12 @@ class Manager(KVStorageManager):  # type: ignore[misc]
 
 
 def _unwrapped(value: object) -> object:
-    return value.data if isinstance(value, NonTensorData) else value
+    """A NumPy array is marked, since it would otherwise come back as a tensor."""
+    if isinstance(value, NonTensorData):
+        value = value.data
+    elif isinstance(value, NonTensorStack):
+        value = value.tolist()
+    return _nested.Kept(value) if isinstance(value, np.ndarray | np.generic) else value
 
 
 def _batches(keys: Iterable[str]) -> dict[tuple[int, ...], list[str]]:

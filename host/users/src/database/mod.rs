@@ -1,70 +1,110 @@
-//! A database of users' states. `docs/reference/file-formats.md` has its format.
+//! Where users' states are kept. `docs/reference/file-formats.md` has the formats.
 
-mod rows;
+mod file;
+mod record;
+mod server;
 mod sum;
-mod transaction;
 
-use std::path::Path;
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use crate::UserState;
-use rusqlite::TransactionBehavior;
-use tensormill_core::{Observer, Result};
+use crate::{Population, UserState};
+use tensormill_core::Result;
 
-pub use rows::Record;
-use rows::{Header, TABLES};
-use sum::ExactSum;
-use tensormill_sqlite::{Database, DatabasePath, Format};
-pub use transaction::Users;
+pub use file::{UserFile, Users};
+pub use record::Record;
+pub use server::UserServer;
 
-const FORMAT: Format = Format {
-    kind: "user store",
-    application: i32::from_be_bytes(*b"TMus"),
-    version: 1,
-    tables: TABLES,
-};
+/// Users that any number of processes may share.
+pub enum UserDatabase {
+    File(UserFile),
+    Server(Box<UserServer>),
+}
 
-/// A file of users' states, which any number of processes may share.
-pub struct UserDatabase(Database);
+/// Some users as they were at one moment.
+pub struct Snapshot {
+    /// The record of each user that was asked for, if there is one.
+    pub records: Vec<Option<Record>>,
+    /// The stored users. It is there if a record is absent, or no user was asked for.
+    pub population: Option<Population>,
+    /// The store's revision. No record's is higher, and that of any later change is.
+    pub revision: i64,
+}
+
+/// What a write does to each user that it has read.
+pub enum Change {
+    Keep,
+    Put(UserState),
+    Delete,
+}
 
 impl UserDatabase {
-    /// Makes a file with these users, unless there is one by the time that it is whole.
-    pub fn create(
-        path: &Path,
-        k: usize,
-        states: &[UserState],
-        observer: Arc<dyn Observer>,
-    ) -> Result<()> {
-        UserState::check_k(k)?;
-        let place = DatabasePath::new(path, observer)?;
-        place.create(|connection| {
-            FORMAT.write(connection)?;
-            let sum = vec![ExactSum::default(); k];
-            Header { revision: 0, count: 0, first: None, sum }.write(connection)?;
-            Users::run(connection, &place, |users| states.iter().try_for_each(|it| users.put(it)))
-        })
+    /// Its name in messages. It holds no password.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::File(file) => file.name(),
+            Self::Server(server) => server.name(),
+        }
     }
 
-    /// Opens a file that exists, and reads no user. `observer` may stop a wait for a lock.
-    pub fn open(path: &Path, observer: Arc<dyn Observer>) -> Result<Self> {
-        let place =
-            DatabasePath::new(path, observer)?.hint(" (the name of an npz must end in .npz)");
-        let mut database = Database::open(place)?;
-        database.transact(TransactionBehavior::Deferred, |it, place| FORMAT.check(it, place))?;
-        Ok(Self(database))
+    /// The store's revision at some time since it was opened.
+    pub fn revision(&mut self) -> Result<i64> {
+        match self {
+            Self::File(file) => file.read(|users| Ok(users.revision())),
+            Self::Server(server) => Ok(server.opened_at),
+        }
     }
 
-    /// Reads from one consistent view.
-    pub fn read<T>(&mut self, work: impl FnOnce(&Users<'_>) -> Result<T>) -> Result<T> {
-        self.0.transact(TransactionBehavior::Deferred, |connection, place| {
-            Users::run(connection, place, |users| work(users))
-        })
+    pub fn read(&mut self, ids: &[&str]) -> Result<Snapshot> {
+        ids.iter().try_for_each(|id| UserState::check_id(id))?;
+        match self {
+            Self::File(file) => file.read(|users| users.snapshot(ids)),
+            Self::Server(server) => server.read(ids),
+        }
     }
 
-    /// Reads and writes while other writers wait. If this succeeds, all of it is on the disk.
-    pub fn write<T>(&mut self, work: impl FnOnce(&mut Users<'_>) -> Result<T>) -> Result<T> {
-        self.0.transact(TransactionBehavior::Immediate, |connection, place| {
-            Users::run(connection, place, work)
-        })
+    /// Reads distinct users, and makes all the changes that `decide` returns for them or none,
+    /// while their other writers wait. Returns those changes and the store's revision.
+    ///
+    /// On a server, `decide` is called again if it took so long that another writer went first.
+    pub fn write(
+        &mut self,
+        ids: &[&str],
+        mut decide: impl FnMut(Snapshot) -> Result<Vec<Change>>,
+    ) -> Result<(Vec<Change>, i64)> {
+        ids.iter().try_for_each(|id| UserState::check_id(id))?;
+        match self {
+            Self::File(file) => file.write(|users| {
+                let changes = decide(users.snapshot(ids)?)?;
+                for (id, change) in ids.iter().zip(&changes) {
+                    match change {
+                        Change::Keep => {}
+                        Change::Put(state) => users.put(state)?,
+                        Change::Delete => drop(users.delete(id)?),
+                    }
+                }
+                Ok((changes, users.revision()))
+            }),
+            Self::Server(server) => server.write(ids, &mut decide),
+        }
+    }
+
+    /// Something of every user, in the order of their ids' bytes. `pick` also gets their number.
+    pub fn collect<T>(
+        &mut self,
+        mut pick: impl FnMut(UserState, u64) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut picked = BTreeMap::new();
+        let mut visit = |state: UserState, count| {
+            picked.insert(state.user_id.clone(), pick(state, count)?);
+            Ok(())
+        };
+        match self {
+            Self::File(file) => file.read(|users| {
+                let count = users.population().count;
+                users.for_each(|state| visit(state, count))
+            }),
+            Self::Server(server) => server.for_each(|state, count| visit(state?, count)),
+        }?;
+        Ok(picked.into_values().collect())
     }
 }

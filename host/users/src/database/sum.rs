@@ -36,6 +36,15 @@ impl ExactSum {
         }
     }
 
+    /// Adds another sum.
+    pub fn join(&mut self, other: Self) {
+        let mut carry = 0;
+        for (limb, other) in self.0.iter_mut().zip(other.0) {
+            carry += u128::from(*limb) + u128::from(other);
+            (*limb, carry) = (carry as u64, carry >> 64);
+        }
+    }
+
     pub fn to_f64(self) -> f64 {
         let is_negative = self.0[LIMBS - 1] >> 63 == 1;
         // A negative number's bits, inverted, are its size less one.

@@ -1,27 +1,25 @@
 //! The store as its users see it.
 
 mod npz;
+mod open;
+mod own_npz;
 mod session;
 mod transfer;
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::database::{UserDatabase, Users};
+use crate::database::{Change, Record, Snapshot, UserDatabase};
 use crate::{Feedback, Population, Query, Ranking, UserState};
-use serde_json::Map;
 use tensormill_core::{Error, Result};
 
 use self::session::{Plan, Session};
 pub use self::transfer::ImportOptions;
 use crate::UserRule;
-use tensormill_files::At;
-use tensormill_sandbox::Sandbox;
 
-/// Users' states in a SQLite file, which any number of processes may share.
+/// Users' states in a SQLite file or on Valkey, which any number of processes may share.
 ///
-/// [`update`](Self::update) and the methods of the rule are on the disk when they return. Edits
+/// [`update`](Self::update) and the methods of the rule are stored when they return. Edits
 /// through [`get_state`](Self::get_state) and [`save_state`](Self::save_state) wait for
 /// [`persist`](Self::persist).
 pub struct UserStore {
@@ -32,58 +30,12 @@ pub struct UserStore {
 }
 
 impl UserStore {
-    /// Opens the store at `path`, or makes it, with the built-in rule for vectors of length `k`.
-    ///
-    /// A path that ends in `.npz` stands for the store at that path with `.sqlite` added. If there
-    /// is none yet, it starts with the users in the npz, which is never changed.
-    pub fn open(k: usize, path: impl AsRef<Path>) -> Result<Self> {
-        Self::open_with(path, UserRule::new(k)?)
+    /// The store's name in messages. It holds no password.
+    pub fn name(&self) -> &str {
+        self.database.name()
     }
 
-    /// Like [`open`](Self::open), with this rule and its host.
-    pub fn open_with(path: impl AsRef<Path>, rule: UserRule) -> Result<Self> {
-        let (given, host) = (path.as_ref(), rule.host());
-        let path = Self::database_for(given);
-        if !fs::exists(&path).at(&path)? {
-            let states = match path != given && fs::exists(given).at(given)? {
-                true => npz::read(given, Some(rule.k()), false, host)?,
-                false => Vec::new(),
-            };
-            UserDatabase::create(&path, rule.k(), &states, host.policy.observer.clone())?;
-        }
-        Self::connect(path, host, |k| match k == rule.k() {
-            true => Ok(rule.clone()),
-            false => {
-                let cause = format!("it holds vectors of k = {k}, not {}", rule.k());
-                Err(Error::file(given.display(), cause))
-            }
-        })
-    }
-
-    /// Opens a store that must exist, whatever its k, with the host's rule.
-    pub fn open_existing(path: impl AsRef<Path>, host: &Sandbox) -> Result<Self> {
-        Self::connect(Self::database_for(path.as_ref()), host, |k| {
-            UserRule::with(k, &Map::new(), host)
-        })
-    }
-
-    fn connect(
-        path: PathBuf,
-        host: &Sandbox,
-        rule_for: impl FnOnce(usize) -> Result<UserRule>,
-    ) -> Result<Self> {
-        let mut database = UserDatabase::open(&path, host.policy.observer.clone())?;
-        let (k, revision) = database.read(|users| Ok((users.k(), users.revision())))?;
-        let path = std::path::absolute(&path).at(&path)?;
-        Ok(Self { database, session: Session::new(revision), rule: rule_for(k)?, path })
-    }
-
-    /// The file of the store that a path stands for.
-    pub fn database_for(path: &Path) -> PathBuf {
-        if npz::has_npz_extension(path) { path.with_added_extension("sqlite") } else { path.into() }
-    }
-
-    /// The database's file.
+    /// The database's file, or else its server's address without the password.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -98,7 +50,7 @@ impl UserStore {
         let state = match self.session.held.remove(id) {
             Some(state) => state,
             None => {
-                let (state, was_stored, revision) = self.fetch(id)?;
+                let (state, was_stored, revision) = self.fetch(&[id])?.remove(0);
                 self.session.see(&state, was_stored, revision);
                 state
             }
@@ -123,24 +75,24 @@ impl UserStore {
             return Err(state.refuse(&format!("it is the state of '{id}'; save a copy instead")));
         }
         let unsaved = Vec::from_iter(session.held.values().filter(|it| session.is_unsaved(it)));
-        let mut written = BTreeSet::new();
-        let write = |users: &mut Users<'_>| {
+        let ids = Vec::from_iter(unsaved.iter().map(|state| state.user_id.as_str()));
+        let decide = |Snapshot { records, .. }| {
             let mut conflicts = Vec::new();
-            for state in &unsaved {
-                match session.plan(state, users.get(&state.user_id)?.as_ref()) {
-                    Plan::Write => {
-                        users.put(state)?;
-                        written.insert(state.user_id.clone());
-                    }
+            let changes = unsaved.iter().zip(records).map(|(&state, record)| {
+                match session.plan(state, record.as_ref()) {
+                    Plan::Write => return Change::Put(state.clone()),
                     Plan::Conflict => conflicts.push(state.user_id.clone()),
                     Plan::Yield => {}
                 }
-            }
-            if conflicts.is_empty() { Ok(users.revision()) } else { Err(conflict(path, conflicts)) }
+                Change::Keep
+            });
+            let changes = changes.collect();
+            if conflicts.is_empty() { Ok(changes) } else { Err(conflict(path, conflicts)) }
         };
-        let revision = if unsaved.is_empty() { 0 } else { database.write(write)? };
-        let held = std::mem::take(&mut session.held);
-        written.iter().for_each(|id| session.see(&held[id], true, revision));
+        let (changes, revision) =
+            if ids.is_empty() { (Vec::new(), 0) } else { database.write(&ids, decide)? };
+        session.held.clear();
+        written(changes).for_each(|state| session.see(&state, true, revision));
         Ok(())
     }
 
@@ -152,11 +104,12 @@ impl UserStore {
 
     /// Reads, changes and writes a user while other writers wait, and returns the new state.
     ///
-    /// Unsaved edits to that user are written with it, unless they conflict.
+    /// Unsaved edits to that user are written with it, unless they conflict. On a server, `change`
+    /// is called again if it takes seconds and another writer changes the user meanwhile.
     pub fn update(
         &mut self,
         id: &str,
-        change: impl FnOnce(&mut UserState) -> Result<()>,
+        mut change: impl FnMut(&mut UserState) -> Result<()>,
     ) -> Result<UserState> {
         let changed = self.change_all(&[id], |mut states| change(&mut states[0]).map(|()| states));
         Ok(changed?.remove(0))
@@ -166,6 +119,12 @@ impl UserStore {
     pub fn rank(&mut self, id: &str, query: Query<'_>) -> Result<Ranking> {
         let state = self.peek(id)?;
         self.rule.rank(&state, query)
+    }
+
+    /// Like [`rank`](Self::rank) for each pair, with one read of the store and one call of the rule.
+    pub fn rank_many(&mut self, queries: &[(&str, Query<'_>)]) -> Result<Vec<Ranking>> {
+        let states = self.peek_many(&Vec::from_iter(queries.iter().map(|(id, _)| *id)))?;
+        self.rule.rank_many(&Vec::from_iter(states.iter().zip(queries.iter().map(|(_, it)| *it))))
     }
 
     /// An [`update`](Self::update) that applies a reward.
@@ -186,9 +145,9 @@ impl UserStore {
         }
         let rule = self.rule.clone();
         self.change_all(&ids, |mut states| {
-            for round in rounds {
+            for round in &rounds {
                 let requests = Vec::from_iter(round.iter().map(|&(user, it)| (&states[user], it)));
-                for (state, (user, _)) in rule.learn_many(&requests)?.into_iter().zip(round) {
+                for (state, &(user, _)) in rule.learn_many(&requests)?.into_iter().zip(round) {
                     states[user] = state;
                 }
             }
@@ -210,10 +169,12 @@ impl UserStore {
 
     /// Removes a user at once, unsaved edits too. Tells whether they were stored.
     pub fn delete(&mut self, id: &str) -> Result<bool> {
-        let (was_stored, revision) =
-            self.database.write(|users| Ok((users.delete(id)?, users.revision())))?;
+        let decide = |it: Snapshot| {
+            Ok(vec![if it.records[0].is_some() { Change::Delete } else { Change::Keep }])
+        };
+        let (changes, revision) = self.database.write(&[id], decide)?;
         self.session.see_absent(id, revision);
-        Ok(was_stored)
+        Ok(matches!(changes[..], [Change::Delete]))
     }
 
     /// The ids of the stored users, in the order of their bytes. It verifies every record.
@@ -221,78 +182,97 @@ impl UserStore {
         self.collect("Reading users", |state| state.user_id)
     }
 
-    /// What is on the disk for a user.
+    /// What is stored for a user.
     pub fn stored(&mut self, id: &str) -> Result<Option<UserState>> {
-        self.database.read(|users| Ok(users.get(id)?.map(|record| record.state)))
+        Ok(self.database.read(&[id])?.records.remove(0).map(|record| record.state))
     }
 
     /// A copy of a user's unsaved edit, or else of their present state. The store does not hold it.
     pub fn peek(&mut self, id: &str) -> Result<UserState> {
-        match self.session.held.get(id).cloned() {
-            Some(held) => self.latest(held),
-            None => Ok(self.fetch(id)?.0),
-        }
+        Ok(self.peek_many(&[id])?.remove(0))
     }
 
-    /// A state that was handed out if it has been edited, and otherwise its user's present one.
+    /// Like [`peek`](Self::peek) for each id, with one read of the store.
+    pub fn peek_many(&mut self, ids: &[&str]) -> Result<Vec<UserState>> {
+        self.latest(ids, ids.iter().map(|&id| self.session.held.get(id).cloned()).collect())
+    }
+
+    /// For each user, the state that was handed out if it has been edited, or else the present one.
     #[doc(hidden)]
-    pub fn latest(&mut self, held: UserState) -> Result<UserState> {
-        if self.session.is_edited(&held) {
-            return Ok(held);
-        }
-        let (state, is_stored, _) = self.fetch(&held.user_id)?;
-        Ok(if !is_stored && self.session.is_unsaved(&held) { held } else { state })
+    pub fn latest(&mut self, ids: &[&str], held: Vec<Option<UserState>>) -> Result<Vec<UserState>> {
+        let present = self.fetch(ids)?;
+        let Self { session, .. } = self;
+        let choose =
+            |((state, is_stored, _), held): ((UserState, bool, i64), Option<UserState>)| {
+                held.filter(|it| session.is_edited(it) || !is_stored && session.is_unsaved(it))
+                    .unwrap_or(state)
+            };
+        Ok(present.into_iter().zip(held).map(choose).collect())
     }
 
     /// How many users are stored, and the sum of their `z_long`.
     pub fn population(&mut self) -> Result<Population> {
-        self.database.read(|users| Ok(users.population()))
+        let none = || Population { sum: vec![0.0; self.rule.k()], count: 0 };
+        Ok(self.database.read(&[])?.population.unwrap_or_else(none))
     }
 
-    /// A user's state, whether that is stored, and the store's revision.
-    fn fetch(&mut self, id: &str) -> Result<(UserState, bool, i64)> {
-        let (record, revision) = self.database.read(|users| {
-            Ok((users.get(id)?.ok_or_else(|| users.population()), users.revision()))
-        })?;
-        match record {
-            Ok(record) => Ok((record.state, true, revision)),
-            Err(population) => Ok((self.rule.start(id, &population)?, false, revision)),
-        }
+    /// Each user's state, whether that is stored, and the store's revision.
+    fn fetch(&mut self, ids: &[&str]) -> Result<Vec<(UserState, bool, i64)>> {
+        let Snapshot { records, population, revision } = self.database.read(ids)?;
+        let state = |(id, record): (&&str, Option<Record>)| match record {
+            Some(record) => Ok((record.state, true, revision)),
+            None => Ok((start(&self.rule, id, population.as_ref())?, false, revision)),
+        };
+        ids.iter().zip(records).map(state).collect()
     }
 
     fn change_all(
         &mut self,
         ids: &[&str],
-        change: impl FnOnce(Vec<UserState>) -> Result<Vec<UserState>>,
+        mut change: impl FnMut(Vec<UserState>) -> Result<Vec<UserState>>,
     ) -> Result<Vec<UserState>> {
         let Self { database, session, rule, path } = self;
         rule.prepare()?;
-        let (states, revision) = database.write(|users| {
-            let current = |&id: &&str| {
-                let record = users.get(id)?;
-                let held = session.held.get(id).map(|it| (it, session.plan(it, record.as_ref())));
-                match (held, record) {
-                    (Some((held, Plan::Write)), _) => Ok(held.clone()),
-                    (Some((_, Plan::Conflict)), _) => Err(conflict(path, vec![id.into()])),
-                    (_, Some(record)) => Ok(record.state),
-                    (_, None) => rule.start(id, &users.population()),
+        let (changes, revision) =
+            database.write(ids, |Snapshot { records, population, .. }| {
+                let current = |(&id, record): (&&str, Option<Record>)| {
+                    let held =
+                        session.held.get(id).map(|it| (it, session.plan(it, record.as_ref())));
+                    match (held, record) {
+                        (Some((held, Plan::Write)), _) => Ok(held.clone()),
+                        (Some((_, Plan::Conflict)), _) => Err(conflict(path, vec![id.into()])),
+                        (_, Some(record)) => Ok(record.state),
+                        (_, None) => start(rule, id, population.as_ref()),
+                    }
+                };
+                let states = change(ids.iter().zip(records).map(current).collect::<Result<_>>()?)?;
+                for (state, id) in states.iter().zip(ids) {
+                    if state.user_id != *id {
+                        return Err(state.refuse(&format!("an update of '{id}' must keep that id")));
+                    }
                 }
-            };
-            let states = change(ids.iter().map(current).collect::<Result<_>>()?)?;
-            for (state, id) in states.iter().zip(ids) {
-                if state.user_id != *id {
-                    return Err(state.refuse(&format!("an update of '{id}' must keep that id")));
-                }
-                users.put(state)?;
-            }
-            Ok((states, users.revision()))
-        })?;
+                Ok(states.into_iter().map(Change::Put).collect())
+            })?;
+        let states = Vec::from_iter(written(changes));
         for state in &states {
             session.held.remove(&state.user_id);
             session.see(state, true, revision);
         }
         Ok(states)
     }
+}
+
+fn start(rule: &UserRule, id: &str, population: Option<&Population>) -> Result<UserState> {
+    rule.start(
+        id,
+        population.ok_or_else(|| Error::usage("the store has not given its users' sum"))?,
+    )
+}
+
+fn written(changes: Vec<Change>) -> impl Iterator<Item = UserState> {
+    changes
+        .into_iter()
+        .filter_map(|it| if let Change::Put(state) = it { Some(state) } else { None })
 }
 
 fn conflict(path: &Path, users: Vec<String>) -> Error {

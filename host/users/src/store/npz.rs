@@ -10,7 +10,7 @@ use tensormill_core::{DType, Error, Result, Tensor, text};
 use tensormill_formats::{ArrayFormat, ArrayHeader, Npz, write_arrays};
 
 use tensormill_files::write_atomically;
-use tensormill_files::{At, folder_of};
+use tensormill_files::{At, folder_of, refuse_address};
 use tensormill_sandbox::Sandbox;
 
 const SUFFIXES: [&str; 3] = ["_long", "_short", "_meta"];
@@ -117,6 +117,7 @@ pub fn write(path: &Path, states: Vec<UserState>) -> Result<usize> {
                 array(SUFFIXES[2], DType::Float64, reward_ma.to_le_bytes().into()),
             ]
         });
+    refuse_address(path)?;
     fs::create_dir_all(folder_of(path)).at(path)?;
     write_atomically(path, |out| write_arrays(ArrayFormat::Npz, arrays.collect(), out))?;
     Ok(count)

@@ -69,8 +69,10 @@ impl Get {
             None => self.place.open_existing(host)?,
         };
         let fields = chosen(&self.field);
-        let indexes = self.indexes.clone().map(|given| Ok(given.0));
-        let indexes = indexes.unwrap_or_else(|| store.ready(fields.as_deref()))?;
+        let indexes = match &self.indexes {
+            Some(Indexes(given)) => given,
+            None => &store.first_ready(fields.as_deref(), usize::MAX)?,
+        };
         if indexes.is_empty() && self.indexes.is_none() {
             let partition = &self.place.partition;
             host.warn_or_refuse(Error::usage(format!(
@@ -78,12 +80,12 @@ impl Get {
             )))?;
         }
         if let Some(limit) = self.wait {
-            store.wait(fields.as_deref(), Wanted::Indexes(&indexes), limit)??;
+            store.wait(fields.as_deref(), Wanted::Indexes(indexes), limit)??;
         }
-        let fetched = self.padded(store.fetch(&indexes, fields.as_deref())?)?;
-        format.write(&self.out, &fetched)?;
-        let describe = |(name, field_type, _)| (String::from(name), json!({ "type": field_type }));
-        let types = Map::from_iter(fetched.fields().map(describe));
+        let samples = (&indexes[..], fields.as_deref());
+        let schema = format.write(&self.out, &store, samples, &|it| self.padded(it))?;
+        let types =
+            Map::from_iter(schema.into_iter().map(|(name, it)| (name, json!({ "type": it }))));
         terminal.report(&json!({ "samples": indexes.len(), "fields": types }), || {
             let (samples, out) =
                 (counted(indexes.len() as u64, "sample"), self.out.to_string_lossy());
@@ -92,7 +94,7 @@ impl Get {
         })
     }
 
-    fn padded(&self, fetched: Fetched) -> Result<Fetched> {
+    fn padded(&self, fetched: Fetched) -> tensormill::Result<Fetched> {
         let Some(side) = self.pad else { return Ok(fetched) };
         let with =
             |value| Padding { side, multiple: self.pad_multiple, length: self.pad_length, value };
@@ -100,6 +102,6 @@ impl Get {
         let fetched = fetched.pad_all(with(for_all.map_or(Scalar::Int(0), |&(_, value)| value)));
         let mut for_one =
             self.pad_value.iter().filter_map(|(name, value)| Some((name.as_ref()?, value)));
-        Ok(for_one.try_fold(fetched, |fetched, (name, &value)| fetched.pad(name, with(value)))?)
+        for_one.try_fold(fetched, |fetched, (name, &value)| fetched.pad(name, with(value)))
     }
 }

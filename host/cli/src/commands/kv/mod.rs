@@ -104,6 +104,7 @@ impl FromStr for Indexes {
             let (start, stop) = range.context(form)?;
             let room = MOST.saturating_sub(indexes.len() as u64);
             ensure!(stop - start <= room, "there can be {} of them", grouped(MOST));
+            indexes.try_reserve((stop - start) as usize).context("they do not fit in memory")?;
             indexes.extend(start..stop);
         }
         Ok(Self(indexes))

@@ -1,8 +1,6 @@
-//! Groups of cells, each a hash that may lie on any node.
+//! Groups of cells, each a hash that may lie on any node. Only one put ever writes to a bundle.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, RandomState};
-use std::time::SystemTime;
 
 use crate::Cell;
 
@@ -11,14 +9,10 @@ const MOST_CELLS: usize = 128;
 /// Small enough that one batch spreads over a cluster's nodes.
 const FULL_BYTES: usize = 256 << 10;
 
-/// Cells of one put. No other put ever writes to it.
-pub struct Bundle<'a> {
-    pub id: String,
-    pub cells: &'a [(&'a str, Cell)],
-}
+pub type Bundle<'a> = &'a [(&'a str, Cell)];
 
 pub fn pack<'a>(mut rest: &'a [(&'a str, Cell)]) -> Vec<Bundle<'a>> {
-    let (put, mut bundles) = (unique_id(), Vec::new());
+    let mut bundles = Vec::new();
     while !rest.is_empty() {
         let mut bytes = 0;
         let fitting = rest.iter().take(MOST_CELLS).take_while(|(_, cell)| {
@@ -28,15 +22,9 @@ pub fn pack<'a>(mut rest: &'a [(&'a str, Cell)]) -> Vec<Bundle<'a>> {
         });
         let cells;
         (cells, rest) = rest.split_at(fitting.count());
-        bundles.push(Bundle { id: format!("{put}.{}", bundles.len()), cells });
+        bundles.push(cells);
     }
     bundles
-}
-
-/// The hasher's keys come from the system's randomness, and the rest tells forks apart.
-pub fn unique_id() -> String {
-    let half = || RandomState::new().hash_one((std::process::id(), SystemTime::now()));
-    format!("{:016x}{:016x}", half(), half())
 }
 
 /// Sorts items by the bundle that they are paired with.

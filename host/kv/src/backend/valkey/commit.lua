@@ -1,43 +1,31 @@
 -- Makes a put's cells ready, all at once.
--- KEYS: the partition's index, schema and bundles.
--- ARGV: the number of fields, each one's name and type, and then for each bundle its id, its number
--- of cells and their keys.
--- Returns a verdict, and after 'stored' the key and the former bundle of each cell that was replaced.
-local index, schema, bundles = KEYS[1], KEYS[2], KEYS[3]
-local first_bundle = 2 + 2 * tonumber(ARGV[1])
-
-for at = 2, first_bundle - 1, 2 do
-  local stored = redis.call('HGET', schema, ARGV[at])
-  if stored and stored ~= ARGV[at + 1] then return { 'conflict' } end
+-- ARGV: the put's id, its number of bundles, and each field's name and type.
+-- Returns 'stored', 'conflict' or 'ended'.
+local put, count = ARGV[1], tonumber(ARGV[2])
+if call('EXPIRE', receipt, 600) == 1 then return 'stored' end
+for at = 3, #ARGV, 2 do
+  local stored = call('HGET', schema, ARGV[at])
+  if stored and stored ~= ARGV[at + 1] then return 'conflict' end
+end
+if not call('ZSCORE', puts, put) then return 'ended' end
+for number = 0, count - 1 do
+  if call('HEXISTS', staged, put .. '.' .. number) == 0 then return 'ended' end
 end
 
-local starts, at = {}, first_bundle
-while ARGV[at] do
-  local state = redis.call('HGET', bundles, ARGV[at])
-  -- A cluster's client sends a command again if the reply is lost.
-  if state == 'live' then return { 'stored' } end
-  if state ~= 'pending' then return { 'cleared' } end
-  starts[#starts + 1] = at
-  at = at + 2 + tonumber(ARGV[at + 1])
-end
-
-for at = 2, first_bundle - 1, 2 do
-  redis.call('HSET', schema, ARGV[at], ARGV[at + 1])
-end
-
-local reply = { 'stored' }
-for _, start in ipairs(starts) do
-  local bundle, count, entries = ARGV[start], tonumber(ARGV[start + 1]), {}
-  local former = redis.call('HMGET', index, unpack(ARGV, start + 2, start + 1 + count))
-  for cell = 1, count do
-    local key = ARGV[start + 1 + cell]
-    entries[2 * cell - 1], entries[2 * cell] = key, bundle
-    if former[cell] then
-      reply[#reply + 1] = key
-      reply[#reply + 1] = former[cell]
-    end
+call('SET', receipt, 1, 'EX', 600)
+for at = 3, #ARGV, 2 do call('HSET', schema, ARGV[at], ARGV[at + 1]) end
+for number = 0, count - 1 do
+  local bundle, entries, former = put .. '.' .. number, {}, {}
+  local keys = words(call('HGET', staged, bundle))
+  for at, home in ipairs(call('HMGET', index, unpack(keys))) do
+    entries[2 * at - 1], entries[2 * at] = keys[at], bundle
+    if home then append(former, home, keys[at]) end
   end
-  redis.call('HSET', index, unpack(entries))
-  redis.call('HSET', bundles, bundle, 'live')
+  call('HSET', index, unpack(entries))
+  call('HSET', bundles, bundle, 'live')
+  call('HDEL', staged, bundle)
+  announce(keys)
+  discard(former)
 end
-return reply
+call('ZREM', puts, put)
+return 'stored'

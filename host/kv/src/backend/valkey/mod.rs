@@ -1,21 +1,19 @@
 //! Cells in Valkey or Redis.
 
-mod address;
 mod bundles;
-mod link;
+mod claims;
 mod partition;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use crate::{Backend, BackendMeta, Cell, Schema, check_types};
-use redis::{ErrorKind, RedisError, RedisResult, cmd};
-use tensormill_core::{Error, Result};
+use tensormill_core::{Error, Observer, Result};
+use tensormill_sandbox::Sandbox;
+use tensormill_valkey::{Address, Server, cmd};
 
-use super::pool::Pool;
-use super::{check_sizes, read_schema, unreadable};
-use address::Address;
-use link::Link;
-use partition::{Partition, PutOutcome, StoredCell};
+use super::{ClaimRequest, ClaimState, Parts, Settlement, check_sizes, read_schema, unreadable};
+use partition::{Partition, Put, StoredCell};
 
 /// The setting that bounds a value, with its lowest and its default value.
 const SIZE_SETTING: &str = "proto-max-bulk-len";
@@ -25,67 +23,67 @@ const DEFAULT_SIZE_LIMIT: usize = 512 << 20;
 /// A store on a server or a cluster, which any number of machines may share.
 ///
 /// Its metadata for a cell is the key of the hash that holds it.
-pub struct ValkeyBackend {
-    address: Address,
-    idle: Pool<Link>,
-}
+pub struct ValkeyBackend(Server);
 
 impl ValkeyBackend {
     /// Whether a store's location is meant as a URL, and not as a file.
     #[doc(hidden)]
     pub fn is_url(location: &str) -> bool {
-        address::is_url(location)
+        tensormill_valkey::is_url(location)
     }
 
     /// Connects to a server, or to the cluster that it is a node of.
     pub fn connect(url: &str) -> Result<Self> {
+        Self::connect_with(url, Sandbox::default().policy.observer.clone())
+    }
+
+    /// Like [`connect`](Self::connect). `observer` may stop a wait for a server that is away.
+    pub fn connect_with(url: &str, observer: Arc<dyn Observer>) -> Result<Self> {
         let address = Address::parse(url)?;
-        let link = Link::connect(&address).map_err(|error| explain(&address, &error))?;
-        Ok(Self { address, idle: Pool::new(link) })
+        if address.store.is_some() {
+            let cause = "the option 'store' is for users; cells have partitions";
+            return Err(Error::usage(format!("{}: {cause}", address.name)));
+        }
+        Server::connect(address, observer).map(Self)
     }
 
-    /// Work must be safe to repeat, since an idle connection may turn out to have been closed.
-    fn run<T>(&self, work: impl Fn(&mut Link) -> RedisResult<T>) -> Result<T> {
-        let attempt = |mut link| work(&mut link).inspect(|_| self.idle.give_back(link));
-        let is_stale = |error: &RedisError| error.is_unrecoverable_error() && !error.is_timeout();
-        let outcome = self.idle.take().map(attempt);
-        let outcome = outcome.filter(|outcome| !outcome.as_ref().is_err_and(is_stale));
-        let outcome = outcome.unwrap_or_else(|| Link::connect(&self.address).and_then(attempt));
-        outcome.map_err(|error| explain(&self.address, &error))
-    }
-
-    fn within<T>(&self, name: &str, work: impl Fn(Partition<'_>) -> RedisResult<T>) -> Result<T> {
-        self.run(|link| work(Partition { link, name }))
+    fn within<'a>(&'a self, name: &'a str) -> Partition<'a> {
+        Partition { server: &self.0, name }
     }
 
     /// A server only hangs up on a larger value. Hosted ones often keep their settings secret.
-    fn size_limit(&self) -> usize {
-        let settings = self.run(|link| link.ask(cmd("CONFIG").arg("GET").arg(SIZE_SETTING)));
+    fn check_sizes(&self, cells: &[(&str, Cell)]) -> Result<()> {
+        if cells.iter().all(|(_, cell)| cell.stored().len() <= LOWEST_SIZE_LIMIT) {
+            return Ok(());
+        }
+        let settings = self.0.ask(cmd("CONFIG").arg("GET").arg(SIZE_SETTING));
         let settings: HashMap<String, usize> = settings.unwrap_or_default();
-        settings.get(SIZE_SETTING).copied().unwrap_or(DEFAULT_SIZE_LIMIT)
+        let most = settings.get(SIZE_SETTING).copied().unwrap_or(DEFAULT_SIZE_LIMIT);
+        check_sizes(self.name(), cells, most, &format!("the server's {SIZE_SETTING}"))
     }
-}
 
-fn explain(Address { name, timeout, .. }: &Address, error: &RedisError) -> Error {
-    let cause = match error.code() {
-        Some("NOAUTH") => "it needs a password, in the URL or in TENSORMILL_KV_PASSWORD".into(),
-        _ if partition::is_full(error) => {
-            "it has reached its maxmemory, so nothing was stored".into()
+    /// Commits what `write` has written, with the schema that it returns.
+    fn put_with(
+        &self,
+        partition: &Partition<'_>,
+        write: impl FnOnce(&mut Put) -> Result<Schema>,
+    ) -> Result<()> {
+        let mut put = Put::new();
+        let schema = write(&mut put).inspect_err(|_| partition.finish(&put, false))?;
+        let is_stored = partition.commit(&put, &schema);
+        partition.finish(&put, matches!(is_stored, Ok(true)));
+        if is_stored? {
+            return Ok(());
         }
-        // A server's own words about a login may quote the password.
-        _ if error.kind() == ErrorKind::AuthenticationFailed => {
-            "it does not accept this user and password".into()
-        }
-        _ if error.is_timeout() => format!("it has not answered for {timeout:?}"),
-        _ if error.is_io_error() => format!("the connection failed: {error}"),
-        _ => error.to_string(),
-    };
-    Error::file(name, cause)
+        check_types(&self.schema(partition.name)?, &schema)?;
+        let cause = format!("partition '{}' was cleared during a put", partition.name);
+        Err(Error::file(self.name(), cause + ", which stored nothing"))
+    }
 }
 
 impl Backend for ValkeyBackend {
     fn name(&self) -> &str {
-        &self.address.name
+        self.0.name()
     }
 
     fn put(
@@ -94,18 +92,26 @@ impl Backend for ValkeyBackend {
         schema: &Schema,
         cells: &[(&str, Cell)],
     ) -> Result<Option<Vec<BackendMeta>>> {
-        if cells.iter().any(|(_, cell)| cell.stored().len() > LOWEST_SIZE_LIMIT) {
-            let limit = format!("the server's {SIZE_SETTING}");
-            check_sizes(self.name(), cells, self.size_limit(), &limit)?;
-        }
-        match self.within(partition, |mut it| it.put(schema, cells))? {
-            PutOutcome::Stored(homes) => return Ok(Some(homes)),
-            PutOutcome::Conflict => check_types(&self.schema(partition)?, schema)?,
-            PutOutcome::Cleared => {}
-        }
-        let cause =
-            format!("partition '{partition}' was cleared during a put, which stored nothing");
-        Err(Error::file(self.name(), cause))
+        self.check_sizes(cells)?;
+        let (partition, mut homes) = (self.within(partition), None);
+        self.put_with(&partition, |put| {
+            homes = Some(partition.write(put, cells)?);
+            Ok(schema.clone())
+        })?;
+        Ok(homes)
+    }
+
+    fn put_parts(&self, partition: &str, parts: Parts<'_>) -> Result<()> {
+        let (partition, mut whole) = (self.within(partition), Schema::new());
+        self.put_with(&partition, |put| {
+            parts(&mut |schema, cells| {
+                check_types(&whole, schema)?;
+                whole.extend(schema.clone());
+                self.check_sizes(cells)?;
+                partition.write(put, cells).map(drop)
+            })?;
+            Ok(whole)
+        })
     }
 
     /// Only the index knows whether a cell is still the current one, so metadata is of no use.
@@ -120,25 +126,39 @@ impl Backend for ValkeyBackend {
             };
             cell.map_err(|cause| unreadable(self.name(), partition, key, &cause))
         };
-        keys.iter().zip(self.within(partition, |mut it| it.get(keys))?).map(cell).collect()
+        keys.iter().zip(self.within(partition).get(keys)?).map(cell).collect()
     }
 
     fn schema(&self, partition: &str) -> Result<Schema> {
-        read_schema(self.name(), self.within(partition, |mut it| it.schema())?)
+        read_schema(self.name(), self.within(partition).schema()?)
     }
 
     fn keys(&self, partition: &str) -> Result<Vec<String>> {
-        self.within(partition, |mut it| it.keys())
+        self.within(partition).keys()
+    }
+
+    fn has(&self, partition: &str, keys: &[&str]) -> Result<Vec<bool>> {
+        Ok(self.within(partition).look_up(keys)?.iter().map(Option::is_some).collect())
+    }
+
+    fn first_ready(&self, partition: &str, fields: &[&str], count: usize) -> Result<Vec<u64>> {
+        self.within(partition).first_ready(fields, count)
+    }
+
+    fn claim(&self, partition: &str, request: &ClaimRequest<'_>) -> Result<Vec<u64>> {
+        self.within(partition).claim(request)
+    }
+
+    fn settle(&self, partition: &str, id: &str, settlement: Settlement) -> Result<ClaimState> {
+        self.within(partition).settle(id, settlement)
     }
 
     fn clear(&self, partition: &str, keys: Option<&[&str]>) -> Result<u64> {
-        self.within(partition, |mut it| match keys {
-            Some(keys) => it.remove(keys),
-            None => it.clear(),
-        })
+        let partition = self.within(partition);
+        keys.map_or_else(|| partition.clear(), |keys| partition.remove(keys))
     }
 
     fn partitions(&self) -> Result<Vec<String>> {
-        self.run(partition::names)
+        partition::names(&self.0)
     }
 }

@@ -1,29 +1,52 @@
-//! The commands that read and change one partition.
+//! The commands that read and change one partition's cells.
 //!
 //! A put writes its cells to new bundles, which nothing refers to. Then one script points the
 //! partition's index at them. So a put is whole or absent, however many nodes its cells lie on.
+//! A script that drops cells notes them as garbage, which any client may then delete.
 
 use crate::{Cell, Schema};
-use redis::{Cmd, ErrorKind, FromRedisValue, RedisError, RedisResult, cmd};
+use tensormill_core::{Error, Result};
+use tensormill_valkey::{Cmd, PREFIX, Server, cmd, unique_id};
 
-use super::bundles::{Bundle, group, pack, unique_id};
-use super::link::Link;
+use super::bundles::{Bundle, group, pack};
 
-/// The 1 is the format's version.
-const PREFIX: &str = "tensormill:1";
+/// The kinds of a partition's records, in the order in which `shared.lua` names them.
+const RECORDS: [&str; 12] = [
+    "index",
+    "schema",
+    "bundles",
+    "order",
+    "puts",
+    "staged",
+    "garbage",
+    "queues",
+    "candidates",
+    "taken",
+    "claims",
+    "leases",
+];
 /// This bounds what a server holds in its buffers for one client.
 const BUNDLES_IN_FLIGHT: usize = 32;
 /// A read starts again if a writer replaces one of its cells meanwhile.
 const MOST_READS: usize = 1000;
 
-/// How a put ended, if the server answered.
-pub enum PutOutcome {
-    /// The cells were stored. This has the key of each cell's bundle.
-    Stored(Vec<Option<String>>),
-    /// Another writer has given a field another type.
-    Conflict,
-    /// The partition was cleared meanwhile.
-    Cleared,
+macro_rules! script {
+    ($name:literal) => {
+        concat!(include_str!("shared.lua"), include_str!($name))
+    };
+}
+pub(super) use script;
+
+/// A put that is under way.
+pub struct Put {
+    id: String,
+    bundles: usize,
+}
+
+impl Put {
+    pub fn new() -> Self {
+        Self { id: unique_id(), bundles: 0 }
+    }
 }
 
 /// What lies under a key.
@@ -37,18 +60,13 @@ pub enum StoredCell {
 }
 
 pub struct Partition<'a> {
-    pub link: &'a mut Link,
+    pub server: &'a Server,
     pub name: &'a str,
 }
 
 fn on(name: &str, key: &str) -> Cmd {
     let mut command = cmd(name);
     command.arg(key);
-    command
-}
-
-fn with(mut command: Cmd, arguments: impl redis::ToRedisArgs) -> Cmd {
-    command.arg(arguments);
     command
 }
 
@@ -62,70 +80,63 @@ fn record_key(partition: &str, kind: &str) -> String {
     format!("{PREFIX}:{{partition:{partition}}}:{kind}")
 }
 
-fn bundle_key(partition: &str, id: &str) -> String {
-    format!("{PREFIX}:cells:{{{id}}}:{partition}")
-}
-
-/// Whether a server has reached its `maxmemory`. Redis 6 wraps a script's error in another.
-pub fn is_full(error: &RedisError) -> bool {
-    error.code() == Some("OOM") || error.detail().is_some_and(|detail| detail.contains("-OOM "))
-}
-
-pub fn names(link: &mut Link) -> RedisResult<Vec<String>> {
-    let names: Vec<String> = link.ask(&on("SMEMBERS", &partitions_key()))?;
-    let in_use: Vec<bool> =
-        link.ask_all(names.iter().map(|it| on("EXISTS", &record_key(it, "schema"))))?;
+pub fn names(server: &Server) -> Result<Vec<String>> {
+    let names: Vec<String> = server.ask(&on("SMEMBERS", &partitions_key()))?;
+    let checks = Vec::from_iter(names.iter().map(|it| on("EXISTS", &record_key(it, "schema"))));
+    let in_use: Vec<bool> = server.ask_all(&checks)?;
     Ok(names.into_iter().zip(in_use).filter_map(|(name, in_use)| in_use.then_some(name)).collect())
 }
 
 impl Partition<'_> {
-    pub fn schema(&mut self) -> RedisResult<Vec<(String, String)>> {
-        self.link.ask(&self.on("HGETALL", "schema"))
+    pub fn schema(&self) -> Result<Vec<(String, String)>> {
+        self.server.ask(&self.on("HGETALL", "schema"))
     }
 
-    pub fn keys(&mut self) -> RedisResult<Vec<String>> {
-        self.link.ask(&self.on("HKEYS", "index"))
+    pub fn keys(&self) -> Result<Vec<String>> {
+        self.server.ask(&self.on("HKEYS", "index"))
     }
 
-    pub fn put(&mut self, schema: &Schema, cells: &[(&str, Cell)]) -> RedisResult<PutOutcome> {
-        let bundles = pack(cells);
-        let ids = Vec::from_iter(bundles.iter().map(|bundle| bundle.id.as_str()));
-        // What cannot be tidied up now stays listed, and goes when the partition is cleared.
-        self.write(&bundles).inspect_err(|error| {
-            if !error.is_io_error() {
-                let _ = self.delete(&ids);
-            }
-        })?;
+    /// Writes more of a put's cells, and returns the key of each one's bundle.
+    pub fn write(&self, put: &mut Put, cells: &[(&str, Cell)]) -> Result<Vec<Option<String>>> {
+        let (bundles, mut homes) = (pack(cells), Vec::new());
+        let nothing = bundles.is_empty().then_some(&[][..]);
+        for round in bundles.chunks(BUNDLES_IN_FLIGHT).chain(nothing) {
+            let first = put.bundles;
+            self.stage(put, round)?;
+            let write = |(number, cells): (usize, &Bundle<'_>)| {
+                let home = self.bundle_key(&format!("{}.{number}", put.id));
+                let mut command = on("HSET", &home);
+                cells.iter().fold(&mut command, |it, (key, cell)| it.arg(key).arg(cell.stored()));
+                homes.extend(std::iter::repeat_n(Some(home), cells.len()));
+                command
+            };
+            self.server.write_all::<()>(&Vec::from_iter((first..).zip(round).map(write)))?;
+        }
+        Ok(homes)
+    }
 
-        let mut commit = with(self.script(include_str!("commit.lua")), schema.len());
+    /// Returns false if another writer has given a field another type.
+    pub fn commit(&self, put: &Put, schema: &Schema) -> Result<bool> {
+        let mut commit = self.script_once(script!("commit.lua"), &put.id);
+        commit.arg(&put.id).arg(put.bundles);
         for (name, field_type) in schema {
             commit.arg(name).arg(field_type.to_string());
         }
-        for Bundle { id, cells } in &bundles {
-            cells.iter().fold(commit.arg(id).arg(cells.len()), |commit, (key, _)| commit.arg(key));
+        match self.server.write::<String>(&commit)?.as_str() {
+            "ended" => Err(self.ended()),
+            verdict => Ok(verdict == "stored"),
         }
-        // A full server stops a script at its first write. After other errors it may have run.
-        let reply: Vec<String> = self.link.ask(&commit).inspect_err(|error| {
-            if is_full(error) {
-                let _ = self.delete(&ids);
-            }
-        })?;
-        let verdict = match reply.split_first() {
-            Some((verdict, replaced)) if verdict == "stored" => {
-                let _ = self.release(replaced);
-                let homes = bundles.iter().flat_map(|Bundle { id, cells }| {
-                    std::iter::repeat_n(Some(bundle_key(self.name, id)), cells.len())
-                });
-                return Ok(PutOutcome::Stored(homes.collect()));
-            }
-            Some((verdict, _)) if verdict == "conflict" => PutOutcome::Conflict,
-            _ => PutOutcome::Cleared,
-        };
-        let _ = self.delete(&ids);
-        Ok(verdict)
     }
 
-    pub fn get(&mut self, keys: &[&str]) -> RedisResult<Vec<StoredCell>> {
+    /// Frees what a put has replaced, or else what it wrote in vain. Whatever cannot be freed now
+    /// stays listed, for the next client that tidies up.
+    pub fn finish(&self, put: &Put, is_stored: bool) {
+        if !self.server.is_down() {
+            let _ = self.tidy(&put.id, (!is_stored).then_some(put));
+        }
+    }
+
+    pub fn get(&self, keys: &[&str]) -> Result<Vec<StoredCell>> {
         let mut homes = self.look_up(keys)?;
         for _ in 0..MOST_READS {
             let found = self.read(keys, &homes)?;
@@ -138,115 +149,131 @@ impl Partition<'_> {
                 return Ok(found);
             }
         }
-        Err((ErrorKind::Client, "writers keep replacing these cells faster than they are read")
-            .into())
+        let cause = "writers keep replacing these cells faster than they are read";
+        Err(Error::file(self.server.name(), cause))
     }
 
-    pub fn remove(&mut self, keys: &[&str]) -> RedisResult<u64> {
-        let removed: Vec<String> = self.run_script_once(include_str!("remove.lua"), keys)?;
-        self.release(&removed).map(|()| removed.len() as u64 / 2)
+    /// The id of each cell's bundle. It is one command, so that all keys are seen at one moment.
+    pub fn look_up(&self, keys: &[&str]) -> Result<Vec<Option<String>>> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.server.ask(self.on("HMGET", "index").arg(keys))
     }
 
-    pub fn clear(&mut self) -> RedisResult<u64> {
-        let (count, ids): (u64, Vec<String>) =
-            self.run_script_once(include_str!("clear.lua"), &[])?;
-        self.delete(&Vec::from_iter(ids.iter().map(String::as_str)))?;
-        self.link.ask::<()>(&with(on("SREM", &partitions_key()), self.name))?;
+    pub fn remove(&self, keys: &[&str]) -> Result<u64> {
+        let id = unique_id();
+        let count = self.server.write(self.script_once(script!("remove.lua"), &id).arg(keys))?;
+        self.tidy(&id, None).map(|()| count)
+    }
+
+    pub fn clear(&self) -> Result<u64> {
+        let id = unique_id();
+        let count = self.server.write(&self.script_once(script!("clear.lua"), &id))?;
+        self.tidy(&id, None)?;
+        self.server.write::<()>(on("SREM", &partitions_key()).arg(self.name))?;
         // A put that began meanwhile may have listed the partition just before that.
-        if self.link.ask(&with(self.on("EXISTS", "bundles"), record_key(self.name, "schema")))? {
+        let mut is_in_use = self.on("EXISTS", "puts");
+        if self.server.ask(is_in_use.arg(record_key(self.name, "schema")))? {
             self.list()?;
         }
         Ok(count)
     }
 
-    fn list(&mut self) -> RedisResult<()> {
-        self.link.ask(&with(on("SADD", &partitions_key()), self.name))
+    /// A script's command, without its arguments.
+    pub fn script(&self, source: &str) -> Cmd {
+        self.script_once(source, "")
     }
 
-    /// Bundles are listed before they exist, so that those of a killed writer can be found.
-    fn write(&mut self, bundles: &[Bundle<'_>]) -> RedisResult<()> {
-        let pending = Vec::from_iter(bundles.iter().map(|bundle| (&bundle.id, "pending")));
-        if !pending.is_empty() {
-            self.link.ask::<()>(&with(self.on("HSET", "bundles"), pending))?;
+    /// A script whose reply would differ the second time, and that leaves a receipt under `id`.
+    fn script_once(&self, source: &str, id: &str) -> Cmd {
+        let mut command = cmd("EVAL");
+        command.arg(source).arg(RECORDS.len() + 1);
+        RECORDS.iter().fold(&mut command, |it, kind| it.arg(record_key(self.name, kind)));
+        command.arg(record_key(self.name, &format!("receipt:{id}")));
+        command
+    }
+
+    fn stage(&self, put: &mut Put, bundles: &[Bundle<'_>]) -> Result<()> {
+        // A writer that is alive is back within one wait for the server, and one for its replicas.
+        let grace = self.server.timeout().saturating_mul(2).as_millis().min(u32::MAX.into());
+        let mut stage = self.script(script!("stage.lua"));
+        stage.arg(&put.id).arg(grace as u64).arg(put.bundles);
+        for cells in bundles {
+            stage.arg(Vec::from_iter(cells.iter().map(|(key, _)| *key)).join("\0"));
         }
-        self.list()?;
-        let write = |Bundle { id, cells }: &Bundle<'_>| {
-            let empty = on("HSET", &bundle_key(self.name, id));
-            cells.iter().fold(empty, |command, (key, cell)| with(command, (key, cell.stored())))
-        };
-        let mut rounds = bundles.chunks(BUNDLES_IN_FLIGHT);
-        rounds.try_for_each(|round| self.link.ask_all::<()>(round.iter().map(write)).map(drop))
+        if !self.server.write::<bool>(&stage)? {
+            return Err(self.ended());
+        }
+        let is_first = put.bundles == 0;
+        put.bundles += bundles.len();
+        if is_first { self.list() } else { Ok(()) }
     }
 
-    /// In one command, so that all keys are seen at one moment.
-    fn look_up(&mut self, keys: &[&str]) -> RedisResult<Vec<Option<String>>> {
-        let command = (!keys.is_empty()).then(|| with(self.on("HMGET", "index"), keys));
-        command.map_or(Ok(Vec::new()), |command| self.link.ask(&command))
+    fn ended(&self) -> Error {
+        let (name, grace) = (self.name, self.server.timeout().saturating_mul(2));
+        let cause = format!(
+            "partition '{name}' was cleared during a put, or the put stalled for {grace:?}; it \
+             stored nothing"
+        );
+        Error::file(self.server.name(), cause)
     }
 
-    fn read(&mut self, keys: &[&str], homes: &[Option<String>]) -> RedisResult<Vec<StoredCell>> {
+    fn list(&self) -> Result<()> {
+        self.server.write(on("SADD", &partitions_key()).arg(self.name))
+    }
+
+    fn read(&self, keys: &[&str], homes: &[Option<String>]) -> Result<Vec<StoredCell>> {
         let mut found = vec![StoredCell::Nothing; keys.len()];
         let places = (0..keys.len()).zip(homes).filter_map(|(at, id)| Some((at, id.as_ref()?)));
         for round in group(places).chunks(BUNDLES_IN_FLIGHT) {
-            let replies: Vec<Vec<Option<Vec<u8>>>> =
-                self.link.ask_all(round.iter().map(|(id, places)| {
-                    let empty = on("HMGET", &bundle_key(self.name, id));
-                    places.iter().fold(empty, |command, &at| with(command, keys[at]))
-                }))?;
+            let reads = Vec::from_iter(round.iter().map(|(id, places)| {
+                let mut read = on("HMGET", &self.bundle_key(id));
+                places.iter().fold(&mut read, |read, &at| read.arg(keys[at]));
+                read
+            }));
+            let replies: Vec<Vec<Option<Vec<u8>>>> = self.server.ask_all(&reads)?;
             let places = round.iter().flat_map(|(_, places)| places);
             places.clone().for_each(|&at| found[at] = StoredCell::Lost);
             let replies = places.zip(replies.into_iter().flatten());
             let (places, stored): (Vec<usize>, _) =
                 replies.filter_map(|(&at, stored)| Some((at, stored?))).unzip();
-            let cells = Cell::from_stored_together(stored)
-                .map_err(|error| (ErrorKind::Client, "out of memory", error.to_string()))?;
+            let cells = Cell::from_stored_together(stored)?;
             places.into_iter().zip(cells).for_each(|(at, cell)| found[at] = StoredCell::Cell(cell));
         }
         Ok(found)
     }
 
-    /// Deletes cells that have left the index, given as a key and a bundle each.
-    fn release(&mut self, cells: &[String]) -> RedisResult<()> {
-        let groups = group(cells.as_chunks().0.iter().map(|[key, id]| (key, id.as_str())));
-        let command = |name, id| on(name, &bundle_key(self.name, id));
-        self.link.ask_all::<()>(groups.iter().map(|(id, keys)| with(command("HDEL", id), keys)))?;
-        let remain: Vec<bool> =
-            self.link.ask_all(groups.iter().map(|(id, _)| command("EXISTS", id)))?;
-        let emptied = groups.iter().zip(remain).filter(|(_, remains)| !remains);
-        self.unlist(&Vec::from_iter(emptied.map(|((id, _), _)| *id)))
+    /// Drops a receipt, and deletes the partition's garbage and the bundles of abandoned puts.
+    fn tidy(&self, receipt: &str, mut failed: Option<&Put>) -> Result<()> {
+        let (mut gone, mut garbage) = (Vec::<String>::new(), Vec::<String>::new());
+        loop {
+            let mut tidy = self.script_once(script!("tidy.lua"), receipt);
+            tidy.arg(failed.take().map_or(("", 0), |put| (&put.id, put.bundles)));
+            garbage = self.server.write(tidy.arg(gone.len()).arg(&gone).arg(&garbage))?;
+            if garbage.is_empty() {
+                return Ok(());
+            }
+            let entries = garbage.iter().map(|it| it.split_once('\0').unwrap_or((it, "")));
+            let deletions = Vec::from_iter(entries.clone().map(|(id, keys)| {
+                let name = if keys.is_empty() { "UNLINK" } else { "HDEL" };
+                let mut deletion = on(name, &self.bundle_key(id));
+                deletion.arg(Vec::from_iter(keys.split_terminator('\0')));
+                deletion
+            }));
+            self.server.write_all::<()>(&deletions)?;
+            let checks = entries.clone().map(|(id, _)| on("EXISTS", &self.bundle_key(id)));
+            let remain: Vec<bool> = self.server.ask_all(&Vec::from_iter(checks))?;
+            let emptied = entries.zip(remain).filter(|(_, remains)| !remains);
+            gone = emptied.map(|((id, _), _)| id.into()).collect();
+        }
     }
 
-    fn delete(&mut self, ids: &[&str]) -> RedisResult<()> {
-        self.link.ask_all::<()>(ids.iter().map(|id| on("UNLINK", &bundle_key(self.name, id))))?;
-        self.unlist(ids)
-    }
-
-    fn unlist(&mut self, ids: &[&str]) -> RedisResult<()> {
-        if ids.is_empty() { Ok(()) } else { self.link.ask(&with(self.on("HDEL", "bundles"), ids)) }
+    fn bundle_key(&self, id: &str) -> String {
+        format!("{PREFIX}:cells:{{{id}}}:{}", self.name)
     }
 
     fn on(&self, name: &str, kind: &str) -> Cmd {
         on(name, &record_key(self.name, kind))
-    }
-
-    fn script(&self, source: &str) -> Cmd {
-        self.script_with(source, None)
-    }
-
-    fn script_with(&self, source: &str, further_book: Option<&str>) -> Cmd {
-        let kinds = ["index", "schema", "bundles"].into_iter().chain(further_book);
-        let record_keys = Vec::from_iter(kinds.map(|kind| record_key(self.name, kind)));
-        with(cmd("EVAL"), (source, record_keys.len(), record_keys))
-    }
-
-    /// Runs a script whose reply would differ the second time, and so leaves a receipt.
-    fn run_script_once<T: FromRedisValue>(
-        &mut self,
-        source: &str,
-        arguments: &[&str],
-    ) -> RedisResult<T> {
-        let receipt = format!("receipt:{}", unique_id());
-        let reply = self.link.ask(&with(self.script_with(source, Some(&receipt)), arguments))?;
-        self.link.ask::<()>(&self.on("UNLINK", &receipt)).map(|()| reply)
     }
 }

@@ -1,17 +1,31 @@
--- Makes cells absent, all at once.
--- KEYS: the partition's index, schema and bundles, and a receipt. ARGV: the cells' keys.
--- Returns the key and the bundle of each cell that there was.
--- A client sends a command again if a signal makes it miss the reply.
-local receipt = redis.call('GET', KEYS[4])
-if receipt then return cmsgpack.unpack(receipt) end
-local reply = {}
+-- Makes cells absent, all at once. Tasks forget a sample that has no cell left.
+-- ARGV: the cells' keys. Returns how many there were.
+ignore_maxmemory()
+if call('EXPIRE', receipt, 600) == 1 then return tonumber(call('GET', receipt)) end
+local count, former, touched = 0, {}, {}
 for _, key in ipairs(ARGV) do
-  local bundle = redis.call('HGET', KEYS[1], key)
+  local bundle = call('HGET', index, key)
   if bundle then
-    redis.call('HDEL', KEYS[1], key)
-    reply[#reply + 1] = key
-    reply[#reply + 1] = bundle
+    local sample, field = parse_key(key)
+    call('HDEL', index, key)
+    call('ZREM', order, field .. '\0' .. sample)
+    append(former, bundle, key)
+    count, touched[sample] = count + 1, true
   end
 end
-if #reply > 0 then redis.call('SET', KEYS[4], cmsgpack.pack(reply), 'EX', 600) end
-return reply
+discard(former)
+
+local fields = call('HKEYS', schema)
+local function has_a_cell(digits)
+  for _, field in ipairs(fields) do
+    if call('HEXISTS', index, digits .. '@' .. field) == 1 then return true end
+  end
+end
+for sample in pairs(#all_queues() > 0 and touched or {}) do
+  local digits = digits_of(sample)
+  if not has_a_cell(digits) then
+    for _, queue in ipairs(all_queues()) do call('HDEL', taken, digits .. '@' .. queue.task) end
+  end
+end
+call('SET', receipt, count, 'EX', 600)
+return count

@@ -7,19 +7,25 @@ use std::{env, fs};
 use redis::{ClientTlsConfig, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, TlsCertificates};
 use tensormill_core::{Error, Result, text};
 
+use crate::node::Place;
+
 const SCHEMES: [&str; 4] = ["redis", "rediss", "valkey", "valkeys"];
 /// The URL's options, under redis-py's names, so that one URL serves both clients.
 const OPTIONS: [&str; 4] = ["socket_timeout", "ssl_ca_certs", "ssl_certfile", "ssl_keyfile"];
 const PASSWORD_VARIABLE: &str = "TENSORMILL_KV_PASSWORD";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Where a server is, and how to log in.
 pub struct Address {
     /// The URL without its user, password and options.
     pub name: String,
-    pub info: ConnectionInfo,
+    /// The option `store`, which tells apart the user stores of one server.
+    pub store: Option<String>,
+    pub(crate) place: Place,
+    pub(crate) info: ConnectionInfo,
     /// Present if the connection is to use TLS.
-    pub certificates: Option<TlsCertificates>,
-    pub timeout: Duration,
+    pub(crate) certificates: Option<TlsCertificates>,
+    pub(crate) timeout: Duration,
 }
 
 /// A mistyped URL counts too. As a file's name it would end up on the disk, password and all.
@@ -29,6 +35,7 @@ pub fn is_url(location: &str) -> bool {
 }
 
 impl Address {
+    /// Reads a URL, and the certificates that it names.
     pub fn parse(url: &str) -> Result<Self> {
         let malformed = || {
             Error::usage(
@@ -50,11 +57,18 @@ impl Address {
         let name =
             format!("{}://{}{}", url.scheme(), info.addr(), url.path().trim_end_matches('/'));
 
-        let options = Options(url.query_pairs().into_owned().collect());
+        let place = match info.addr() {
+            ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
+                (host.clone(), *port)
+            }
+            _ => return Err(malformed()),
+        };
+        let mut options = Options(url.query_pairs().into_owned().collect());
+        let store = options.0.remove("store");
         let is_tls = matches!(info.addr(), ConnectionAddr::TcpTls { .. });
         options.check(is_tls).map_err(|cause| Error::usage(format!("{name}: {cause}")))?;
         let certificates = is_tls.then(|| options.certificates()).transpose()?;
-        Ok(Self { name, info, certificates, timeout: options.timeout()? })
+        Ok(Self { name, store, place, info, certificates, timeout: options.timeout()? })
     }
 }
 

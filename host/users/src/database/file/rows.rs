@@ -2,9 +2,9 @@
 
 use crate::UserState;
 use rusqlite::{Connection, OptionalExtension, Row, params};
-use twox_hash::XxHash3_128;
 
-use super::sum::ExactSum;
+use crate::database::record::{checksum, decode, encode};
+use crate::database::sum::ExactSum;
 use tensormill_sqlite::{Failure, Outcome};
 
 pub const TABLES: [&str; 2] = [
@@ -51,9 +51,9 @@ impl Header {
     }
 }
 
-/// A stored user.
+/// A row of `users`.
 #[derive(Clone, Debug)]
-pub struct Record {
+pub struct UserRow {
     /// The user's state.
     pub state: UserState,
     /// The store's revision when that was written.
@@ -63,7 +63,7 @@ pub struct Record {
     pub(super) next: Option<String>,
 }
 
-impl Record {
+impl UserRow {
     pub(super) const SELECT: &str = "SELECT id, revision, next, state, checksum FROM users";
 
     /// The last user whose id compares with `id` in this way.
@@ -81,13 +81,7 @@ impl Record {
         let (user_id, revision, next, bytes, stored): (String, _, _, Vec<u8>, [u8; 16]) =
             row.try_into()?;
         let damaged = format!("user '{user_id}' fails its checksum");
-        let parts = bytes.split_last_chunk().filter(|(vectors, _)| vectors.len() == 8 * k);
-        let record = parts.map(|(vectors, &reward_ma)| {
-            let mut values = vectors.as_chunks().0.iter().copied().map(f32::from_le_bytes);
-            let (z_long, z_short) = (values.by_ref().take(k).collect(), values.collect());
-            let reward_ma = f64::from_le_bytes(reward_ma);
-            Self { state: UserState { user_id, z_long, z_short, reward_ma }, revision, next }
-        });
+        let record = decode(user_id, &bytes, k).map(|state| Self { state, revision, next });
         record.filter(|record| record.checksum(&bytes) == stored).ok_or(Failure::Damaged(damaged))
     }
 
@@ -103,28 +97,13 @@ impl Record {
         )?)
     }
 
-    /// A hash that tells whether any bit of a state's numbers has changed.
-    pub fn fingerprint(state: &UserState) -> u128 {
-        XxHash3_128::oneshot(&encode(state))
-    }
-
     fn checksum(&self, state: &[u8]) -> [u8; 16] {
         let id = self.state.user_id.as_bytes();
         checksum([id, &self.revision.to_le_bytes(), link(&self.next), state])
     }
 }
 
-fn encode(UserState { z_long, z_short, reward_ma, .. }: &UserState) -> Vec<u8> {
-    let values = z_long.iter().chain(z_short).map(|value| value.to_le_bytes());
-    [Vec::from_iter(values).as_flattened(), &reward_ma.to_le_bytes()].concat()
-}
-
 /// No id is empty, so that can stand for none.
 fn link(id: &Option<String>) -> &[u8] {
     id.as_deref().unwrap_or_default().as_bytes()
-}
-
-fn checksum(columns: [&[u8]; 4]) -> [u8; 16] {
-    let lengths = columns.map(|column| (column.len() as u64).to_le_bytes());
-    XxHash3_128::oneshot(&[lengths.as_flattened(), &columns.concat()].concat()).to_le_bytes()
 }

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{Population, UserState};
-use rusqlite::Connection;
+use rusqlite::{Connection, OptionalExtension};
 use tensormill_core::{Error, Result};
 
-use super::rows::{Header, Record};
+use super::rows::{Header, UserRow};
+use crate::database::{Record, Snapshot};
 use tensormill_sqlite::{DatabasePath, Failure, Outcome, PAGE_BYTES};
 
 /// What a record takes in its page beyond its vectors, at the least.
@@ -59,9 +60,35 @@ impl<'a> Users<'a> {
 
     /// A user's record, if there is one.
     pub fn get(&self, id: &str) -> Result<Option<Record>> {
-        UserState::check_id(id)?;
-        let nearest = self.place.attempt(|| self.at_or_before(id))?;
-        Ok(nearest.filter(|record| record.state.user_id == id))
+        Ok(self.row(id)?.map(|UserRow { state, revision, .. }| Record { state, revision }))
+    }
+
+    pub fn snapshot(&self, ids: &[&str]) -> Result<Snapshot> {
+        let records = ids.iter().map(|id| self.get(id)).collect::<Result<Vec<_>>>()?;
+        let is_needed = records.is_empty() || records.iter().any(Option::is_none);
+        let population = is_needed.then(|| self.population());
+        Ok(Snapshot { records, population, revision: self.revision() })
+    }
+
+    /// The `stamp` or the `users` of the store's own npz, if they have ever been noted.
+    pub fn npz(&self, column: &'static str) -> Result<Option<Vec<u8>>> {
+        self.place.attempt(|| {
+            let table = "SELECT 1 FROM sqlite_schema WHERE name = 'npz'";
+            if !self.connection.prepare(table)?.exists([])? {
+                return Ok(None);
+            }
+            let select = format!("SELECT {column} FROM npz");
+            Ok(self.connection.query_row(&select, [], |row| row.get(0)).optional()?)
+        })
+    }
+
+    pub fn set_npz(&self, stamp: &[u8], users: &[u8]) -> Result<()> {
+        self.place.attempt(|| {
+            self.connection
+                .execute_batch("CREATE TABLE IF NOT EXISTS npz (stamp BLOB, users BLOB)")?;
+            let replace = "REPLACE INTO npz (rowid, stamp, users) VALUES (1, ?, ?)";
+            Ok(self.connection.execute(replace, [stamp, users]).map(drop)?)
+        })
     }
 
     /// Adds or replaces a user.
@@ -76,15 +103,15 @@ impl<'a> Users<'a> {
                 before => self.relink(before, Some(state.user_id.clone()))?,
             };
             self.tally(state, 1);
-            self.write(&Record { state: state.clone(), revision: self.revision(), next })
+            self.write(&UserRow { state: state.clone(), revision: self.revision(), next })
         })
     }
 
     /// Removes a user, and tells whether there was one.
     pub fn delete(&mut self, id: &str) -> Result<bool> {
-        let Some(old) = self.get(id)? else { return Ok(false) };
+        let Some(old) = self.row(id)? else { return Ok(false) };
         self.place.attempt(|| {
-            let before = Record::last(self.connection, "<", id, self.k())?;
+            let before = UserRow::last(self.connection, "<", id, self.k())?;
             if self.relink(before, old.next)?.as_deref() != Some(id) {
                 return Err(Failure::Damaged(format!("the user before '{id}' is missing")));
             }
@@ -98,11 +125,12 @@ impl<'a> Users<'a> {
     /// Visits every user, in the order of their ids' bytes.
     pub fn for_each(&self, mut visit: impl FnMut(UserState) -> Result<()>) -> Result<()> {
         self.place.attempt(|| {
-            let mut select = self.connection.prepare(&format!("{} ORDER BY id", Record::SELECT))?;
+            let mut select =
+                self.connection.prepare(&format!("{} ORDER BY id", UserRow::SELECT))?;
             let mut rows = select.query([])?;
             let mut next = self.header.first.clone();
             while let Some(id) = next {
-                let record = rows.next()?.map(|row| Record::read(row, self.k())).transpose()?;
+                let record = rows.next()?.map(|row| UserRow::read(row, self.k())).transpose()?;
                 let record = record.filter(|it| it.state.user_id == id).ok_or_else(|| lost(&id))?;
                 next = record.next;
                 visit(record.state)?;
@@ -116,10 +144,10 @@ impl<'a> Users<'a> {
         let mut states = BTreeMap::new();
         // A scan ends at a broken page, so the table and its index are each read from both ends.
         for order in ["rowid", "rowid DESC", "id", "id DESC"] {
-            let select = format!("{} ORDER BY {order}", Record::SELECT);
+            let select = format!("{} ORDER BY {order}", UserRow::SELECT);
             self.place.attempt(|| {
                 let mut select = self.connection.prepare(&select)?;
-                let rows = select.query_map([], |row| Ok(Record::read(row, self.k())))?;
+                let rows = select.query_map([], |row| Ok(UserRow::read(row, self.k())))?;
                 let whole = rows.map_while(Result::ok).flatten();
                 states.extend(whole.map(|record| (record.state.user_id.clone(), record.state)));
                 Ok(())
@@ -131,9 +159,15 @@ impl<'a> Users<'a> {
         Ok((states.into_values().collect(), loss))
     }
 
+    fn row(&self, id: &str) -> Result<Option<UserRow>> {
+        UserState::check_id(id)?;
+        let nearest = self.place.attempt(|| self.at_or_before(id))?;
+        Ok(nearest.filter(|record| record.state.user_id == id))
+    }
+
     /// The user with this id, or else the one before, whose link must lead past it.
-    fn at_or_before(&self, id: &str) -> Outcome<Option<Record>> {
-        let nearest = Record::last(self.connection, "<=", id, self.k())?;
+    fn at_or_before(&self, id: &str) -> Outcome<Option<UserRow>> {
+        let nearest = UserRow::last(self.connection, "<=", id, self.k())?;
         let next = nearest.as_ref().map_or(&self.header.first, |record| &record.next);
         match (next.as_deref(), &nearest) {
             (Some(next), _) if next <= id => Err(lost(next)),
@@ -145,7 +179,7 @@ impl<'a> Users<'a> {
     }
 
     /// Points a user, or else the header, to `next`. Returns what it pointed to before.
-    fn relink(&mut self, from: Option<Record>, next: Option<String>) -> Outcome<Option<String>> {
+    fn relink(&mut self, from: Option<UserRow>, next: Option<String>) -> Outcome<Option<String>> {
         let Some(mut record) = from else {
             return Ok(std::mem::replace(&mut self.header.first, next));
         };
@@ -153,7 +187,7 @@ impl<'a> Users<'a> {
         self.write(&record).map(|()| earlier)
     }
 
-    fn write(&mut self, record: &Record) -> Outcome<()> {
+    fn write(&mut self, record: &UserRow) -> Outcome<()> {
         self.touched.insert(record.write(self.connection)?);
         Ok(())
     }
@@ -171,10 +205,10 @@ impl<'a> Users<'a> {
             for (side, rows) in
                 [("< ? ORDER BY rowid DESC", in_page), (">= ? ORDER BY rowid", in_page + stride)]
             {
-                let select = format!("{} WHERE rowid {side} LIMIT ?", Record::SELECT);
+                let select = format!("{} WHERE rowid {side} LIMIT ?", UserRow::SELECT);
                 let mut select = self.connection.prepare(&select)?;
                 let mut records =
-                    select.query_and_then([rowid, rows], |row| Record::read(row, self.k()))?;
+                    select.query_and_then([rowid, rows], |row| UserRow::read(row, self.k()))?;
                 records.try_for_each(|record| record.map(drop))?;
             }
         }

@@ -2,6 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+/// The connections that this process has made and is not using.
 pub struct Pool<T>(Mutex<Idle<T>>);
 
 struct Idle<T> {
@@ -10,14 +11,17 @@ struct Idle<T> {
 }
 
 impl<T> Pool<T> {
+    /// A pool of one.
     pub fn new(first: T) -> Self {
         Self(Mutex::new(Idle { process: std::process::id(), connections: vec![first] }))
     }
 
+    /// An idle connection, if there is one.
     pub fn take(&self) -> Option<T> {
         self.idle().connections.pop()
     }
 
+    /// Keeps a connection for later.
     pub fn give_back(&self, connection: T) {
         self.idle().connections.push(connection);
     }

@@ -1,10 +1,15 @@
 //! Cells in this process's memory.
 
-use std::collections::{BTreeMap, HashMap};
+mod ledger;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{PoisonError, RwLock, RwLockWriteGuard};
 
 use crate::{Backend, BackendMeta, Cell, Schema, check_types, parse_key};
-use tensormill_core::{Error, Result};
+use tensormill_core::Result;
+
+use super::claims::{Ledger, first_ready};
+use super::{ClaimRequest, ClaimState, Settlement, places};
 
 /// A store that threads may share, and that ends with its process.
 #[derive(Default)]
@@ -15,6 +20,7 @@ struct Partition {
     schema: Schema,
     /// By field and index. Cells are then freed in the order of their making, and keys take no room.
     cells: BTreeMap<String, BTreeMap<u64, Cell>>,
+    claims: ledger::Claims,
 }
 
 impl Partition {
@@ -22,8 +28,14 @@ impl Partition {
         parse_key(key).and_then(|(index, field)| self.cells.get(field)?.get(&index))
     }
 
-    fn remove(&mut self, key: &str) -> Option<Cell> {
-        parse_key(key).and_then(|(index, field)| self.cells.get_mut(field)?.remove(&index))
+    fn remove(&mut self, keys: &[&str]) -> Result<usize> {
+        let remove = |(index, field)| self.cells.get_mut(field)?.remove(&index).map(|_| index);
+        let removed =
+            Vec::from_iter(keys.iter().filter_map(|key| parse_key(key)).filter_map(remove));
+        let fields = Vec::from_iter(self.cells.keys().cloned());
+        let samples = BTreeSet::from_iter(removed.iter().copied());
+        self.forget(&samples, &Vec::from_iter(fields.iter().map(String::as_str)))?;
+        Ok(removed.len())
     }
 }
 
@@ -49,10 +61,7 @@ impl Backend for MemoryBackend {
         schema: &Schema,
         cells: &[(&str, Cell)],
     ) -> Result<Option<Vec<BackendMeta>>> {
-        let places = cells.iter().map(|(key, _)| {
-            parse_key(key).ok_or_else(|| Error::usage(format!("'{key}' is no cell's key")))
-        });
-        let places = places.collect::<Result<Vec<_>>>()?;
+        let places = places(cells)?;
         let mut partitions = self.write();
         let partition = partitions.entry(partition.into()).or_default();
         check_types(&partition.schema, schema)?;
@@ -62,7 +71,7 @@ impl Backend for MemoryBackend {
             let column = partition.cells.entry(run[0].1.into()).or_default();
             column.extend(run.iter().map(|&(index, _)| index).zip(&mut cells));
         }
-        Ok(None)
+        partition.announce(&places).map(|()| None)
     }
 
     fn get(&self, partition: &str, keys: &[&str], _: &[BackendMeta]) -> Result<Vec<Option<Cell>>> {
@@ -87,15 +96,29 @@ impl Backend for MemoryBackend {
         })
     }
 
+    fn has(&self, partition: &str, keys: &[&str]) -> Result<Vec<bool>> {
+        self.read(partition, |it| keys.iter().map(|key| it.get(key).is_some()).collect())
+    }
+
+    fn first_ready(&self, partition: &str, fields: &[&str], count: usize) -> Result<Vec<u64>> {
+        self.read(partition, |it| first_ready(fields, count, |name, at| it.next_with(name, at)))?
+    }
+
+    fn claim(&self, partition: &str, request: &ClaimRequest<'_>) -> Result<Vec<u64>> {
+        self.write().entry(partition.into()).or_default().claim(request)
+    }
+
+    fn settle(&self, partition: &str, id: &str, settlement: Settlement) -> Result<ClaimState> {
+        self.write().get_mut(partition).map_or(Ok(ClaimState::Gone), |it| it.settle(id, settlement))
+    }
+
     fn clear(&self, partition: &str, keys: Option<&[&str]>) -> Result<u64> {
         let mut partitions = self.write();
         let removed = match keys {
             None => {
                 partitions.remove(partition).map(|it| it.cells.values().map(BTreeMap::len).sum())
             }
-            Some(keys) => partitions.get_mut(partition).map(|partition| {
-                keys.iter().filter(|&&key| partition.remove(key).is_some()).count()
-            }),
+            Some(keys) => partitions.get_mut(partition).map(|it| it.remove(keys)).transpose()?,
         };
         Ok(removed.unwrap_or(0) as u64)
     }

@@ -1,0 +1,136 @@
+"""Claims from Python, among processes that are killed and servers that crash."""
+
+import itertools
+import multiprocessing
+import pickle
+import random
+import sys
+import time
+
+import pytest
+
+from kv_support import crashing
+from support import ROOT, from_environment, run
+from tensormill import UsageError, kv
+
+FORK = multiprocessing.get_context("fork")
+GROUP, GROUPS, WORKERS = 4, 160, 4
+
+
+def test_a_block_finishes_its_claim_or_gives_it_back(tmp_path):
+    store = kv.Store(tmp_path / "kv")
+    store.put(range(1, 12), {"x": range(11)})
+    with pytest.raises(ZeroDivisionError), store.claim("x", task="train", group=4):
+        _ = 1 / 0
+    with store.claim("x", task="train", group=4) as claim:
+        assert claim.indexes == [4, 5, 6, 7]
+    with pytest.raises(kv.WaitTimeoutError, match="had 4 of 8 samples free") as raised:
+        store.claim("x", task="train", count=8, group=4, timeout=0)
+    assert raised.value.ready == [8, 9, 10, 11]
+
+    claim = store.claim("x", task="train", group=4)
+    pickle.loads(pickle.dumps(claim)).release()
+    with pytest.raises(kv.ClaimLostError, match="no longer has this claim"):
+        claim.done()
+    with pytest.raises(kv.WaitTimeoutError, match="no field 'xx'; did you mean 'x'"):
+        store.claim("xx", task="train", timeout=0)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"count": 6, "group": 4}, "6 make no whole groups of 4"),
+        ({"count": 0}, "count"),
+        ({"count": 2**20 + 1}, "1 to 1,048,576 samples"),
+        ({"lease": 0}, "longer than 0"),
+        ({"lease": float("nan")}, "lease must be a number of seconds"),
+        ({"timeout": None}, "timeout must be a number of seconds"),
+        ({"task": ""}, "a task's name cannot be empty"),
+        ({"fields": []}, "must name the fields"),
+    ],
+)
+def test_a_bad_claim_is_refused(options, message):
+    with pytest.raises(UsageError, match=message):
+        kv.Store().claim(**{"fields": "x", "task": "train"} | options)
+
+
+def produce(store, progress, worker):
+    """A restarted producer repeats the put that it was killed in."""
+    while (group := progress[worker] * WORKERS + worker) < GROUPS:
+        for index in range(group * GROUP, (group + 1) * GROUP, 2):
+            store.put([index, index + 1], {"ids": [[index], [index + 1, 0]]})
+        store.put(range(group * GROUP, (group + 1) * GROUP), {"reward": [group] * GROUP})
+        progress[worker] += 1
+        time.sleep(0.03)
+
+
+def consume(store, folder):
+    """It leaves each claim in a file before it finishes it, so that the store can say which count."""
+    while True:
+        claim = store.claim(["ids", "reward"], task="train", group=GROUP, lease=1)
+        assert [ids[0] for ids in store.get(claim.indexes)["ids"]] == claim.indexes
+        (folder / f"{claim._id}.part").write_bytes(pickle.dumps(claim))
+        (folder / f"{claim._id}.part").rename(folder / f"{claim._id}.claim")
+        time.sleep(0.01)
+        try:
+            claim.done()
+        except kv.ClaimLostError:
+            continue
+        (folder / f"{claim._id}.done").touch()
+
+
+def is_done(claim):
+    try:
+        claim.release()
+    except UsageError:
+        return True
+    return False
+
+
+@pytest.mark.parametrize("kind", ["file", "restart", "failover"])
+def test_each_group_is_done_once_though_workers_and_servers_are_killed(tmp_path, kind):
+    folder, progress, rng = tmp_path / "claims", FORK.RawArray("i", WORKERS), random.Random(0)
+    folder.mkdir()
+    with crashing(tmp_path, kind) as (location, crash):
+        store = kv.Store(location)
+        jobs = [(produce, store, progress, worker) for worker in range(WORKERS)]
+        jobs += [(consume, store, folder)] * WORKERS
+
+        def start(job):
+            process = FORK.Process(target=job[0], args=job[1:], daemon=True)
+            process.start()
+            return process
+
+        workers, has_crashed = list(map(start, jobs)), False
+        for kills in itertools.count():
+            time.sleep(0.05)
+            assert all(worker.exitcode in (None, 0) for worker in workers) and kills < 2000
+            if sum(progress) == GROUPS:
+                break
+            if sum(progress) > GROUPS // 3 and not has_crashed:
+                has_crashed = crash("*:index")
+            victim = rng.randrange(len(workers))
+            workers[victim].kill()
+            workers[victim].join()
+            workers[victim] = start(jobs[victim])
+        for worker in workers:
+            worker.kill()
+            worker.join()
+
+        claims = {path.stem: pickle.loads(path.read_bytes()) for path in folder.glob("*.claim")}
+        done = {name: claim.indexes for name, claim in claims.items() if is_done(claim)}
+        assert has_crashed and {path.stem for path in folder.glob("*.done")} <= set(done)
+        trained = [index for indexes in done.values() for index in indexes]
+        while len(trained) < GROUPS * GROUP:
+            with store.claim(["ids", "reward"], task="train", group=GROUP, timeout=20) as claim:
+                trained += claim.indexes
+        assert sorted(trained) == list(range(GROUPS * GROUP))
+        with pytest.raises(kv.WaitTimeoutError):
+            store.claim("ids", task="train", timeout=0)
+
+
+def test_the_grpo_example_trains_on_each_group_once(tmp_path):
+    rollouts = from_environment("TENSORMILL_FIXTURES") / "data/rollouts/gsm8k.jsonl"
+    script = ROOT / "examples/python/grpo.py"
+    said = run(sys.executable, script, rollouts, tmp_path / "kv")
+    assert "1,319 groups were trained on, and 0 of them twice" in said
