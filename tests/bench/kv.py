@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import redis
+import redis.utils
 import torch
 
 import peers
@@ -77,6 +78,7 @@ def plain_copy(cells: int, size: int) -> Job:
 
 
 def get_with_redis_py(url: str, cells: int, size: int) -> Job:
+    assert redis.utils.HIREDIS_AVAILABLE, "redis-py would use its own, slower parser"
     client, indexes = redis.Redis.from_url(url), shuffled(cells)
     for index, cell in enumerate(rollouts(cells, size)):
         client.set(f"{size}:{index}@ids", cell.tobytes())

@@ -50,14 +50,24 @@ def test_columns_merge_as_transfer_queues_own_manager_merges_them(conf):
 
 
 def test_nested_cells_and_arrays_come_back_as_they_went_in(conf):
-    inputs = [{"pixels": torch.ones(2 + at, 3), "sizes": np.arange(2), "png": b"\x89"} for at in (0, 1)]
-    cells = {"inputs": inputs, "arrays": [np.ones(2, "f2"), np.ones(2, "f2")], "images": [[], [np.eye(2)]]}
+    inputs = [
+        {"pixels": torch.ones(2 + at, 3), "sizes": np.arange(2), "png": b"\x89"} for at in (0, 1)
+    ]
+    cells = {
+        "inputs": inputs,
+        "arrays": [np.ones(2, "f2"), np.ones(2, "f2")],
+        "images": [[], [np.eye(2)]],
+    }
     columns = {name: NonTensorStack(*map(NonTensorData, pair)) for name, pair in cells.items()}
     client = tq.get_client()
-    got = client.get_data(client.put(data=TensorDict(columns, batch_size=[2]), partition_id="nested"))
+    got = client.get_data(
+        client.put(data=TensorDict(columns, batch_size=[2]), partition_id="nested")
+    )
     client.clear_partition("nested")
     for name, pair in cells.items():
-        assert repr([cell.data if isinstance(cell, NonTensorData) else cell for cell in got[name]]) == repr(pair)
+        assert repr(
+            [cell.data if isinstance(cell, NonTensorData) else cell for cell in got[name]]
+        ) == repr(pair)
 
 
 def test_the_client_takes_keys_in_any_order(tmp_path):

@@ -84,6 +84,7 @@ pub fn bench(arguments: &[String]) -> Result<()> {
     let built = dist::optimized("tensormill-bench")?;
     let mut bench = equip(command(built.join("tensormill-bench")))?;
     bench.env("TENSORMILL_PACKAGE", python::package("release")?.folder);
+    bench.env("TENSORMILL_TRANSFER_QUEUE", tools::transfer_queue()?);
     bench.env("TENSORMILL_COMMAND", built.join("tensormill"));
     viewer::with_browser(&mut bench)?.args(arguments).run()
 }

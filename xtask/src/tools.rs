@@ -47,17 +47,24 @@ fn add_from_pypi(bin: &Path, arguments: &[&str]) -> Result<()> {
     Ok(())
 }
 
+/// A Python with TransferQueue, and so with Ray, which may run only in a network namespace.
+pub fn transfer_queue() -> Result<PathBuf> {
+    let from_pypi = ["TransferQueue==0.1.11", "pytest"];
+    let bin = conda("transfer-queue", &["python=3.12", "pytorch-cpu", "numpy", "pip"], &from_pypi)?;
+    Ok(bin.join("python"))
+}
+
 /// The `bin` folder of `valkey-server`, `valkey-cli` and `openssl`.
 pub fn valkey() -> Result<PathBuf> {
     conda("valkey", &["valkey-server", "openssl"], &[])
 }
 
-/// The Python of the peers, with maturin, pytest and the usual training loops added.
+/// The Python of the peers, with hiredis, maturin, pytest and the usual training loops added.
 pub fn python_for_packaging() -> Result<PathBuf> {
     let bin = python()?;
     add_from_pypi(
         &bin,
-        &["maturin", "pytest", "pytest-xdist", "accelerate", "lightning", "torchdata"],
+        &["hiredis", "maturin", "pytest", "pytest-xdist", "accelerate", "lightning", "torchdata"],
     )
     .map(|()| bin)
 }

@@ -1,7 +1,6 @@
 //! TransferQueue's own tests, with the wheel as its backend.
 
 use anyhow::{Context, Result, ensure};
-use tensormill_toolchain::conda;
 
 use crate::shell::{Run, announce, command};
 use crate::{python, tools};
@@ -15,13 +14,12 @@ const LOOPBACK_UP: &str = "PATH=$PATH:/usr/sbin:/sbin ip link set lo up";
 pub fn test() -> Result<()> {
     let can_isolate = command("unshare").args(ISOLATED).arg(LOOPBACK_UP).read().is_some();
     ensure!(can_isolate, "Ray runs only in a network namespace, which needs `unshare` and `ip`");
-    let from_pypi = ["TransferQueue==0.1.11", "pytest"];
-    let bin = conda("transfer-queue", &["python=3.12", "pytorch-cpu", "numpy", "pip"], &from_pypi)?;
+    let python = tools::transfer_queue()?;
     let package = python::package("dev")?;
 
     announce("Running TransferQueue's tests");
     let mut run = command("unshare");
     run.args(ISOLATED).arg(format!(r#"{LOOPBACK_UP} && "$0" -B tests/transfer_queue/run.py"#));
-    run.arg(bin.join("python")).env("PYTHONPATH", &package.folder);
+    run.arg(python).env("PYTHONPATH", &package.folder);
     run.env("TENSORMILL_VALKEY", tools::valkey()?).run().context("a test of the backend failed")
 }

@@ -85,7 +85,9 @@ def join(clients, primaries, first_port, first_bus):
         wait_until(lambda primary=primary: "'state': 'online'" in str(primary.info("replication")))
 
     def knows_all(client):
-        return client.execute_command("CLUSTER", "NODES").count(b"slave") == len(clients) - primaries
+        return (
+            client.execute_command("CLUSTER", "NODES").count(b"slave") == len(clients) - primaries
+        )
 
     wait_until(lambda: all(map(knows_all, clients)))
 

@@ -53,7 +53,9 @@ def test_a_cell_nests_to_its_limit_and_never_for_ever():
             store.put([0], {"x": [deeper]})
 
 
-@pytest.mark.parametrize("later", [[0.5], [np.float32(0.5)], np.float32([0.5]), torch.tensor([0.5])])
+@pytest.mark.parametrize(
+    "later", [[0.5], [np.float32(0.5)], np.float32([0.5]), torch.tensor([0.5])]
+)
 def test_a_reward_of_zero_may_be_followed_by_a_half(tmp_path, later):
     store, other = kv.Store(tmp_path / "kv"), kv.Store(tmp_path / "kv")
     store.put([0], {"reward": [0]})

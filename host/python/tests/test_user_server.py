@@ -75,7 +75,11 @@ def test_a_conflict_is_reported_and_nothing_is_written(url):
     ours = UserStore(K, url)
     for id in "changed", "deleted", "made twice", "ours alone":
         ours.get_state(id).reward_ma = 9.0
-    theirs.update("changed", add_one), theirs.update("made twice", add_one), theirs.delete("deleted")
+    (
+        theirs.update("changed", add_one),
+        theirs.update("made twice", add_one),
+        theirs.delete("deleted"),
+    )
     before = contents(theirs)
     with pytest.raises(ConflictError) as conflict:
         ours.persist()
@@ -94,7 +98,9 @@ def test_a_slow_or_killed_writer_loses_no_update(url):
         add_one(state)
 
     assert store.update("a", overtaken).z_long[0] == len(calls) == 2
-    writer = FORK.Process(target=store.update, args=("a", lambda _: os.kill(os.getpid(), signal.SIGKILL)))
+    writer = FORK.Process(
+        target=store.update, args=("a", lambda _: os.kill(os.getpid(), signal.SIGKILL))
+    )
     writer.start()
     writer.join()
     assert store.update("a", add_one).z_long[0] == 3

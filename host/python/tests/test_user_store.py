@@ -282,10 +282,15 @@ def test_a_user_who_was_read_is_ranked_by_what_another_writer_learns(tmp_path):
         server.persist()
 
 
-@pytest.mark.parametrize("address", ["redis://:secret@127.0.0.1:1/0", "redsi://:secret@127.0.0.1:1", "s3:/secret/users.npz"])
+@pytest.mark.parametrize(
+    "address",
+    ["redis://:secret@127.0.0.1:1/0", "redsi://:secret@127.0.0.1:1", "s3:/secret/users.npz"],
+)
 def test_an_address_never_becomes_a_file(tmp_path, monkeypatch, address):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(tensormill.Error, match="connection failed|URL is written|is no file") as raised:
+    with pytest.raises(
+        tensormill.Error, match="connection failed|URL is written|is no file"
+    ) as raised:
         UserStore(4, address)
     assert "secret" not in str(raised.value)
     assert os.listdir() == []

@@ -45,6 +45,17 @@ impl Python {
         Ok(Self(command.envs(variables.iter().copied()).spawn()?))
     }
 
+    /// Serves the jobs of a script that imports TransferQueue. Ray reaches out to the network by
+    /// default, so it gets one with nothing but loopback, and process ids that end with the script.
+    pub fn start_with_transfer_queue(source: &str) -> Result<Self> {
+        let python = std::env::var_os("TENSORMILL_TRANSFER_QUEUE");
+        let script = r#"PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$0" -B -c "$1""#;
+        let mut command = Command::new("unshare");
+        command.args(["--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]);
+        command.args(["sh", "-c", script]).arg(python.context("run `cargo xtask bench`")?);
+        Ok(Self(command.arg(source).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?))
+    }
+
     fn serving(variable: &str, source: &str, modules: &[PathBuf]) -> Result<Self> {
         Ok(Self(Self::command(variable, source, modules)?.spawn()?))
     }

@@ -150,7 +150,9 @@ class Store:
         if (indexes is None) == (count is None):
             raise UsageError("wait takes either indexes or a count")
         count = 0 if count is None else whole_number("count", count)
-        ready, lateness = self._native.wait(names(fields), indexes, count, seconds("timeout", timeout))
+        ready, lateness = self._native.wait(
+            names(fields), indexes, count, seconds("timeout", timeout)
+        )
         if lateness is not None:
             raise _timed_out(lateness, ready)
         return ready
