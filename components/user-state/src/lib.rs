@@ -2,6 +2,7 @@
 
 mod choice;
 mod matrix;
+mod tiles;
 
 use serde::Deserialize;
 use tensormill_sdk::user_state::{Feedback, Query, Ranking, Rule, State};
@@ -66,7 +67,8 @@ impl Rule for PolicyGradient {
         let Parameters { beta_long, beta_short, tau, .. } = self.parameters;
         let (mut preference, mut scores) = (state.z_long, base);
         blend(&mut preference, beta_long, &state.z_short, beta_short);
-        matrix::add_products(&mut scores, &candidates, &preference);
+        let add = if self.fits_tiles() { tiles::add_products } else { matrix::add_products };
+        add(&mut scores, &candidates, &preference);
         require(all_finite(&scores), "a score is too large for float32")?;
 
         let best =
@@ -94,7 +96,8 @@ impl Rule for PolicyGradient {
         let mut weights = probabilities;
         weights.iter_mut().for_each(|weight| *weight = -*weight);
         chosen.iter().for_each(|&at| weights[at as usize] += 1.0 / chosen.len() as f32);
-        let direction = matrix::weighted_sum(&candidates, &weights, self.k);
+        let sum = if self.fits_tiles() { tiles::weighted_sum } else { matrix::weighted_sum };
+        let direction = sum(&candidates, &weights, self.k);
 
         let step = |rate: f64| (rate * advantage / tau) as f32;
         blend(&mut state.z_long, 1.0, &direction, step(eta_long));
@@ -115,6 +118,10 @@ impl Rule for PolicyGradient {
 }
 
 impl PolicyGradient {
+    fn fits_tiles(&self) -> bool {
+        self.k.is_multiple_of(tiles::WIDTH)
+    }
+
     fn blank(&self) -> State {
         State { z_long: vec![0.0; self.k], z_short: vec![0.0; self.k], reward_ma: 0.0 }
     }

@@ -1,22 +1,27 @@
 """Producers and consumers in processes of their own, and producers that die."""
 
 import contextlib
+import filecmp
 import json
 import multiprocessing
 import multiprocessing.dummy
 import os
+import re
+import resource
 import signal
+import subprocess
 import time
 
 import numpy as np
 import pytest
 
 from kv_support import valkey, wait_until
-from support import from_environment
+from support import from_environment, run
 from tensormill import DataError, kv
 
 MODELS = ["6b_finetuning", "6b_verification", "175b_finetuning", "175b_verification"]
 CELLS, CELL_BYTES = 64, 100_000
+MEMORY = 120 << 20
 FORK = multiprocessing.get_context("fork")
 
 
@@ -189,3 +194,35 @@ def test_a_later_put_frees_a_killed_writers_bundles(store, kind, servers):
     time.sleep(1.2)
     store.put([0], {"kept": [8]})
     assert bundles() == 1 and store.list() == {"kept": [0]}
+
+
+@pytest.mark.parametrize("kind", ["file", "server"])
+@pytest.mark.parametrize("suffix", ["jsonl", "safetensors"])
+def test_the_command_moves_a_file_that_is_larger_than_its_memory(store, tmp_path, suffix):
+    def command(*arguments):
+        def limit():
+            resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
+
+        arguments = [from_environment("TENSORMILL_COMMAND"), "kv", *arguments]
+        return subprocess.run(arguments, preexec_fn=limit, capture_output=True, text=True)
+
+    place, first, second = store._location, tmp_path / f"a.{suffix}", tmp_path / f"b.{suffix}"
+    # The samples grow suddenly, so that the earlier ones say nothing of their size.
+    store.put(range(900), {"text": ["a"] * 600 + [str(at % 10) * 500_000 for at in range(300)]})
+    for arguments in [
+        ["get", place, "--out", first],
+        ["put", place, first, "--partition", "copy"],
+        ["get", place, "--out", second, "--partition", "copy"],
+    ]:
+        assert command(*arguments).stderr == ""
+    assert first.stat().st_size > MEMORY and filecmp.cmp(first, second, shallow=False)
+
+    store.put([0], {"text": ["a" * MEMORY]})
+    run(
+        from_environment("TENSORMILL_COMMAND"), "kv", "get", place, "--indexes", "0", "--out", first
+    )
+    for arguments in ["get", place, "--out", second], ["put", place, first]:
+        refused = command(*arguments)
+        assert refused.returncode > 0 and re.search(
+            "cannot allocate|not fit in memory", refused.stderr
+        )

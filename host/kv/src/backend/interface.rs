@@ -63,6 +63,12 @@ pub trait Backend: Send + Sync {
         self.put(partition, &whole, &cells).map(drop)
     }
 
+    /// The stored size of each cell, or 0 if there is none. By default it reads the cells.
+    fn sizes(&self, partition: &str, keys: &[&str]) -> Result<Vec<usize>> {
+        let cells = self.get(partition, keys, &[])?;
+        Ok(cells.iter().map(|cell| cell.as_ref().map_or(0, |it| it.stored().len())).collect())
+    }
+
     /// Whether there is a cell under each key. By default it lists the partition.
     fn has(&self, partition: &str, keys: &[&str]) -> Result<Vec<bool>> {
         let stored = HashSet::<_>::from_iter(self.keys(partition)?);

@@ -2,13 +2,9 @@
 
 use tensormill_core::Result;
 
-use super::{PART_BYTES, check_room};
+use super::{PART_BYTES, PART_CELLS, check_room};
 use crate::store::Types;
 use crate::{Fetched, Schema, Store};
-
-/// The size of a sample is known only once it is read, so this bounds a part whose samples are
-/// much larger than those before it.
-const MOST_SAMPLES: usize = 256;
 
 pub struct Parts<'a> {
     store: &'a Store,
@@ -25,9 +21,13 @@ impl<'a> Parts<'a> {
         fields: Option<&[&str]>,
         pad: &dyn Fn(Fetched) -> Result<Fetched>,
     ) -> Result<Self> {
-        // With a sample, an unknown partition or field is reported as any get reports it.
-        store.fetch(&indexes[..indexes.len().min(1)], fields)?;
-        Ok(Self { store, types: store.types()?, indexes, outline: pad(store.fetch(&[], fields)?)? })
+        let types = store.types()?;
+        let is_known = |name: &&str| types.get(name).is_some();
+        if !fields.map_or(!types.0.is_empty(), |fields| fields.iter().all(is_known)) {
+            // With a sample, an unknown partition or field is reported as any get reports it.
+            store.fetch(&indexes[..indexes.len().min(1)], fields)?;
+        }
+        Ok(Self { store, types, indexes, outline: pad(store.fetch(&[], fields)?)? })
     }
 
     pub fn schema(&self) -> Schema {
@@ -40,22 +40,23 @@ impl<'a> Parts<'a> {
         fields: &[&str],
         mut visit: impl FnMut(Fetched) -> Result<()>,
     ) -> Result<()> {
-        let (mut rest, mut samples) = (self.indexes, 1);
-        loop {
-            let indexes;
-            (indexes, rest) = rest.split_at(rest.len().min(samples));
-            let part = self.store.fetch_with(&self.types, indexes, fields, &[])?;
-            let cells = part.fields().flat_map(|(_, _, cells)| cells);
-            let bytes = cells.map(|cell| cell.stored().len()).sum::<usize>();
-            check_room(bytes)?;
-            visit(part)?;
-            if rest.is_empty() {
-                return Ok(());
-            }
-            let fitting = PART_BYTES * indexes.len() / bytes.max(1);
-            samples = fitting.clamp(1, MOST_SAMPLES.min(samples * 2));
+        let mut read = |indexes: &[u64], bytes: usize| {
             tensormill_process::go_on(&*self.store.merger().host().policy.observer)?;
+            // A server's reply is buffered, parsed and gathered.
+            check_room(bytes.saturating_mul(4))?;
+            visit(self.store.fetch_with(&self.types, indexes, fields, &[])?)
+        };
+        for indexes in self.indexes.chunks(PART_CELLS.div_ceil(fields.len().max(1))) {
+            let (mut start, mut bytes) = (0, 0);
+            for (end, size) in (1..).zip(self.store.sizes(indexes, fields)?) {
+                bytes += size;
+                if bytes >= PART_BYTES || end == indexes.len() {
+                    read(&indexes[start..end], bytes)?;
+                    (start, bytes) = (end, 0);
+                }
+            }
         }
+        if self.indexes.is_empty() { read(&[], 0) } else { Ok(()) }
     }
 
     pub fn fields(&self) -> Vec<&str> {

@@ -137,6 +137,14 @@ impl Store {
         self.backend.clear(&self.partition, Some(&Vec::from_iter(keys.iter())))
     }
 
+    /// The bytes that these fields of each sample take.
+    pub(crate) fn sizes(&self, indexes: &[u64], fields: &[&str]) -> Result<Vec<usize>> {
+        let (keys, mut sizes) = (self.merger.keys(fields, indexes)?, vec![0; indexes.len()]);
+        let cells = self.backend.sizes(&self.partition, &Vec::from_iter(keys.iter()))?;
+        (0..indexes.len()).cycle().zip(cells).for_each(|(at, size)| sizes[at] += size);
+        Ok(sizes)
+    }
+
     pub(crate) fn fetch_with(
         &self,
         types: &Types,

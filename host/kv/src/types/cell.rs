@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 
-use tensormill_core::ask_for_huge_pages;
 use tensormill_core::{DType, Error, Result, TensorView, byte_len, try_with_capacity};
 
 use super::Nested;
@@ -87,18 +86,9 @@ impl Cell {
         Self::whole(stored).checked()
     }
 
-    /// Like [`from_stored`](Self::from_stored) for each, but moves them into one block. That can
-    /// have huge pages, and their own memory serves the next ones, which spares most page faults.
-    #[doc(hidden)]
-    pub fn from_stored_together(stored: Vec<Vec<u8>>) -> Result<Vec<Result<Self, String>>> {
-        let mut block = try_with_capacity(stored.iter().map(Vec::len).sum())?;
-        ask_for_huge_pages(&mut block);
-        let ranges = Vec::from_iter(stored.into_iter().map(|cell| {
-            block.extend_from_slice(&cell);
-            block.len() - cell.len()..block.len()
-        }));
-        let block = Arc::new(block);
-        Ok(ranges.into_iter().map(|range| Self { block: block.clone(), range }.checked()).collect())
+    /// Like [`from_stored`](Self::from_stored), for a range of a block that cells share.
+    pub(crate) fn within(block: &Arc<Vec<u8>>, range: Range<usize>) -> Result<Self, String> {
+        Self { block: block.clone(), range }.checked()
     }
 
     /// Joins runs of bytes into a tensor.

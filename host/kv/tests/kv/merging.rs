@@ -75,7 +75,10 @@ fn a_stored_cell_has_the_documented_bytes_and_is_verified() {
     assert!((0..stored.len()).all(|len| Cell::from_stored(stored[..len].into()).is_err()));
     for (bytes, expected) in [
         (&stored[..19], "3 bytes do not make int16 [2]"),
-        (b"\x02\x80\0\0\0\0\0\0", "its format is version 2, and this host reads 1"),
+        (b"\x03\x80\0\0\0\0\0\0", "its format is version 3, and this host reads up to 2"),
+        (b"\x02\x83\0\0\0\0\0\0\x06\xff\xff\0\0\0\0\0\0", "it is cut short"),
+        (b"\x02\x83\0\0\0\0\0\0\0\0", "it goes on after its end"),
+        (b"\x02\x83\0\0\0\0\0\0\x0a", "its tag 10 is unknown"),
         (b"\x01\0\0\0\0\0\0\0\x02", "a bool is neither 0 nor 1"),
         (b"\x01\x80\0\0\0\0\0\0\xff", "its text is not UTF-8"),
         (b"\x01\x7f\0\0\0\0\0\0", "its kind, 127, is unknown"),

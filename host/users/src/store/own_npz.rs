@@ -85,7 +85,11 @@ pub fn take_in(path: &Path, database: &Path, file: &mut UserFile, host: &Sandbox
     // An earlier release kept no fingerprints. Its store has started from an npz that is no newer.
     let modified = |path| fs::metadata(path).and_then(|it| it.modified()).at(path);
     let is_taken_in = earlier.is_none() && modified(path)? <= modified(database)? + COPYING_TIME;
-    let contents = Contents::read(path, Some(k), false, host)?;
+    let contents = match Contents::read(path, Some(k), is_taken_in, host) {
+        // Such a store has opened whatever was in the npz, and must go on doing so.
+        Err(Error::Data { .. }) if is_taken_in => Contents { stamp, states: Vec::new() },
+        contents => contents?,
+    };
     let changes = |users: &Users<'_>| {
         let (noted, mut changed, mut conflicts) = (noted(users)?, Vec::new(), Vec::new());
         for state in &contents.states {

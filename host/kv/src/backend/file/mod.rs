@@ -181,12 +181,20 @@ impl Backend for FileBackend {
         self.names("SELECT key FROM cells WHERE partition = ?", [partition])
     }
 
-    fn has(&self, partition: &str, keys: &[&str]) -> Result<Vec<bool>> {
+    fn sizes(&self, partition: &str, keys: &[&str]) -> Result<Vec<usize>> {
         self.transact(Deferred, |connection| {
-            let select = "SELECT 1 FROM cells WHERE partition = ? AND key = ?";
+            let select = "SELECT length(cell) FROM cells WHERE partition = ? AND key = ?";
             let mut select = connection.prepare(select)?;
-            keys.iter().map(|key| Ok(select.exists([partition, key])?)).collect()
+            let size = |&key: &&str| {
+                let size = select.query_row([partition, key], |row| row.get::<_, u32>(0));
+                Ok(size.optional()?.unwrap_or(0) as usize)
+            };
+            keys.iter().map(size).collect()
         })
+    }
+
+    fn has(&self, partition: &str, keys: &[&str]) -> Result<Vec<bool>> {
+        Ok(self.sizes(partition, keys)?.into_iter().map(|size| size > 0).collect())
     }
 
     fn first_ready(&self, partition: &str, fields: &[&str], count: usize) -> Result<Vec<u64>> {

@@ -3,6 +3,7 @@
 mod bundles;
 mod claims;
 mod partition;
+mod reading;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,7 +14,8 @@ use tensormill_sandbox::Sandbox;
 use tensormill_valkey::{Address, Server, cmd};
 
 use super::{ClaimRequest, ClaimState, Parts, Settlement, check_sizes, read_schema, unreadable};
-use partition::{Partition, Put, StoredCell};
+use partition::{Partition, Put};
+use reading::StoredCell;
 
 /// The setting that bounds a value, with its lowest and its default value.
 const SIZE_SETTING: &str = "proto-max-bulk-len";
@@ -135,6 +137,10 @@ impl Backend for ValkeyBackend {
 
     fn keys(&self, partition: &str) -> Result<Vec<String>> {
         self.within(partition).keys()
+    }
+
+    fn sizes(&self, partition: &str, keys: &[&str]) -> Result<Vec<usize>> {
+        self.within(partition).sizes(keys)
     }
 
     fn has(&self, partition: &str, keys: &[&str]) -> Result<Vec<bool>> {

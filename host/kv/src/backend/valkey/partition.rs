@@ -8,7 +8,7 @@ use crate::{Cell, Schema};
 use tensormill_core::{Error, Result};
 use tensormill_valkey::{Cmd, PREFIX, Server, cmd, unique_id};
 
-use super::bundles::{Bundle, group, pack};
+use super::bundles::{Bundle, pack};
 
 /// The kinds of a partition's records, in the order in which `shared.lua` names them.
 const RECORDS: [&str; 12] = [
@@ -27,8 +27,6 @@ const RECORDS: [&str; 12] = [
 ];
 /// This bounds what a server holds in its buffers for one client.
 const BUNDLES_IN_FLIGHT: usize = 32;
-/// A read starts again if a writer replaces one of its cells meanwhile.
-const MOST_READS: usize = 1000;
 
 macro_rules! script {
     ($name:literal) => {
@@ -47,16 +45,6 @@ impl Put {
     pub fn new() -> Self {
         Self { id: unique_id(), bundles: 0 }
     }
-}
-
-/// What lies under a key.
-#[derive(Clone)]
-pub enum StoredCell {
-    /// A cell, or what is wrong with it.
-    Cell(Result<Cell, String>),
-    Nothing,
-    /// The cell is in the index, but not in its bundle.
-    Lost,
 }
 
 pub struct Partition<'a> {
@@ -136,23 +124,6 @@ impl Partition<'_> {
         }
     }
 
-    pub fn get(&self, keys: &[&str]) -> Result<Vec<StoredCell>> {
-        let mut homes = self.look_up(keys)?;
-        for _ in 0..MOST_READS {
-            let found = self.read(keys, &homes)?;
-            if !found.iter().any(|found| matches!(found, StoredCell::Lost)) {
-                return Ok(found);
-            }
-            // Unless the index still says the same, a writer has only replaced or removed the cell.
-            let earlier = std::mem::replace(&mut homes, self.look_up(keys)?);
-            if earlier == homes {
-                return Ok(found);
-            }
-        }
-        let cause = "writers keep replacing these cells faster than they are read";
-        Err(Error::file(self.server.name(), cause))
-    }
-
     /// The id of each cell's bundle. It is one command, so that all keys are seen at one moment.
     pub fn look_up(&self, keys: &[&str]) -> Result<Vec<Option<String>>> {
         if keys.is_empty() {
@@ -223,27 +194,6 @@ impl Partition<'_> {
         self.server.write(on("SADD", &partitions_key()).arg(self.name))
     }
 
-    fn read(&self, keys: &[&str], homes: &[Option<String>]) -> Result<Vec<StoredCell>> {
-        let mut found = vec![StoredCell::Nothing; keys.len()];
-        let places = (0..keys.len()).zip(homes).filter_map(|(at, id)| Some((at, id.as_ref()?)));
-        for round in group(places).chunks(BUNDLES_IN_FLIGHT) {
-            let reads = Vec::from_iter(round.iter().map(|(id, places)| {
-                let mut read = on("HMGET", &self.bundle_key(id));
-                places.iter().fold(&mut read, |read, &at| read.arg(keys[at]));
-                read
-            }));
-            let replies: Vec<Vec<Option<Vec<u8>>>> = self.server.ask_all(&reads)?;
-            let places = round.iter().flat_map(|(_, places)| places);
-            places.clone().for_each(|&at| found[at] = StoredCell::Lost);
-            let replies = places.zip(replies.into_iter().flatten());
-            let (places, stored): (Vec<usize>, _) =
-                replies.filter_map(|(&at, stored)| Some((at, stored?))).unzip();
-            let cells = Cell::from_stored_together(stored)?;
-            places.into_iter().zip(cells).for_each(|(at, cell)| found[at] = StoredCell::Cell(cell));
-        }
-        Ok(found)
-    }
-
     /// Drops a receipt, and deletes the partition's garbage and the bundles of abandoned puts.
     fn tidy(&self, receipt: &str, mut failed: Option<&Put>) -> Result<()> {
         let (mut gone, mut garbage) = (Vec::<String>::new(), Vec::<String>::new());
@@ -269,7 +219,7 @@ impl Partition<'_> {
         }
     }
 
-    fn bundle_key(&self, id: &str) -> String {
+    pub fn bundle_key(&self, id: &str) -> String {
         format!("{PREFIX}:cells:{{{id}}}:{}", self.name)
     }
 
