@@ -1,6 +1,7 @@
 """Real Valkey servers on loopback."""
 
 import contextlib
+import signal
 import socket
 import subprocess
 import time
@@ -97,6 +98,7 @@ def crashing(folder, kind):
     """A store's location, and a function that kills the primary with the keys of a pattern.
 
     After a `restart` the server is back with its own files. After a `failover` it stays dead.
+    After a `stall` it wakes up once its replica has taken over, still believing itself the primary.
     """
     if kind == "file":
         yield folder / "store", lambda _: True
@@ -115,7 +117,14 @@ def crashing(folder, kind):
         with running(folder, 3, 3, settings) as nodes:
 
             def fail_over(pattern):
-                next(node for node in nodes[:3] if node.client.keys(pattern)).kill()
+                primary = next(node for node in nodes[:3] if node.client.keys(pattern))
+                if kind == "failover":
+                    primary.kill()
+                    return True
+                replica = nodes[3 + nodes.index(primary)].client
+                primary.process.send_signal(signal.SIGSTOP)
+                wait_until(lambda: replica.info("replication")["role"] == "master")
+                primary.process.send_signal(signal.SIGCONT)
                 return True
 
             # A replica's address, which is still there afterwards.

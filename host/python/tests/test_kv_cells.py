@@ -65,6 +65,8 @@ def test_a_reward_of_zero_may_be_followed_by_a_half(tmp_path, later):
     assert store.schema() == {"reward": "float64[]"} and store.list() == {"reward": [0, 1, 2]}
     assert store.get(range(3))["reward"].tolist() == [0, 0.5, 3]
     assert store.get([0])["reward"].dtype == np.float64
+    with pytest.raises(UsageError, match="cannot hold 9007199254740993"):
+        store.put([3], {"reward": [2**53 + 1]})
 
 
 def test_integers_that_were_meant_stay_integers():

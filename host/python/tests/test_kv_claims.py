@@ -87,7 +87,7 @@ def is_done(claim):
     return False
 
 
-@pytest.mark.parametrize("kind", ["file", "restart", "failover"])
+@pytest.mark.parametrize("kind", ["file", "restart", "failover", "stall"])
 def test_each_group_is_done_once_though_workers_and_servers_are_killed(tmp_path, kind):
     folder, progress, rng = tmp_path / "claims", FORK.RawArray("i", WORKERS), random.Random(0)
     folder.mkdir()

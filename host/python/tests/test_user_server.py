@@ -148,7 +148,7 @@ def add_a_hundred(store):
         time.sleep(0.005)
 
 
-@pytest.mark.parametrize("kind", ["restart", "failover"])
+@pytest.mark.parametrize("kind", ["restart", "failover", "stall"])
 def test_three_processes_that_each_add_a_hundred_leave_three_hundred(tmp_path, kind):
     with crashing(tmp_path, kind) as (url, crash):
         store = UserStore(K, url)

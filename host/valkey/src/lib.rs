@@ -21,7 +21,7 @@ use tensormill_core::{Error, Observer, Result};
 use tensormill_process::Pool;
 
 pub use address::{Address, is_url};
-use node::{Node, Place, parse};
+use node::{Node, Place, parse, replaced};
 use slots::Slots;
 
 /// Every key starts with this. The 1 is the format's version.
@@ -166,14 +166,38 @@ impl Server {
         for ((place, (positions, commands)), node) in shares.into_iter().zip(sent) {
             let answered = node.and_then(|mut node| {
                 let replies = node.receive(&commands)?;
-                if call.is_write {
-                    node.replicate()?;
+                if call.is_write
+                    && node.replicate()? < slots.replicas.get(&place).map_or(0, Vec::len)
+                {
+                    self.check_primary(nodes, &mut node, &place)?;
                 }
                 call.take(&place, &positions, replies).map(|()| nodes.insert(place, node))
             });
             outcome = outcome.and(answered.map(drop));
         }
         outcome
+    }
+
+    /// A primary that lacks a replica may have been replaced by it while it hung, and not know yet.
+    /// What it has just written would then be lost.
+    fn check_primary(
+        &self,
+        nodes: &mut Nodes,
+        primary: &mut Node,
+        place: &Place,
+    ) -> RedisResult<()> {
+        let own = Slots::read(primary, place)?;
+        let Some(replicas) = own.replicas.get(place) else { return Err(replaced()) };
+        for replica in replicas {
+            let Ok(mut node) = self.take_node(nodes, replica) else { continue };
+            let Ok(theirs) = Slots::read(&mut node, replica) else { continue };
+            nodes.insert(replica.clone(), node);
+            if theirs.replicas.contains_key(replica) {
+                return Err(replaced());
+            }
+        }
+        *self.slots() = own.into();
+        Ok(())
     }
 
     /// Tells whether they have changed. The nodes that are connected are asked first.

@@ -86,19 +86,24 @@ impl Node {
     }
 
     /// Waits until every replica has this connection's writes, so that a failover keeps them.
-    pub fn replicate(&mut self) -> RedisResult<()> {
+    /// Returns how many replicas there are.
+    pub fn replicate(&mut self) -> RedisResult<usize> {
         let (start, wait) = (Instant::now(), REPLICA_INTERVAL.min(self.timeout / 2));
         while let replicas @ 1.. = self.count_replicas()? {
             let millis = wait.as_millis().max(1) as u64;
-            if self.ask::<usize>(cmd("WAIT").arg(replicas).arg(millis))? >= replicas {
-                break;
+            match self.ask::<usize>(cmd("WAIT").arg(replicas).arg(millis)) {
+                Ok(confirmed) if confirmed >= replicas => return Ok(replicas),
+                Ok(_) => {}
+                // Only a replica refuses a well-formed `WAIT` in this way.
+                Err(error) if error.code() == Some("ERR") => return Err(replaced()),
+                Err(error) => return Err(error),
             }
             if start.elapsed() > self.timeout {
                 return Err((ErrorKind::Client, "a replica has not confirmed a write").into());
             }
             self.replicas = None;
         }
-        Ok(())
+        Ok(0)
     }
 
     fn count_replicas(&mut self) -> RedisResult<usize> {
@@ -106,6 +111,7 @@ impl Node {
             return Ok(count);
         }
         let count = match self.ask::<String>(cmd("INFO").arg("replication")) {
+            Ok(report) if report.contains("role:slave") => return Err(replaced()),
             Ok(report) => report.matches("state=online").count(),
             // A user who may not ask for that sees only the replicas that answer promptly.
             Err(error) if matches!(error.code(), Some("NOPERM" | "ERR")) => {
@@ -120,6 +126,11 @@ impl Node {
         self.replicas = Some((count, Instant::now()));
         Ok(count)
     }
+}
+
+/// A write has reached a node that is no longer the primary, so it must be sent again.
+pub fn replaced() -> RedisError {
+    std::io::Error::other("a replica has taken over from the server").into()
 }
 
 pub fn parse<T: FromRedisValue>(reply: Value) -> RedisResult<T> {

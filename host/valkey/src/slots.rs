@@ -1,5 +1,7 @@
 //! Which node of a cluster has which keys.
 
+use std::collections::BTreeMap;
+
 use redis::{Arg, Cmd, RedisResult, Value, cmd};
 
 use crate::node::{Node, Place, parse};
@@ -13,6 +15,8 @@ pub struct Slots {
     ranges: Vec<(u16, Place)>,
     /// Replicas too. Any of them can tell who has taken over from a dead primary.
     pub nodes: Vec<Place>,
+    /// Each primary, and those of its replicas that the cluster has not given up on.
+    pub replicas: BTreeMap<Place, Vec<Place>>,
 }
 
 impl Slots {
@@ -21,15 +25,16 @@ impl Slots {
         let mut slots = Self::default();
         for range in node.ask::<Vec<Vec<Value>>>(cmd("CLUSTER").arg("SLOTS"))? {
             let [_, last, nodes @ ..] = &range[..] else { continue };
-            for (at, node) in nodes.iter().enumerate() {
+            let mut places = Vec::new();
+            for node in nodes {
                 let Some([host, port, ..]) = node.as_sequence() else { continue };
                 let host = parse::<Option<String>>(host.clone())?.filter(|it| !it.is_empty());
-                let found = (host.unwrap_or_else(|| place.0.clone()), parse(port.clone())?);
-                if at == 0 {
-                    slots.ranges.push((parse(last.clone())?, found.clone()));
-                }
-                slots.nodes.push(found);
+                places.push((host.unwrap_or_else(|| place.0.clone()), parse(port.clone())?));
             }
+            let Some((primary, replicas)) = places.split_first() else { continue };
+            slots.ranges.push((parse(last.clone())?, primary.clone()));
+            slots.replicas.insert(primary.clone(), replicas.into());
+            slots.nodes.extend(places);
         }
         slots.ranges.sort_unstable();
         slots.nodes.sort_unstable();

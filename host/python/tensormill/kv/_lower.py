@@ -94,6 +94,8 @@ def _numbers_as_arrays(name: str, values: list[Any], types: Types) -> list[Any]:
 
     def convert(value: Any) -> Array:
         array = cleaned(name, value, dtype_named(dtype))
+        if dtype == "float64" and type(value) is int and array.item() != value:
+            raise UsageError(f"field {name!r} is float64, which cannot hold {value}")
         return array.reshape(0, *inner) if array.shape == (0,) else array
 
     return [value if is_tensor(value) else convert(value) for value in values]

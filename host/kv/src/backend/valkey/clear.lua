@@ -3,7 +3,8 @@
 ignore_maxmemory()
 if call('EXPIRE', receipt, 600) == 1 then return tonumber(call('GET', receipt)) end
 local count = call('HLEN', index)
-call('UNLINK', index, schema, order, puts, staged, queues, candidates, taken, claims, leases)
+call('UNLINK', index, schema, order, puts, staged, queues, candidates, taken, claims, leases,
+  committed)
 for _, bundle in ipairs(call('HKEYS', bundles)) do
   call('HSET', bundles, bundle, 'dead')
   call('SADD', garbage, bundle)

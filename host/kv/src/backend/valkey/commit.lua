@@ -2,7 +2,12 @@
 -- ARGV: the put's id, its number of bundles, and each field's name and type.
 -- Returns 'stored', 'conflict' or 'ended'.
 local put, count = ARGV[1], tonumber(ARGV[2])
-if call('EXPIRE', receipt, 600) == 1 then return 'stored' end
+if call('ZSCORE', committed, put) then
+  -- This write makes the client's `WAIT` cover the earlier one, whose reply was lost.
+  ignore_maxmemory()
+  call('ZINCRBY', committed, 1, put)
+  return 'stored'
+end
 for at = 3, #ARGV, 2 do
   local stored = call('HGET', schema, ARGV[at])
   if stored and stored ~= ARGV[at + 1] then return 'conflict' end
@@ -12,7 +17,7 @@ for number = 0, count - 1 do
   if call('HEXISTS', staged, put .. '.' .. number) == 0 then return 'ended' end
 end
 
-call('SET', receipt, 1, 'EX', 600)
+call('ZADD', committed, now(), put)
 for at = 3, #ARGV, 2 do call('HSET', schema, ARGV[at], ARGV[at + 1]) end
 for number = 0, count - 1 do
   local bundle, entries, former = put .. '.' .. number, {}, {}

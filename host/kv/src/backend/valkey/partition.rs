@@ -11,7 +11,7 @@ use tensormill_valkey::{Cmd, PREFIX, Server, cmd, unique_id};
 use super::bundles::{Bundle, pack};
 
 /// The kinds of a partition's records, in the order in which `shared.lua` names them.
-const RECORDS: [&str; 12] = [
+const RECORDS: [&str; 13] = [
     "index",
     "schema",
     "bundles",
@@ -24,6 +24,7 @@ const RECORDS: [&str; 12] = [
     "taken",
     "claims",
     "leases",
+    "committed",
 ];
 /// This bounds what a server holds in its buffers for one client.
 const BUNDLES_IN_FLIGHT: usize = 32;
@@ -105,7 +106,7 @@ impl Partition<'_> {
 
     /// Returns false if another writer has given a field another type.
     pub fn commit(&self, put: &Put, schema: &Schema) -> Result<bool> {
-        let mut commit = self.script_once(script!("commit.lua"), &put.id);
+        let mut commit = self.script(script!("commit.lua"));
         commit.arg(&put.id).arg(put.bundles);
         for (name, field_type) in schema {
             commit.arg(name).arg(field_type.to_string());

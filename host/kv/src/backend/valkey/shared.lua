@@ -1,7 +1,7 @@
 -- The start of every script. KEYS are a partition's records, in the order of `RECORDS`, and a receipt.
 -- A client sends a script again if the reply is lost, so each is safe to repeat.
 local index, schema, bundles, order, puts, staged, garbage, queues, candidates, taken, claims, leases,
-  receipt = unpack(KEYS)
+  committed, receipt = unpack(KEYS)
 local call = redis.call
 
 local function now()
