@@ -47,6 +47,20 @@ fn add_from_pypi(bin: &Path, arguments: &[&str]) -> Result<()> {
     Ok(())
 }
 
+fn python_with_torch(name: &str, from_pypi: &[&str]) -> Result<PathBuf> {
+    Ok(conda(name, &["python=3.12", "pytorch-cpu", "numpy", "pip"], from_pypi)?.join("python"))
+}
+
+/// A Python with Ray, which may run only in a network namespace.
+pub fn ray() -> Result<PathBuf> {
+    python_with_torch("ray", &["ray[data,train]", "av", "pytest", "zarr"])
+}
+
+/// A Python with TransferQueue, and so with Ray too.
+pub fn transfer_queue() -> Result<PathBuf> {
+    python_with_torch("transfer-queue", &["TransferQueue==0.1.11", "pytest"])
+}
+
 /// The `bin` folder of `valkey-server`, `valkey-cli` and `openssl`.
 pub fn valkey() -> Result<PathBuf> {
     conda("valkey", &["valkey-server", "openssl"], &[])
@@ -57,12 +71,12 @@ pub fn rclone() -> Result<PathBuf> {
     Ok(conda("rclone", &["rclone"], &[])?.join("rclone"))
 }
 
-/// The Python of the peers, with maturin, pytest and the usual training loops added.
+/// The Python of the peers, with hiredis, maturin, pytest and the usual training loops added.
 pub fn python_for_packaging() -> Result<PathBuf> {
     let bin = python()?;
     add_from_pypi(
         &bin,
-        &["maturin", "pytest", "pytest-xdist", "accelerate", "lightning", "torchdata"],
+        &["hiredis", "maturin", "pytest", "pytest-xdist", "accelerate", "lightning", "torchdata"],
     )
     .map(|()| bin)
 }
