@@ -11,7 +11,7 @@ const DEVICE_QUOTA = "2GB";
 const MOST_TRIM_FLAGS = 50;
 
 /** For a POSIX shell. */
-function quoted(word: string): string {
+export function quoted(word: string): string {
   return /^[\w./:,=@+-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 }
 

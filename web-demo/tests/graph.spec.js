@@ -76,3 +76,34 @@ group = [{ name = "<b>x", sources = [{ array = "x", normalize = "mean-std" }] }]
   await button(page, "Compute the digest").click();
   await expect(digest(page)).toHaveText(tensormill("graph", "batches", folder).digest);
 });
+
+test("channels have names and units, gaps a key, and some days no step", async ({
+  page,
+  view,
+  folder,
+}) => {
+  python(
+    `
+import numpy as np
+x = np.random.default_rng(0).normal(size=(30, 4, 3))
+np.save("y.npy", x[..., 0])
+x[5, 1, 2] = np.nan
+np.save("x.npy", x)
+np.save("edges.npy", [[0, 1], [1, 3]])
+open("graph.toml", "w").write("""window = 2
+horizons = 1
+split_days = [20]
+targets = { array = "y" }
+group = [{ name = "g", fill = 0, sources = [{ array = "x", channels = "1:3", normalize = "mean-std" }] }]""")`,
+    folder,
+  );
+  await page.goto(`${await view(folder)}#day=5&channel=1`);
+  await expect(page.getByLabel("Channel").locator("option")).toHaveText(["x[1]", "x[2]"]);
+  await expect(page.getByLabel("Units")).toHaveText("x[2] in standard deviations from its mean");
+  await expect(card(page, "Nodes")).toContainText("NaN or a gap");
+  await page.getByLabel("Day", { exact: true }).fill("25");
+  await expect(card(page, "Nodes")).toContainText("in the held-out period 1, the step has 4 nodes");
+  await expect(card(page, "Nodes")).not.toContainText("NaN or a gap");
+  await page.getByLabel("Day", { exact: true }).fill("29");
+  await expect(card(page, "Nodes")).toContainText("this day has no step");
+});

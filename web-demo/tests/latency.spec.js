@@ -4,7 +4,7 @@ import fs from "node:fs";
 import path from "node:path";
 import process from "node:process";
 
-import { card, drop, expect, needsRealData, tensormill, test } from "./support.js";
+import { card, drop, expect, needsRealData, shell, tensormill, test } from "./support.js";
 
 const GEMM = `op;dtype;m;n;k;latency_us
 gemm;<b>x;1024;4096;4096;43,1
@@ -40,9 +40,34 @@ test("a dropped table shows its points, and a band that widens beyond them", asy
   expect(heights.at(-1)).toBeGreaterThan(3 * Math.min(...heights));
 
   await expectAnswer(page, "gemm m=32768", tensormill("perf", "lookup", file, "gemm", "m=32768"));
-  await expectAnswer(page, "aten.mm 2048x4096 4096x4096", { latency_us: 86.7, source: "measured" });
-  await page.getByLabel("Query", { exact: true }).fill("conv 1x2");
+  await expectAnswer(page, "aten.mm --shapes '2048,4096;4096,4096'", {
+    latency_us: 86.7,
+    source: "measured",
+  });
+  await page.getByLabel("Query", { exact: true }).fill("conv --shapes=1,2");
   await expect(card(page, "Lookup")).toContainText("unmapped");
+  for (const [query, cause] of Object.entries({
+    "gemm m=1e300": "m cannot be 1e300",
+    "gemm m=1 m=2": "'m' is given twice",
+  })) {
+    await page.getByLabel("Query", { exact: true }).fill(query);
+    await expect(page.getByRole("alert")).toHaveText(cause);
+    expect(() => tensormill("perf", "lookup", file, ...query.split(" "))).toThrow(cause);
+  }
+});
+
+test("each real profile's own example has the command's answer", async ({ page, view }) => {
+  needsRealData();
+  test.slow();
+  const tables = `${process.env.TENSORMILL_FIXTURES}/data/perf/tables`;
+  for (const name of fs.readdirSync(tables, { recursive: true }).filter((it) => it.includes("."))) {
+    await page.goto(await view(`${tables}/${name}`));
+    const example = await page.getByLabel("Query", { exact: true }).getAttribute("placeholder");
+    if (!example) continue;
+    const answer = shell(`tensormill perf lookup ${tables}/${name} ${example}`);
+    await expectAnswer(page, example.replaceAll("'", ""), answer);
+    await expectAnswer(page, "", answer);
+  }
 });
 
 test("a saved source of real profiles answers as the command does", async ({

@@ -87,7 +87,12 @@ impl<'a> Comparison<'a> {
     }
 
     /// The finding for the column in which a measure is most wrong, if any is wrong.
-    fn fault(&self, name: &str, stored: &[f64], [own, low, high]: [&[f64]; 3]) -> Option<(String, Option<usize>)> {
+    fn fault(
+        &self,
+        name: &str,
+        stored: &[f64],
+        [own, low, high]: [&[f64]; 3],
+    ) -> Option<(String, Option<usize>)> {
         let columns = self.columns;
         if stored.len() != own.len() && self.is_image() {
             // LeRobot may have taken a picture of one channel for one of three.
@@ -163,10 +168,13 @@ impl Watch for Comparison<'_> {
         let count = count.filter(|count| !right.contains(count) && !self.is_image());
         let count =
             count.map(|count| format!("count is {count}, but the data has {}", field.frames()));
-        let faults =
-            faults.chain(count.map(|fault| ("count".into(), fault, None))).map(|(name, fault, at)| {
-                Finding::error(CODE, format!("in {origin}, {fault}")).of_measure(&name).in_dimension(at)
-            });
+        let faults = faults.chain(count.map(|fault| ("count".into(), fault, None))).map(
+            |(name, fault, at)| {
+                Finding::error(CODE, format!("in {origin}, {fault}"))
+                    .of_measure(&name)
+                    .in_dimension(at)
+            },
+        );
         // No policy normalizes the fields that number the frames, so one finding does for each.
         let matters = !is_bookkeeping(field.name());
         found.extend(faults.map(|it| it.warning_unless(matters)).take(if matters {

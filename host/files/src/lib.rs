@@ -26,7 +26,9 @@ pub fn read_within(path: &Path, most: u64) -> Result<Vec<u8>> {
         )
     };
     if let Some(scheme) = scheme_of(path) {
-        return Err(Error::usage(format!("only a dataset can be at a {scheme}:// address; download this file")));
+        return Err(Error::usage(format!(
+            "only a dataset can be at a {scheme}:// address; download this file"
+        )));
     }
     let file = File::open(path).at(path)?;
     let size = file.metadata().at(path)?.len();

@@ -30,6 +30,7 @@ mod source;
 mod stack;
 #[cfg(not(target_arch = "wasm32"))]
 mod suggest;
+mod words;
 
 pub use answer::{Answer, Estimate, Origin, Part};
 pub use call::{Call, Measurement, Operand, Table};

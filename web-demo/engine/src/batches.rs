@@ -104,7 +104,9 @@ impl Size {
 /// in, unless that is still in memory.
 pub fn passes(dataset: &Dataset, recipe: &Recipe) -> Result<f64> {
     let size = Size::of(dataset, recipe)?;
-    let Some(largest) = size.fields.iter().max_by_key(|it| it.frame_bytes()) else { return Ok(1.0) };
+    let Some(largest) = size.fields.iter().max_by_key(|it| it.frame_bytes()) else {
+        return Ok(1.0);
+    };
     let missed = (1.0 - MEMORY_BUDGET_BYTES as f64 / size.bytes() as f64).max(0.0);
     let (frames, batch) = (size.frames as f64, f64::from(recipe.batch_size));
     let chunks = (frames / largest.reader().chunk_frames() as f64).max(1.0);

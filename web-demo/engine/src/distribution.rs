@@ -43,11 +43,25 @@ pub fn of(
     let summary = summarize(dataset, name, &options, environment)?;
     let total = summary.used.len();
     let mut columns = Vec::from_iter((0..total.min(most_columns)).map(|at| {
-        let [q01, q10, median, q90, q99] = [0, 1, 2, 3, 4].map(|level| summary.quantiles[level].values[at]);
+        let [q01, q10, median, q90, q99] =
+            [0, 1, 2, 3, 4].map(|level| summary.quantiles[level].values[at]);
         let (count, non_finite) = (summary.used[at], summary.non_finite[at]);
         let [mean, std, min, max] =
             [&summary.mean, &summary.std, &summary.min, &summary.max].map(|values| values[at]);
-        Column { count, non_finite, mean, std, min, max, q01, q10, median, q90, q99, bins: vec![0; BINS] }
+        Column {
+            count,
+            non_finite,
+            mean,
+            std,
+            min,
+            max,
+            q01,
+            q10,
+            median,
+            q90,
+            q99,
+            bins: vec![0; BINS],
+        }
     }));
 
     // Where channels come first, a whole plane of cells belongs to one column.

@@ -12,6 +12,7 @@ mod graph;
 mod guest;
 mod overlay;
 mod profile;
+mod query;
 mod series;
 mod session;
 mod source;

@@ -31,7 +31,7 @@ struct WitMeasurement<'a> {
 }
 
 #[derive(Serialize)]
-struct WitCall<'a> {
+pub struct WitCall<'a> {
     operator: &'a str,
     inputs: Vec<WitOperand<'a>>,
     outputs: Vec<WitOperand<'a>>,
@@ -60,7 +60,7 @@ fn measurement(measured: &Measurement) -> WitMeasurement<'_> {
     WitMeasurement { call: call(&measured.call), latencies_us: &measured.latencies_us }
 }
 
-fn call(Call { operator, inputs, outputs, axes, keys }: &Call) -> WitCall<'_> {
+pub fn call(Call { operator, inputs, outputs, axes, keys }: &Call) -> WitCall<'_> {
     fn operands(all: &[Operand]) -> Vec<WitOperand<'_>> {
         all.iter()
             .map(|Operand { shape, dtype, format }| WitOperand { shape, dtype, format })
@@ -145,7 +145,7 @@ pub fn read_profile(name: &str, source: &Source, listener: &Listener) -> Result<
     to_jco(&arguments)
 }
 
-fn to_jco(value: &impl Serialize) -> Result<JsValue, String> {
+pub fn to_jco(value: &impl Serialize) -> Result<JsValue, String> {
     let serializer = serde_wasm_bindgen::Serializer::new();
     value.serialize(&serializer.serialize_large_number_types_as_bigints(true)).map_err(message)
 }

@@ -64,7 +64,12 @@ fn edited(dataset: &Dataset, json: &str) -> tensormill_core::Result<Dataset> {
 impl Session {
     /// Opens a dataset, or with no source the synthetic demo, and makes some edits to it.
     #[wasm_bindgen(constructor)]
-    pub fn new(name: &str, source: Option<Source>, edits: &str, listener: Listener) -> Result<Self, String> {
+    pub fn new(
+        name: &str,
+        source: Option<Source>,
+        edits: &str,
+        listener: Listener,
+    ) -> Result<Self, String> {
         let open = |source| tensormill_formats::open(name, Arc::new(source));
         let dataset = source.map_or_else(demo_dataset, open);
         let dataset = dataset.and_then(|it| edited(&it, edits)).map_err(message)?;
@@ -209,10 +214,17 @@ impl Session {
     }
 
     /// The first sample of pictures that the page has taken from a camera's video.
-    pub fn filmed(&self, recipe: &str, camera: &str, shape: &[usize], pixels: &[u8]) -> Result<JsValue, String> {
+    pub fn filmed(
+        &self,
+        recipe: &str,
+        camera: &str,
+        shape: &[usize],
+        pixels: &[u8],
+    ) -> Result<JsValue, String> {
         let sample = || {
             let pictures = [(camera, Tensor::from_slice(shape, pixels)?)];
-            Fitted::new(&Dataset::from_tensors(pictures, None)?, recipe, &self.browser)?.sample(0, 0)
+            Fitted::new(&Dataset::from_tensors(pictures, None)?, recipe, &self.browser)?
+                .sample(0, 0)
         };
         reply(sample())
     }

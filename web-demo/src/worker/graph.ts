@@ -3,7 +3,7 @@
 import { GraphSession } from "../../engine/pkg/engine";
 import { loadBuiltin } from "./load";
 import { listener } from "./notices";
-import type { GraphInfo, GraphJobs, Handlers } from "./protocol";
+import type { GraphInfo, GraphJobs, GraphStep, Handlers } from "./protocol";
 import type { Source } from "./source";
 
 export async function graphJobs(name: string, source: Source): Promise<Handlers<GraphJobs>> {
@@ -16,7 +16,11 @@ export async function graphJobs(name: string, source: Source): Promise<Handlers<
     graph: (): unknown => session.info(),
     layout: async () => (await import("./layout")).layout(session.info() as GraphInfo),
     channel: ({ group, channel, day }) => session.channel(group, channel, day),
-    step: ({ size, fold, epoch, day }): unknown => session.step(size, fold, epoch, day),
+    step({ size, fold, epoch, day }) {
+      const period = session.period(fold, day);
+      if (period === undefined) return undefined;
+      return { ...(session.step(size, fold, epoch, day) as GraphStep), period };
+    },
     steps: ({ size, fold, epoch }): unknown => session.epoch(size, fold, epoch),
   };
 }

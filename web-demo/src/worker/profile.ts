@@ -1,12 +1,22 @@
 // The jobs on a latency profile. A table is fitted when it is first asked about.
 
-import { planModel, readProfile } from "../../engine/pkg/engine";
+import { parseCall, planModel, readProfile, splitWords } from "../../engine/pkg/engine";
 import { loadBuiltin } from "./load";
 import { listener } from "./notices";
 import type { Answer, Call, Entry, Handlers, ProfileJobs, Table } from "./protocol";
 import type { Source } from "./source";
 
 type Planned = [module: string, operator: string, count: number, call: Call];
+
+function keysOf(line: string): [string, string][] {
+  return splitWords(line).map((word) => {
+    const [, name, value] = /^(.+?)=(.+)$/.exec(word) ?? [];
+    // As a string, so that the worker lives on.
+    // eslint-disable-next-line @typescript-eslint/only-throw-error
+    if (!name || !value) throw `'${word}' is not KEY=VALUE`;
+    return [name, value];
+  });
+}
 
 export async function profileJobs(name: string, source: Source): Promise<Handlers<ProfileJobs>> {
   const profile = readProfile(name, source, listener) as unknown[];
@@ -17,14 +27,18 @@ export async function profileJobs(name: string, source: Source): Promise<Handler
   return {
     tables: () => instance.call("tables", []),
     estimate: ({ table, points }) => instance.call("estimate", [table, points]),
-    lookup,
+    lookup: ({ line }) => lookup(parseCall(line) as Call),
     model: ({ name, config, step, keys }) => {
       const tables = (instance.call("tables", []) as Table[]).map((it) => [
         it.operator,
         it.keys,
         it.axes,
       ]);
-      const plan = planModel(name, config, JSON.stringify([step, tables, keys])) as Planned[];
+      const plan = planModel(
+        name,
+        config,
+        JSON.stringify([step, tables, keysOf(keys)]),
+      ) as Planned[];
       return plan.map(([module, operator, count, call]): Entry => {
         const { estimate, parts = [] } = lookup(call) ?? {};
         const note = (parts.find((part) => !part.estimate) ?? parts[0])?.note ?? "";

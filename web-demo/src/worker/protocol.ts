@@ -66,6 +66,11 @@ export interface Finding {
   message: string;
 }
 
+export interface Channel {
+  name: string;
+  normalize: string;
+}
+
 export interface GraphInfo {
   days: number;
   window: number;
@@ -75,7 +80,7 @@ export interface GraphInfo {
   edges: Float64Array;
   /** Each node's x and y in turn. */
   positions?: Float64Array;
-  groups: [name: string, channels: number][];
+  groups: [name: string, channels: Channel[]][];
   residentBytes: number;
 }
 
@@ -227,12 +232,12 @@ export interface Jobs extends DatasetJobs, GraphJobs, ProfileJobs {
 export interface ProfileJobs {
   tables: (job: object) => Table[];
   estimate: (job: { table: number; points: Float64Array }) => Estimate[];
-  lookup: (job: Call) => Answer;
+  lookup: (job: { line: string }) => Answer;
   model: (job: {
     name: string;
     config: string;
     step: { phase: string; batch: number; length: number; tp: number };
-    keys: [name: string, value: string][];
+    keys: string;
   }) => Entry[];
 }
 
@@ -241,7 +246,8 @@ export interface GraphJobs {
   /** Each node's x and y in turn. */
   layout: (job: object) => Float64Array;
   channel: (job: { group: string; channel: number; day: number }) => Float64Array;
-  step: (job: Drawing & { day: number }) => GraphStep;
+  /** Nothing, if no epoch has a step on that day. */
+  step: (job: Drawing & { day: number }) => (GraphStep & { period: number }) | undefined;
   steps: (job: Drawing) => { steps: number; digest: string };
 }
 

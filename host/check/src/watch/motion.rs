@@ -67,7 +67,9 @@ impl Watch for Stillness<'_> {
         if idle as f64 >= (IDLE_SECONDS * self.fps).max(2.0) {
             let message = format!("the robot is told to stand still for the first {idle} frames");
             found.push(
-                Finding::warning("idle-start", message).at(EpisodeFrame { frame: 0, ..last }).mended_by(Some(idle..last.frame + 1)),
+                Finding::warning("idle-start", message)
+                    .at(EpisodeFrame { frame: 0, ..last })
+                    .mended_by(Some(idle..last.frame + 1)),
             );
         }
     }

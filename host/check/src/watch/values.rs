@@ -26,7 +26,9 @@ impl Watch for NonFinite<'_> {
         if let Some(at) = values.iter().position(|value| !value.is_finite()) {
             self.tally.add(|| {
                 let label = self.columns.map_or(format!("cell {at}"), |columns| columns.label(at));
-                Finding::error("non-finite", format!("{label} is {}", values[at])).at(place).in_dimension(self.columns.map(|_| at))
+                Finding::error("non-finite", format!("{label} is {}", values[at]))
+                    .at(place)
+                    .in_dimension(self.columns.map(|_| at))
             });
         }
     }
@@ -86,8 +88,12 @@ impl<'a> Extremes<'a> {
             "{label} has q01 {low} and q99 {high}, so quantile normalization takes its {value} to {result}"
         );
         let matters = self.is_motion && normalized.abs() > EXPLODED;
-        (normalized.abs() > FAR)
-            .then(|| Finding::error("narrow-range", message).warning_unless(matters).at(place).in_dimension(at))
+        (normalized.abs() > FAR).then(|| {
+            Finding::error("narrow-range", message)
+                .warning_unless(matters)
+                .at(place)
+                .in_dimension(at)
+        })
     }
 }
 

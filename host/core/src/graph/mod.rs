@@ -24,6 +24,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use batch::Batcher;
+#[doc(hidden)]
+pub use export::TableOutline;
 pub use frozen::{Fitted, FrozenGraph};
 pub use masking::{MaskRates, Masker, masks_by_channel};
 pub use recipe::{GraphRecipe, Group, Kind, Place, Source, Targets, Values};

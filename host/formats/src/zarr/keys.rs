@@ -31,8 +31,13 @@ pub(super) fn stored(
     }
     let all = ArraySubset::new_with_shape(grid.into()).indices().into_iter();
     let all = Vec::from_iter(all.map(|it| (keys.encode(&it).as_str().to_owned(), it.to_vec())));
-    let probe = |(path, position): &(String, Vec<u64>)| Ok(array.file(path)?.map(|_| position.clone()));
-    parallel::request(&all, probe).into_iter().filter_map(Result::transpose).collect::<Result<_>>().map(Some)
+    let probe =
+        |(path, position): &(String, Vec<u64>)| Ok(array.file(path)?.map(|_| position.clone()));
+    parallel::request(&all, probe)
+        .into_iter()
+        .filter_map(Result::transpose)
+        .collect::<Result<_>>()
+        .map(Some)
 }
 
 /// The version of each chunk's file, by its path.

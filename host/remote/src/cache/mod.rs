@@ -75,7 +75,8 @@ impl Cache {
         let stored = || serde_json::from_slice(&fs::read(&path).ok()?).ok();
         let mut options = File::options();
         let file = options.write(true).create(true).truncate(false).open(&path).ok();
-        file.iter().try_for_each(|file| segment::lock(file, 0..1, LARGEST_DOCUMENT_BYTES, observer))?;
+        file.iter()
+            .try_for_each(|file| segment::lock(file, 0..1, LARGEST_DOCUMENT_BYTES, observer))?;
         if let Some(document) = stored() {
             return Ok(document);
         }

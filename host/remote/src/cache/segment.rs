@@ -95,7 +95,12 @@ impl Segment {
 
     /// Waits until no other thread or process is fetching any of these blocks, with which it may
     /// fetch `more_bytes`.
-    pub fn lock(&self, blocks: Range<u64>, more_bytes: u64, observer: &dyn Observer) -> Result<Lock, Failure> {
+    pub fn lock(
+        &self,
+        blocks: Range<u64>,
+        more_bytes: u64,
+        observer: &dyn Observer,
+    ) -> Result<Lock, Failure> {
         let file = self.open().ok();
         file.iter().try_for_each(|file| lock(file, blocks.clone(), more_bytes, observer))?;
         Ok(Lock(file))
@@ -106,11 +111,17 @@ impl Segment {
 /// the holder takes too long for `bytes`, as a suspended job does.
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-pub fn lock(file: &File, range: Range<u64>, bytes: u64, observer: &dyn Observer) -> Result<(), Failure> {
+pub fn lock(
+    file: &File,
+    range: Range<u64>,
+    bytes: u64,
+    observer: &dyn Observer,
+) -> Result<(), Failure> {
     use std::os::fd::AsRawFd;
     const PATIENCE_SECONDS: u64 = 10;
     const SLOWEST_BYTES_PER_SECOND: u64 = 10_000_000;
-    let (began, seconds) = (std::time::Instant::now(), PATIENCE_SECONDS + bytes / SLOWEST_BYTES_PER_SECOND);
+    let (began, seconds) =
+        (std::time::Instant::now(), PATIENCE_SECONDS + bytes / SLOWEST_BYTES_PER_SECOND);
     // SAFETY: all zeros is a valid request.
     let mut request: libc::flock = unsafe { std::mem::zeroed() };
     (request.l_type, request.l_start, request.l_len) =

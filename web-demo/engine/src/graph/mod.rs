@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Serialize;
-use tensormill_core::graph::GraphData;
+use tensormill_core::graph::{GraphData, Group, TableOutline};
+use tensormill_core::recipe::Mode;
 use tensormill_core::{Cpu, Dataset, Digest, Environment, Error, Interface, Result, Tensor};
 use wasm_bindgen::prelude::*;
 
@@ -39,9 +40,14 @@ struct Info<'a> {
     /// Each edge's source, and then each edge's target.
     edges: Floats,
     positions: Option<Floats>,
-    /// Each group's name and number of channels.
-    groups: Vec<(&'a str, usize)>,
+    groups: Vec<(&'a str, Vec<Channel>)>,
     resident_bytes: u64,
+}
+
+#[derive(Serialize)]
+struct Channel {
+    name: String,
+    normalize: Mode,
 }
 
 #[derive(Serialize)]
@@ -61,6 +67,22 @@ struct Epoch {
 
 fn floats(tensor: &Tensor) -> Floats {
     tensor.to_f64()[..].into()
+}
+
+/// Each channel by its array, and by its place there.
+fn channels_of(graph: &GraphData<Cpu>, group: &Group) -> Vec<Channel> {
+    let tables = graph.tables().filter(|table| table.tensor == group.name);
+    let of_source = |(source, table): (&tensormill_core::graph::Source, TableOutline)| {
+        let count: usize = table.shape.iter().product();
+        let chosen = source.channels.as_ref().and_then(|it| it.to_vec().ok());
+        let name = |at: usize| match chosen.as_ref().filter(|it| it.len() == count) {
+            Some(chosen) => format!("{}[{}]", source.array, chosen[at]),
+            None if count == 1 => source.array.clone(),
+            None => format!("{}[{at}]", source.array),
+        };
+        Vec::from_iter((0..count).map(|at| Channel { name: name(at), normalize: source.normalize }))
+    };
+    group.sources.iter().zip(tables).flat_map(of_source).collect()
 }
 
 #[wasm_bindgen]
@@ -105,23 +127,37 @@ impl GraphSession {
             positions: positions.as_ref().map(floats),
             groups: graph
                 .channels()
-                .map(|(group, channels)| (group.name.as_str(), channels))
+                .map(|(group, _)| (group.name.as_str(), channels_of(graph, group)))
                 .collect(),
             resident_bytes: graph.resident_bytes(),
         }))
     }
 
-    /// One channel of a group on one day, for every node.
+    /// One channel of a group on one day, for every node. A gap is NaN, even if the recipe fills it.
     pub fn channel(&mut self, group: &str, channel: usize, day: u32) -> Result<Vec<f64>, String> {
         let graph = &self.loaded()?.0.graph;
         let nodes = Vec::from_iter(0..graph.topology().folds.len() as u32);
-        let values = graph.group(group, day, &nodes).map_err(message)?.to_f64();
+        let mut values = graph.group(group, day, &nodes).map_err(message)?.to_f64();
+        let observed = graph.group(&format!("observed/{group}"), day, &nodes).ok();
+        let cells = values.iter_mut().zip(observed.iter().flat_map(Tensor::to_f64));
+        cells.filter(|(_, is_observed)| *is_observed == 0.0).for_each(|(it, _)| *it = f64::NAN);
         Ok(values
             .iter()
             .skip(channel)
             .step_by((values.len() / nodes.len()).max(1))
             .copied()
             .collect())
+    }
+
+    /// The period that has a step on this day, if any has.
+    pub fn period(&mut self, fold: f64, day: u32) -> Result<Option<u32>, String> {
+        let graph = &self.loaded()?.0.graph;
+        for period in 0..=graph.recipe().split_days.len() as u32 {
+            if graph.target_days(fold as i64, Some(period)).map_err(message)?.contains(&day) {
+                return Ok(Some(period));
+            }
+        }
+        Ok(None)
     }
 
     /// The subgraph and the masks of a day's step.

@@ -28,9 +28,9 @@ interface Props {
 
 export function GraphView({ connection, graph }: Props): JSX.Element {
   const { reader } = connection;
-  const [group = "", channels = 1] =
+  const [group = "", channels = []] =
     graph.groups.find(([name]) => name === chosenGroup.value) ?? graph.groups[0] ?? [];
-  const channel = Math.min(chosenChannel.value, channels - 1);
+  const channel = Math.min(chosenChannel.value, channels.length - 1);
   const day = Math.min(Math.max(chosenDay.value, graph.window - 1), graph.days - 1);
   const fold = graph.folds.find((it) => String(it) === chosenFold.value) ?? graph.folds[0] ?? 0;
   const drawing = { size: size.value, fold, epoch: epoch.value };
@@ -55,7 +55,7 @@ export function GraphView({ connection, graph }: Props): JSX.Element {
         <Choice
           label="Channel"
           value={String(channel)}
-          options={Array.from({ length: channels }, (_, at) => String(at))}
+          options={channels.map(({ name }, at) => [String(at), name])}
           onChange={(at) => (chosenChannel.value = Number(at))}
         />
         <label class="control wide">
@@ -89,13 +89,23 @@ export function GraphView({ connection, graph }: Props): JSX.Element {
             {graph.positions ? "Map" : "Layout"}
             {drawn && (
               <small>
+                {drawn.period > 0 && `in the held-out period ${drawn.period}, `}
                 the step has {counted(drawn.nodes.length, "node")}, ringed, and{" "}
                 {counted(drawn.edges.length / 2, "edge")}
               </small>
             )}
+            {!drawn && !step.isPending && step.error === undefined && (
+              <small>this day has no step, for want of a target in this fold and period</small>
+            )}
           </h2>
           {places.value ? (
-            <NodeMap graph={graph} places={places.value} values={values.value} step={drawn} />
+            <NodeMap
+              graph={graph}
+              places={places.value}
+              channel={channels[channel]}
+              values={values.value}
+              step={drawn}
+            />
           ) : (
             <p class="placeholder">Laying out…</p>
           )}

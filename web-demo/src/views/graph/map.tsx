@@ -5,18 +5,27 @@ import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 
 import { rounded } from "../../format";
 import { colors } from "../../theme";
-import type { GraphInfo, GraphStep } from "../../worker/protocol";
+import type { Channel, GraphInfo, GraphStep } from "../../worker/protocol";
 
 const [WIDTH, HEIGHT, MARGIN] = [1400, 1100, 40];
 /** More of the whole graph's edges would only make a grey sheet. */
 const MOST_EDGES = 5000;
 const SHADES = 32;
 
+const UNITS: Record<string, string> = {
+  none: "in its stored units",
+  "mean-std": "in standard deviations from its mean",
+  "min-max": "from -1 at its least to 1 at its most",
+  quantile: "from -1 at its q01 to 1 at its q99",
+  quantile10: "from -1 at its q10 to 1 at its q90",
+};
+
 type Point = [x: number, y: number];
 
 interface Props {
   graph: GraphInfo;
   places: Float64Array;
+  channel?: Channel;
   values?: Float64Array;
   step?: GraphStep;
 }
@@ -64,7 +73,7 @@ function addCircle(path: Path2D | undefined, [x, y]: Point, radius: number): voi
   path?.arc(x, y, radius, 0, 2 * Math.PI);
 }
 
-export function NodeMap({ graph, places, values, step }: Props): JSX.Element {
+export function NodeMap({ graph, places, channel, values, step }: Props): JSX.Element {
   const canvas = useRef<HTMLCanvasElement>(null);
   const points = useMemo(() => fitted(places), [places]);
   const [least, most] = useMemo(() => bounds(values ?? []), [values]);
@@ -128,6 +137,16 @@ export function NodeMap({ graph, places, values, step }: Props): JSX.Element {
           <span class="scale" aria-label="Range of values">
             {rounded(least)} <i style={{ background: `linear-gradient(to right, ${stops})` }} />{" "}
             {rounded(most)}
+          </span>
+        )}
+        {channel && (
+          <span class="muted" aria-label="Units">
+            <code>{channel.name}</code> {UNITS[channel.normalize]}
+          </span>
+        )}
+        {values?.some((value) => !Number.isFinite(value)) && (
+          <span class="scale">
+            <i class="gap" style={{ background: text }} /> NaN or a gap
           </span>
         )}
         {pointed !== undefined && (

@@ -5,6 +5,7 @@ import { useMemo } from "preact/hooks";
 
 import type { Client } from "../../client";
 import type { Connection } from "../../connection";
+import { quoted } from "../../exports";
 import { counted } from "../../format";
 import { Choice } from "../../parts/controls";
 import { Failure } from "../../parts/status";
@@ -83,10 +84,8 @@ function Line(props: {
     },
     [axis, point],
   );
-  const example = [
-    titleOf(table),
-    ...pairs(table.axes.map((name, at) => [name, point[at] ?? 0])),
-  ].join(" ");
+  const sizes = table.axes.map((name, at): [string, number] => [name, point[at] ?? 0]);
+  const example = [table.operator, ...pairs([...table.keys, ...sizes])].map(quoted).join(" ");
 
   return (
     <div class="stack">

@@ -33,7 +33,7 @@ export function Model({ reader }: { reader: Client }): JSX.Element {
       const config = await file.text();
       const saved = savedEntries(config);
       if (saved) return { entries: saved, isSaved: true };
-      const job = { name: file.name, config, step, keys: keysOf(typedKeys.value) };
+      const job = { name: file.name, config, step, keys: typedKeys.value };
       return { entries: await reader.run("model", job, abort), isSaved: false };
     },
     [picked.value?.turn, step, typedKeys.value],
@@ -63,14 +63,6 @@ export function Model({ reader }: { reader: Client }): JSX.Element {
       {value && <Breakdown entries={value.entries} />}
     </section>
   );
-}
-
-function keysOf(line: string): [string, string][] {
-  return (line.match(/\S+/g) ?? []).map((word) => {
-    const [, name, value] = /^(.+?)=(.+)$/.exec(word) ?? [];
-    if (!name || !value) throw new Error(`'${word}' is not KEY=VALUE`);
-    return [name, value];
-  });
 }
 
 function StepControls(): JSX.Element {

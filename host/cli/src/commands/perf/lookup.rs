@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use clap::Args;
 use serde_json::{Map, json};
 use tensormill::Host;
-use tensormill::perf::{self, Answer, Call, Lookup as _, Operand, Source, Stack};
+use tensormill::perf::{self, Answer, Call, Lookup as _, Source, Stack};
 
 use super::{microseconds, pricing};
 use crate::table::table;
@@ -46,30 +46,14 @@ impl Lookup {
             let calls = perf::read(trace, host)?.rows;
             return pricing::report(&perf::price(&sources()?, &calls)?, terminal);
         }
-        let call = self.call()?;
+        let operator = self.operator.as_deref().unwrap_or_default();
+        let call = Call::from_words(
+            operator,
+            &self.values,
+            self.shapes.as_deref(),
+            self.dtypes.as_deref(),
+        )?;
         report(&sources()?.lookup(&call)?, terminal)
-    }
-
-    fn call(&self) -> Result<Call> {
-        let mut call = Call::new(self.operator.as_deref().unwrap_or_default());
-        for pair in &self.values {
-            let unnamed = || format!("'{pair}' is not NAME=VALUE; shapes go after --shapes");
-            let (name, value) = pair.split_once('=').with_context(unnamed)?;
-            call = match value.parse::<f64>() {
-                Ok(number) => call.axis(name, number),
-                Err(_) => call.key(name, value),
-            };
-        }
-        let Some(text) = &self.shapes else { return Ok(call) };
-        let shapes = perf::parse_shapes(&text.replace('x', ",")).with_context(|| {
-            format!("shapes are written like '1024,4096;4096,512', not '{text}'")
-        })?;
-        let dtypes = Vec::from_iter(self.dtypes.as_deref().unwrap_or("").split([',', ';']));
-        let (given, wanted) = (dtypes.len(), shapes.len());
-        ensure!(given == 1 || given == wanted, "there are {given} dtypes for {wanted} shapes");
-        let inputs = shapes.into_iter().zip(dtypes.iter().cycle());
-        call.inputs = inputs.map(|(shape, dtype)| Operand::new(shape, dtype.trim())).collect();
-        Ok(call)
     }
 }
 

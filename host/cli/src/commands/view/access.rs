@@ -30,7 +30,12 @@ fn is_same(given: &str, secret: &str) -> bool {
 
 impl Access {
     pub fn new(server: SocketAddr) -> Result<Self> {
-        Ok(Self { token: new_secret()?, ticket: new_secret()?, server, is_ticket_used: false.into() })
+        Ok(Self {
+            token: new_secret()?,
+            ticket: new_secret()?,
+            server,
+            is_ticket_used: false.into(),
+        })
     }
 
     pub fn url(&self, secret: &str) -> String {

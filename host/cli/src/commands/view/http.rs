@@ -8,7 +8,8 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::header::{
-    CACHE_CONTROL, CONTENT_ENCODING, CONTENT_RANGE, CONTENT_TYPE, HOST, RANGE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+    CACHE_CONTROL, CONTENT_ENCODING, CONTENT_RANGE, CONTENT_TYPE, HOST, RANGE, REFERRER_POLICY,
+    X_CONTENT_TYPE_OPTIONS,
 };
 use axum::http::{HeaderName, StatusCode};
 use axum::response::{Html, IntoResponse, Redirect, Response};
@@ -63,7 +64,11 @@ pub fn serve(listener: TcpListener, routes: Routes) -> io::Result<()> {
     })
 }
 
-async fn respond(State(routes): State<Arc<Routes>>, ConnectInfo(client): ConnectInfo<SocketAddr>, request: Request) -> Response {
+async fn respond(
+    State(routes): State<Arc<Routes>>,
+    ConnectInfo(client): ConnectInfo<SocketAddr>,
+    request: Request,
+) -> Response {
     let host = request.headers().get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
     let (host, path) = (host.to_owned(), request.uri().path().to_owned());
     let answer = spawn_blocking(move || routes.answer(&host, client, &path)).await;

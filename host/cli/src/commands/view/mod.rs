@@ -70,7 +70,9 @@ impl View {
         let (url, entrance) = (access.url(&access.token), access.url(&access.ticket));
         terminal.report(&json!({ "url": url, "entrance": entrance }), || url.clone())?;
         if io::stderr().is_terminal() {
-            terminal.note("Whoever has that address on this machine can read the dataset. Ctrl-C stops it.");
+            terminal.note(
+                "Whoever has that address on this machine can read the dataset. Ctrl-C stops it.",
+            );
         }
         if !self.no_open && open::that_detached(&entrance).is_err() {
             terminal.note("No browser could be started, so open that address yourself.");

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 use axum::http::StatusCode;
 use include_dir::{Dir, include_dir};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use tensormill::{Dataset, Edit, Host};
 use tensormill::front::{ByteSource, Entry, Files, scheme_of};
+use tensormill::{Dataset, Edit, Host};
 
 use super::access::Access;
 use super::http::Answer;
@@ -103,7 +103,12 @@ impl Shown {
             check_showable(&files.dataset()?, edits)?;
             let name =
                 files.origin.rsplit('/').find(|part| !part.is_empty()).unwrap_or("dataset").into();
-            return Ok(Self { name, typed: files.origin, edits: json, place: Place::Remote(files.source) });
+            return Ok(Self {
+                name,
+                typed: files.origin,
+                edits: json,
+                place: Place::Remote(files.source),
+            });
         }
         // Besides the early error, this keeps a slip such as `view ~` from serving a whole home.
         let typed = path.display().to_string();
