@@ -208,4 +208,6 @@ def test_another_devices_rows_get_no_measurement_of_this_one(tmp_path):
         source.measure([call], device="cpu")
     empty = perf.open(tmp_path / "e.perf", writable=True)
     [refused] = empty.measure([OpInvokeInfo("all_reduce", (), {"devices": 2, "size": 8})])
-    assert "no kernel is known" in refused.reason and empty.tables() == []
+    assert "no kernel is known" in refused.reason
+    odd = [OpInvokeInfo("gemm", (), {"m": m, "n": 1e9, "k": 1e9}) for m in (0, -4, 1.5, 1e15)]
+    assert all(it.reason for it in empty.measure(odd)) and empty.tables() == []

@@ -54,11 +54,21 @@ class Kernel(NamedTuple):
 
 
 def kernel(info: OpInvokeInfo) -> Kernel:
+    try:
+        return _kernel(info)
+    except RuntimeError as error:
+        raise CannotMeasureError(f"PyTorch refused it: {str(error).splitlines()[0]}") from error
+
+
+def _kernel(info: OpInvokeInfo) -> Kernel:
     if isinstance(info, ModuleCall):
         return Kernel(info.func, *info.replay, info.is_weight)  # type: ignore[arg-type]
     operator, inputs, _, named_axes, named_keys = lower(info)
     name = operator.removeprefix("torch.ops.").replace("::", ".").removeprefix("aten.")
     name, keys = name.partition(".")[0], dict(named_keys)
+    for axis, value in named_axes:
+        if axis != "window" and not (1 <= value <= 1e18 and value % 1 == 0):
+            raise CannotMeasureError(f"{axis} cannot be {value:g}")
     axes = {axis: int(value) for axis, value in named_axes}
     if strange := sorted(keys.keys() - HONOURED - PLACES):
         raise CannotMeasureError(f"PyTorch cannot be told the {strange[0]}")
