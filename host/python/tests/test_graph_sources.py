@@ -106,6 +106,7 @@ def written(write):
         lambda rows, _: pa.table(rows),
         written(lambda rows, file: rows.to_parquet(file)),
         written(lambda rows, file: rows.to_csv(file)),
+        written(lambda it, to: to.write_text(it.to_csv().replace(",", " , ") + ",,,,\n")),
         written(
             lambda it, to: it.to_csv(
                 to, sep=";", encoding="utf-8-sig", lineterminator="\r\n", index=False
@@ -138,6 +139,11 @@ def test_an_absent_time_is_a_gap_at_any_step(times):
     assert next(iter(from_table(table(times)).loader()))["x"][0, :, 0].tolist() == [2, -1, -1, 6]
 
 
+def test_periods_start_at_times_that_are_numbers():
+    data = from_table(table((2020, 2021, 2023)), window=1, split_days=[2022])
+    assert data.target_days(period=1) == [2, 3]
+
+
 def test_labels_put_a_matrix_and_static_arrays_in_the_nodes_order():
     names = ["NA", "007"]
     height = {"name": "h", "sources": [{"array": "h", "kind": "static"}]}
@@ -166,6 +172,8 @@ def test_labels_put_a_matrix_and_static_arrays_in_the_nodes_order():
         (table((0, 1, 10**9)), {}, "nearly all be gaps"),
         (table((0, 1, None)), {}, "'time' has empty cells"),
         (table().assign(x=[1, 2, "3,5", 4, 5]), {}, "'x' holds '3,5'"),
+        (table().assign(x="3,5"), {}, "'x' holds '3,5'"),
+        (table().assign(station=["NA", "na ", "a", "a", "a"]), {}, "both 'NA' and 'na '"),
         (table(), {"time": "date"}, "0 columns called 'date'"),
         (table(), {"edges": [("NA", "7")]}, "an edge has the station '7'"),
         (table(), {"nodes": ["NA"]}, "the table has the station '007'"),

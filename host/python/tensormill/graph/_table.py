@@ -2,6 +2,7 @@
 
 import numbers
 import os
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -33,6 +34,8 @@ class Pivot:
         if isinstance(names.dtype, pd.CategoricalDtype):
             names = names.astype(names.dtype.categories.dtype)
         self.nodes = pd.Index(names.drop_duplicates().sort_values() if nodes is None else nodes)
+        if nodes is None:
+            _refuse_lookalikes(self.nodes)
         if not self.nodes.is_unique:
             raise UsageError("nodes names a node twice")
         self.times = _regular(pd.Index(times.drop_duplicates().sort_values()), every)
@@ -60,7 +63,7 @@ class Pivot:
         """An array for each column, or for each list of columns. An absent row is NaN."""
         if columns is None:
             others = self._table[self._others]
-            columns = {str(it): it for it in others if _as_numbers(others[it]).notna().any()}
+            columns = {str(it): it for it in others if _has_numbers(others[it])}
         return {
             name: np.stack([self._array(it) for it in own], -1)
             if isinstance(own, list | tuple)
@@ -103,13 +106,32 @@ class Pivot:
         ).to_numpy()
 
     def day(self, time: Any) -> int:
-        """The first day from a time on. A whole number is a day already."""
-        if isinstance(time, numbers.Integral):
+        """The first day from a time on. Among dates, a whole number is a day already."""
+        if isinstance(time, numbers.Integral) and self.times.dtype.kind not in "iuf":
             return int(time)
         try:
             return int(self.times.searchsorted(time))
         except (TypeError, ValueError):
             raise UsageError(f"split_days holds {time!r}, which is no time of this table") from None
+
+
+def _refuse_lookalikes(names: Any) -> None:
+    """A second spelling would become a node of its own, and leave gaps in the first."""
+    seen: dict[str, str] = {}
+    for name in filter(lambda it: isinstance(it, str), names):
+        plain = unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".")
+        if seen.setdefault(plain, name) != name:
+            raise DataError(
+                f"the table has both {seen[plain]!r} and {name!r}; spell them alike, or list both "
+                "in `nodes` if they are two"
+            )
+
+
+def _has_numbers(column: Any) -> bool:
+    """Numbers with commas count, so that they are refused by name."""
+    if _as_numbers(column).notna().any():
+        return True
+    return bool(column.astype(str).str.fullmatch(r"-?\d+,[\d,.]+").any())
 
 
 def _as_numbers(column: Any) -> Any:
@@ -134,13 +156,16 @@ def _read_csv(path: Any, node: str, nodes: Sequence[Any] | None) -> Any:
         start = file.read(1 << 16)
     encoding = "utf-16" if start[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
     header = pd.read_csv(path, sep="\0", nrows=0, encoding=encoding).columns[0]
-    options = {"sep": max(",;\t", key=header.count), "encoding": encoding}
-    table = pd.read_csv(path, **options)
+    options: dict[str, Any] = {"sep": max(",;\t", key=header.count), "encoding": encoding}
+    options["skipinitialspace"] = True
+    table = pd.read_csv(path, **options).rename(columns=str.strip)
     if node not in table:
         return table
     # A node may well be called "NA" or "007".
     as_text = {"dtype": str, "keep_default_na": False, "na_values": [""]}
-    table[node] = pd.read_csv(path, usecols=[node], **as_text, **options)[node]
+    names = pd.read_csv(path, usecols=lambda it: it.strip() == node, **as_text, **options)
+    table[node] = names.iloc[:, 0].str.strip()
+    table = table.dropna(how="all")
     is_named = nodes is not None and any(isinstance(it, str) for it in nodes)
     if not is_named and table[node].str.fullmatch(r"0|-?[1-9]\d{0,17}").all():
         table[node] = pd.to_numeric(table[node])
@@ -150,7 +175,7 @@ def _read_csv(path: Any, node: str, nodes: Sequence[Any] | None) -> Any:
 def _times(column: Any) -> Any:
     if column.dtype.kind in "iufM" or isinstance(column.dtype, pd.PeriodDtype):
         return column
-    text = column.astype(str).where(column.notna())
+    text = column.astype(str).str.strip().where(column.notna())
     try:
         # Offsets change with daylight saving time.
         has_offsets = text.str.contains(r":\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)$").any()
