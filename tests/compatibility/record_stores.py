@@ -41,7 +41,8 @@ def fill(store: kv.Store) -> None:
 def main(valkey: Path, folder: Path) -> None:
     folder.mkdir()
     fill(kv.Store(folder / "cells.kv"))
-    np.savez(folder / "users.npz", ana_long=np.float32([1, 2]), bo_long=np.float32([3, 6]))
+    ana, bo = np.array([[1, 2], [3, 6]], np.float32)
+    np.savez(folder / "users.npz", ana_long=ana, bo_long=bo)
     tensormill.UserStore(2, folder / "users.npz").reset("ana")
     settings = ["--bind", "127.0.0.1", "--port", str(PORT), "--dir", str(folder)]
     with subprocess.Popen([valkey, *settings], stdout=subprocess.DEVNULL) as server:

@@ -204,7 +204,9 @@ def test_the_command_moves_a_file_that_is_larger_than_its_memory(store, tmp_path
             resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
 
         arguments = [from_environment("TENSORMILL_COMMAND"), "kv", *arguments]
-        return subprocess.run(arguments, preexec_fn=limit, capture_output=True, text=True)
+        return subprocess.run(
+            arguments, check=False, preexec_fn=limit, capture_output=True, text=True
+        )
 
     place, first, second = store._location, tmp_path / f"a.{suffix}", tmp_path / f"b.{suffix}"
     # The samples grow suddenly, so that the earlier ones say nothing of their size.
