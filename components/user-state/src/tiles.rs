@@ -11,15 +11,19 @@ use wide::f32x4;
 pub const WIDTH: usize = 256;
 const ROWS: usize = 4;
 
+#[repr(C, align(64))]
 struct Tile {
     rows: [f32; ROWS * WIDTH],
     /// The vector's part for these columns, or their sums so far.
     vector: [f32; WIDTH],
+    /// The sums of each four SIMD products. Unless these are stored as they are made, the compiler
+    /// loads the whole tile first, and spills it.
+    quarters: [f32; ROWS * WIDTH / 4],
 }
 
 thread_local! {
     static TILE: RefCell<Tile> =
-        const { RefCell::new(Tile { rows: [0.0; ROWS * WIDTH], vector: [0.0; WIDTH] }) };
+        const { RefCell::new(Tile { rows: [0.0; ROWS * WIDTH], vector: [0.0; WIDTH], quarters: [0.0; ROWS * WIDTH / 4] }) };
 }
 
 /// An array of an expression's value for each of 0 to 3. A loop's addresses would not be constants.
@@ -38,6 +42,7 @@ pub fn add_products(totals: &mut [f32], matrix: &[f32], vector: &[f32]) {
         TILE.with_borrow_mut(|tile| tile.vector = *part);
         for (totals, rows) in totals.chunks_mut(ROWS).zip(matrix.chunks(ROWS * vector.len())) {
             fill(rows, vector.len(), panel);
+            multiply_tile();
             let mut sums = [0.0; ROWS];
             sums.iter_mut().zip(&*totals).for_each(|(sum, total)| *sum = *total);
             totals.iter_mut().zip(add_tile_products(sums)).for_each(|(total, sum)| *total = sum);
@@ -81,27 +86,36 @@ fn load(values: &[f32], at: usize) -> f32x4 {
 }
 
 #[inline(never)]
-fn add_tile_products(totals: [f32; ROWS]) -> [f32; ROWS] {
+fn multiply_tile() {
     #[inline(always)]
-    fn strip_product(row: &[f32], vector: &[f32], strip: usize) -> f32 {
-        let [a, b, c, d] = four!(|quarter| {
-            let first = 16 * strip + 4 * quarter;
-            let [a, b, c, d] = four!(|at| load(row, first + at) * load(vector, first + at));
-            (a + b) + (c + d)
+    fn multiply(tile: &mut Tile, row: usize, quarter: usize) {
+        let [a, b, c, d] = four!(|at| {
+            load(&tile.rows, row * WIDTH / 4 + 4 * quarter + at)
+                * load(&tile.vector, 4 * quarter + at)
         });
+        tile.quarters.as_chunks_mut().0[16 * row + quarter] = ((a + b) + (c + d)).to_array();
+    }
+    TILE.with_borrow_mut(
+        #[inline(always)]
+        |tile| {
+            four!(|strip| four!(|quarter| four!(|row| multiply(tile, row, 4 * strip + quarter))));
+        },
+    );
+}
+
+#[inline(never)]
+fn add_tile_products(mut totals: [f32; ROWS]) -> [f32; ROWS] {
+    #[inline(always)]
+    fn strip_product(tile: &Tile, row: usize, strip: usize) -> f32 {
+        let [a, b, c, d] = four!(|quarter| load(&tile.quarters, 16 * row + 4 * strip + quarter));
         let [a, b, c, d] = ((a + b) + (c + d)).to_array();
         (a + b) + (c + d)
     }
     TILE.with_borrow(
         #[inline(always)]
-        |tile| {
-            four!(|row| {
-                let values = &tile.rows[row * WIDTH..][..WIDTH];
-                let [a, b, c, d] = four!(|strip| strip_product(values, &tile.vector, strip));
-                totals[row] + a + b + c + d
-            })
-        },
-    )
+        |tile| four!(|row| four!(|strip| totals[row] += strip_product(tile, row, strip))),
+    );
+    totals
 }
 
 #[inline(never)]
