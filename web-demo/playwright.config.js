@@ -11,6 +11,15 @@ export default defineConfig({
   projects: [
     { name: "tests", testDir: "tests" },
     { name: "bench", testDir: "bench" },
+    {
+      name: "firefox",
+      testDir: "firefox",
+      use: {
+        browserName: "firefox",
+        channel: "moz-firefox",
+        launchOptions: { executablePath: process.env.TENSORMILL_FIREFOX },
+      },
+    },
   ],
   use: {
     viewport: { width: 1280, height: 800 },

@@ -58,7 +58,7 @@ def cold(dataset: Path) -> str:
 def loader_of(place: str | Path, cameras: list[str], **options: Any) -> tensormill.Loader:
     windows: dict[str, Any] = dict.fromkeys(["observation.state", "task", *cameras], 0)
     windows["action"] = range(HORIZON)
-    settings = {"windows": windows, "pad": "edge", "batch_size": BATCH_SIZE}
+    settings: dict[str, Any] = {"windows": windows, "pad": "edge", "batch_size": BATCH_SIZE}
     return tensormill.Loader(tensormill.open(place), **settings | options)
 
 
@@ -96,7 +96,9 @@ def write_many(root: Path, samples: Path) -> None:
         pq.write_table(pa.table(columns), root / f"data/{number}.parquet")
         (root / f"videos/{CAMERAS[0]}/{number}.mp4").hardlink_to(original)
         listed.append(json.dumps({"episode_index": number, "tasks": ["grasp"], "length": length}))
-    vectors = {key: {"dtype": "float32", "shape": [JOINTS]} for key in ["observation.state", "action"]}
+    vectors = {
+        key: {"dtype": "float32", "shape": [JOINTS]} for key in ["observation.state", "action"]
+    }
     features = {name: {"dtype": "int64", "shape": [1]} for name in ("episode_index", "task_index")}
     features |= vectors | {CAMERAS[0]: {"dtype": "video", "shape": [480, 640, 3]}}
     info = {"codebase_version": "v2.1", "fps": 10, "features": features}

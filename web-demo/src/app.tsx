@@ -12,7 +12,7 @@ import { EpisodeList } from "./parts/episode-list";
 import { Progress, Warnings } from "./parts/status";
 import { Transport } from "./parts/transport";
 import { Welcome } from "./parts/welcome";
-import { view } from "./state";
+import { goTo, view } from "./state";
 import type { Subject } from "./subject";
 import { isDark } from "./theme";
 import { useTurn } from "./use-turn";
@@ -72,7 +72,11 @@ function Tabs(): JSX.Element {
   return (
     <nav aria-label="Views">
       {VIEWS.map(({ id, title }) => (
-        <button key={id} aria-current={id === shownView().id} onClick={() => (view.value = id)}>
+        <button
+          key={id}
+          aria-current={id === shownView().id}
+          onClick={() => goTo(() => (view.value = id))}
+        >
           {title}
         </button>
       ))}

@@ -53,7 +53,13 @@ export function batchesCommand({ choice }: Dataset, recipe: Recipe, needsDevice:
   const flags = [
     ...Object.entries(fields).map(([name, { window }]) => flag("window", `${name}=${window}`)),
     flag("normalize", normalize),
-    image && flag("image", `${image.size.join("x")},${image.fit}`),
+    image &&
+      flag(
+        "image",
+        [image.size?.join("x"), image.fit, image.dtype, image.range?.join(":")]
+          .filter(Boolean)
+          .join(","),
+      ),
     pad !== "none" && flag("pad", pad),
     batch_size !== 256 && flag("batch-size", batch_size),
     seed !== 0 && flag("seed", seed),
@@ -77,7 +83,7 @@ export function batchesPython({ choice }: Dataset, recipe: Recipe, needsDevice: 
   const options = [
     `windows={${windows.join(", ")}}`,
     `normalize=${literal(normalize)}`,
-    image && `image=${literal(image)}`,
+    image && `image=${literal(JSON.parse(JSON.stringify(image)))}`,
     pad !== "none" && `pad=${literal(pad)}`,
     `batch_size=${batch_size}`,
     `seed=${seed}`,
@@ -124,7 +130,7 @@ export function convertCommand(dataset: Dataset, { out, fps, task, without }: Sa
     ...(needsEditsFile(dataset) ? [flag("recipe", EDITS_FILE)] : edits),
     fps !== undefined && flag("fps", fps),
     task !== undefined && flag("task", task),
-    flag("out", out),
+    out.startsWith("~/") ? `--out ~/${quoted(out.slice(2))}` : flag("out", out),
   ];
   return words.filter(Boolean).join(" ");
 }
@@ -138,7 +144,13 @@ export function savePython(dataset: Dataset, { out, fps, task, without }: Saving
     cleaning.dropped.value !== undefined && `drop(${literal(cleaning.dropped.value)})`,
     without.length > 0 && `without(${literal(without)})`,
   ];
-  const given = [literal(out), fps && `fps=${fps}`, task !== undefined && `task=${literal(task)}`];
+  const isAtHome = out.startsWith("~/");
+  const given = [
+    isAtHome ? `Path.home() / ${literal(out.slice(2))}` : literal(out),
+    fps && `fps=${fps}`,
+    task !== undefined && `task=${literal(task)}`,
+  ];
   const view = ["ds", ...calls.filter(Boolean)].join(".");
-  return `${opening(choice)}clean = ${view}\nclean.save(${given.filter(Boolean).join(", ")})\nprint(clean)\n`;
+  const start = `${isAtHome ? "from pathlib import Path\n\n" : ""}${opening(choice)}`;
+  return `${start}clean = ${view}\nclean.save(${given.filter(Boolean).join(", ")})\nprint(clean)\n`;
 }

@@ -15,6 +15,7 @@ const USUAL_NAMES = [
   /^(observation\.state|states?|observations\/qpos|obs\/joint_pos)$/,
   /^actions?$/,
 ];
+const BOOKKEEPING = /(^|[._/])(index|timestamp)$|^(next|annotation)\./;
 const PUSHT_CHANNELS = new Map([
   ["state", ["agent x", "agent y", "block x", "block y", "block angle"]],
   ["action", ["target x", "target y"]],
@@ -43,6 +44,7 @@ export function isAction(name: string): boolean {
 export function plottable(info: Info): Info["fields"] {
   const rank = ({ name }: Field): number => {
     const usual = USUAL_NAMES.findIndex((names) => names.test(name));
+    if (BOOKKEEPING.test(name)) return 5;
     return usual >= 0 ? usual : /state/i.test(name) ? 2 : isAction(name) ? 3 : 4;
   };
   const fields = info.fields.filter((field) => !imageLayout(field) && cells(field) > 0);

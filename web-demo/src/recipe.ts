@@ -17,6 +17,8 @@ export const [height, width] = [keep("height", 0), keep("width", 0)];
 export const fit = keep("fit", "stretch");
 /** The side of a random crop, or 0. */
 export const crop = keep("crop", 0);
+/** The stored value of white, for pictures that are to become bytes. */
+export const white = keep("white", 0);
 export const jitter = keep("jitter", 0);
 /** The names of the fields with each kind of window, as JSON. Empty stands for the usual ones. */
 const past = keep("past", "");
@@ -37,17 +39,13 @@ export function roles({ info }: Dataset): Map<string, Role> {
   const after = parseNames(future.value) ?? actions;
   const roleOf = (name: string): Role =>
     after.includes(name) ? "future" : before.includes(name) ? "past" : "off";
-  const all = [...info.fields.map(({ name }) => name), ...videosOf(info)];
+  const all = [...info.fields.map(({ name }) => name), ...info.cameras];
   return new Map([...all, ...(info.hasTasks ? [TASK] : [])].map((name) => [name, roleOf(name)]));
-}
-
-function videosOf({ cameras, absentCameras }: Info): string[] {
-  return cameras.filter((camera) => !absentCameras.includes(camera));
 }
 
 /** The fields of pictures, whether they are stored as video or not. */
 export function camerasOf(info: Info): string[] {
-  return [...info.fields.filter(imageLayout).map(({ name }) => name), ...videosOf(info)];
+  return [...info.fields.filter(imageLayout).map(({ name }) => name), ...info.cameras];
 }
 
 /** The recipe's cameras that the engine cannot decode. */
@@ -86,6 +84,10 @@ export function recipeOf(dataset: Dataset, later: Step[] = []): Recipe {
   );
   const hasCamera = fields.some(([name]) => camerasOf(dataset.info).includes(name));
   const size: [number, number] = [height.value || width.value, width.value || height.value];
+  const image: Recipe["image"] = {
+    ...(size[0] > 0 && { size, fit: fit.value }),
+    ...(white.value > 0 && { dtype: "uint8", range: [0, white.value] }),
+  };
   return {
     batch_size: batchSize.value,
     seed: seed.value,
@@ -93,7 +95,7 @@ export function recipeOf(dataset: Dataset, later: Step[] = []): Recipe {
     normalize: normalize.value,
     episodes: formatEpisodes(dataset.cleaning.marks.value),
     fields: Object.fromEntries(fields),
-    image: hasCamera && size[0] > 0 ? { size, fit: fit.value } : undefined,
+    image: hasCamera && Object.keys(image).length > 0 ? image : undefined,
     edit: dataset.cleaning.trimming.value,
     transform: [...cameraSteps(dataset), ...later],
   };

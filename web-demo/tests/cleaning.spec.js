@@ -62,6 +62,10 @@ test("edits are made, undone, reloaded and saved in three ways", async ({ page, 
   await page.reload();
   await expect(inUse(page)).toHaveText("3 of 4 · 193 frames");
 
+  await page.getByLabel("Episodes in use").fill("0:3,9");
+  await page.keyboard.press("Enter");
+  await expect(page.getByRole("alert")).toContainText("For now 3 are in use");
+
   await button(page, "Clean").click();
   await expect(card(page, "Save")).toContainText("no frame rate");
   await page.getByLabel("Frames in a second").fill("30");
@@ -91,10 +95,11 @@ test("edits to a view come after its own", async ({ page, folder, view }) => {
   await page.goto(`${address}#view=clean&rate=30&episodes=0:2&trim=0:5:20,9:0:1`);
   await expect(page.getByRole("alert")).toContainText("1 trim that no episode can take");
   await download(page, `${folder}/clean.toml`);
-  shell(await offered(page, "Command"), folder);
-  await page.getByLabel("New folder").fill("other");
-  python(await offered(page, "Python"), folder);
-  for (const name of ["d-clean", "other"]) {
+  await page.getByLabel("New folder").fill("~/my out");
+  shell(`HOME=$PWD; ${await offered(page, "Command")}`, folder);
+  await page.getByLabel("New folder").fill("~/other");
+  python(`import os; os.environ["HOME"] = os.getcwd()\n${await offered(page, "Python")}`, folder);
+  for (const name of ["my out", "other"]) {
     expect(savedSpans(folder, name).flat()).toEqual([115, 129, 200, 299]);
   }
 });

@@ -57,7 +57,7 @@ for number in (10, 9):
   );
   await page.goto(site);
   await drop(page, path.join(folder, "aloha"));
-  await expect(page.getByLabel("Task")).toHaveText("episode_9.hdf5");
+  await expect(page.getByLabel("Task", { exact: true })).toHaveText("episode_9.hdf5");
   await expectTheCommandsDigest(page, folder);
 });
 
@@ -71,7 +71,7 @@ test("tasks, names, stored statistics and findings come along", async ({ page, v
     ),
   );
   await page.goto(await view(real("lerobot-v3.0-so101")));
-  await expect(page.getByLabel("Task")).toContainText("orange cube");
+  await expect(page.getByLabel("Task", { exact: true })).toContainText("orange cube");
   await expect(card(page, "action")).toContainText("shoulder_lift.pos");
   await expect(card(page, "observation.images.top")).toContainText("is missing");
 

@@ -60,6 +60,8 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Try the viewer in Firefox
+    Firefox,
     /// Measure Tensormill beside its peers
     Bench {
         /// Passed on to the benchmark; try --help
@@ -105,6 +107,7 @@ fn run(task: Task) -> Result<()> {
             viewer::lint()?;
             viewer::test(&python::package("dev")?, &arguments)
         }
+        Task::Firefox => viewer::test_firefox(),
         Task::Bench { arguments } => test::bench(&arguments),
         Task::Training => python::test_training(),
         Task::Ray => ray::test_cluster(),

@@ -93,6 +93,7 @@ pub fn bench(arguments: &[String]) -> Result<()> {
 pub fn release_check() -> Result<()> {
     all()?;
     python::test_training()?;
+    viewer::test_firefox()?;
     ray::test_cluster()?;
     ray::test_transfer_queue()?;
     installs::check()?;

@@ -167,6 +167,10 @@ pub fn chromium() -> Result<Option<PathBuf>> {
     Ok(given.or_else(installed))
 }
 
+pub fn firefox() -> Result<PathBuf> {
+    Ok(conda("firefox", &["firefox", "gtk3", "alsa-lib", "dbus"], &[])?.join("firefox"))
+}
+
 /// The linter for GitHub Actions workflows.
 pub fn actionlint() -> Result<PathBuf> {
     Ok(conda("actionlint", &["actionlint"], &[])?.join("actionlint"))

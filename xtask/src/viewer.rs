@@ -98,6 +98,14 @@ pub fn test(package: &Package, arguments: &[String]) -> Result<()> {
     playwright.env("PYTHONPATH", &package.folder).args(arguments).run()
 }
 
+/// Opens, cleans and digests a dataset in Firefox.
+pub fn test_firefox() -> Result<()> {
+    let (mut playwright, firefox) =
+        (equip(npm("exec -- playwright test --project=firefox"))?, tools::firefox()?);
+    build_site()?;
+    playwright.env("TENSORMILL_FIREFOX", firefox).env("TENSORMILL_COMMAND", build_command()?).run()
+}
+
 /// Runs the tests of every format against a site that lies elsewhere.
 pub fn test_site(site: &Path, program: &Path) -> Result<()> {
     let mut playwright = equip(npm("run --silent test -- formats"))?;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tensormill_sdk::perf_lookup::{self as wit, Call, Measurement, Profile};
 use tensormill_sdk::{Error, Result};
 
-use crate::choice::{Place, Wanted};
+use crate::choice::{ALL_GATHER, Place, Wanted};
 use crate::kernels::{Row, Signature};
 use crate::mapping::{Kind, Mapping, Route};
 use crate::model::MOST_AXES;
@@ -83,6 +83,9 @@ impl Catalog {
         let view = View::of(kind, &operator, inputs, outputs).with_keys(keys);
         let (name, mut all_keys) = (view.operator.unwrap_or(&operator), view.keys.clone());
         let mut all_axes = view.own_axes(kind);
+        if let (ALL_GATHER, [(_, size)]) = (name, &mut all_axes[..]) {
+            *size *= value_of(axes, "devices").unwrap_or(&1.0);
+        }
         overlay(&mut all_axes, axes);
         overlay(&mut all_keys, keys);
         all_keys.retain(|(key, _)| kind != Kind::Attention || key != "causal");

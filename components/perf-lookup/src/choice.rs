@@ -6,6 +6,8 @@ use crate::names::{self, value_of};
 use crate::table::Table;
 use crate::view::View;
 
+pub const ALL_GATHER: &str = "all_gather";
+
 /// A call as tables see it.
 pub struct Wanted<'a> {
     /// What its caller has named.
@@ -75,7 +77,7 @@ impl Wanted<'_> {
     }
 
     fn key(&self, name: &str) -> Option<&String> {
-        value_of(self.keys, name).or_else(|| value_of(&self.view?.keys, name))
+        names::key(self.keys, name).or_else(|| value_of(&self.view?.keys, name))
     }
 
     fn check_keys<'t, All: Iterator<Item = &'t Table>>(
@@ -89,8 +91,9 @@ impl Wanted<'_> {
             let as_axis = || value_of(self.axes, name).map(f64::to_string);
             let Some(wanted) = self.key(name).cloned().or_else(as_axis) else { continue };
             let is_converted = name == "dtype" && self.conversion(table).is_some();
-            let is_same =
-                if self.is_measured { wanted == *own } else { names::is_same(name, own, &wanted) };
+            // A device's whole name may be the start of another's, as with `NVIDIA H200 NVL`.
+            let is_loose = !self.is_measured || !wanted.contains(' ');
+            let is_same = wanted == *own || is_loose && names::is_same(name, own, &wanted);
             if !is_same && !is_converted {
                 let reason = match name.as_str() {
                     "dtype" if all().all(|it| key(it, name) != Some(&wanted)) => {
@@ -129,8 +132,10 @@ impl Wanted<'_> {
             return Err(Reason::AxisMismatch.because(note));
         }
         let value = |(name, &(least, most)): (&String, &(f64, f64))| {
-            let implied =
-                || value_of(self.view.map(|_| needed)?, name).map(|it| it * self.unit(table, name));
+            let implied = || {
+                value_of(self.view.map(|_| needed)?, name)
+                    .map(|it| it * self.unit(table, name) * self.shards(table, name))
+            };
             let is_in_elements =
                 name == "size" && key(table, "size_unit").is_none_or(|it| it != "bytes");
             let scale = self.conversion(table).filter(|_| is_in_elements).unwrap_or(1.0);
@@ -151,6 +156,17 @@ impl Wanted<'_> {
                 })
         };
         axes.iter().zip(&table.ranges).map(value).collect()
+    }
+
+    /// NCCL's tables count all that is gathered, and a call's input is one device's part of that.
+    fn shards(&self, table: &Table, axis: &str) -> f64 {
+        let is_total = axis == "size"
+            && table.rows.operator == ALL_GATHER
+            && key(table, "size_unit").is_none_or(|it| it != "bytes");
+        let at = table.rows.axes.iter().position(|it| it == "devices").filter(|_| is_total);
+        let devices =
+            |at: usize| value_of(self.axes, "devices").copied().unwrap_or(table.ranges[at].0);
+        at.map_or(1.0, devices)
     }
 
     /// What one element counts for on an axis.
@@ -181,7 +197,7 @@ fn successes<T>(places: &[usize], test: impl Fn(usize) -> Result<T, Miss>) -> Re
 }
 
 fn key<'a>(table: &'a Table, name: &str) -> Option<&'a String> {
-    value_of(&table.rows.keys, name)
+    names::key(&table.rows.keys, name)
 }
 
 fn ambiguity(tables: &[&Table]) -> Miss {

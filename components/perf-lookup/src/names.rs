@@ -15,8 +15,14 @@ const DTYPES: &[(f64, &[&str])] = &[
     (1.0, &["bool"]),
 ];
 
+/// The operators that are the same in any case. Others, such as `Add` and `add`, may be two kernels.
+const COMMON: &str = "gemm all_reduce all_gather reduce_scatter attention-prefill attention-decode";
+
 /// `torch.ops.aten.mm.default` and `aten::mm` are both `aten.mm`.
 pub fn operator(name: &str) -> String {
+    if let Some(common) = COMMON.split(' ').find(|it| it.eq_ignore_ascii_case(name)) {
+        return common.into();
+    }
     let name = name.trim_start_matches("torch.ops.");
     let end = name.match_indices('.').nth(1).filter(|&(dot, _)| {
         let rest = &name[dot + 1..];
@@ -64,6 +70,12 @@ pub fn is_same(key: &str, own: &str, asked: &str) -> bool {
     }
     let is_there = |word: &str| words(own).any(|it| it.eq_ignore_ascii_case(word));
     own == asked || is_device(key) && words(asked).next().is_some() && words(asked).all(is_there)
+}
+
+/// A key's text. One name for the hardware stands for any other.
+pub fn key<'a>(keys: &'a [(String, String)], name: &str) -> Option<&'a String> {
+    let device = || keys.iter().find(|(own, _)| is_device(name) && is_device(own));
+    value_of(keys, name).or_else(|| Some(&device()?.1))
 }
 
 pub fn value_of<'a, T>(pairs: &'a [(String, T)], name: &str) -> Option<&'a T> {

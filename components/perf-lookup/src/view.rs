@@ -28,7 +28,7 @@ impl View {
             Kind::Matmul => matmul(operator, inputs, outputs).ok_or("make no matrix product"),
             Kind::Attention => attention(inputs).ok_or(
                 "are not queries and keys of [batch, heads, length, head_dim], with no more queries \
-                 than keys",
+                 than keys, and values of that head_dim",
             ),
             Kind::Collective => inputs
                 .first()
@@ -142,6 +142,9 @@ fn attention(inputs: &[Tensor]) -> Option<View> {
     let [query, key, ..] = inputs else { return None };
     let [batch, heads, new, head_dim] = query.shape[..] else { return None };
     let [_, kv_heads, seq, _] = key.shape[..] else { return None };
+    if inputs.get(2).and_then(|values| values.shape.last()).is_some_and(|&it| it != head_dim) {
+        return None;
+    }
     let operator = match new {
         _ if new == seq => PREFILL,
         1 => "attention-decode",

@@ -7,6 +7,7 @@ mod table;
 mod terminal;
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
@@ -51,10 +52,14 @@ pub fn run_embedded(
     relaunch: &[OsString],
     arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>,
 ) -> u8 {
-    let cli = match Cli::try_parse_from(arguments) {
+    let arguments = Vec::from_iter(arguments.into_iter().map(Into::<OsString>::into));
+    let cli = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli,
         Err(error) => {
-            let _ = error.print();
+            let _ = match without_addresses(error.to_string(), &arguments) {
+                Some(said) => std::io::stderr().write_all(said.as_bytes()),
+                None => error.print(),
+            };
             return if error.use_stderr() { BAD_INPUT } else { Verdict::Fine as u8 };
         }
     };
@@ -70,4 +75,13 @@ pub fn run_embedded(
         Err(_) => {}
     }
     BAD_INPUT
+}
+
+/// A message without the addresses that it quotes, if it does. A misplaced one may hold a password.
+fn without_addresses(message: String, arguments: &[OsString]) -> Option<String> {
+    let rests = arguments.iter().filter_map(|it| Some(it.to_str()?.split_once("://")?.1));
+    let mut quoted =
+        Vec::from_iter(rests.filter(|it| it.contains(['@', '?']) && message.contains(it)));
+    quoted.sort_by_key(|rest| std::cmp::Reverse(rest.len()));
+    (!quoted.is_empty()).then(|| quoted.iter().fold(message, |said, rest| said.replace(rest, "…")))
 }

@@ -146,11 +146,17 @@ impl Table {
         self.keys.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
     }
 
+    pub(crate) fn device(&self) -> Option<&str> {
+        self.keys.iter().find(|(name, _)| devices::is_key(name)).map(|(_, value)| value.as_str())
+    }
+
     /// Whether it has a key, with a type in any spelling and a device by any of its words.
     pub fn has_key(&self, name: &str, value: &str) -> bool {
-        self.text(name).is_some_and(|own| match name {
-            _ if name.ends_with("dtype") => same_dtype(own) == same_dtype(value),
-            _ => own == value || devices::is_key(name) && devices::is_named(own, value),
+        self.text(name).or(self.device().filter(|_| devices::is_key(name))).is_some_and(|own| {
+            match name {
+                _ if name.ends_with("dtype") => same_dtype(own) == same_dtype(value),
+                _ => own == value || devices::is_key(name) && devices::is_named(own, value),
+            }
         })
     }
 

@@ -7,16 +7,26 @@ const KEYS: &str =
 const MODELS: &str = "v100 a10 a10g a30 a40 a100 a800 a6000 h20 h100 h200 h800 gh200 b100 b200 \
     b300 gb200 gb300 t4 l4 l20 l40 l40s rtx3090 rtx4090 rtx5090 mi100 mi210 mi250 mi250x mi300 \
     mi300x mi325x mi355x 310p 910b 910c gaudi2 gaudi3";
+const VARIANTS: &str = "pcie sxm sxm2 sxm4 sxm5 nvl 16gb 32gb 40gb 80gb 94gb 96gb";
 
 pub fn is_key(name: &str) -> bool {
     KEYS.split(' ').any(|key| key == name)
 }
 
-/// The accelerator in a file's name, or else in the nearest folder's.
-pub fn in_path(path: &str) -> Option<&'static str> {
+/// Whether a device's text is only its place in a machine, such as `cuda:0`.
+pub fn is_place(device: &str) -> bool {
+    let kind = device.split(':').next().unwrap_or_default();
+    ["cuda", "gpu", "npu", "xpu"].iter().any(|it| kind.eq_ignore_ascii_case(it))
+}
+
+/// The accelerator in a file's name, or else in the nearest folder's, with its variant.
+pub fn in_path(path: &str) -> Option<String> {
     path.rsplit(['/', '\\']).find_map(|part| {
-        let mut words = part.split(|c: char| !c.is_alphanumeric());
-        words.find_map(|word| MODELS.split(' ').find(|model| word.eq_ignore_ascii_case(model)))
+        let among = |names: &'static str| {
+            let words = part.split(|c: char| !c.is_alphanumeric());
+            words.filter_map(move |word| names.split(' ').find(|it| word.eq_ignore_ascii_case(it)))
+        };
+        Some(among(VARIANTS).fold(among(MODELS).next()?.to_owned(), |name, it| name + " " + it))
     })
 }
 

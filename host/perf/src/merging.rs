@@ -51,7 +51,10 @@ impl Merger {
         let keys = tables.chain(self.profile.measurements.iter().flat_map(|it| &it.call.keys));
         let in_files =
             keys.filter(|it| devices::is_key(&it.0)).filter_map(|it| devices::in_path(&it.1));
-        if BTreeSet::from_iter(named.iter().flatten().copied().chain(in_files)).len() < 2 {
+        let all = BTreeSet::from_iter(named.iter().flatten().cloned().chain(in_files));
+        let is_short =
+            |name: &String| all.iter().any(|it| it != name && devices::is_named(it, name));
+        if all.iter().filter(|&name| !is_short(name)).count() < 2 {
             return;
         }
         let tables = self.profile.tables.iter_mut().map(|table| &mut table.keys);
@@ -59,8 +62,10 @@ impl Merger {
         for (keys, &file) in
             tables.zip(&self.files_of_tables).chain(calls.zip(&self.files_of_calls))
         {
+            let Some(device) = &named[file] else { continue };
+            keys.retain(|(name, value)| !(devices::is_key(name) && devices::is_place(value)));
             let is_silent = !keys.iter().any(|(name, _)| devices::is_key(name));
-            keys.extend(named[file].filter(|_| is_silent).map(|it| ("device".into(), it.into())));
+            keys.extend(is_silent.then(|| ("device".into(), device.clone())));
         }
     }
 }

@@ -26,6 +26,13 @@ def _is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def unmasked(value: Any) -> Any:
+    """NaN in each masked cell, where NumPy would hand over whatever lies beneath the mask."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        return np.ma.filled(value.astype(np.result_type(value, np.float32)), np.nan)
+    return value
+
+
 def as_numbers(field: str, value: Any) -> Array:
     try:
         # A model's output may be on a GPU, and may need gradients.

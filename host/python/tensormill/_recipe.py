@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._arguments import PathLike, instance, to_json
-from ._arrays import Array
+from ._arrays import Array, unmasked
 from ._dataset import Dataset
 from ._fields import Field, Statistics, parse_schema
 from ._host import Host, native_host
@@ -154,6 +154,8 @@ class FrozenRecipe(Recipe):
             return self.source(source).normalize(fields)
         if self._raw_pictures:
             check_pixels(fields, self._raw_pictures)
+        if isinstance(fields, dict) and np.ma.MaskedArray in map(type, fields.values()):
+            fields = {name: unmasked(value) for name, value in fields.items()}
         return self._frozen.normalize(fields)
 
     def denormalize(

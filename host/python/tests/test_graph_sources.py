@@ -184,3 +184,56 @@ def test_labels_put_a_matrix_and_static_arrays_in_the_nodes_order():
 def test_a_table_that_could_be_misread_is_refused(rows, options, message):
     with pytest.raises(tensormill.Error, match=message):
         from_table(rows, **options)
+
+
+def readings(times):
+    rows = [(time, name, at) for at, time in enumerate(times) for name in "AB"]
+    return pd.DataFrame(rows, columns=["t", "n", "x"])
+
+
+def last_training_value(table, **options):
+    recipe = {"window": 1, "group": [{"name": "x", "sources": [{"array": "x"}], "fill": 0}]}
+    recipe["targets"] = {"array": "x", "normalize": "min-max"}
+    data = tensormill.GraphData.from_table(table, time="t", node="n", recipe=recipe, **options)
+    assert max(data.target_days()) == data.statistics("x").max - 1
+    return data.statistics("x").max
+
+
+@pytest.mark.parametrize(
+    ("zone", "every", "split", "expected"),
+    [
+        ("Asia/Shanghai", "h", "2024-03-30", 23),
+        ("Europe/Berlin", "D", "2024-04-02", 3),
+        ("Europe/Berlin", "h", "2024-04-01 00:00+02:00", 70),
+    ],
+)
+def test_a_file_with_offsets_splits_as_its_frame(tmp_path, zone, every, split, expected):
+    table = readings(pd.date_range("2024-03-29", periods=90, freq=every, tz=zone))
+    table.to_csv(file := tmp_path / "t.csv", index=False)
+    assert [last_training_value(it, split_days=[split]) for it in (table, file)] == [expected] * 2
+    if "+" in split:
+        with pytest.raises(tensormill.UsageError, match="several offsets"):
+            last_training_value(file, split_days=["2024-04-01"])
+
+
+def test_what_would_be_a_guess_is_refused():
+    table = readings(pd.date_range("2024-01-01", periods=80))
+    with pytest.raises(tensormill.UsageError, match="write dates like"):
+        last_training_value(table, split_days=["01/03/2024"])
+    with pytest.raises(tensormill.UsageError, match="held-out nodes"):
+        last_training_value(table, by_node={"folds": pd.Series({"A": 0, "B": 1})})
+    table.loc[10, "t"] += pd.Timedelta("1h")
+    with pytest.raises(tensormill.DataError, match="2024-01-06 01:00:00 would make steps"):
+        last_training_value(table)
+    assert last_training_value(readings(np.arange(8) * 0.1), split_days=[0.3]) == 2
+
+    matrix = pd.DataFrame(MATRIX, index=list("CAB"), columns=list("CAB"))
+    arrays = {"x": pd.DataFrame(X, columns=list("ABC")), "adjacency": matrix}
+    with pytest.raises(tensormill.UsageError, match="same labels in different orders"):
+        tensormill.GraphData(arrays, recipe=RECIPE)
+
+
+def test_a_masked_cell_of_a_live_window_is_a_gap():
+    frozen = tensormill.GraphData({"x": X, "adjacency": MATRIX}, recipe=RECIPE).freeze()
+    made = frozen.normalize({"x": np.ma.masked_equal([[5, -9999, 7]] * 4, -9999)})
+    assert (made["x"][0].tolist(), made["observed/x"][0].tolist()) == ([5, -1, 7], [1, 0, 1])

@@ -4,12 +4,13 @@ import itertools
 import multiprocessing
 import pickle
 import random
+import subprocess
 import sys
 import time
 
 import pytest
 
-from kv_support import crashing
+from kv_support import crashing, valkey
 from support import ROOT, from_environment, run
 from tensormill import UsageError, kv
 
@@ -134,3 +135,29 @@ def test_the_grpo_example_trains_on_each_group_once(tmp_path):
     script = ROOT / "examples/python/grpo.py"
     said = run(sys.executable, script, rollouts, tmp_path / "kv")
     assert "1,319 groups were trained on, and 0 of them twice" in said
+
+
+@pytest.fixture(params=["memory", "file", "server"])
+def store(request, tmp_path):
+    if request.param == "server":
+        with valkey(tmp_path) as (url, _):
+            yield kv.Store(url)
+    else:
+        yield kv.Store(tmp_path / "kv" if request.param == "file" else None)
+
+
+def test_a_new_sample_at_a_claimed_index_ends_the_claim(store):
+    store.put(range(4), {"x": range(4)})
+    cleared, replaced = (store.claim("x", task="train", group=2) for _ in range(2))
+    store.clear([0, 1, 2])
+    store.put([2], {"x": [9]})
+    cleared.done()
+    with pytest.raises(kv.ClaimLostError):
+        replaced.done()
+    assert store.claim("x", task="train", group=2, timeout=0).indexes == [2, 3]
+
+
+def test_a_misplaced_address_keeps_its_password():
+    command = [from_environment("TENSORMILL_COMMAND"), "kv", "redis://:hush@127.0.0.1:1"]
+    said = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    assert "redis://…" in said and "hush" not in said

@@ -211,3 +211,52 @@ def test_another_devices_rows_get_no_measurement_of_this_one(tmp_path):
     assert "no kernel is known" in refused.reason
     odd = [OpInvokeInfo("gemm", (), {"m": m, "n": 1e9, "k": 1e9}) for m in (0, -4, 1.5, 1e15)]
     assert all(it.reason for it in empty.measure(odd)) and empty.tables() == []
+
+
+def table(path, header, *rows):
+    path.write_text("\n".join([f"op,{header},latency_us", *rows]))
+    return path
+
+
+def test_an_all_gather_counts_what_is_gathered(tmp_path):
+    rows = [f"all_gather,fp16,8,{2**power},{2**power / 100}" for power in range(10, 20)]
+    source = perf.open(table(tmp_path / "nccl.csv", "dtype,devices,size", *rows))
+    name = "_c10d_functional.all_gather_into_tensor"
+    assert source.lookup(name, [[2**12]], "fp16", devices=8).latency_us == 2**15 / 100
+
+
+def test_a_device_is_the_same_under_any_column_and_in_any_case(tmp_path):
+    a100 = table(tmp_path / "a.csv", "gpu,m", "GEMM,A100,8,30", "GEMM,A100,16,60")
+    command(
+        "import",
+        a100,
+        table(tmp_path / "b.csv", "device,m", "norm,H100,8,1"),
+        "-o",
+        saved := tmp_path / "s",
+    )
+    source = perf.open(saved, writable=True)
+    assert source.lookup("gemm", m=8, device="h100") is None
+    measured = perf.QueryResult(latency_us=4, confidence=1, source=QuerySource.MEASURED)
+    source.store(OpInvokeInfo("gemm", (), {"m": 1, "device": "a100"}), measured)
+    assert [source.lookup("gemm", m=m, device="a100").latency_us for m in (1, 16)] == [4, 60]
+
+
+def test_paths_tell_apart_variants_and_devices_that_are_called_cuda(tmp_path):
+    files = {"h100_pcie.csv": "gemm,cuda:0,8,12", "h100_sxm.csv": "gemm,cuda:0,8,10"}
+    source = perf.open(*(table(tmp_path / it, "device,m", row) for it, row in files.items()))
+    assert [source.lookup("gemm", m=8, device=it).latency_us for it in ("pcie", "sxm")] == [12, 10]
+    (joined := tmp_path / "j.csv").write_text("# GPU: A100\nop,m,latency_us\ngemm,8,3\n# GPU: H100")
+    with pytest.raises(tensormill.DataError, match="row 4 names another device"):
+        perf.open(joined)
+
+
+def test_a_measurement_answers_no_call_with_other_arguments(tmp_path):
+    source, picture = perf.open(tmp_path / "own", writable=True), torch.ones(1, 2, 16, 16)
+    source.measure(source.price_model(nn.MaxPool2d(1, 8), picture).suggest(), device="cpu")
+    assert not source.price_model(nn.MaxPool2d(1, 8), picture).partial
+    assert source.price_model(nn.MaxPool2d(9, 1), picture).partial
+
+
+def test_experts_without_their_count_are_refused(source, tmp_path):
+    (config := tmp_path / "config.json").write_text(json.dumps(LLAMA | {"model_type": "mixtral"}))
+    assert "no num_local_experts" in command("model", tmp_path / "gemm.csv", config, status=2)

@@ -30,8 +30,6 @@ struct Info<'a> {
     fields: Vec<FieldInfo<'a>>,
     fps: Option<f64>,
     cameras: Vec<&'a String>,
-    /// The cameras of which no video is there.
-    absent_cameras: Vec<&'a String>,
     has_tasks: bool,
     is_searchable: bool,
 }
@@ -102,7 +100,6 @@ impl Session {
             fields: fields.collect(),
             fps: dataset.metadata().fps,
             cameras: dataset.metadata().videos.keys().collect(),
-            absent_cameras: dataset.metadata().without_videos.iter().collect(),
             has_tasks: dataset.has_tasks(),
             is_searchable: dataset.has_tasks() || !dataset.metadata().episode_names.is_empty(),
         }))

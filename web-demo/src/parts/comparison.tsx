@@ -53,6 +53,9 @@ export function Comparison(props: {
             <div key={title} role="group" aria-label={title}>
               <h3>
                 {title} <code>{field && shape ? typeOf({ ...field, shape }) : "absent"}</code>
+                {field && !imageLayout(field) && cells(field) > MOST_CHANNELS && (
+                  <small>the first {MOST_CHANNELS} channels</small>
+                )}
                 {spoilt > 0 && <mark>{grouped(spoilt)} NaN or infinite</mark>}
               </h3>
               {field && <Values info={info} field={field} padding={paddingOf(sample, field)} />}

@@ -129,10 +129,12 @@ export function EpisodeList({ dataset }: { dataset: Dataset }): JSX.Element {
   );
 }
 
-function Badge({ dataset, episode }: { dataset: Dataset; episode: number }): JSX.Element | null {
+function Badge({ dataset, episode }: { dataset: Dataset; episode: number }): JSX.Element {
   const found = dataset.checking.byEpisode.value.get(episode) ?? [];
   const [worst] = found;
-  return !worst ? null : (
+  return !worst ? (
+    <span class="badge" />
+  ) : (
     <button
       class="badge"
       tabIndex={-1}
@@ -163,21 +165,29 @@ function SortButton({ column, label }: { column: string; label: string }): JSX.E
 }
 
 function InUse({ dataset, used }: { dataset: Dataset; used: number }): JSX.Element {
-  const isValid = parseEpisodes(inUse.value, dataset.episodes) !== undefined;
+  // A slip is no edit, or else it would take back all drops.
+  const slip = useSignal<string>();
+  useEffect(() => void (slip.value = undefined), [inUse.value]);
+  const text = slip.value ?? inUse.value;
+  const isValid = parseEpisodes(text, dataset.episodes) !== undefined;
+  const enter = (typed: string): void => {
+    slip.value = parseEpisodes(typed, dataset.episodes) ? undefined : typed;
+    if (slip.value === undefined) dataset.cleaning.choose(typed);
+  };
   return (
     <label class="control in-use">
       <span>Episodes in use</span>
       <input
-        value={inUse.value}
+        value={text}
         placeholder="all, or such as 0:20,25"
         aria-invalid={!isValid}
         spellcheck={false}
-        onChange={(event) => dataset.cleaning.choose(event.currentTarget.value)}
+        onChange={(event) => enter(event.currentTarget.value)}
       />
       <small role={isValid ? undefined : "alert"}>
         {isValid
           ? `${grouped(used)} of ${grouped(dataset.episodes)} · ${counted(dataset.cleaning.frames.value, "frame")}`
-          : `Write numbers below ${dataset.episodes} and ranges such as 0:20. For now all are in use.`}
+          : `Write numbers below ${dataset.episodes} and ranges such as 0:20. For now ${grouped(used)} are in use.`}
       </small>
       {dataset.cleaning.misfits.value > 0 && (
         <small role="alert">

@@ -26,6 +26,7 @@ export function Filmed({ dataset, recipe, camera, pair }: Props): JSX.Element {
   const [first, last] = reachOf(recipe, camera);
   const every = Array.from({ length: last - first + 1 }, (_, step) => first + step);
   const offsets = spread(every, MOST_PICTURES).map(([, offset]) => offset);
+  const steps = typeof recipe.fields[camera]?.window === "string" ? every.length : undefined;
   const frames = offsets.map((offset) => Math.min(Math.max(anchor + offset, 0), length - 1));
   // The pictures are an episode of their own, with one sample. The seed stands in for the anchor.
   const fed: Recipe = {
@@ -44,7 +45,7 @@ export function Filmed({ dataset, recipe, camera, pair }: Props): JSX.Element {
     const mask = { name: camera + PAD_SUFFIX, dtype: "bool", shape: [], values: padding };
     return {
       ...sample,
-      fields: [...own.map((it) => ({ ...it, steps: every.length, offsets })), mask],
+      fields: [...own.map((it) => ({ ...it, steps, offsets })), mask],
     };
   };
   const { value, error, isPending, retry } = useJob(

@@ -19,6 +19,7 @@ import {
   roles,
   seed,
   setRole,
+  white,
   width,
 } from "../recipe";
 import { Choice, Tick, WholeNumber } from "./controls";
@@ -81,6 +82,18 @@ function CameraControls({ dataset }: { dataset: Dataset }): JSX.Element | null {
             options={["stretch", "crop", "pad"]}
             onChange={(it) => (fit.value = it)}
           />
+          {dataset.info.fields.some((it) => cameras.includes(it.name) && it.dtype !== "uint8") && (
+            <Choice
+              label="Type and range"
+              value={String(white.value)}
+              options={[
+                ["0", "as stored"],
+                ["1", "uint8, from 0 to 1"],
+                ["255", "uint8, from 0 to 255"],
+              ]}
+              onChange={(it) => (white.value = Number(it))}
+            />
+          )}
           <WholeNumber label="Random crop, or 0" value={crop} least={0} most={MOST_PIXELS} />
           <Tick label="Jitter" isOn={jitter.value > 0} onChange={(it) => (jitter.value = +it)} />
         </>

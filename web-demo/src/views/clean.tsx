@@ -2,7 +2,9 @@
 
 import type { JSX } from "preact";
 
+import { inUse } from "../cleaning";
 import type { Dataset } from "../dataset";
+import { parseEpisodes } from "../episode-ranges";
 import {
   EDITS_FILE,
   type Saving,
@@ -98,6 +100,7 @@ function savingOf({ choice, info }: Dataset): Saving {
 function Save({ dataset }: { dataset: Dataset }): JSX.Element {
   const [{ choice, info }, saving] = [dataset, savingOf(dataset)];
   const lacksRate = info.fps === undefined && saving.fps === undefined;
+  const isGarbled = parseEpisodes(inUse.value, dataset.episodes) === undefined;
   const box = (label: string, text: { value: string }, placeholder = ""): JSX.Element => (
     <label class="control">
       <span>{label}</span>
@@ -124,7 +127,9 @@ function Save({ dataset }: { dataset: Dataset }): JSX.Element {
         {!info.hasTasks && box("Task, if you like", task)}
       </div>
       <MissingVideos dataset={dataset} without={saving.without} />
-      {lacksRate ? (
+      {isGarbled ? (
+        <Failure message="The episodes in use, as the page's address has them, do not fit. Correct them first." />
+      ) : lacksRate ? (
         <p class="note">This dataset has no frame rate. Enter it to get the command.</p>
       ) : (
         <div class="sides">

@@ -48,7 +48,7 @@ export function FindingsView({ dataset }: { dataset: Dataset }): JSX.Element {
           </Cost>
         </p>
       )}
-      {report && dataset.info.cameras.length > dataset.info.absentCameras.length && (
+      {report && dataset.info.cameras.length > 0 && (
         <p class="note">
           Only <code>tensormill check</code> looks inside the videos.
         </p>

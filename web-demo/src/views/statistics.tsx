@@ -199,7 +199,7 @@ function Measures({ column, whole, stored }: HistogramProps): JSX.Element {
             <td />
             <th>{whole === column ? "data" : "in use"}</th>
             {hasWhole && <th>all</th>}
-            <th>{whole === column ? "stored" : "stored, of all"}</th>
+            <th>stored</th>
           </tr>
         </thead>
       )}

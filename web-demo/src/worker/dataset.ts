@@ -54,16 +54,15 @@ export function datasetJobs(
   }
 
   function missingVideos(): Map<string, number[]> {
-    const cameras = info.cameras.filter((camera) => !info.absentCameras.includes(camera));
+    const { cameras } = info;
     const missing = new Map(cameras.map((camera) => [camera, [] as number[]]));
     for (const episode of cameras.length > 0 ? info.ends.keys() : []) {
       for (const [camera, { file }] of (session.episode(episode) as Episode).clips) {
-        if (missing.has(camera) && source?.size(file) === undefined)
-          missing.get(camera)?.push(episode);
+        if (source?.size(file) === undefined) missing.get(camera)?.push(episode);
       }
       listener.progress("looking for the videos", episode / info.ends.length);
     }
-    return missing;
+    return new Map([...missing].filter(([, episodes]) => episodes.length < info.ends.length));
   }
 
   return {

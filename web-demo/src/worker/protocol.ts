@@ -18,8 +18,6 @@ export interface Info {
   fps?: number;
   /** Those that were recorded as video. */
   cameras: string[];
-  /** Those of which no video is there. */
-  absentCameras: string[];
   hasTasks: boolean;
   /** Whether episodes have tasks or names. */
   isSearchable: boolean;
@@ -157,7 +155,12 @@ export interface Recipe {
   normalize: string;
   episodes?: string;
   fields: Record<string, { window: number | string }>;
-  image?: { size: [height: number, width: number]; fit: string };
+  image?: {
+    size?: [height: number, width: number];
+    fit?: string;
+    dtype?: string;
+    range?: [black: number, white: number];
+  };
   edit: Edit[];
   transform: Step[];
 }

@@ -1,5 +1,6 @@
 //! Cells as JSON values, and back.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use crate::{Cell, Content, FieldType, Nested, Scalar};
@@ -23,7 +24,9 @@ const INFERRED: [(DType, fn(&Value) -> bool); 4] = [
     (DType::Int64, Value::is_i64),
     (DType::UInt64, Value::is_u64),
     (DType::Float64, |leaf| {
-        leaf.is_f64() || leaf.as_i64().is_some_and(|whole| whole.unsigned_abs() <= LARGEST_EXACT)
+        leaf.is_f64()
+            || leaf.as_i64().is_some_and(|whole| whole.unsigned_abs() <= LARGEST_EXACT)
+            || NOT_FINITE.iter().any(|(name, _)| leaf == name)
     }),
 ];
 
@@ -33,7 +36,7 @@ pub struct CommonType {
     /// The shape of the first value that is not an empty list.
     shape: Option<Vec<usize>>,
     has_empty_lists: bool,
-    has_leaves: bool,
+    has_numbers: bool,
     is_irregular: bool,
     is_ruled_out: [bool; INFERRED.len()],
 }
@@ -49,7 +52,7 @@ impl CommonType {
                 self.is_irregular |= first.get(1..) != shape.get(1..);
             }
         }
-        self.has_leaves |= !leaves.is_empty();
+        self.has_numbers |= leaves.iter().any(|leaf| !leaf.is_string());
         for (is_ruled_out, (_, holds)) in self.is_ruled_out.iter_mut().zip(INFERRED) {
             *is_ruled_out = *is_ruled_out || !leaves.iter().all(|leaf| holds(leaf));
         }
@@ -58,7 +61,7 @@ impl CommonType {
     /// Lists that are all empty have no element type, and stay JSON.
     pub fn get(&self) -> FieldType {
         let as_tensors = || {
-            let shape = self.shape.as_ref().filter(|_| self.has_leaves && !self.is_irregular)?;
+            let shape = self.shape.as_ref().filter(|_| self.has_numbers && !self.is_irregular)?;
             let (dtype, _) = INFERRED[self.is_ruled_out.iter().position(|is_out| !is_out)?];
             let scalars = (!self.has_empty_lists).then(|| FieldType::dense(dtype, &[]));
             FieldType::ragged(dtype, shape, 0).ok().or(scalars).filter(|it| it.check().is_ok())
@@ -158,11 +161,18 @@ fn write_nested<W: Write>(value: &Nested, out: &mut W) -> io::Result<()> {
         }
         Nested::Dict(entries) => {
             out.write_all(b"{")?;
+            let mut names = BTreeSet::new();
             for (at, (key, value)) in entries.iter().enumerate() {
                 let mut name = Vec::new();
                 write_nested(key, &mut name)?;
                 if !name.starts_with(b"\"") {
                     name = serde_json::to_vec(&String::from_utf8_lossy(&name))?;
+                }
+                if !names.insert(name.clone()) {
+                    let name = String::from_utf8_lossy(&name);
+                    let cause =
+                        format!("two keys of a dict would both be {name}; write safetensors");
+                    return Err(io::Error::other(cause));
                 }
                 out.write_all(&[separator(at), &name, b":"].concat())?;
                 write_nested(value, out)?;

@@ -164,7 +164,7 @@ impl Claim {
             return Ok(());
         }
         let cause = "no longer has this claim: its lease has run out, it was released, or the \
-                     partition was cleared";
+                     partition or a sample was cleared or lost";
         Err(ClaimLost(self.store.fault(cause.into()).to_string()))
     }
 }

@@ -61,6 +61,16 @@ pub fn read(text: &str) -> Outcome<Sheet> {
     let cells = rows.iter().flat_map(|row| numeric.iter().map(|&at| (row.place, &*row.cells[at])));
     let mut titles = records(text, delimiter).take(at).map(|it| Vec::from_iter(&it.1).join(":"));
     let device = titles.find_map(|title| crate::devices::in_title(&title).map(String::from));
+    let is_other = |row: &&Row| {
+        let title = row.cells.join(":");
+        let named = crate::devices::in_title(&title).filter(|_| title.starts_with('#'));
+        named.is_some() && named != device.as_deref()
+    };
+    if let Some(Row { place, .. }) = rows.iter().find(is_other) {
+        return Err(format!(
+            "row {place} names another device; split the file there, or add a column `device`"
+        ));
+    }
     Ok(Sheet { notation: Notation::infer(cells, delimiter)?, names, rows, device })
 }
 

@@ -86,9 +86,12 @@ impl Transformer {
             config["mlp_only_layers"].as_array().is_some_and(|it| !it.is_empty())
                 || config["decoder_sparse_step"].as_u64().is_some_and(|step| step != 1);
         if has_dense_layers {
-            return Err("only some of its layers have experts; use price_model in Python".into());
+            return Err("only some of its layers have experts, which cannot be priced".into());
         }
         let experts = match optional("num_local_experts num_experts")? {
+            None if is("mixtral qwen2_moe qwen3_moe") => {
+                return Err("it has no num_local_experts or num_experts".into());
+            }
             None => None,
             Some(count) => Some(Experts {
                 count,
@@ -125,7 +128,11 @@ impl Transformer {
             vocabulary: size("vocab_size")?,
             is_gated,
             activation: match (
-                activation.unwrap_or(if is_gated { "silu" } else { "gelu" }),
+                activation.unwrap_or(if is_gated && !kind.starts_with("gemma") {
+                    "silu"
+                } else {
+                    "gelu"
+                }),
                 is_gated,
             ) {
                 (name, true) if name.contains("gelu") => "gelu_and_mul",

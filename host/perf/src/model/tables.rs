@@ -38,8 +38,8 @@ pub fn choose(calls: &mut [Planned], tables: &[Table], keys: &[(String, String)]
             keys.iter()
                 .filter(|key| {
                     let is_named = || own().any(|table| table.text(&key.0).is_some());
-                    let is_binding =
-                        devices::is_key(&key.0) && (!call.inputs.is_empty() || is_named());
+                    let is_binding = devices::is_key(&key.0)
+                        && (!call.inputs.is_empty() || own().any(|it| it.device().is_some()));
                     is_binding
                         || own().any(|it| has(it, key))
                         || key.0.ends_with("dtype") && is_named()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._arguments import whole_number
+from .._arrays import unmasked
 from ..errors import UsageError
 
 MOST = 2**32 - 1
@@ -25,8 +26,22 @@ def fold_number(fold: int) -> int:
         raise UsageError(f"fold must be a whole number, not {fold!r}") from None
 
 
+def _refuse_other_orders(arrays: Mapping[str, Any]) -> None:
+    """Arrays are matched by position, so pandas' labels must not say otherwise."""
+    seen: dict[frozenset[Any], tuple[str, list[Any]]] = {}
+    for name, array in arrays.items():
+        for labels in map(list, array.axes if hasattr(array, "iloc") else []):
+            first, order = seen.setdefault(frozenset(labels), (name, labels))
+            if len(labels) == len(order) and labels != order:
+                raise UsageError(
+                    f"{first!r} and {name!r} have the same labels in different orders; sort them "
+                    "alike, or use GraphData.from_table"
+                )
+
+
 def dense_arrays(arrays: Mapping[str, Any]) -> dict[str, Any]:
     """The arrays, with each sparse matrix as the members that SciPy saves for one in COO form."""
+    _refuse_other_orders(arrays)
     dense = {}
     for name, array in arrays.items():
         if not isinstance(name, str):
@@ -37,12 +52,8 @@ def dense_arrays(arrays: Mapping[str, Any]) -> dict[str, Any]:
         elif str(getattr(array, "layout", "")).startswith("torch.sparse") and array.ndim == 2:
             matrix = array.to_sparse_coo().coalesce()
             (row, col), data = matrix.indices(), matrix.values()
-        elif isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array):
-            # NumPy would hand over whatever lies beneath the mask.
-            dense[name] = np.ma.filled(array.astype(np.result_type(array, np.float32)), np.nan)
-            continue
         else:
-            dense[name] = array
+            dense[name] = unmasked(array)
             continue
         members = {"row": row, "col": col, "data": data, "shape": list(array.shape)}
         dense |= {f"{name}/{member}": values for member, values in members.items()}

@@ -138,6 +138,11 @@ class GraphData:
 
         facts = json.loads(self._native.describe())
         self._recipe = facts["recipe"]
+        if isinstance(source, dict) and "folds" in source and self._recipe.get("folds") is None:
+            raise UsageError(
+                'the recipe does not name the array "folds", so held-out nodes would be trained '
+                'on; add folds = "folds" to it'
+            )
         self.D: int = facts["days"]
         self.N: int = facts["nodes"]
         self.w: int = self._recipe["window"]
@@ -195,7 +200,7 @@ class GraphData:
         period: int | None = 0,
         fold: int | None = 0,
         *,
-        neighbours: Sequence[int] = (),
+        neighbours: Sequence[int] | None = None,
         shuffle: bool | None = None,
         drop_last: bool = False,
     ) -> GraphLoader:
@@ -205,6 +210,7 @@ class GraphData:
         all. `rank` and `world_size` default to those of `torch.distributed`. Only period 0 is
         shuffled by default. `None` is every period, or every fold.
         """
+        neighbours = () if neighbours is None else neighbours
         instance("neighbours", neighbours, Sequence, "a count for each hop, such as [10, 5]")
         options = {
             "size": None if size is None else count("size", size, least=1),
@@ -221,8 +227,8 @@ class GraphData:
         """What normalizes a live window and denormalizes predictions, with no dataset."""
         return FrozenRecipe(self._native.freeze(), self._host)
 
-    def target_days(self, fold: int = 0, *, period: int | None = None) -> list[int]:
-        """The days with a full window on which a node of the fold has a target."""
+    def target_days(self, fold: int = 0, *, period: int | None = 0) -> list[int]:
+        """A period's days with a full window on which a node of the fold has a target."""
         return self._days(fold, period, None)
 
     def _days(self, fold: int, period: int | None, epoch: int | None) -> list[int]:

@@ -18,6 +18,9 @@ except ImportError:
 
 # Beyond this, a stray time or a wrong `every` is far likelier than so many gaps.
 _MOST_DAYS_PER_TIME = 100
+_MOST_DAYS_PER_TIME_IF_GUESSED = 3
+# Sums of floats miss the times that they stand for.
+_DECIMALS = 9
 
 
 class Pivot:
@@ -27,7 +30,7 @@ class Pivot:
         self, table: Any, time: str, node: str, nodes: Sequence[Any] | None, every: Any
     ) -> None:
         self._table, self._node = _frame(table, node, nodes), node
-        times, names = _times(self._column(time)), self._column(node)
+        (times, self._is_zone_lost), names = _times(self._column(time)), self._column(node)
         for name, column in (time, times), (node, names):
             if column.isna().any() or column.empty:
                 raise DataError(f"the table has no rows, or its column {name!r} has empty cells")
@@ -38,6 +41,8 @@ class Pivot:
             _refuse_lookalikes(self.nodes)
         if not self.nodes.is_unique:
             raise UsageError("nodes names a node twice")
+        if times.dtype.kind == "f":
+            times = times.round(_DECIMALS)
         self.times = _regular(pd.Index(times.drop_duplicates().sort_values()), every)
         self._places = self.times.get_indexer(times), self._numbers(names, "the table")
         repeated = pd.Index(self._places[0] * len(self.nodes) + self._places[1]).duplicated()
@@ -110,9 +115,19 @@ class Pivot:
         if isinstance(time, numbers.Integral) and self.times.dtype.kind not in "iuf":
             return int(time)
         try:
-            return int(self.times.searchsorted(time))
+            written = pd.to_datetime(time, format="ISO8601") if isinstance(time, str) else time
+            day = int(self.times.searchsorted(time))
         except (TypeError, ValueError):
-            raise UsageError(f"split_days holds {time!r}, which is no time of this table") from None
+            raise UsageError(
+                f"split_days holds {time!r}, which is no time of this table; write dates like "
+                "2024-03-01"
+            ) from None
+        if self._is_zone_lost and getattr(written, "tzinfo", None) is None:
+            raise UsageError(
+                f"the table's times have several offsets, so {time!r} in split_days needs one too, "
+                "as in 2024-03-01 00:00+01:00"
+            )
+        return day
 
 
 def _refuse_lookalikes(names: Any) -> None:
@@ -172,14 +187,20 @@ def _read_csv(path: Any, node: str, nodes: Sequence[Any] | None) -> Any:
     return table
 
 
-def _times(column: Any) -> Any:
+def _times(column: Any) -> tuple[Any, bool]:
+    """The times, and whether they had to become UTC."""
     if column.dtype.kind in "iufM" or isinstance(column.dtype, pd.PeriodDtype):
-        return column
+        return column, False
     text = column.astype(str).str.strip().where(column.notna())
+    parts = text.str.extract(r"^(.*:\d\d(?:\.\d+)?)(Z|[+-]\d\d:?\d\d)$")
     try:
-        # Offsets change with daylight saving time.
-        has_offsets = text.str.contains(r":\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)$").any()
-        return pd.to_datetime(text, format="ISO8601", utc=bool(has_offsets))
+        if parts[1][column.notna()].nunique(dropna=False) < 2:
+            return pd.to_datetime(text, format="ISO8601"), False
+        # Offsets change with daylight saving time, and days stay days.
+        local = pd.to_datetime(parts[0].fillna(text), format="ISO8601")
+        if (local == local.dt.normalize()).all():
+            return local, False
+        return pd.to_datetime(text, format="ISO8601", utc=True), True
     except ValueError:
         raise DataError(
             f"the column {column.name!r} holds times that are not like 2024-03-01 or "
@@ -195,7 +216,8 @@ def _regular(times: Any, every: Any) -> Any:
         return pd.period_range(times[0], times[-1])
     first, last, least = times[0], times[-1], (times[1:] - times[:-1]).min()
     is_dated = isinstance(times, pd.DatetimeIndex)
-    if every is None:
+    is_guessed = every is None
+    if is_guessed:
         every = _calendar_step(times) if is_dated else None
         every = least if every is None else every
     try:
@@ -205,10 +227,16 @@ def _regular(times: Any, every: Any) -> Any:
         raise UsageError(f"every must be a step between times, and not {every!r}") from None
     if not 0 < count <= _MOST_DAYS_PER_TIME * len(times):
         raise DataError(f"steps of {every} from {first} to {last} would nearly all be gaps")
+    if is_guessed and count > _MOST_DAYS_PER_TIME_IF_GUESSED * len(times):
+        closest = times[(times[1:] - times[:-1]).argmin() + 1]
+        raise DataError(
+            f"the time {closest} would make steps of {every}, most of them gaps; correct it, or "
+            "pass `every`"
+        )
     if is_dated:
         grid = pd.date_range(first, last, freq=every, unit=times.unit)
     else:
-        grid = pd.Index(first + np.arange(count) * every)
+        grid = pd.Index(np.round(first + np.arange(count) * every, _DECIMALS))
     if not (is_on := times.isin(grid)).all():
         raise DataError(
             f"the time {times[is_on.argmin()]} is not among the steps of {every} from {first}; "

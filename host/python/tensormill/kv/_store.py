@@ -43,7 +43,7 @@ class Store:
         # A copy may be opened from another folder.
         is_file = location is not None and os.path.exists(location)
         self._location = os.path.abspath(location) if location and is_file else location
-        self._host = host
+        self._host, self._process = host, os.getpid()
         self._enter(partition)
 
     def in_partition(self, name: str) -> "Store":
@@ -174,6 +174,8 @@ class Store:
         If there are too few for `timeout` seconds, it takes none and raises `WaitTimeoutError`.
         """
         instance("task", task, str, "a name")
+        if self._location is None and self._process != os.getpid():
+            raise UsageError("a fork has only a copy of a store in memory; use a file or a server")
         group = whole_number("group", group, least=1)
         count = group if count is None else whole_number("count", count, least=1)
         lease = seconds("lease", lease)

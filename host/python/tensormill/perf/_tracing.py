@@ -17,6 +17,8 @@ from ._calls import ModuleCall
 # Profiles know these by name, so they are not broken into the operators that implement them.
 WHOLE = {"linear", "matmul", "scaled_dot_product_attention", "layer_norm", "rms_norm", "softmax"}
 WHOLE |= {"conv1d", "conv2d", "conv3d"}
+# Their other arguments change no cost.
+BY_SHAPES = {"embedding", "addmm", "baddbmm", "_to_copy", "copy_", "fill_", "native_layer_norm"}
 # These allocate or rename, though their schemas do not say so.
 FREE = {"_unsafe_view", "empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 FREE |= {"unsafe_split", "unsafe_split_with_sizes", "unsafe_chunk", "lift_fresh"}
@@ -157,6 +159,13 @@ class _Recorder(TorchDispatchMode):
             keys = {"stride": str(list(args[3]) if len(args) > 3 else 1)}
         elif not operands:
             operands = _tensors(result)
+        elif (
+            func.overloadpacket.__name__ not in WHOLE | BY_SHAPES
+            and torch.Tag.pointwise not in func.tags
+        ):
+            # A kernel's size or a scale decides the cost as much as the operands do.
+            numbers = [it for it in tree_leaves((args, kwargs)) if isinstance(it, int | float)]
+            keys = {"arguments": str(numbers)} if numbers else {}
         is_weight = [it.untyped_storage()._cdata in self.weights for it in _tensors(replay)]
         out = tree_map_only(torch.Tensor, torch.detach, result)
         self.calls.append(

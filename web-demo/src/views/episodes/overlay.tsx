@@ -24,7 +24,7 @@ interface Props {
 }
 
 export function Overlay({ dataset, field, cell }: Props): JSX.Element {
-  const [{ cleaning, info }, { start, length }] = [dataset, dataset.place.value];
+  const [{ cleaning, info }, { start, episode }] = [dataset, dataset.place.value];
   const {
     value: drawing,
     error,
@@ -38,9 +38,18 @@ export function Overlay({ dataset, field, cell }: Props): JSX.Element {
     },
     [field, cell, cleaning.edits.value],
   );
-  const span = { field, start, stop: start + length, skip: cell, columns: 1, points: POINTS };
+  const [from, to] = cleaning.boundsOf(episode);
+  const span = {
+    field,
+    start: start + from,
+    stop: start + to,
+    skip: cell,
+    columns: 1,
+    points: POINTS,
+  };
   const own = useJob((abort) => dataset.reader.run("curves", span, abort), span).value;
   const lines = useMemo(() => own?.columns ?? [[]], [own]);
+  const x = useMemo(() => own?.frames.map((frame) => frame + from) ?? [], [own]);
   const pick = (frame: number, value: number): void => {
     const episode = drawing && nearest(drawing, frame, value);
     if (episode !== undefined) dataset.show(episode, Math.max(Math.round(frame), 0));
@@ -51,7 +60,7 @@ export function Overlay({ dataset, field, cell }: Props): JSX.Element {
       {drawing && (
         <Plot
           label={`${field} in all episodes`}
-          x={own?.frames ?? []}
+          x={x}
           lines={lines}
           range={[0, drawing.last]}
           levels={drawing.range}
@@ -63,7 +72,8 @@ export function Overlay({ dataset, field, cell }: Props): JSX.Element {
         </Plot>
       )}
       <figcaption>
-        {counted(cleaning.episodes.value, "episode")} in grey. Click one to show it.
+        {counted(cleaning.episodes.value, "episode")}, as trimmed, with this one in colour. Click
+        one to show it.
       </figcaption>
     </figure>
   );

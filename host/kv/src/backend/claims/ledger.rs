@@ -141,6 +141,9 @@ pub trait Ledger {
             Some(lease) if lease.deadline > now => lease,
             _ => return Ok(ClaimState::Gone),
         };
+        if settlement != Settlement::Release && self.has_new_sample(id, &lease)? {
+            return self.drop_claim(id).map(|()| ClaimState::Gone);
+        }
         match settlement {
             Settlement::Release => return self.drop_claim(id).map(|()| ClaimState::Held),
             Settlement::Renew(time) => lease.deadline = now + millis(time),
@@ -149,6 +152,23 @@ pub trait Ledger {
             }
         }
         self.set_lease(id, Some(&lease)).map(|()| ClaimState::Held)
+    }
+
+    /// Whether one of a claim's samples has been cleared, and its index given to another. The
+    /// claim's holder may have read that one, which the task hands out again.
+    fn has_new_sample(&self, id: &str, lease: &Lease) -> Result<bool, Self::Error> {
+        for &index in &lease.indexes {
+            if self.taker(&lease.task, index)?.as_deref() == Some(id) {
+                continue;
+            }
+            let queues = self.queues()?.into_iter().filter(|queue| queue.task == lease.task);
+            for field in queues.flat_map(|queue| queue.fields) {
+                if self.next_with(&field, index)? == Some(index) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     /// Tells the queues of cells that were put.

@@ -52,7 +52,7 @@ pub enum ClaimState {
     Held,
     /// It has been finished.
     Done,
-    /// It was released, its lease has run out, or its partition was cleared.
+    /// It was released, its lease has run out, its partition was cleared, or a sample was replaced.
     Gone,
 }
 

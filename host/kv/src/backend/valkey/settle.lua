@@ -10,8 +10,23 @@ if not cmsgpack.unpack(packed).indexes then
   return 'done'
 end
 if tonumber(deadline) <= time then return 'gone' end
+
+-- Whether a sample has been cleared, and its index given to another.
+local function has_new_sample(claim)
+  for _, digits in ipairs(claim.indexes) do
+    local is_own = call('HGET', taken, digits .. '@' .. claim.task) == id
+    for _, queue in ipairs(is_own and {} or all_queues()) do
+      for field in pairs(queue.task == claim.task and queue.needs or {}) do
+        if call('HEXISTS', index, digits .. '@' .. field) == 1 then return true end
+      end
+    end
+  end
+end
 if action == 'release' then
   drop_claim(id)
+elseif has_new_sample(cmsgpack.unpack(packed)) then
+  drop_claim(id)
+  return 'gone'
 else
   if action == 'done' then call('HSET', claims, id, cmsgpack.pack({ done = true })) end
   call('ZADD', leases, time + ARGV[3], id)
