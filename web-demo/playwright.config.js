@@ -11,15 +11,7 @@ export default defineConfig({
   projects: [
     { name: "tests", testDir: "tests" },
     { name: "bench", testDir: "bench" },
-    {
-      name: "firefox",
-      testDir: "firefox",
-      use: {
-        browserName: "firefox",
-        channel: "moz-firefox",
-        launchOptions: { executablePath: process.env.TENSORMILL_FIREFOX },
-      },
-    },
+    { name: "firefox", testDir: "firefox" },
   ],
   use: {
     viewport: { width: 1280, height: 800 },

@@ -167,8 +167,9 @@ pub fn chromium() -> Result<Option<PathBuf>> {
     Ok(given.or_else(installed))
 }
 
+/// The `bin` folder of `firefox` and `geckodriver`.
 pub fn firefox() -> Result<PathBuf> {
-    Ok(conda("firefox", &["firefox", "gtk3", "alsa-lib", "dbus"], &[])?.join("firefox"))
+    conda("firefox", &["firefox", "geckodriver", "gtk3", "alsa-lib", "dbus"], &[])
 }
 
 /// The linter for GitHub Actions workflows.

@@ -20,7 +20,9 @@ pub fn follow_a_plain_model(store: &Store) {
     };
     for base in [0, 9_999_999_990, (1 << 63) - 10, u64::MAX - 23] {
         let mut cells = BTreeSet::<(u64, &str)>::new();
-        let (mut taken, mut held) = (BTreeMap::<(&str, u64), String>::new(), Vec::<Claim>::new());
+        let (mut taken, mut held) =
+            (BTreeMap::<(&str, u64), String>::new(), Vec::<(&str, Claim)>::new());
+        let mut asked = BTreeSet::<(&str, &str)>::new();
         for _ in 0..300 {
             let start = below(24);
             let some = Vec::from_iter((start..24.min(start + 1 + below(8))).map(|at| base + at));
@@ -42,6 +44,7 @@ pub fn follow_a_plain_model(store: &Store) {
                 4..7 => {
                     let (task, group) =
                         (["x", "y"][below(2) as usize], [1, 3, 4][below(3) as usize]);
+                    asked.extend(fields.iter().map(|&field| (task, field)));
                     let count = group * (1 + below(2));
                     let is_free = |index: u64| has(index) && !taken.contains_key(&(task, index));
                     let is_in_free_group = |index: &u64| {
@@ -54,17 +57,24 @@ pub fn follow_a_plain_model(store: &Store) {
                         Ok(claim) => {
                             assert_eq!((claim.indexes(), free.len() as u64), (&free[..], count));
                             taken.extend(free.iter().map(|&at| ((task, at), claim.id().into())));
-                            held.push(claim);
+                            held.push((task, claim));
                         }
                         Err(late) => assert!(late.ready == free && (free.len() as u64) < count),
                     }
                 }
                 7 if !held.is_empty() => {
-                    let claim = held.swap_remove(below(held.len() as u64) as usize);
-                    if below(3) == 0 {
-                        claim.done().unwrap().unwrap();
-                    } else {
-                        claim.release().unwrap();
+                    let (task, claim) = held.swap_remove(below(held.len() as u64) as usize);
+                    let is_replaced = claim.indexes().iter().any(|&at| {
+                        let is_there = |&(of, field)| of == task && cells.contains(&(at, field));
+                        taken.get(&(task, at)).is_none_or(|id| id != claim.id())
+                            && asked.iter().any(is_there)
+                    });
+                    let is_done = below(3) == 0;
+                    match is_done {
+                        true => assert_eq!(claim.done().unwrap().is_err(), is_replaced),
+                        false => claim.release().unwrap(),
+                    }
+                    if is_replaced || !is_done {
                         taken.retain(|_, id| id != claim.id());
                     }
                 }
