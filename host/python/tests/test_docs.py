@@ -80,7 +80,7 @@ def prepare(page, data):
         Path(name).symlink_to(ROOT / name)
     Path("data").symlink_to(data)
     match page.name:
-        case "check.md" | "cleaning.md" | "datasets.md" | "remote.md":
+        case "check.md" | "cleaning.md" | "datasets.md" | "remote.md" | "viewer.md":
             write_lerobot(Path("my-robot"), episodes())
         case "mixtures.md":
             write_lerobot(Path("my-robot"), episodes())

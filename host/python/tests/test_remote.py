@@ -348,8 +348,12 @@ def test_a_suspended_job_holds_up_no_other(server, root):
 
 
 def test_an_address_in_the_place_of_a_file_is_refused_without_its_password(root):
-    address = "http://ana:hush@127.0.0.1:1/x"
-    for flags in ["--recipe"], ["--normalize=mean-std", "--statistics"], ["--frame-cache"]:
+    address = "http://ana:hush@127.0.0.1:1/x.json"
+    for flags in (
+        ["--recipe"],
+        ["--normalize=mean-std", "--statistics"],
+        ["--frame-cache"],
+    ):
         said = command("batches", root / "cameras", "--preset=lerobot", *flags, address).stderr
         assert "http:// address" in said and "hush" not in said
 

@@ -165,6 +165,8 @@ def test_three_processes_that_each_add_a_hundred_leave_three_hundred(tmp_path, k
 
 def test_a_write_returns_only_once_the_replica_has_it(tmp_path):
     with running(tmp_path, 1, 1, "--repl-diskless-sync-delay 0") as (primary, replica):
+        # A new replica may take longer than that timeout to confirm its first write.
+        UserStore(K, primary.url).update("a", add_one)
         store = UserStore(K, f"{primary.url}?socket_timeout=1")
         replica.process.send_signal(signal.SIGSTOP)
         with pytest.raises(DataError, match="a replica has not confirmed"):

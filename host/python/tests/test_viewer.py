@@ -34,7 +34,7 @@ def test_a_view_is_shown_as_its_files_and_its_edits(tmp_path):
     root = write_lerobot(tmp_path / "robot", episodes())
     with tensormill.open(root).drop([1]).trim({0: (7, 40)}).view(browser=False) as viewer:
         [edits] = re.findall(r'edits=([^"]*)', get(viewer.url).decode())
-        assert json.loads(urllib.parse.unquote(edits)) == [{"drop": [1]}, {"trim": {"0": [7, 40]}}]
+        assert json.loads(urllib.parse.unquote(edits)) == [{"drop": "1"}, {"trim": {"0": [7, 40]}}]
         info = get(f"{viewer.url}dataset/robot/meta/info.json")
         assert info == (root / "meta/info.json").read_bytes()
     assert not is_served(viewer.url)

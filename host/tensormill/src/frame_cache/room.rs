@@ -48,8 +48,10 @@ struct Known {
 
 impl CacheFolder {
     pub fn new(folder: &Path, limit_bytes: u64) -> Self {
-        // Absolute, so that it stays where it is if the program changes its folder.
-        let folder = std::path::absolute(folder).unwrap_or_else(|_| folder.into());
+        // Absolute, so that it stays where it is if the program changes its folder. An address
+        // stays one, and is refused on first use.
+        let is_path = tensormill_files::scheme_of(folder).is_none();
+        let folder = std::path::absolute(folder).ok().filter(|_| is_path).unwrap_or(folder.into());
         let (known, is_full, observer) = Default::default();
         Self { folder, limit_bytes, known, is_full, observer }
     }
