@@ -86,6 +86,8 @@ export function recipeOf(dataset: Dataset, later: Step[] = []): Recipe {
   const size: [number, number] = [height.value || width.value, width.value || height.value];
   const image: Recipe["image"] = {
     ...(size[0] > 0 && { size, fit: fit.value }),
+    // Floats would be normalized, by statistics of video that the page cannot compute.
+    ...(fields.some(([name]) => dataset.info.cameras.includes(name)) && { dtype: "uint8" }),
     ...(white.value > 0 && { dtype: "uint8", range: [0, white.value] }),
   };
   return {

@@ -116,7 +116,7 @@ test("a large field is previewed from one episode, and computed unasked over a f
   await page.getByLabel("img", { exact: true }).selectOption("history");
   await expect(page.getByText("this preview loads only episode 0")).toBeVisible();
   await expect(page.getByLabel("img at offset 0")).toHaveCount(2);
-  await expect(button(page, "Compute over 2.84 GB")).toBeVisible();
+  await expect(page.getByLabel("Cost")).toContainText(/^It reads 2.84 GB, and takes roughly/);
 
   await page.getByLabel("Episodes in use").fill("0:3");
   await page.keyboard.press("Enter");

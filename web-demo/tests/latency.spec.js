@@ -56,12 +56,13 @@ test("a dropped table shows its points, and a band that widens beyond them", asy
   }
 });
 
-test("each real profile's own example has the command's answer", async ({ page, view }) => {
+test("each real profile's own example has the command's answer", async ({ page, view, opened }) => {
   needsRealData();
   test.slow();
   const tables = `${process.env.TENSORMILL_FIXTURES}/data/perf/tables`;
   for (const name of fs.readdirSync(tables, { recursive: true }).filter((it) => it.includes("."))) {
     await page.goto(await view(`${tables}/${name}`));
+    opened.push(new URL(page.url()).origin);
     const example = await page.getByLabel("Query", { exact: true }).getAttribute("placeholder");
     if (!example) continue;
     const answer = shell(`tensormill perf lookup ${tables}/${name} ${example}`);

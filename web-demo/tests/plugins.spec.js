@@ -148,10 +148,10 @@ test("cameras are resized, cropped and jittered as the command does it", async (
   await page.getByLabel("Cameras").check();
   await page.getByLabel("Height").fill("20");
   await page.getByLabel("Width").fill("24");
-  await expect(side(page, "img", "Fed to the model")).toContainText("uint8 [B, 20, 24, 3]");
+  await expect(side(page, "img", "Fed to the model")).toContainText("float32 [B, 20, 24, 3]");
   await expectTheCommandsDigest(page, folder);
   await page.getByLabel("Random crop").fill("16");
   await page.getByLabel("Jitter").check();
-  await expect(side(page, "img", "Fed to the model")).toContainText("uint8 [B, 16, 16, 3]");
+  await expect(side(page, "img", "Fed to the model")).toContainText("float32 [B, 16, 16, 3]");
   await expectTheCommandsDigest(page, folder);
 });

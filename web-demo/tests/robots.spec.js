@@ -194,6 +194,11 @@ test("a batch has the video's window and no digest, also in a trimmed view", asy
   }
   await expect(card(page, "Recipe")).toContainText("a browser decodes video with other bits");
   await expect(digest(page)).toHaveCount(0);
+  await expect(page.getByRole("figure", { name: "Command" })).toContainText("--recipe");
+  const download = page.waitForEvent("download");
+  await button(page, "Download recipe").click();
+  await (await download).saveAs(`${folder}/recipe.toml`);
+  expect(fs.readFileSync(`${folder}/recipe.toml`, "utf8")).toContain('dtype = "uint8"');
   await button(page, "Episodes").click();
   await expect.poll(() => page.locator("video").evaluate(numberShown)).toBe(starts[41] + 5 + 9);
 });
