@@ -1,5 +1,6 @@
 """The jobs of the benchmark of addresses and processes. Each prints one figure."""
 
+import contextlib
 import json
 import multiprocessing
 import os
@@ -25,7 +26,7 @@ SPAWN = multiprocessing.get_context("spawn")
 
 def serve(root: Path, pipe: Any) -> None:
     """In a process of its own, so that it has its own interpreter lock."""
-    with Server(root, DELAY) as server:
+    with Server(root, DELAY) as server, contextlib.suppress(EOFError):
         pipe.send(server.url)
         while pipe.recv():
             data = [it for it in server.requests if it.path.startswith("/files/")]

@@ -122,9 +122,11 @@ mod linux {
 
         /// The rest of the budget is for each process's batches, indexes and decoders.
         fn ring(&self) -> Option<&Ring> {
-            self.ring
-                .get_or_init(|| Group(self.group).ring(self.budget / 3 * 2, self.may_grow).ok())
-                .as_ref()
+            // A rank has some batches in hand however small its part of the budget is.
+            const RANK_BYTES: u64 = 64_000_000;
+            let left = self.budget.saturating_sub(self.ranks.saturating_mul(RANK_BYTES));
+            let bytes = left.clamp(self.budget / 2, (self.budget / 3 * 2).max(self.budget / 2));
+            self.ring.get_or_init(|| Group(self.group).ring(bytes, self.may_grow).ok()).as_ref()
         }
     }
 
