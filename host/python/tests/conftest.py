@@ -37,3 +37,10 @@ def ctrl_c():
     yield timer.start
     timer.cancel()
     signal.signal(signal.SIGINT, earlier)
+
+
+@pytest.fixture(autouse=True)
+def ordinary_priority():
+    """As root, SVT-AV1 makes its caller real-time, and a busy thread then starves all others."""
+    if hasattr(os, "sched_setscheduler") and os.sched_getscheduler(0) == os.SCHED_FIFO:
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
