@@ -144,7 +144,7 @@ test("cameras are resized, cropped and jittered as the command does it", async (
   site,
   folder,
 }) => {
-  await page.goto(`${site}#data=demo&view=batch`);
+  await page.goto(`${site}#data=demo&view=batch&episodes=0`);
   await page.getByLabel("Cameras").check();
   await page.getByLabel("Height").fill("20");
   await page.getByLabel("Width").fill("24");
