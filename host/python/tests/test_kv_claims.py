@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from kv_support import crashing, valkey
+from kv_support import crashing, running, valkey, wait_until
 from support import ROOT, from_environment, run
 from tensormill import UsageError, kv
 
@@ -128,6 +128,23 @@ def test_each_group_is_done_once_though_workers_and_servers_are_killed(tmp_path,
         assert sorted(trained) == list(range(GROUPS * GROUP))
         with pytest.raises(kv.WaitTimeoutError):
             store.claim("ids", task="train", timeout=0)
+
+
+def test_a_replaced_primary_takes_no_write_from_a_client_that_knew_no_replica(tmp_path):
+    settings = "--enable-debug-command yes --repl-diskless-sync-delay 0"
+    with running(tmp_path, 3, 3, settings) as nodes:
+        store, (old, *others) = kv.Store(nodes[1].url), nodes
+        old.client.execute_command("DEBUG", "DROP-CLUSTER-PACKET-FILTER", -2)
+        nodes[3].client.execute_command("CLUSTER", "FAILOVER", "TAKEOVER")
+
+        def first_primary(node):
+            return min(node.client.execute_command("CLUSTER", "SLOTS"))[2][1]
+
+        wait_until(lambda: {first_primary(node) for node in others} == {nodes[3].port})
+        assert first_primary(old) == old.port
+        for index in range(30):
+            store.put([index], {"x": [index]})
+        assert list(kv.Store(nodes[1].url).get(range(30))["x"]) == list(range(30))
 
 
 def test_the_grpo_example_trains_on_each_group_once(tmp_path):

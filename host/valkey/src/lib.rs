@@ -166,8 +166,10 @@ impl Server {
         for ((place, (positions, commands)), node) in shares.into_iter().zip(sent) {
             let answered = node.and_then(|mut node| {
                 let replies = node.receive(&commands)?;
+                // The slots name no replica that came later, or that had yet to get any data.
                 if call.is_write
-                    && node.replicate()? < slots.replicas.get(&place).map_or(0, Vec::len)
+                    && (node.replicate()? < slots.replicas.get(&place).map_or(0, Vec::len)
+                        || node.take_deserted() && self.is_cluster)
                 {
                     self.check_primary(nodes, &mut node, &place)?;
                 }
@@ -188,13 +190,22 @@ impl Server {
     ) -> RedisResult<()> {
         let own = Slots::read(primary, place)?;
         let Some(replicas) = own.replicas.get(place) else { return Err(replaced()) };
-        for replica in replicas {
-            let Ok(mut node) = self.take_node(nodes, replica) else { continue };
-            let Ok(theirs) = Slots::read(&mut node, replica) else { continue };
-            nodes.insert(replica.clone(), node);
-            if theirs.replicas.contains_key(replica) {
-                return Err(replaced());
+        let mut is_replaced_for = |witness: &Place| {
+            let mut node = self.take_node(nodes, witness).ok()?;
+            let theirs = Slots::read(&mut node, witness).ok()?;
+            nodes.insert(witness.clone(), node);
+            Some(!theirs.replicas.contains_key(place))
+        };
+        // Its replicas are the first to know. If it names none, another primary has to tell.
+        let is_replaced = match replicas.is_empty() {
+            false => replicas.iter().any(|replica| is_replaced_for(replica) == Some(true)),
+            true => {
+                own.replicas.keys().filter(|it| *it != place).find_map(is_replaced_for)
+                    == Some(true)
             }
+        };
+        if is_replaced {
+            return Err(replaced());
         }
         *self.slots() = own.into();
         Ok(())

@@ -24,6 +24,8 @@ pub struct Node {
     timeout: Duration,
     /// How many replicas were online, and when.
     replicas: Option<(usize, Instant)>,
+    /// Whether the last count found no replica on a node that has had one.
+    is_deserted: bool,
 }
 
 impl Node {
@@ -46,7 +48,7 @@ impl Node {
         let connection = client.get_connection_with_timeout(address.timeout)?;
         connection.set_read_timeout(Some(address.timeout))?;
         connection.set_write_timeout(Some(address.timeout))?;
-        Ok(Self { connection, timeout: address.timeout, replicas: None })
+        Ok(Self { connection, timeout: address.timeout, replicas: None, is_deserted: false })
     }
 
     pub fn ask<T: FromRedisValue>(&mut self, command: &Cmd) -> RedisResult<T> {
@@ -106,13 +108,22 @@ impl Node {
         Ok(0)
     }
 
+    /// Tells, once for each count, whether the node has had replicas and has none now.
+    pub fn take_deserted(&mut self) -> bool {
+        mem::take(&mut self.is_deserted)
+    }
+
     fn count_replicas(&mut self) -> RedisResult<usize> {
         if let Some((count, _)) = self.replicas.filter(|it| it.1.elapsed() < REPLICA_INTERVAL) {
             return Ok(count);
         }
         let count = match self.ask::<String>(cmd("INFO").arg("replication")) {
             Ok(report) if report.contains("role:slave") => return Err(replaced()),
-            Ok(report) => report.matches("state=online").count(),
+            Ok(report) => {
+                let count = report.matches("state=online").count();
+                self.is_deserted = count == 0 && report.contains("repl_backlog_active:1");
+                count
+            }
             // A user who may not ask for that sees only the replicas that answer promptly.
             Err(error) if matches!(error.code(), Some("NOPERM" | "ERR")) => {
                 let earlier = self.replicas.map_or(0, |(count, _)| count);
