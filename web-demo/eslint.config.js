@@ -3,12 +3,12 @@ import { defineConfig } from "eslint/config";
 import typescript from "typescript-eslint";
 
 export default defineConfig(
-  { ignores: ["dist", "engine", "test-results"] },
+  { ignores: ["dist", "engine", "package/{dist,engine,types}", "test-results"] },
   js.configs.recommended,
   typescript.configs.recommended,
   { languageOptions: { globals: { TextDecoder: "readonly", URL: "readonly" } } },
   {
-    files: ["src/**/*.{ts,tsx}"],
+    files: ["src/**/*.{ts,tsx}", "package/src/**/*.ts"],
     extends: [typescript.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {

@@ -25,11 +25,7 @@ export function duration(seconds: number): string {
   return counted(Math.max(Number(count.toPrecision(count < 10 ? 1 : 2)), 1), unit);
 }
 
-/** Spells out the characters that would hide, or would reorder the text around them. */
-export function printable(text: string): string {
-  const spelt = (character: string): string => `\\u{${character.codePointAt(0)?.toString(16)}}`;
-  return text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, (it) => (it === "\n" ? it : spelt(it)));
-}
+export { printable } from "tensormill/toolkit";
 
 /** To four digits, or to whole numbers where those are more. */
 export function rounded(value: number | undefined): string {

@@ -36,7 +36,7 @@ pub const AREAS: [Area; 15] = [
     Area {
         name: "plugins",
         rust: &[("suite", "cache:: containment:: limits:: loading::"), ("cli", "eval::")],
-        python: "",
+        python: "plugin_limits python_plugins steps tokenize",
     },
     Area { name: "policies", rust: &[], python: "augmentation checkpoints deployment trainer" },
     Area { name: "processes", rust: &[], python: "farm processes" },

@@ -13,10 +13,11 @@ use crate::dist::files_of;
 use crate::shell::{Run, announce, cargo, command, root};
 
 /// What the site is built from, beside the crates of its engine.
-const SOURCES: [&str; 5] = [
+const SOURCES: [&str; 6] = [
     "components/built",
     "components/builtins.txt",
     "web-demo/build.js",
+    "web-demo/package/src",
     "web-demo/package-lock.json",
     "web-demo/src",
 ];

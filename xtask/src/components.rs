@@ -14,6 +14,8 @@ use crate::shell::{Run, announce, command, root, target_folder};
 use crate::tools;
 
 const IN_C: &str = "clip";
+/// A dependency of `tokenize` would otherwise ask JavaScript for its seeds.
+const OWN_SEEDS: &str = r#"--cfg=getrandom_backend="custom""#;
 
 /// Each component's name, with the folder that its file is checked in to.
 fn all() -> Result<Vec<(String, PathBuf)>> {
@@ -45,7 +47,7 @@ pub fn build(names: &[String], only_check: bool) -> Result<()> {
         let select = ["--quiet", "--profile=component", &format!("--package=tensormill-{name}")];
         let component = match name.as_str() {
             IN_C => from_c(&format!("components/{IN_C}"))?,
-            _ => rust.build(|cargo| in_this_workspace(cargo).args(select))?.1,
+            _ => rust.build(|cargo| in_this_workspace(cargo).args(select), &[OWN_SEEDS])?.1,
         };
         let path = folder.join(format!("{name}.wasm"));
         if fs::read(&path).ok().as_ref() != Some(&component) {

@@ -85,11 +85,18 @@ pub fn build() -> Result<Release> {
             &[("", &files_of(&root().join("web-demo/dist"))?)],
         )?,
     };
+    pack_for_npm(&staging.path().join("npm"), &licences, &out)?;
     copy_into(&out, &licences[2..])?;
     let sums = checksums(&out)?;
     eprintln!("{sums}These are in {}", out.display());
     fs::write(out.join("SHA256SUMS"), sums)?;
     Ok(release)
+}
+
+fn pack_for_npm(staging: &Path, licences: &[PathBuf], out: &Path) -> Result<()> {
+    command("cp").arg("-R").arg(root().join("web-demo/package")).arg(staging).run()?;
+    copy_into(&staging.join("dist"), licences)?;
+    viewer::npm("pack --silent --pack-destination").arg(out).arg(staging).run()
 }
 
 /// What a folder holds, in the order of its names.

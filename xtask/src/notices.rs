@@ -59,6 +59,7 @@ fn npm_packages() -> Result<Vec<(Value, PathBuf)>> {
         let package = fs::read(Path::new(folder).join("package.json"))?;
         Ok((serde_json::from_slice(&package)?, folder.into()))
     };
-    // The first is the viewer itself.
-    folders.context("`npm ls` failed")?.lines().skip(1).map(describe).collect()
+    // The first is the viewer itself, and the package is Tensormill's too.
+    let others = folders.context("`npm ls` failed")?;
+    others.lines().skip(1).filter(|it| !it.ends_with("tensormill")).map(describe).collect()
 }

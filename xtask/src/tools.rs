@@ -71,12 +71,21 @@ pub fn rclone() -> Result<PathBuf> {
     Ok(conda("rclone", &["rclone"], &[])?.join("rclone"))
 }
 
-/// The Python of the peers, with hiredis, maturin, pytest and the usual training loops added.
+/// The Python of the peers, with hiredis, maturin, pytest, tokenizers and the usual training loops added.
 pub fn python_for_packaging() -> Result<PathBuf> {
     let bin = python()?;
     add_from_pypi(
         &bin,
-        &["hiredis", "maturin", "pytest", "pytest-xdist", "accelerate", "lightning", "torchdata"],
+        &[
+            "hiredis",
+            "maturin",
+            "pytest",
+            "pytest-xdist",
+            "accelerate",
+            "lightning",
+            "tokenizers",
+            "torchdata",
+        ],
     )
     .map(|()| bin)
 }

@@ -32,7 +32,7 @@ fn with_clang(command: &mut Command) -> Result<&mut Command> {
 pub fn build_site() -> Result<()> {
     let rust = GuestRust::pinned()?;
     let bins = [rust.bin(), tools::wasm_pack()?, tools::wasm_bindgen()?];
-    announce("Building the viewer");
+    announce("Building the JavaScript package and the viewer");
     // Fetched first, since the flags must name the folders that the sources land in.
     rust.cargo("fetch")?.current_dir(root()).arg("--locked").run()?;
     let path = env::var_os("PATH").unwrap_or_default();
@@ -50,7 +50,8 @@ pub fn build_site() -> Result<()> {
         "--no-opt",
         "--no-pack",
     ]);
-    pack.args(["--profile", "viewer", "--out-name", "engine", "web-demo/engine", "--"]);
+    pack.args(["--profile", "viewer", "--out-name", "engine", "--out-dir", "../package/engine"]);
+    pack.args(["web-demo/engine", "--"]);
     components::in_this_workspace(with_clang(&mut pack)?).run()?;
 
     let receipt = folder().join("node_modules/.installed-lock.json");
@@ -63,11 +64,13 @@ pub fn build_site() -> Result<()> {
     bundle::refresh(&folder().join("dist"))
 }
 
+/// Also lints `tokenize`, which is as empty as the engine for any target but WebAssembly.
 pub fn lint() -> Result<()> {
     announce("Linting the viewer");
     let mut clippy = GuestRust::pinned()?.cargo("clippy")?;
     components::in_this_workspace(with_clang(&mut clippy)?);
-    clippy.args(["--package", "tensormill-web", "--no-deps", "--", "-D", "warnings"]).run()?;
+    clippy.args(["--package", "tensormill-web", "--package", "tensormill-tokenize"]);
+    clippy.args(["--no-deps", "--", "-D", "warnings"]).run()?;
     npm("run --silent lint").run()
 }
 

@@ -108,8 +108,12 @@ impl Sampler for ChunkSampler {
 impl ChunkSampler {
     fn plan(&self, ids: Vec<u64>) -> Plan {
         let fields = if self.outline.padded {
-            let anchors = self.windows.anchors(&ids);
-            self.patterns.iter().map(|pattern| pattern.padded_runs(&anchors)).collect()
+            let (windows, mut anchors) = (&self.windows, None);
+            let runs = |it: &Pattern| match windows.has_plain_ids && it.starts_at_anchor() {
+                true => it.runs_to_ends(&ids, windows),
+                false => it.padded_runs(anchors.get_or_insert_with(|| windows.anchors(&ids))),
+            };
+            self.patterns.iter().map(runs).collect()
         } else {
             self.patterns.iter().map(|pattern| pattern.runs(&ids)).collect()
         };

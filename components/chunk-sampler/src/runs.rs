@@ -2,7 +2,7 @@
 
 use tensormill_sdk::sampler::{Runs, Starts};
 
-use crate::windows::Anchor;
+use crate::windows::{Anchor, Windows};
 
 /// A field's offsets, as stretches of neighbouring frames.
 pub struct Pattern {
@@ -26,6 +26,18 @@ impl Pattern {
             }))),
         };
         Runs { lengths: self.lengths.clone(), starts, before: Vec::new(), after: Vec::new() }
+    }
+
+    /// Whether it is one stretch from the anchor on, as a state or a chunk of actions is.
+    pub fn starts_at_anchor(&self) -> bool {
+        self.offsets == [0]
+    }
+
+    /// The padded runs of such a stretch, for ids that are anchors inside their episodes.
+    pub fn runs_to_ends(&self, ids: &[u64], windows: &Windows) -> Runs {
+        let (zeros, length) = (|| vec![0; ids.len()], self.lengths[0]);
+        let after = if length == 1 { zeros() } else { windows.overhangs(ids, length) };
+        Runs { lengths: vec![length], starts: Starts::FromIds(0), before: zeros(), after }
     }
 
     /// The runs with an episode's edge frame standing in for those beyond it.

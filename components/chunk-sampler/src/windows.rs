@@ -74,6 +74,8 @@ pub struct Windows {
     episodes: Vec<Episode>,
     by_index: Locator,
     by_id: Locator,
+    /// Whether every id is its anchor's frame, which lies inside its episode.
+    pub has_plain_ids: bool,
 }
 
 impl Windows {
@@ -100,7 +102,12 @@ impl Windows {
             }
         }
         let by_id = Locator::new(episodes.iter().map(|episode| episode.ids.end).collect());
-        Self { episodes, by_index: Locator::new(index_ends), by_id }
+        Self {
+            episodes,
+            by_index: Locator::new(index_ends),
+            by_id,
+            has_plain_ids: lead + trail == 0,
+        }
     }
 
     pub fn len(&self) -> u64 {
@@ -155,6 +162,13 @@ impl Windows {
         let episodes = &self.episodes[..];
         self.by_index
             .map(indexes, |index, at| episodes[at].ids.start + index - episodes[at].first_index)
+    }
+
+    /// How many of `length` frames from each plain id on lie beyond its episode.
+    pub fn overhangs(&self, ids: &[u64], length: u32) -> Vec<u32> {
+        let episodes = &self.episodes[..];
+        let beyond = |id: u64, at: usize| id as i64 + i64::from(length) - episodes[at].frames.end;
+        self.by_id.map(ids, |id, at| beyond(id, at).max(0) as u32)
     }
 
     pub fn anchors(&self, ids: &[u64]) -> Vec<Anchor> {

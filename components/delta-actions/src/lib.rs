@@ -1,10 +1,11 @@
 //! Actions relative to the present state.
 
-use std::ops::{Add, Sub};
+mod origins;
 
 use serde::Deserialize;
-use tensormill_sdk::Element;
 use tensormill_sdk::prelude::*;
+
+use origins::Origins;
 
 /// Subtracts dimension `i` of the state from dimension `i` of every step of the action.
 #[derive(Deserialize)]
@@ -63,60 +64,43 @@ impl Transform for DeltaActions {
     }
 
     fn forward(&self, batch: &mut Batch) -> Result<()> {
-        match batch.tensor(&self.action)?.dtype {
-            Dtype::Float64 => self.combine(batch, 0.0, f64::sub),
-            _ => self.combine(batch, 0.0, f32::sub),
-        }
+        self.shift(batch, true)
     }
 
     fn inverse(&self, batch: &mut Batch) -> Result<()> {
-        match batch.tensor(&self.action)?.dtype {
-            Dtype::Float64 => self.combine(batch, -0.0, f64::add),
-            _ => self.combine(batch, -0.0, f32::add),
-        }
+        self.shift(batch, false)
     }
 }
 
 impl DeltaActions {
-    /// `neutral` leaves any value as it is, even the sign of a zero.
-    fn combine<T: Element>(
-        &self,
-        batch: &mut Batch,
-        neutral: T,
-        combine: impl Fn(T, T) -> T,
-    ) -> Result<()> {
-        let states = batch.remove(&self.state)?;
-        let actions = batch.tensor_mut(&self.action)?;
-        let [(state_len, state_width), (action_len, width)] = [&states, &*actions].map(|tensor| {
+    fn shift(&self, batch: &mut Batch, subtracts: bool) -> Result<()> {
+        let (mut states, mut actions) = (None, None);
+        for (name, tensor) in batch.tensors_mut() {
+            if name == self.state {
+                states = Some(tensor);
+            } else if name == self.action {
+                actions = Some(tensor);
+            }
+        }
+        let (states, actions) =
+            states.zip(actions).ok_or_else(|| Error::new("a field is absent"))?;
+        let [(stride, state_width), (chunk, width)] = [&*states, &*actions].map(|tensor| {
             let per_sample: u64 = tensor.shape.iter().skip(1).product();
             (per_sample as usize, tensor.shape.last().map_or(1, |&width| width as usize))
         });
-        let anchor = self.anchor_step * state_width;
-        let is_relative =
-            |at: usize| self.mask.as_ref().is_none_or(|mask| mask.get(at) == Some(&true));
-        let dimensions: Vec<usize> = (0..width).filter(|&at| is_relative(at)).collect();
-
-        // The origin is laid out as a whole chunk, so that one plain loop does the arithmetic.
-        let mut origins = vec![neutral; action_len];
-        let windows = states.as_slice::<T>()?.chunks_exact(state_len);
-        for (chunk, state) in actions.as_slice_mut::<T>()?.chunks_exact_mut(action_len).zip(windows)
-        {
-            dimensions.iter().for_each(|&at| origins[at] = state[anchor + at]);
-            let mut filled = width;
-            while filled < action_len {
-                origins.copy_within(..filled.min(action_len - filled), filled);
-                filled *= 2;
-            }
-            chunk.iter_mut().zip(&origins).for_each(|(x, &origin)| *x = combine(*x, origin));
+        let (first, mask) = (self.anchor_step * state_width, self.mask.as_deref());
+        let origins = Origins { first, stride, chunk, width, mask, subtracts };
+        match actions.dtype {
+            Dtype::Float64 => origins.add::<f64>(states.as_slice()?, actions.as_slice_mut()?),
+            _ => origins.add_f32(states.as_slice()?, actions.as_slice_mut()?),
         }
-        batch.insert(&self.state, states);
         Ok(())
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use ndarray::array;
+    use ndarray::{Array, array};
 
     use super::*;
 
@@ -134,6 +118,23 @@ mod tests {
         );
         delta.inverse(&mut batch)?;
         assert_eq!(batch.array::<f32>("action")?, action.into_dyn());
+        Ok(())
+    }
+
+    #[test]
+    fn every_width_gives_the_plain_difference() -> Result<()> {
+        for (width, state_width) in (1..40).flat_map(|it| [(it, it + 2), (it, it.max(2) - 1)]) {
+            let mask = Vec::from_iter((0..state_width.min(width)).map(|at| at % 3 != 1));
+            let state = Array::from_shape_fn((3, state_width), |(a, b)| (a * 50 + b) as f32);
+            let action = Array::from_shape_fn((3, 2, width), |(a, b, c)| -0.1 * (a * b * c) as f32);
+            let expected = Array::from_shape_fn(action.dim(), |at @ (sample, _, joint)| {
+                let is_relative = mask.get(joint) == Some(&true);
+                if is_relative { action[at] - state[(sample, joint)] } else { action[at] }
+            });
+            let mut batch = Batch::new().with("state", state).with("action", action);
+            DeltaActions { mask: Some(mask), ..Default::default() }.forward(&mut batch)?;
+            assert_eq!(batch.tensor("action")?, &Tensor::from(expected), "{width}");
+        }
         Ok(())
     }
 

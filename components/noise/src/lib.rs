@@ -1,8 +1,12 @@
 //! Gaussian noise that depends only on the seed, the epoch and the sample.
 
+mod normals;
+
 use serde::Deserialize;
 use tensormill_sdk::prelude::*;
 use tensormill_sdk::{Element, with_element};
+
+use normals::Normals;
 
 /// Adds noise with mean 0 to every element of some floating-point fields.
 #[derive(Deserialize)]
@@ -11,13 +15,15 @@ pub struct Noise {
     fields: Vec<String>,
     /// The standard deviation, in the units that the fields have at this step.
     std: f64,
+    #[serde(skip)]
+    normals: Normals,
 }
 
 export_transform!(Noise);
 
 impl Default for Noise {
     fn default() -> Self {
-        Self { fields: vec!["state".into()], std: 0.01 }
+        Self { fields: vec!["state".into()], std: 0.01, normals: Normals::default() }
     }
 }
 
@@ -54,12 +60,20 @@ impl Transform for Noise {
 }
 
 impl Noise {
+    #[inline(never)]
     fn add<T: Element>(&self, values: &mut [T], rngs: &mut [Rng]) {
+        let std = self.std;
+        let noisy = |value: T, draw: f64| T::from_f64(value.to_f64() + std * draw);
         let per_sample = (values.len() / rngs.len().max(1)).max(1);
         for (sample, rng) in values.chunks_mut(per_sample).zip(rngs) {
-            for value in sample {
-                *value = T::from_f64(value.to_f64() + self.std * rng.normal());
+            // A copy, which can stay in a register.
+            let (mut own, (fours, rest)) = (rng.clone(), sample.as_chunks_mut::<4>());
+            for four in fours {
+                let draws = self.normals.four(&mut own);
+                *four = std::array::from_fn(|at| noisy(four[at], draws[at]));
             }
+            *rng = own;
+            rest.iter_mut().for_each(|value| *value = noisy(*value, rng.normal()));
         }
     }
 }
@@ -75,7 +89,8 @@ mod tests {
         let noisy = |keys: &[u64]| -> Result<_> {
             let ones = Array2::<f64>::ones((keys.len(), 5000));
             let mut batch = Batch::new().with("x", ones).with_keys(keys.iter().copied());
-            Noise { fields: vec!["x".into()], std: 0.5 }.forward(&mut batch)?;
+            Noise { fields: vec!["x".into()], std: 0.5, ..Default::default() }
+                .forward(&mut batch)?;
             Ok(batch.array::<f64>("x")?.to_owned())
         };
         let (pair, single) = (noisy(&[7, 8])?, noisy(&[8])?);

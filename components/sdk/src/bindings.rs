@@ -50,6 +50,7 @@ role!(
 role!(graph_sampler, "graph-sampler-plugin", derive: [PartialEq]);
 role!(kv_merge, "kv-merge-plugin", derive: [PartialEq]);
 role!(mixer, "mixer-plugin", derive: [PartialEq]);
+role!(packed_transform, "packed-transform-plugin", derive: [PartialEq]);
 role!(perf_lookup, "perf-lookup-plugin", derive: [PartialEq]);
 role!(sampler, "sampler-plugin", derive: [PartialEq]);
 role!(statistics, "statistics-plugin", derive: [PartialEq]);

@@ -56,6 +56,8 @@ pub use bindings::types::{Dtype, Error, Field, Layout, Quantile, Summary, Tensor
 pub use element::Element;
 pub use error::Result;
 pub use log::log;
+#[doc(hidden)]
+pub use log::report_panics;
 pub use random::Rng;
 pub use schema::Schema;
 pub use {half, ndarray};

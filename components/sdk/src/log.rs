@@ -14,7 +14,7 @@ pub fn log(message: &str) {
 }
 
 /// Makes a panic's message reach the host, which would otherwise see a bare trap.
-pub(crate) fn report_panics() {
+pub fn report_panics() {
     static HOOK: Once = Once::new();
     if cfg!(target_arch = "wasm32") {
         HOOK.call_once(|| {

@@ -50,7 +50,8 @@ pub unsafe extern "C" fn tensormill_frozen_load(
     make(out, || FrozenRecipe::load(string(path, "path")?, &or_default(host)).map(TensormillFrozen))
 }
 
-/// Takes any of the raw fields, of one sample or a batch, to what training fed the model.
+/// Takes any of the raw fields, of one sample or a batch, to what training fed the model. A text is
+/// a uint8 tensor of its UTF-8, or for a batch rows of that, filled up with zeros.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tensormill_frozen_normalize(
     frozen: Option<&TensormillFrozen>,

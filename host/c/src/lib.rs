@@ -12,6 +12,7 @@ mod loader;
 mod options;
 mod recipe;
 mod status;
+mod step;
 mod tensors;
 
 /// The library's version, such as "0.1.0".

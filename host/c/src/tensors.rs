@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CString, c_char};
 
 use tensormill::front::text;
-use tensormill::{Batch, Digest, Error, TASK, Tensors, Texts};
+use tensormill::{Batch, Digest, Error, TASK, Tensor, Tensors, Texts};
 
 use crate::dlpack::{self, DLManagedTensorVersioned, DLTensor};
 use crate::status::{TensormillStatus, call, given, make, string};
@@ -34,6 +34,14 @@ impl From<Tensors> for TensormillTensors {
     fn from(tensors: Tensors) -> Self {
         let names = tensors.keys().map(|name| c_name(name)).collect();
         Self { names, tensors, texts: Texts::new(), c_texts: BTreeMap::new() }
+    }
+}
+
+impl TensormillTensors {
+    /// A copy of the tensors, with a batch's texts as a step takes them.
+    pub fn with_texts(&self) -> tensormill::Result<Tensors> {
+        let texts = self.texts.iter().map(|(name, it)| Ok((name.clone(), Tensor::from_texts(it)?)));
+        texts.chain(self.tensors.clone().into_iter().map(Ok)).collect()
     }
 }
 

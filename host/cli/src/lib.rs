@@ -47,7 +47,7 @@ pub fn run(arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> 
     run_embedded(&Vec::from_iter(std::env::current_exe().map(OsString::from)), arguments)
 }
 
-/// Like [`run`], in a program that is started again by the words of `relaunch`, as `eval` needs.
+/// Like [`run`], in a program that is started again by the words of `relaunch`, as `perf measure` needs.
 pub fn run_embedded(
     relaunch: &[OsString],
     arguments: impl IntoIterator<Item = impl Into<OsString> + Clone>,

@@ -39,7 +39,7 @@ pub struct HostOptions {
     /// Let recipes use the plugins in a folder by their names
     #[arg(long, global = true, value_name = "DIR")]
     plugins: Vec<PathBuf>,
-    /// Change a limit on plugins: time, memory, result, log, handles, fuel, file or device
+    /// Change a limit on plugins: time, memory, result, log, handles, fuel, file, device, compile-time or compile-memory
     #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = pair::<String>)]
     limit: Vec<(String, String)>,
 }

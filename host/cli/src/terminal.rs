@@ -81,6 +81,10 @@ impl Observer for Terminal {
         self.note(&format!("warning: {message}"));
     }
 
+    fn notice(&self, message: &str) {
+        self.note(message);
+    }
+
     fn log(&self, plugin: &str, message: &str) {
         self.note(&format!("[{plugin}] {message}"));
     }

@@ -3,11 +3,14 @@
 //! These traits mirror the interfaces in `wit/`, which documents each call. Nothing that they
 //! return is trusted: the pipeline checks it.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::plan::Plan;
 use crate::{
-    ByteRange, DType, Error, Fault, FieldSchema, Result, Summary, Tensor, TensorView, text,
+    ByteRange, DType, Error, Fault, FieldSchema, Interface, MemoryAccount, Result, Summary, Tensor,
+    TensorView, text,
 };
 
 /// A loaded component. Each thing that it makes is an instance of its own.
@@ -24,27 +27,25 @@ pub trait Component: Send + Sync {
     /// Starts the statistics of a field.
     fn accumulator(&self, config: &str, field: &FieldSchema) -> Result<Box<dyn Accumulator>>;
 
+    /// The interface through which it runs as a step.
+    fn step_interface(&self) -> Interface;
+
     /// Asks what the component would do to these fields as a transform.
-    fn describe(&self, config: &str, fields: &[FieldSchema]) -> Result<Description>;
+    fn describe(&self, arguments: Arguments<'_>) -> Result<Description>;
 
     /// Starts an instance as a transform.
-    fn transformer(
-        &self,
-        config: &str,
-        fields: &[FieldSchema],
-        statistics: &[Summary],
-    ) -> Result<Box<dyn Transformer>>;
+    fn transformer(&self, arguments: Arguments<'_>, statistics: &[Summary]) -> Result<Transformer>;
 
-    /// Whether this is a device transform. If so, call `device_transformer` instead of `transformer`.
-    fn works_on_device(&self) -> bool;
+    /// The account that its instances and outputs count against, unless each instance stands alone.
+    fn account(&self) -> Option<&MemoryAccount>;
 
-    /// Starts an instance as a device transform.
-    fn device_transformer(
-        &self,
-        config: &str,
-        fields: &[FieldSchema],
-        statistics: &[Summary],
-    ) -> Result<Box<dyn DeviceTransformer>>;
+    /// The most bytes that one of its instances has had.
+    fn peak_memory(&self) -> u64;
+
+    /// Waits a fraction of a millisecond for another thread's call to end.
+    fn pause(&self) -> Result<()> {
+        Ok(())
+    }
 
     /// Starts an instance as a sampler.
     fn planner(&self, config: &str, ends: &[u64], windows: &[Window]) -> Result<Box<dyn Planner>>;
@@ -70,8 +71,85 @@ pub trait Accumulator: Send {
 /// Named tensors on their way into a component.
 pub type Inputs<'a> = [(&'a str, TensorView<'a>)];
 
+/// The files that a step is given, by their keys in its configuration.
+pub type Files = BTreeMap<String, Arc<[u8]>>;
+
+/// How a field's samples are laid out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// They have one shape.
+    Dense,
+    /// They differ on their first axis. Outside a component they are padded with zeros to the
+    /// field's shape, and the field `NAME_lengths` has their lengths.
+    Ragged,
+    /// Each is a text.
+    Text,
+}
+
+/// The fields that are not dense, by name.
+pub type Layouts = BTreeMap<String, Layout>;
+
+/// A field as a transform sees it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Port {
+    /// Its name, type and shape.
+    pub field: FieldSchema,
+    /// Its layout.
+    pub layout: Layout,
+}
+
+/// What a transform is described and created with.
+#[derive(Clone, Copy)]
+pub struct Arguments<'a> {
+    /// Its configuration, as JSON.
+    pub config: &'a str,
+    /// The fields that reach it, in name order.
+    pub fields: &'a [Port],
+    /// Its files. Only a packed transform has any.
+    pub files: &'a Files,
+}
+
 /// A transform that is ready to run.
-pub trait Transformer: Send {
+pub enum Transformer {
+    /// One of the interface `transform`.
+    Named(Box<dyn NamedTransformer>),
+    /// One of the interface `packed-transform`.
+    Packed(Box<dyn PackedTransformer>),
+    /// One of the interface `device-transform`.
+    OnDevice(Box<dyn DeviceTransformer>),
+}
+
+/// One field's values in a call of a [`PackedTransformer`].
+pub struct Cells<'a> {
+    /// The elements of each row in turn.
+    pub data: Cow<'a, [u8]>,
+    /// Each row's length, unless the field is dense.
+    pub lengths: Option<Vec<u64>>,
+}
+
+/// Which of a transform's functions is called.
+#[derive(Clone, Copy)]
+pub enum Direction<'a> {
+    /// `forward`, with a key for each sample if the transform is random.
+    Forward(&'a [u64]),
+    /// `inverse`.
+    Inverse,
+}
+
+/// A transform whose calls carry values without their names.
+pub trait PackedTransformer: Send {
+    /// Maps `rows` samples, or frames of the one field at the place `only` among its reads.
+    fn call(
+        &mut self,
+        direction: Direction<'_>,
+        rows: u32,
+        only: Option<u32>,
+        given: &[Cells<'_>],
+    ) -> Result<Vec<Cells<'static>>>;
+}
+
+/// A transform whose calls carry each tensor's name, type and shape.
+pub trait NamedTransformer: Send {
     /// Maps the fields that it reads to those that it writes.
     fn forward(&mut self, inputs: &Inputs<'_>, keys: &[u64]) -> Result<Vec<(String, Tensor)>>;
     /// Undoes `forward`.
@@ -160,6 +238,8 @@ pub struct Description {
     pub reads: Vec<String>,
     /// The fields that it returns.
     pub writes: Vec<FieldSchema>,
+    /// Those of them that are not dense.
+    pub layouts: Layouts,
     /// The fields that leave the batch after it.
     pub drops: Vec<String>,
     /// The statistics that it needs.

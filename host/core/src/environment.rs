@@ -41,6 +41,9 @@ pub trait Observer: Send + Sync {
     /// A component has something to say. Its text is not to be trusted.
     fn log(&self, _plugin: &str, _message: &str) {}
 
+    /// Something takes long that has no measure of progress, such as compiling a large plugin.
+    fn notice(&self, _message: &str) {}
+
     /// Whether to give up with [`Error::Cancelled`]. It is asked often.
     fn is_cancelled(&self) -> bool {
         false
@@ -77,6 +80,9 @@ pub trait Environment {
     fn file(&self, _recipe: &Recipe, path: &str) -> Result<(String, Vec<u8>)> {
         Err(Error::file(path, "there are no files here"))
     }
+
+    /// The bytes of a file that a step is given, by a path relative to the recipe's.
+    fn step_file(&self, recipe: &Recipe, path: &str) -> Result<Vec<u8>>;
 
     /// The bytes that a pipeline's fields may take beside its batches, which have `batch_bytes`.
     /// Larger fields are read as they are needed.

@@ -3,6 +3,7 @@
 //! It is synchronous and knows no engine, file system, thread or clock. A front supplies those
 //! through an [`Environment`], and may supply another [`Device`] than the [`Cpu`].
 
+mod account;
 mod batch;
 pub mod cache;
 pub mod component;
@@ -17,6 +18,7 @@ mod error;
 mod farm;
 mod field;
 mod float16;
+mod frozen;
 pub mod graph;
 pub mod json;
 mod limits;
@@ -42,6 +44,7 @@ pub mod video;
 mod view;
 mod workers;
 
+pub use account::{Charge, MemoryAccount};
 pub use batch::{Batch, Texts};
 pub use cpu::{Cpu, ask_for_huge_pages};
 pub use dataset::{ACTION_NAMES, Dataset, STATE_NAMES};
@@ -53,6 +56,7 @@ pub use environment::{Bound, Environment, Observer, Role, Work};
 pub use error::{Error, Fault, Result};
 pub use farm::{Answers, Farm};
 pub use field::{AbsentChunks, Field, FrameReader, Gap, Pages};
+pub use frozen::{Frozen, StoredPlugin};
 pub use limits::{Limit, Limits};
 pub use manifest::{Interface, Manifest, WIT_VERSION};
 pub(crate) use metadata::is_index_or_time;

@@ -6,13 +6,14 @@ use std::time::Duration;
 use crate::units::{parse_duration, parse_quantity};
 use crate::{Error, Fault, Result, text};
 
-/// What one instance of a component may use. The defaults are meant for a stranger's code.
+/// What a component may use. The defaults are meant for a stranger's code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
     /// The wall-clock time of one call.
     pub time: Duration,
-    /// The bytes of all its memories and tables together.
+    /// The bytes of all instances of a job's plugins, and of what their steps add to the batches
+    /// that are being made. Most built-ins have this much for each instance.
     pub memory: u64,
     /// The bytes that one call may return.
     pub result: u64,
@@ -27,6 +28,10 @@ pub struct Limits {
     /// The bytes that one call may allocate, write and copy on the device. Anything above the
     /// default of 0 grants the `device` capability, which built-ins have anyway.
     pub device: u64,
+    /// The wall-clock time that compiling it may take.
+    pub compile_time: Duration,
+    /// The bytes that compiling it may take.
+    pub compile_memory: u64,
 }
 
 impl Default for Limits {
@@ -40,6 +45,8 @@ impl Default for Limits {
             fuel: u64::MAX,
             file: 32_000_000,
             device: 0,
+            compile_time: Duration::from_secs(120),
+            compile_memory: 2_000_000_000,
         }
     }
 }
@@ -58,17 +65,30 @@ pub enum Limit {
     File,
     Device,
     Stack,
+    CompileTime,
+    CompileMemory,
 }
 
 impl Limit {
     /// The depth that a component's calls may reach, which the engine fixes for all components.
     pub const STACK_BYTES: usize = 1_000_000;
 
-    const ADJUSTABLE: &[&str] =
-        &["time", "memory", "result", "log", "handles", "fuel", "file", "device"];
+    const NAMES: &[&str] = &[
+        "time",
+        "memory",
+        "result",
+        "log",
+        "handles",
+        "fuel",
+        "file",
+        "device",
+        "stack",
+        "compile-time",
+        "compile-memory",
+    ];
 
     fn name(self) -> &'static str {
-        Self::ADJUSTABLE.get(self as usize).unwrap_or(&"stack")
+        Self::NAMES[self as usize]
     }
 
     pub(crate) fn remedy(self) -> String {
@@ -92,7 +112,11 @@ impl Limits {
             Error::usage(format!("the {name} limit is written like {example}, not '{value}'"))
         };
         let read = |example| parse_quantity(value).ok_or_else(|| misspelt(example));
-        match name {
+        match &*name.replace('_', "-") {
+            "compile-time" => {
+                self.compile_time = parse_duration(value).ok_or_else(|| misspelt("300s"))?
+            }
+            "compile-memory" => self.compile_memory = read("4GB")?,
             "time" => self.time = parse_duration(value).ok_or_else(|| misspelt("30s"))?,
             "memory" => self.memory = read("4GB")?,
             "result" => self.result = read("2GB")?,
@@ -102,7 +126,8 @@ impl Limits {
             "handles" => self.handles = read("50000")?,
             "fuel" => self.fuel = read("5G")?,
             _ => {
-                let hint = text::suggest(name, Limit::ADJUSTABLE.iter().copied());
+                let hint =
+                    text::suggest(name, Limit::NAMES.iter().copied().filter(|it| *it != "stack"));
                 return Err(Error::usage(format!("there is no limit '{name}'; {hint}")));
             }
         }
@@ -114,6 +139,8 @@ impl Limits {
     pub fn exceeded(&self, limit: Limit) -> Fault {
         let allowed = match limit {
             Limit::Time => format!("{:?}", self.time),
+            Limit::CompileTime => format!("{:?}", self.compile_time),
+            Limit::CompileMemory => text::bytes(self.compile_memory),
             Limit::Memory => text::bytes(self.memory),
             Limit::Result => text::bytes(self.result),
             Limit::Log => text::bytes(self.log),

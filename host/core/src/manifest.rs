@@ -31,10 +31,12 @@ pub enum Interface {
     PerfLookup,
     /// Plans of which source each sample of a mixture comes from.
     Mixer,
+    /// A step of a recipe that may work on text, ragged tensors and files.
+    PackedTransform,
 }
 
 impl Interface {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 10] = [
         Self::Transform,
         Self::Statistics,
         Self::Sampler,
@@ -44,6 +46,7 @@ impl Interface {
         Self::KvMerge,
         Self::PerfLookup,
         Self::Mixer,
+        Self::PackedTransform,
     ];
 
     /// Its name in the WIT package.
@@ -58,12 +61,13 @@ impl Interface {
             "kv-merge",
             "perf-lookup",
             "mixer",
+            "packed-transform",
         ][self as usize]
     }
 
     /// Whether it makes a plugin a step of a recipe.
     pub fn is_step(self) -> bool {
-        matches!(self, Self::Transform | Self::DeviceTransform)
+        matches!(self, Self::Transform | Self::DeviceTransform | Self::PackedTransform)
     }
 }
 
@@ -131,6 +135,20 @@ impl Manifest {
         Interface::ALL.into_iter().filter(exported).collect()
     }
 
+    /// The names of the roles that it can play. Both interfaces of a transform play the same.
+    pub fn roles(&self) -> Vec<&'static str> {
+        let role = |it| if it == Interface::PackedTransform { Interface::Transform } else { it };
+        let roles = Vec::from_iter(self.interfaces().into_iter().map(role));
+        Interface::ALL.into_iter().filter(|it| roles.contains(it)).map(Interface::name).collect()
+    }
+
+    /// The interface through which it runs as a step of a recipe.
+    pub fn step_interface(&self) -> Interface {
+        let exported = self.interfaces();
+        let mut preferred = [Interface::DeviceTransform, Interface::PackedTransform].into_iter();
+        preferred.find(|it| exported.contains(it)).unwrap_or(Interface::Transform)
+    }
+
     /// Whether it imports the `device` capability, and so runs only where that is granted.
     pub fn needs_device(&self) -> bool {
         self.imports
@@ -161,7 +179,8 @@ impl Manifest {
         if let Some(import) = self.imports.iter().find(|import| !is_provided(import)) {
             let hint = match import.starts_with("wasi:") {
                 true => {
-                    "plugins get no files, network or clock, so build for wasm32-unknown-unknown"
+                    "plugins get no files, network or clock, so build for wasm32-unknown-unknown, \
+                     or with componentize-py's --stub-wasi"
                 }
                 false => "this host provides only tensormill:data's own interfaces",
             };

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::component::{Outline, Window};
-use crate::{Result, try_with_capacity};
+use crate::{Result, try_zeros};
 
 /// The frames of some samples, as a sampler returned them.
 #[derive(Clone, Debug, PartialEq)]
@@ -75,6 +75,18 @@ impl FieldPlan {
         if let ([length], false) = (lengths, padded) {
             let bound = (frames + 1).saturating_sub((*length).into());
             return first_not_below(all.starts(), bound).map_or(Ok(()), |s| Err(outside(s)));
+        }
+        if let (&[length], true) = (lengths, padded) {
+            // Settles the usual case with a loop that vectorizes. A fault sets the sign.
+            let signs =
+                all.starts().zip(before.iter().zip(after)).map(|(start, (&before, &after))| {
+                    let real = u64::from(length).wrapping_sub(u64::from(before) + u64::from(after));
+                    let room = frames.wrapping_sub(start);
+                    start | real | room.wrapping_sub(1) | room.wrapping_sub(real)
+                });
+            if signs.fold(0, |all, sign| all | sign) >> 63 == 0 {
+                return Ok(());
+            }
         }
         for (at, (start, &length)) in all.starts().zip(lengths.iter().cycle()).enumerate() {
             let padding = if padded { u64::from(before[at]) + u64::from(after[at]) } else { 0 };
@@ -157,8 +169,12 @@ impl<'a> Runs<'a> {
 
     /// The length of every run, if they are all alike and unpadded.
     pub fn uniform_length(&self) -> Option<usize> {
-        let is_uniform = self.before.is_empty() && self.lengths.windows(2).all(|p| p[0] == p[1]);
+        let is_uniform = !self.is_padded() && self.lengths.windows(2).all(|p| p[0] == p[1]);
         is_uniform.then(|| self.lengths[0] as usize)
+    }
+
+    fn is_padded(&self) -> bool {
+        self.before.iter().zip(self.after).fold(0, |any, (before, after)| any | before | after) > 0
     }
 
     /// Each run's first frame, sample after sample.
@@ -180,16 +196,18 @@ impl<'a> Runs<'a> {
 
     /// One byte for each step: 1 where it is padding.
     pub(crate) fn pad_mask(&self) -> Result<Vec<u8>> {
-        let len = self.samples().saturating_mul(self.lengths.iter().sum::<u32>() as usize);
-        let mut mask = try_with_capacity(len)?;
-        mask.resize(len, 0);
-        let mut at = 0;
-        for Run { before, real, after, .. } in self.iter() {
-            if before + after > 0 {
-                mask[at..][..before].fill(1);
-                mask[at + before + real..][..after].fill(1);
+        let steps = self.lengths.iter().sum::<u32>() as usize;
+        let (mut mask, mut at) = (try_zeros(self.samples().saturating_mul(steps))?, 0);
+        if self.is_padded() {
+            for Run { before, real, after, .. } in self.iter() {
+                if before > 0 {
+                    mask[at..][..before].fill(1);
+                }
+                if after > 0 {
+                    mask[at + before + real..][..after].fill(1);
+                }
+                at += before + real + after;
             }
-            at += before + real + after;
         }
         Ok(mask)
     }

@@ -67,6 +67,22 @@ impl FieldSchema {
         self.frame_bytes().saturating_mul(self.steps.unwrap_or(1))
     }
 
+    /// How a transform sees a text.
+    pub(crate) fn of_text(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            dtype: DType::UInt8,
+            shape: Vec::new(),
+            steps: None,
+            anchor: Some(0),
+        }
+    }
+
+    /// The field that holds the lengths of a ragged one.
+    pub(crate) fn lengths_of(name: &str) -> Self {
+        Self { dtype: DType::Int64, ..Self::of_text(&format!("{name}_lengths")) }
+    }
+
     /// The field that marks this one's padded steps.
     pub(crate) fn pad_mask(&self) -> Self {
         let name = format!("{}_is_pad", self.name);

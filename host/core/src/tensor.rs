@@ -62,6 +62,32 @@ impl Tensor {
         Self::from_bytes(T::DTYPE, shape.to_vec(), bytemuck::cast_slice(values).to_vec())
     }
 
+    /// One sample's text, as a step takes it: its bytes of UTF-8.
+    pub fn from_text(text: &str) -> Self {
+        Self::aligned(DType::UInt8, vec![text.len()], text.as_bytes().to_vec().into())
+    }
+
+    /// A batch's texts, as a step takes them: rows of UTF-8, filled up with zeros.
+    pub fn from_texts(texts: &[impl AsRef<str>]) -> Result<Self> {
+        let width = texts.iter().map(|text| text.as_ref().len()).max().unwrap_or(0);
+        let mut bytes = try_zeros(width.saturating_mul(texts.len()))?;
+        for (row, text) in bytes.chunks_mut(width.max(1)).zip(texts) {
+            row[..text.as_ref().len()].copy_from_slice(text.as_ref().as_bytes());
+        }
+        Self::from_bytes(DType::UInt8, vec![texts.len(), width], bytes)
+    }
+
+    /// The text in each row of a tensor that was made by those two functions, or by a step.
+    pub fn to_texts(&self) -> Result<Vec<&str>> {
+        let (DType::UInt8, &[width] | &[_, width]) = (self.dtype, &self.shape[..]) else {
+            return Err(Error::usage(format!("text is rows of uint8, and this is {self:?}")));
+        };
+        let rows = 0..if self.shape.len() == 1 { 1 } else { self.shape[0] };
+        let texts = rows.map(|row| str::from_utf8(&self.bytes()[row * width..][..width]));
+        let texts = texts.map(|text| text.map(|text| text.trim_end_matches('\0')));
+        texts.collect::<Result<_, _>>().map_err(|_| Error::usage("a text is not UTF-8"))
+    }
+
     fn aligned(dtype: DType, shape: Vec<usize>, mut storage: Storage) -> Self {
         let (bytes, mut start) = (&mut storage.bytes, 0);
         if !bytes.as_ptr().addr().is_multiple_of(dtype.size()) {

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use tensormill::front::NamedFile;
 use tensormill::front::text::{self, grouped};
 use tensormill::{
     Batch, BatchWriter, Dataset, Digest, FieldSchema, Host, Interface, Loader, Plugin, Recipe,
-    Residency, Tensors, TransformSpec,
+    Residency, TASK, Tensor, Tensors, TransformSpec,
 };
 
-use crate::compare::{Tolerance, rows, same_batches, samples};
+use crate::compare::{Tolerance, rows, same_batches, samples, trimmed};
 use crate::report::Checks;
 use crate::{Case, Evaluator, Suite, contract};
 
@@ -20,6 +21,8 @@ pub struct Trial<'a> {
     host: &'a Host,
     dataset: Dataset,
     recipe: Recipe,
+    /// The case's, with its files' whole paths.
+    config: serde_json::Map<String, serde_json::Value>,
 }
 
 /// What a case would expect of the plugin from now on.
@@ -46,7 +49,8 @@ impl Recording {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(case: &'a Case, suite: &'a Suite, host: &'a Host) -> Result<Self> {
+    pub fn new(case: &'a Case, suite: &'a Suite, host: &'a Host, plugin: &Plugin) -> Result<Self> {
+        let is_packed = plugin.manifest().step_interface() == Interface::PackedTransform;
         let dataset = case.dataset.as_ref().map(|path| host.open(suite.resolve(path)));
         let dataset = dataset.unwrap_or_else(tensormill::demo_dataset)?;
         let mut recipe = match &case.recipe {
@@ -63,7 +67,34 @@ impl<'a> Trial<'a> {
         // Rounding would come between the plugin and the checks of its results.
         recipe.resident = Residency::Exact;
         recipe.fields.values_mut().for_each(|field| field.resident = None);
-        Ok(Self { case, suite, host, dataset, recipe })
+        let mut config = case.config.clone();
+        for value in config.values_mut().filter(|_| is_packed) {
+            let Some(named) = NamedFile::of(value) else { continue };
+            suite.origin().map_or(Ok(()), |origin| named.check_pinned(&origin))?;
+            value["file"] =
+                std::path::absolute(suite.resolve(named.file.as_ref()))?.to_string_lossy().into();
+        }
+        let mut trial = Self { case, suite, host, dataset, recipe, config };
+        if is_packed && case.recipe.is_none() {
+            trial.offer_task(plugin)?;
+        }
+        Ok(trial)
+    }
+
+    /// Adds the task to the default recipe, if the plugin refuses to run without it.
+    fn offer_task(&mut self, plugin: &Plugin) -> Result<()> {
+        let refusal = self.loader(plugin, &[Interface::Transform]).err();
+        let field = match refusal.as_ref().and_then(|it| it.downcast_ref()) {
+            Some(tensormill::Error::Refused { field, .. }) => field.as_deref(),
+            _ => None,
+        };
+        if field == Some(TASK) {
+            self.recipe = self.recipe.clone().window(TASK, 0);
+            if self.case.dataset.is_none() {
+                self.dataset = demo_with_tasks()?;
+            }
+        }
+        Ok(())
     }
 
     /// Returns what there is to record, if the plugin ran.
@@ -75,7 +106,7 @@ impl<'a> Trial<'a> {
     ) -> Result<Option<Recording>> {
         // Made first, so that a fault in the case itself is not held against the plugin.
         let plain = Loader::builder(&self.dataset, &self.recipe).host(self.host).build()?;
-        let inputs = tensors(&self.batches(&plain)?);
+        let inputs = tensors(&self.batches(&plain)?)?;
 
         let (metered, roles) = (plugin.with_new_usage(), plugin.manifest().interfaces());
         let first_run = || {
@@ -85,10 +116,11 @@ impl<'a> Trial<'a> {
             return Ok(None);
         };
         let (fuel, memory) = (metered.usage().fuel(), metered.usage().peak_memory());
-        let outputs = tensors(&batches);
+        let outputs = tensors(&batches)?;
         checks.check("same bits on a second run", || {
             same_batches(&self.outputs(plugin)?, &outputs, Tolerance::EXACT)?;
-            let again = same_batches(&tensors(&self.batches(&loader)?), &outputs, Tolerance::EXACT);
+            let again =
+                same_batches(&tensors(&self.batches(&loader)?)?, &outputs, Tolerance::EXACT);
             again.context("it keeps state between calls")
         });
         if roles.iter().any(|role| role.is_step()) {
@@ -99,7 +131,7 @@ impl<'a> Trial<'a> {
                 .and_then(|it| Ok((self.batches(&it)?, it)))
             {
                 Ok((batches, loader)) => {
-                    contract::transform::check(&loader, &inputs, &tensors(&batches), checks)
+                    contract::transform::check(&loader, &inputs, &tensors(&batches)?, checks)
                 }
                 Err(error) => checks.check("runs beside the built-ins", || Err(error)),
             }
@@ -113,7 +145,11 @@ impl<'a> Trial<'a> {
         if let Some(path) = expected.as_ref().filter(|_| !evaluator.update) {
             let stored = read_all(path).context("`--update` records expected outputs")?;
             checks.check("expected outputs", || {
-                same_batches(&outputs, &cut_like(&stored, &outputs)?, tolerance)
+                same_batches(
+                    &outputs,
+                    &cut_like(&stored, &outputs, &Vec::from_iter(loader.texts()))?,
+                    tolerance,
+                )
             });
         }
         if let Some(path) = reference {
@@ -148,7 +184,7 @@ impl<'a> Trial<'a> {
         if roles.iter().any(|role| role.is_step()) {
             // The step has a name of its own, so that it takes no built-in's place by accident.
             let mut step = TransformSpec::new("the plugin under evaluation");
-            step.config = self.case.config.clone();
+            step.config = self.config.clone();
             (host, recipe) = (host.plugin_as(&step.plugin, plugin.clone()), recipe.transform(step));
         }
         Ok(Loader::builder(&self.dataset, &recipe).host(&host).build()?)
@@ -159,12 +195,32 @@ impl<'a> Trial<'a> {
     }
 
     fn outputs(&self, plugin: &Plugin) -> Result<Vec<Tensors>> {
-        Ok(tensors(&self.batches(&self.loader(plugin, &plugin.manifest().interfaces())?)?))
+        tensors(&self.batches(&self.loader(plugin, &plugin.manifest().interfaces())?)?)
     }
 }
 
-fn tensors(batches: &[Batch]) -> Vec<Tensors> {
-    batches.iter().map(|batch| batch.clone().into_map()).collect()
+/// Each batch's tensors, with its texts as a step takes them.
+fn tensors(batches: &[Batch]) -> Result<Vec<Tensors>> {
+    let all = |batch: &Batch| {
+        let texts =
+            batch.texts().iter().map(|(name, it)| Ok((name.clone(), Tensor::from_texts(it)?)));
+        texts.chain(batch.clone().into_map().into_iter().map(Ok)).collect()
+    };
+    batches.iter().map(all).collect()
+}
+
+fn demo_with_tasks() -> Result<Dataset> {
+    const TASKS: [&str; 4] = [
+        "Push the block to the goal.",
+        "pick up the  RED cup",
+        "Stell die Tasse zurück",
+        "把杯子放回去",
+    ];
+    let demo = tensormill::demo_dataset()?;
+    let mut metadata = demo.metadata().clone();
+    let tasks = TASKS.iter().cycle().take(demo.episode_ends().len());
+    metadata.tasks = tasks.map(|&task| vec![task.into()]).collect();
+    Ok(demo.with_metadata(metadata))
 }
 
 fn read_all(path: &Path) -> Result<Tensors> {
@@ -178,14 +234,14 @@ fn read_all(path: &Path) -> Result<Tensors> {
 }
 
 /// Stored arrays, cut into batches of the same sizes as `batches`.
-fn cut_like(stored: &Tensors, batches: &[Tensors]) -> Result<Vec<Tensors>> {
+fn cut_like(stored: &Tensors, batches: &[Tensors], texts: &[&str]) -> Result<Vec<Tensors>> {
     let total: usize = batches.iter().map(samples).sum();
     ensure!(samples(stored) == total, "{total} samples, expected {}", samples(stored));
     let mut end = 0;
     let next = |batch| {
         let range = end..end + samples(batch);
         end = range.end;
-        rows(stored, range)
+        trimmed(rows(stored, range)?, |name| texts.contains(&name))
     };
     batches.iter().map(next).collect()
 }

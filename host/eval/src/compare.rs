@@ -94,6 +94,14 @@ pub fn rows(tensors: &Tensors, rows: std::ops::Range<usize>) -> Result<Tensors> 
         .collect()
 }
 
+/// Cuts the rows of texts to the longest, as a batch of just these samples would have them.
+pub fn trimmed(mut tensors: Tensors, is_text: impl Fn(&str) -> bool) -> Result<Tensors> {
+    for (_, tensor) in tensors.iter_mut().filter(|(name, _)| is_text(name)) {
+        *tensor = Tensor::from_texts(&tensor.to_texts()?)?;
+    }
+    Ok(tensors)
+}
+
 /// The number of samples in a batch.
 pub fn samples(tensors: &Tensors) -> usize {
     tensors.values().next().map_or(0, |tensor| tensor.shape()[0])

@@ -59,7 +59,7 @@ impl Evaluator<'_> {
             let mut checks = Checks::new(&mut report.checks, &case.name);
             recordings.extend(match is_rule_alone {
                 true => contract::user_state::check(&plugin, case, host, self.update, &mut checks)?,
-                false => Trial::new(case, suite, host)?.run(&plugin, self, &mut checks)?,
+                false => Trial::new(case, suite, host, &plugin)?.run(&plugin, self, &mut checks)?,
             });
         }
         if self.update && report.count(Outcome::Failed) == 0 {

@@ -120,6 +120,11 @@ impl Suite {
         Ok(Self { path: path.into(), ..suite })
     }
 
+    /// The suite's file, unless the suite is what its user has typed.
+    pub(crate) fn origin(&self) -> Option<String> {
+        Some(self.path.display().to_string()).filter(|path| !path.is_empty())
+    }
+
     pub(crate) fn resolve(&self, path: &Path) -> PathBuf {
         tensormill::front::relative_to(&self.path, path)
     }

@@ -25,6 +25,7 @@ thread_local! {
     /// How many of this thread's [`Busy`] marks are alive.
     static DEPTH: Cell<u32> = const { Cell::new(0) };
     static IS_FORKING: Cell<bool> = const { Cell::new(false) };
+    static SKIPS_HOLD: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Marks a thread as at work, together with the scoped threads that it starts.
@@ -104,6 +105,15 @@ pub fn leave_holding_to_caller() {
     watch_forks();
 }
 
+/// Forks at once, for a child that will use none of this process's locks.
+#[cfg(unix)]
+pub(crate) fn without_holding<T>(fork: impl FnOnce() -> T) -> T {
+    SKIPS_HOLD.set(true);
+    let result = fork();
+    SKIPS_HOLD.set(false);
+    result
+}
+
 /// Waits until the other threads have ended their work, and keeps them from starting more.
 pub fn hold() {
     IS_FORKING.set(true);
@@ -125,7 +135,7 @@ pub fn release() {
 fn watch_forks() {
     static IS_WATCHING: AtomicBool = AtomicBool::new(false);
     extern "C" fn before() {
-        if !CALLER_HOLDS.load(SeqCst) {
+        if !CALLER_HOLDS.load(SeqCst) && !SKIPS_HOLD.get() {
             hold();
         }
     }

@@ -1,5 +1,7 @@
 //! What a program must know of the processes around it: forks, signals and shared memory.
 
+#[cfg(unix)]
+pub mod capped;
 pub mod fork;
 mod pool;
 #[cfg(target_os = "linux")]

@@ -11,7 +11,7 @@ use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::{PyDict, PyList, PyString};
 use tensormill::front::text;
 use tensormill::{DType, Error, FieldSchema, Tensor};
 
@@ -83,7 +83,10 @@ impl Column {
 
     /// Copies anything array-like into a tensor of this column's type.
     pub fn tensor(&self, value: &Bound<'_, PyAny>) -> PyResult<Tensor> {
-        self.copy_if_clean(value).unwrap_or_else(|| {
+        // A subclass may be a masked array.
+        let plain =
+            value.is_exact_instance_of::<PyUntypedArray>().then(|| self.copy_if_clean(value));
+        plain.flatten().unwrap_or_else(|| {
             let arguments = (&self.key, value, &self.descriptor);
             let clean = value.py().import(HELPERS)?.call_method1("cleaned", arguments)?;
             let unclean = || Err(UsageError::new_err("NumPy did not convert the array"));
@@ -169,6 +172,26 @@ pub fn tensor_of(name: &str, value: &Bound<'_, PyAny>) -> PyResult<Tensor> {
     };
     let dtype = serde_json::from_value(dtype.as_str().into()).map_err(unknown)?;
     Column::new(py, name, dtype)?.tensor(&array)
+}
+
+/// One text, or a batch's, as a step takes them.
+pub fn tensor_of_texts(name: &str, value: &Bound<'_, PyAny>) -> PyResult<Tensor> {
+    if let Ok(text) = value.cast::<PyString>() {
+        return Ok(Tensor::from_text(text.to_str()?));
+    }
+    let texts: Vec<String> = value.extract().map_err(|_| {
+        UsageError::new_err(format!(
+            "field '{}' takes a str or a list of str",
+            text::printable(name)
+        ))
+    })?;
+    Tensor::from_texts(&texts).or_raise()
+}
+
+/// The reverse of [`tensor_of_texts`].
+pub fn texts_of_tensor<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Bound<'py, PyAny>> {
+    let texts = PyList::new(py, tensor.to_texts().or_raise()?)?;
+    if tensor.shape().len() == 1 { texts.get_item(0) } else { Ok(texts.into_any()) }
 }
 
 pub fn out_of_memory(bytes: u64) -> Error {

@@ -154,6 +154,10 @@ impl Observer for Interpreter {
         }
     }
 
+    fn notice(&self, message: &str) {
+        let _ = writeln!(std::io::stderr(), "tensormill: {}", text::printable(message));
+    }
+
     /// This runs on the plugin's own stack, which is no place for Python code.
     fn log(&self, plugin: &str, message: &str) {
         let line = format!("[{plugin}] {message}");

@@ -7,9 +7,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 use tensormill::front::text;
 use tensormill::graph::GraphRecipe;
-use tensormill::{Result, TASK, Tensors};
+use tensormill::{Result, TASK, Tensor, Tensors};
 
-use crate::arrays::Column;
+use crate::arrays::{Column, tensor_of_texts, texts_of_tensor};
 use crate::calls;
 use crate::dataset::Dataset;
 use crate::errors::{OrRaise, UsageError};
@@ -112,7 +112,12 @@ impl Frozen {
     }
 
     fn normalize<'py>(&self, fields: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
-        self.map(fields, |name| self.input(name), &self.outputs, |it| self.inner.normalize(it))
+        self.map(
+            fields,
+            |name| self.input(name),
+            [&self.inputs, &self.outputs],
+            |it| self.inner.normalize(it),
+        )
     }
 
     fn denormalize<'py>(
@@ -124,11 +129,15 @@ impl Frozen {
         for (key, value) in raw.map(as_dict).transpose()?.into_iter().flatten() {
             let name = key.cast::<PyString>()?.to_str()?;
             if self.inner.needs_raw(name) {
-                needed.insert(name.into(), self.input(name)?.tensor(&value)?);
+                let text = || self.text(name, &value, &self.inputs);
+                needed.insert(
+                    name.into(),
+                    self.input(name).map_or_else(text, |it| it.tensor(&value))?,
+                );
             }
         }
         let apply = |tensors| self.inner.denormalize_with_raw(tensors, &needed);
-        self.map(fields, |name| find(&self.outputs, name), &self.inputs, apply)
+        self.map(fields, |name| find(&self.outputs, name), [&self.outputs, &self.inputs], apply)
     }
 }
 
@@ -139,31 +148,42 @@ impl Frozen {
         Ok(Self { inner, inputs, outputs })
     }
 
-    /// A checkpoint's recipe lists no task, and its model may yet be given one.
-    fn is_text(&self, name: &str) -> bool {
-        self.inner.texts().any(|text| text == name) || (name == TASK && self.input(name).is_err())
+    /// Whether a field is text that no step touches. A checkpoint's recipe lists no task, and its
+    /// model may yet be given one.
+    fn passes_through(&self, name: &str) -> bool {
+        (name == TASK || self.inner.is_text(name)) && !self.inner.chain.transforms_text(name)
     }
 
-    fn input(&self, name: &str) -> PyResult<&Column> {
+    fn input(&self, name: &str) -> Option<&Column> {
         find(&self.inputs, self.inner.aliases().get(name).map_or(name, String::as_str))
+    }
+
+    /// A field that is none of these columns, as the steps take it.
+    fn text(&self, name: &str, value: &Bound<'_, PyAny>, columns: &[Column]) -> PyResult<Tensor> {
+        if self.inner.is_text(name) {
+            return tensor_of_texts(name, value);
+        }
+        let hint = text::suggest(name, columns.iter().map(|column| column.name.as_str()));
+        Err(tensormill::Error::usage(format!("the recipe has no field '{name}'; {hint}")))
+            .or_raise()
     }
 
     fn map<'a, 'py>(
         &self,
         fields: &Bound<'py, PyAny>,
-        from: impl Fn(&str) -> PyResult<&'a Column>,
-        to: &[Column],
+        column: impl Fn(&str) -> Option<&'a Column>,
+        [from, to]: [&[Column]; 2],
         apply: impl Fn(Tensors) -> Result<Tensors> + Sync,
     ) -> PyResult<Bound<'py, PyDict>> {
         let py = fields.py();
         let (mut tensors, arrays) = (Tensors::new(), PyDict::new(py));
         for (key, value) in as_dict(fields)? {
             let name = key.cast::<PyString>()?.to_str()?;
-            if self.is_text(name) {
-                arrays.set_item(&key, value)?;
-                continue;
+            match column(name) {
+                Some(column) => drop(tensors.insert(name.into(), column.tensor(&value)?)),
+                None if self.passes_through(name) => arrays.set_item(&key, value)?,
+                None => drop(tensors.insert(name.into(), self.text(name, &value, from)?)),
             }
-            tensors.insert(name.into(), from(name)?.tensor(&value)?);
         }
         let bytes: usize = tensors.values().map(|tensor| tensor.bytes().len()).sum();
         // No prefetching thread takes part, so the work is never run a second time.
@@ -174,14 +194,16 @@ impl Frozen {
             calls::without_gil(py, work)
         };
         for (name, tensor) in mapped? {
-            let column = find(to, &name)?;
-            arrays.set_item(&column.key, column.array(py, tensor)?)?;
+            match find(to, &name) {
+                Some(column) => arrays.set_item(&column.key, column.array(py, tensor)?)?,
+                None => arrays.set_item(name, texts_of_tensor(py, &tensor)?)?,
+            }
         }
         Ok(arrays)
     }
 }
 
-fn as_dict<'py>(fields: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
+pub fn as_dict<'py>(fields: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
     if let Ok(dict) = fields.cast::<PyDict>() {
         return Ok(dict.clone());
     }
@@ -190,12 +212,8 @@ fn as_dict<'py>(fields: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
     dict.update(fields.cast().map_err(unnamed)?).map(|()| dict)
 }
 
-fn find<'a>(columns: &'a [Column], name: &str) -> PyResult<&'a Column> {
-    let unknown = || {
-        let hint = text::suggest(name, columns.iter().map(|column| column.name.as_str()));
-        tensormill::Error::usage(format!("the recipe has no field '{name}'; {hint}"))
-    };
-    columns.iter().find(|column| column.name == name).ok_or_else(unknown).or_raise()
+fn find<'a>(columns: &'a [Column], name: &str) -> Option<&'a Column> {
+    columns.iter().find(|column| column.name == name)
 }
 
 #[pyfunction]

@@ -43,7 +43,7 @@ impl Plugin {
     /// The roles that it can play, such as `transform` or `sampler`.
     #[getter]
     fn interfaces(&self) -> Vec<&'static str> {
-        self.0.manifest().interfaces().into_iter().map(|interface| interface.name()).collect()
+        self.0.manifest().roles()
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {

@@ -16,6 +16,7 @@ mod kv;
 mod loader;
 mod perf;
 mod recipe;
+mod step;
 mod taken;
 mod users;
 
@@ -37,6 +38,7 @@ mod _native {
         host::{Host, Plugin},
         loader::{Batches, Loader, Position},
         recipe::Recipe,
+        step::Step,
         taken::Taken,
         users::{UserRule, UserStore},
     };

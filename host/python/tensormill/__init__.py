@@ -18,6 +18,7 @@ from ._mix import Mix, Source
 from ._native import Plugin
 from ._options import Options, Transform
 from ._recipe import FrozenRecipe, Recipe
+from ._step import Step
 from ._user_rule import Ranking, UserRule, UserState
 from ._user_store import UserStore
 from ._viewer import Viewer
@@ -65,6 +66,7 @@ __all__ = [
     "RefusedError",
     "Source",
     "Statistics",
+    "Step",
     "Transform",
     "UsageError",
     "UserRule",

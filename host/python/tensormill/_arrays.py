@@ -47,7 +47,7 @@ def as_numbers(field: str, value: Any) -> Array:
 def cleaned(field: str, value: Any, dtype: np.dtype[Any]) -> Array:
     """The values in C order and of this type. Floats may be rounded, but not to infinity."""
     is_bfloat16 = _is_tensor(value) and str(value.dtype) == "torch.bfloat16"
-    array = as_numbers(field, value.float() if is_bfloat16 else value)
+    array = as_numbers(field, value.float() if is_bfloat16 else unmasked(value))
     if array.dtype == dtype and array.flags.c_contiguous:
         return array
     with np.errstate(invalid="ignore", over="ignore"):

@@ -121,7 +121,7 @@ def _with(recipe: _native.Recipe, name: str, value: Any) -> _native.Recipe:
         case "transforms":
             if isinstance(value, str) or not isinstance(value, Sequence):
                 raise UsageError("it must be a list of steps")
-            table["transform"] = [_written_step(_as_transform(step)) for step in value]
+            table["transform"] = [written_step(_as_transform(step)) for step in value]
         case "edits":
             table["edit"] = value
         case "episodes" | "fit_episodes":
@@ -197,7 +197,7 @@ def _as_transform(step: Transform | Plugin | PathLike) -> Transform:
     return step if isinstance(step, Transform) else Transform(step)
 
 
-def _written_step(step: Transform) -> dict[str, Any]:
+def written_step(step: Transform) -> dict[str, Any]:
     plugin, sha256 = step.plugin, step.sha256
     instance("a step's config", step.config, Mapping, "a mapping")
     if isinstance(plugin, Plugin):
@@ -206,5 +206,8 @@ def _written_step(step: Transform) -> dict[str, Any]:
         use = os.fspath(plugin)
     else:
         raise UsageError(f"a step must be a Transform, a Plugin, a name or a path, not {plugin!r}")
-    config = dict(step.config)
+    config = {
+        key: {"file": os.path.abspath(value)} if isinstance(value, os.PathLike) else value
+        for key, value in step.config.items()
+    }
     return {"use": use, "sha256": sha256, "config": config, "validation": step.validation}

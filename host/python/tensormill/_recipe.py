@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._arguments import PathLike, instance, to_json
-from ._arrays import Array, unmasked
+from ._arrays import Array
 from ._dataset import Dataset
 from ._fields import Field, Statistics, parse_schema
 from ._host import Host, native_host
@@ -147,15 +147,13 @@ class FrozenRecipe(Recipe):
     ) -> dict[str, Array]:
         """Takes any of the raw fields, of one sample or a batch, to what training fed the model.
 
-        A camera's frame may be its own uint8 `[height, width, 3]`. Random steps run as they do in
+        A camera's frame may be its own uint8 `[height, width, 3]`, and a text is a `str` or a list. Random steps run as they do in
         validation.
         """
         if self._sources or source is not None:
             return self.source(source).normalize(fields)
         if self._raw_pictures:
             check_pixels(fields, self._raw_pictures)
-        if isinstance(fields, dict) and np.ma.MaskedArray in map(type, fields.values()):
-            fields = {name: unmasked(value) for name, value in fields.items()}
         return self._frozen.normalize(fields)
 
     def denormalize(

@@ -355,7 +355,7 @@ def test_a_signal_leaves_no_partial_file(tmp_path, sent, job, monkeypatch):
     assert not list(out.iterdir())
 
 
-def test_ctrl_c_is_heard_while_compiling(tmp_path, monkeypatch):
+def test_ctrl_c_ends_compiling(tmp_path, monkeypatch):
     script = f"""
 import os, signal, threading, time, tensormill as tm
 from pathlib import Path
@@ -366,12 +366,15 @@ def press():
     while not is_compiling():
         time.sleep(0.001)
     os.kill(os.getpid(), signal.SIGINT)
-plugin = tm.Plugin("{ROOT}/components/built/perf-lookup.wasm")
+plugin = tm.Plugin("{ROOT}/components/built/tokenize.wasm")
 threading.Thread(target=press, daemon=True).start()
 try:
     tm.Loader(tm.demo_dataset(), host=tm.Host(components={{"sampler": plugin}}))
 except KeyboardInterrupt:
-    print(is_compiling())
+    deadline = time.monotonic() + 2
+    while is_compiling() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    print(not is_compiling())
 """
     monkeypatch.setenv("TENSORMILL_CACHE", "")
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "True\n"

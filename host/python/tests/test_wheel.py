@@ -44,11 +44,6 @@ def test_the_command_has_its_version_and_exit_status():
     assert failed.returncode == 2 and failed.stderr.startswith("error: absent.zarr")
 
 
-def test_eval_starts_its_compiler_through_the_interpreter():
-    plugin = Path(__file__).parents[3] / "components/built/clip.wasm"
-    assert json.loads(run(sys.executable, "-m", "tensormill", "eval", plugin, "--json"))["passed"]
-
-
 def test_the_stub_is_installed_and_has_every_native_name():
     def public(names):
         return {name for name in names if not name.startswith("_")}

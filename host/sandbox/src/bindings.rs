@@ -2,7 +2,7 @@
 #![allow(missing_docs, unsafe_code, clippy::all, clippy::undocumented_unsafe_blocks)]
 
 pub use self::exports::tensormill::data::{
-    device_transform, graph_sampler, mixer, sampler, statistics, transform,
+    device_transform, graph_sampler, mixer, packed_transform, sampler, statistics, transform,
 };
 pub use self::tensormill::data::{device, log, types};
 
@@ -14,6 +14,7 @@ wasmtime::component::bindgen!({
             include tensormill:data/device-transform-plugin@0.1.0;
             include tensormill:data/graph-sampler-plugin@0.1.0;
             include tensormill:data/mixer-plugin@0.1.0;
+            include tensormill:data/packed-transform-plugin@0.1.0;
             include tensormill:data/sampler-plugin@0.1.0;
             include tensormill:data/statistics-plugin@0.1.0;
             include tensormill:data/transform-plugin@0.1.0;

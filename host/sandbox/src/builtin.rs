@@ -50,9 +50,10 @@ pub fn stored(name: &str, bytes: Vec<u8>) -> Result<Plugin> {
 /// since a frozen recipe can call anything a built-in.
 pub(crate) fn is_trusted_with_device(plugin: &Plugin) -> bool {
     /// The SHA-256 of each `random-shift` that a release has had, and so may have frozen.
-    const RELEASED: [&str; 2] = [
+    const RELEASED: [&str; 3] = [
         "a11f1c0e905362ae17aab69b96fde9a04c183f0a3659da7271abfed56aba40a9",
         "d6a775f2283b128e460c9edd06897e22087f184f47e9d34c8945d1c17a812788",
+        "159b1ec2b69fd8e9682192d1663d502940b3400e26f2c078adcf85a2eb67bf42",
     ];
     plugin.identity() != plugin.sha256() && RELEASED.contains(&plugin.sha256())
 }

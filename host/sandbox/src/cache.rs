@@ -9,12 +9,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use tensormill_core::sha256;
+use twox_hash::XxHash3_128;
 use wasmtime::Engine;
-use wasmtime::component::Component;
 
 const EXTENSION: &str = "compiled";
-const CHECKSUM_LEN: usize = 64;
+/// Each build of a plugin in Python leaves a large entry, so the oldest make room.
+const MOST_BYTES: u64 = 2_000_000_000;
 /// Entries that were written longer ago than this are removed, and made again if still in use.
 const LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
@@ -33,30 +33,28 @@ impl<'a> Cache<'a> {
         is_private(&fs::metadata(folder).ok()?).then_some(Self { folder, engine })
     }
 
-    pub fn get(&self, plugin_sha256: &str) -> Option<Component> {
+    /// What `load` makes of a plugin's code, which is whole and was written by this user.
+    pub fn get<T, E>(
+        &self,
+        plugin_sha256: &str,
+        load: impl Fn(&[u8]) -> Result<T, E>,
+    ) -> Option<T> {
         let mut file = fs::File::open(self.path(plugin_sha256)).ok()?;
         // Checked on the open file, in case the folder has been swapped since.
         file.metadata().ok().filter(is_private)?;
         let mut entry = Vec::new();
         std::io::Read::read_to_end(&mut file, &mut entry).ok()?;
-        let (stored, code) = entry.split_at_checked(CHECKSUM_LEN)?;
-        if stored != checksum(plugin_sha256, code).as_bytes() {
-            return None;
-        }
-        // SAFETY: only this user can have written the file, and the checksum shows it to be what
-        // `put` wrote for this plugin, whole.
-        #[allow(unsafe_code)]
-        unsafe { Component::deserialize(self.engine, code) }.ok()
+        let (stored, code) = entry.split_first_chunk()?;
+        (*stored == checksum(plugin_sha256, code)).then(|| load(code).ok()).flatten()
     }
 
     /// Racing processes write the same entry, and each rename is atomic.
-    pub fn put(&self, plugin_sha256: &str, component: &Component) {
+    pub fn put(&self, plugin_sha256: &str, code: &[u8]) {
         let write = || -> wasmtime::Result<()> {
-            let code = component.serialize()?;
             let _deferral = tensormill_process::signals::defer();
             let mut file = tempfile::NamedTempFile::new_in(self.folder)?;
-            file.write_all(checksum(plugin_sha256, &code).as_bytes())?;
-            file.write_all(&code)?;
+            file.write_all(&checksum(plugin_sha256, code))?;
+            file.write_all(code)?;
             file.persist(self.path(plugin_sha256))?;
             Ok(())
         };
@@ -66,12 +64,19 @@ impl<'a> Cache<'a> {
     }
 
     fn remove_old_entries(&self) {
-        for entry in fs::read_dir(self.folder).into_iter().flatten().flatten() {
-            let age = entry.metadata().and_then(|file| file.modified()).map(|at| at.elapsed());
-            let is_entry = entry.path().extension().is_some_and(|found| found == EXTENSION);
-            if is_entry && matches!(age, Ok(Ok(age)) if age > LIFETIME) {
-                let _ = fs::remove_file(entry.path());
+        let files = fs::read_dir(self.folder).into_iter().flatten().flatten();
+        let entries = files.filter(|it| it.path().extension().is_some_and(|it| it == EXTENSION));
+        let mut entries = Vec::from_iter(entries.filter_map(|entry| {
+            let file = entry.metadata().ok()?;
+            Some((file.modified().ok()?.elapsed().unwrap_or_default(), file.len(), entry.path()))
+        }));
+        entries.sort();
+        let mut younger_bytes = 0;
+        for (age, bytes, path) in entries {
+            if age > LIFETIME || younger_bytes > MOST_BYTES {
+                let _ = fs::remove_file(path);
             }
+            younger_bytes += bytes;
         }
     }
 
@@ -82,8 +87,10 @@ impl<'a> Cache<'a> {
     }
 }
 
-fn checksum(plugin_sha256: &str, code: &[u8]) -> String {
-    sha256(format!("{plugin_sha256}{}", sha256(code)).as_bytes())
+fn checksum(plugin_sha256: &str, code: &[u8]) -> [u8; 16] {
+    let mut hash = XxHash3_128::new();
+    [plugin_sha256.as_bytes(), code].into_iter().for_each(|bytes| hash.write(bytes));
+    hash.finish_128().to_le_bytes()
 }
 
 #[cfg(unix)]

@@ -1,21 +1,16 @@
-//! The one engine configuration, and compiling with it.
+//! The one engine configuration.
 
-use std::path::Path;
 use std::sync::LazyLock;
-use std::thread;
 
 use tensormill_core::Limit;
-use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
+use wasmtime::component::{HasSelf, Linker};
 use wasmtime::{Config, Engine, format_err};
 
 use crate::bindings::{device, log};
-use crate::cache::Cache;
-use crate::float_mode::DefaultFloatMode;
 use crate::meter::Meter;
 
 /// Room for the host's own frames, which share a call's stack with the guest's.
 const HOST_STACK_BYTES: usize = 1 << 20;
-const COMPILER_STACK_BYTES: usize = 16 << 20;
 
 static LINKER: LazyLock<wasmtime::Result<Linker<Meter>>> = LazyLock::new(|| {
     let mut linker = Linker::new(&Engine::new(&config())?);
@@ -44,30 +39,11 @@ fn config() -> Config {
     config
 }
 
-/// Compiles a component, or takes it from the cache in `cache_folder`.
-pub fn compile(
-    bytes: &[u8],
-    sha256: &str,
-    cache_folder: Option<&Path>,
-) -> wasmtime::Result<InstancePre<Meter>> {
-    let work = || {
-        let _mode = DefaultFloatMode::enter();
-        let linker = LINKER.as_ref().map_err(|error| format_err!("{error:#}"))?;
-        let cache = cache_folder.and_then(|folder| Cache::open(folder, linker.engine()));
-        let component = match cache.as_ref().and_then(|cache| cache.get(sha256)) {
-            Some(component) => component,
-            None => {
-                let component = Component::from_binary(linker.engine(), bytes)?;
-                cache.inspect(|cache| cache.put(sha256, &component));
-                component
-            }
-        };
-        linker.instantiate_pre(&component)
-    };
-    // The compiler needs more stack than a host application's thread may have.
-    thread::scope(|scope| {
-        let compiler = thread::Builder::new().name("tensormill-compile".into());
-        let compiler = compiler.stack_size(COMPILER_STACK_BYTES).spawn_scoped(scope, work)?;
-        compiler.join().unwrap_or_else(|_| Err(format_err!("the compiler gave up on it")))
-    })
+pub fn linker() -> wasmtime::Result<&'static Linker<Meter>> {
+    LINKER.as_ref().map_err(|error| format_err!("{error:#}"))
+}
+
+/// A component's native code, from an engine that shares no lock with any other.
+pub fn precompile(bytes: &[u8]) -> wasmtime::Result<Vec<u8>> {
+    Engine::new(&config())?.precompile_component(bytes)
 }

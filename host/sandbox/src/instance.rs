@@ -4,13 +4,14 @@ use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use tensormill_core::{Error, Fault, Limit, Result, text};
+use tensormill_core::{Error, Fault, Limit, MemoryAccount, Result, text};
 use wasmtime::{Store, Trap};
 
 use crate::bindings::types;
 use crate::device::Grant;
 use crate::float_mode::DefaultFloatMode;
 use crate::meter::Meter;
+use crate::roles::Loaded;
 use crate::{Plugin, Policy};
 
 /// The guest hands control back after this much fuel, which lasts between 0.1 and 16 ms.
@@ -30,8 +31,10 @@ pub struct Instance {
 }
 
 impl Instance {
-    pub(crate) fn new(engine: &wasmtime::Engine, plugin: &Plugin, policy: &Policy) -> Result<Self> {
-        let mut store = Store::new(engine, Meter::new(plugin.clone(), policy.clone()));
+    pub(crate) fn new(Loaded { plugin, compiled, policy, account, .. }: &Loaded) -> Result<Self> {
+        let charge = account.as_ref().map(MemoryAccount::open);
+        let meter = Meter::new(plugin.clone(), policy.clone(), charge);
+        let mut store = Store::new(compiled.engine(), meter);
         store.limiter(|meter| meter);
         store.set_hostcall_fuel(policy.limits.result.try_into().unwrap_or(usize::MAX));
         store.set_max_component_handles(policy.limits.handles.try_into().unwrap_or(usize::MAX));
@@ -108,18 +111,19 @@ impl Instance {
 /// Polls a call, and looks at the clock whenever it yields. Dropping the call unwinds the guest.
 fn drive<T>(plugin: &Plugin, policy: &Policy, call: impl Future<Output = T>) -> Result<T> {
     let mut call = pin!(call);
-    let (mut spent, mut slice_start) = (Duration::ZERO, Instant::now());
+    // Most calls end within their first slice, and so never read the clock.
+    let (mut spent, mut slice_start) = (Duration::ZERO, None::<Instant>);
     loop {
         if let Poll::Ready(result) = call.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
             return Ok(result);
         }
-        spent += slice_start.elapsed().min(LONGEST_SLICE);
+        spent += slice_start.map_or(Duration::ZERO, |it| it.elapsed().min(LONGEST_SLICE));
         if spent > policy.limits.time {
             return Err(plugin.fault(policy.limits.exceeded(Limit::Time)));
         }
         if policy.observer.is_cancelled() {
             return Err(Error::Cancelled);
         }
-        slice_start = Instant::now();
+        slice_start = Some(Instant::now());
     }
 }

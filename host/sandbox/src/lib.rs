@@ -6,7 +6,7 @@
 mod bindings;
 pub mod builtin;
 mod cache;
-mod capped;
+mod compiling;
 mod convert;
 mod device;
 mod engine;
@@ -18,9 +18,9 @@ mod mixer;
 mod plugin;
 mod roles;
 mod sandbox;
+mod transforms;
 
 pub use bindings::types as wit_types;
-pub use capped::CappedCompiler;
 pub use convert::lift::shape as lift_shape;
 pub use convert::lower::shape as lower_shape;
 pub use convert::{lift_dtype, lower_dtype};

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use tensormill_core::{Error, Limit, text};
+use tensormill_core::{Charge, Error, Limit, text};
 use wasmtime::{ResourceLimiter, format_err};
 
 use crate::bindings::log;
@@ -51,12 +51,14 @@ pub struct Meter {
     /// Its access to the device.
     pub grant: Grant,
     memory: u64,
+    /// The same bytes, in the account that it shares with other instances.
+    charge: Option<Charge>,
 }
 
 impl Meter {
-    pub fn new(plugin: Plugin, policy: Policy) -> Self {
+    pub fn new(plugin: Plugin, policy: Policy, charge: Option<Charge>) -> Self {
         let grant = Grant::new(plugin.clone(), policy.limits);
-        Self { plugin, policy, exceeded: None, panic: None, logged: 0, grant, memory: 0 }
+        Self { plugin, policy, exceeded: None, panic: None, logged: 0, grant, memory: 0, charge }
     }
 
     /// Going over traps. A guest that was merely told no would abort with no word of the cause.
@@ -71,6 +73,9 @@ impl Meter {
     fn grow(&mut self, bytes: u64) -> wasmtime::Result<bool> {
         self.memory = self.memory.saturating_add(bytes);
         self.check(Limit::Memory, self.memory, self.policy.limits.memory)?;
+        if let Some(charge) = &mut self.charge {
+            charge.add(bytes).map_err(|fault| self.plugin.fault(fault))?;
+        }
         self.plugin.usage().peak_memory.fetch_max(self.memory, Relaxed);
         Ok(true)
     }

@@ -5,17 +5,14 @@ use std::fmt;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::channel;
 use std::sync::{Arc, OnceLock};
-use std::thread;
 
-use tensormill_core::{Error, Fault, Limit, Limits, Result, sha256, text};
-use tensormill_process::{fork, receive};
+use tensormill_core::{Error, Fault, Limit, Limits, Result, sha256};
 use wasmtime::component::InstancePre;
 
 use crate::meter::Meter;
 use crate::roles::Loaded;
-use crate::{Manifest, Policy, Usage, builtin, engine};
+use crate::{Manifest, Policy, Usage, builtin, compiling};
 
 /// A WebAssembly component. It is compiled when first used, once for all its clones and threads.
 #[derive(Clone)]
@@ -27,7 +24,7 @@ struct Inner {
     sha256: String,
     is_builtin: bool,
     manifest: Manifest,
-    compiled: OnceLock<Result<InstancePre<Meter>, String>>,
+    compiled: OnceLock<InstancePre<Meter>>,
 }
 
 impl Plugin {
@@ -110,6 +107,17 @@ impl Plugin {
         if self.0.is_builtin { self.name() } else { self.sha256() }
     }
 
+    /// Whether it is one of this release's built-ins, and not what a file calls one.
+    pub(crate) fn is_embedded(&self) -> bool {
+        matches!(self.0.bytes, Cow::Borrowed(_))
+    }
+
+    /// Whether its instances share one memory limit with other plugins'. The built-ins' memory
+    /// follows from the job, but a tokenizer's follows from its file.
+    fn is_counted(&self) -> bool {
+        !self.is_embedded() || self.name() == "tokenize"
+    }
+
     pub(crate) fn fault(&self, fault: Fault) -> Error {
         Error::plugin(self.name(), fault)
     }
@@ -132,28 +140,21 @@ pub(crate) fn compile(plugin: &Plugin, policy: &Policy) -> Result<Loaded> {
             `--limit device=2GB`, or with `device` in the host's limits";
         return Err(plugin.fault(Fault::Load(cause.into())));
     }
-    if plugin.0.compiled.get().is_none() {
-        compile_aside(plugin, &policy)?;
-    }
-    let compiled = plugin.0.compiled.get().cloned().unwrap_or(Err("the compiler gave up".into()));
-    let compiled = compiled.map_err(|cause| plugin.fault(Fault::Load(text::shortened(&cause))))?;
-    Ok(Loaded { plugin: plugin.clone(), compiled, policy })
-}
-
-/// The compiler cannot be interrupted, so it runs on a thread that a cancelled caller leaves behind.
-fn compile_aside(plugin: &Plugin, policy: &Policy) -> Result<()> {
-    let (own, cache, (done, waiting)) = (plugin.clone(), policy.cache.clone(), channel::<()>());
-    let work = move || {
-        let (_done, _busy) = (done, fork::enter_at_once());
-        own.0.compiled.get_or_init(|| match own.manifest().objection() {
-            Some(objection) => Err(objection),
-            None => engine::compile(own.bytes(), own.sha256(), cache.as_deref())
-                .map_err(|error| format!("{error:#}")),
-        });
+    let compiled = match plugin.0.compiled.get() {
+        Some(compiled) => compiled.clone(),
+        None => {
+            let compiled = compiling::compile(plugin, &policy)?;
+            plugin.0.compiled.get_or_init(|| compiled).clone()
+        }
     };
-    let started = thread::Builder::new().name("tensormill-compile".into()).spawn(work);
-    started.map_err(|error| Error::Memory(format!("cannot start the compiler: {error}")))?;
-    receive(&waiting, &*policy.observer).map(drop)
+    let account = plugin.is_counted().then(|| policy.account.limited_to(policy.limits.memory));
+    Ok(Loaded {
+        plugin: plugin.clone(),
+        compiled,
+        account,
+        step: plugin.manifest().step_interface(),
+        policy,
+    })
 }
 
 fn check_size(name: &str, bytes: &[u8], limits: &Limits) -> Result<()> {

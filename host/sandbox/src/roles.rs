@@ -1,17 +1,16 @@
 //! The core's component traits, as calls into wasmtime.
 
-use std::sync::Arc;
+use std::time::Duration;
 
 use tensormill_core::component::{
-    Accumulator, Buffers, Component, Description, DeviceColumn, DeviceTransformer, Inputs, Outline,
-    Planner, Transformer, Window,
+    Accumulator, Arguments, Component, Description, Layout, Outline, Planner, Transformer, Window,
 };
 use tensormill_core::plan::Plan;
-use tensormill_core::{Fault, FieldSchema, Result, Summary, Tensor, TensorView};
+use tensormill_core::{Fault, FieldSchema, MemoryAccount, Result, Summary, TensorView};
 use wasmtime::Store;
 use wasmtime::component::{self as wasm, InstancePre, ResourceAny};
 
-use crate::bindings::{device_transform, sampler, statistics, transform};
+use crate::bindings::{sampler, statistics};
 use crate::convert::{lift, lower};
 use crate::instance::Instance;
 use crate::meter::Meter;
@@ -22,13 +21,15 @@ pub struct Loaded {
     pub plugin: Plugin,
     pub compiled: InstancePre<Meter>,
     pub policy: Policy,
+    pub account: Option<MemoryAccount>,
+    pub step: Interface,
 }
 
 /// An instance that holds one resource of an exported interface.
-struct Held<Guest> {
-    instance: Instance,
-    guest: Guest,
-    resource: ResourceAny,
+pub struct Held<Guest> {
+    pub instance: Instance,
+    pub guest: Guest,
+    pub resource: ResourceAny,
 }
 
 impl Loaded {
@@ -41,7 +42,7 @@ impl Loaded {
         if !self.plugin.manifest().interfaces().contains(&interface) {
             return Err(unfit(format!("it does not export the {interface} interface")));
         }
-        let mut instance = Instance::new(self.compiled.engine(), &self.plugin, &self.policy)?;
+        let mut instance = Instance::new(self)?;
         let guest = instance.call(async |store| {
             let exports = self.compiled.instantiate_async(&mut *store).await?;
             Ok(bind(store, &exports))
@@ -49,18 +50,6 @@ impl Loaded {
         let differs =
             |error| unfit(format!("its {interface} interface is not the host's: {error:#}"));
         Ok((instance, guest.map_err(differs)?))
-    }
-
-    fn transform(&self) -> Result<(Instance, transform::Guest)> {
-        self.instantiate(Interface::Transform, |store, exports| {
-            transform::GuestIndices::new(&self.compiled)?.load(store, exports)
-        })
-    }
-
-    fn device_transform(&self) -> Result<(Instance, device_transform::Guest)> {
-        self.instantiate(Interface::DeviceTransform, |store, exports| {
-            device_transform::GuestIndices::new(&self.compiled)?.load(store, exports)
-        })
     }
 }
 
@@ -82,61 +71,35 @@ impl Component for Loaded {
             statistics::GuestIndices::new(&self.compiled)?.load(store, exports)
         })?;
         let shape = lower::shape(&field.shape);
-        let field = lower::field(field, &shape);
+        let field = lower::field(field, Layout::Dense, &shape);
         let resource =
             instance.ask(async |s| guest.accumulator().call_create(s, config, field).await)?;
         Ok(Box::new(Held { instance, guest, resource }))
     }
 
-    fn describe(&self, config: &str, fields: &[FieldSchema]) -> Result<Description> {
-        let description = lower::with_fields(fields, |fields| {
-            if self.works_on_device() {
-                let (mut instance, guest) = self.device_transform()?;
-                instance.ask(async |store| guest.call_describe(store, config, fields).await)
-            } else {
-                let (mut instance, guest) = self.transform()?;
-                instance.ask(async |store| guest.call_describe(store, config, fields).await)
-            }
-        })?;
-        lift::description(description).map_err(|cause| self.breach(cause))
+    fn step_interface(&self) -> Interface {
+        self.step
     }
 
-    fn transformer(
-        &self,
-        config: &str,
-        fields: &[FieldSchema],
-        statistics: &[Summary],
-    ) -> Result<Box<dyn Transformer>> {
-        let (mut instance, guest) = self.transform()?;
-        let resource = lower::with_fields(fields, |fields| {
-            lower::with_summaries(statistics, |statistics| {
-                instance.ask(async |s| {
-                    guest.transformer().call_create(s, config, fields, statistics).await
-                })
-            })
-        })?;
-        Ok(Box::new(Held { instance, guest, resource }))
+    fn describe(&self, arguments: Arguments<'_>) -> Result<Description> {
+        lift::description(self.describe_step(arguments)?).map_err(|cause| self.breach(cause))
     }
 
-    fn works_on_device(&self) -> bool {
-        self.plugin.manifest().interfaces().contains(&Interface::DeviceTransform)
+    fn transformer(&self, arguments: Arguments<'_>, statistics: &[Summary]) -> Result<Transformer> {
+        self.create_step(arguments, statistics)
     }
 
-    fn device_transformer(
-        &self,
-        config: &str,
-        fields: &[FieldSchema],
-        statistics: &[Summary],
-    ) -> Result<Box<dyn DeviceTransformer>> {
-        let (mut instance, guest) = self.device_transform()?;
-        let resource = lower::with_fields(fields, |fields| {
-            lower::with_summaries(statistics, |statistics| {
-                instance.ask(async |s| {
-                    guest.transformer().call_create(s, config, fields, statistics).await
-                })
-            })
-        })?;
-        Ok(Box::new(Held { instance, guest, resource }))
+    fn account(&self) -> Option<&MemoryAccount> {
+        self.account.as_ref()
+    }
+
+    fn peak_memory(&self) -> u64 {
+        self.plugin.usage().peak_memory()
+    }
+
+    fn pause(&self) -> Result<()> {
+        std::thread::sleep(Duration::from_micros(100));
+        tensormill_process::go_on(&*self.policy.observer)
     }
 
     fn planner(&self, config: &str, ends: &[u64], windows: &[Window]) -> Result<Box<dyn Planner>> {
@@ -172,54 +135,6 @@ impl Accumulator for Held<statistics::Guest> {
         let summary =
             self.instance.ask(async |store| guest.call_end_pass(store, self.resource).await)?;
         Ok(summary.map(lift::summary))
-    }
-}
-
-impl Transformer for Held<transform::Guest> {
-    fn forward(&mut self, inputs: &Inputs<'_>, keys: &[u64]) -> Result<Vec<(String, Tensor)>> {
-        let guest = self.guest.transformer();
-        let columns = lower::with_columns(inputs, |columns| {
-            self.instance
-                .ask(async |store| guest.call_forward(store, self.resource, columns, keys).await)
-        })?;
-        lift::columns(columns).map_err(|cause| self.instance.breach(cause))
-    }
-
-    fn inverse(&mut self, inputs: &Inputs<'_>) -> Result<Vec<(String, Tensor)>> {
-        let guest = self.guest.transformer();
-        let columns = lower::with_columns(inputs, |columns| {
-            self.instance.ask(async |store| guest.call_inverse(store, self.resource, columns).await)
-        })?;
-        lift::columns(columns).map_err(|cause| self.instance.breach(cause))
-    }
-}
-
-impl DeviceTransformer for Held<device_transform::Guest> {
-    fn forward(
-        &mut self,
-        buffers: Arc<dyn Buffers>,
-        columns: &[DeviceColumn],
-        keys: &[u64],
-    ) -> Result<Vec<DeviceColumn>> {
-        let shapes = Vec::from_iter(columns.iter().map(|column| lower::shape(&column.shape)));
-        let (guest, lent) =
-            (self.guest.transformer(), self.instance.grant().open(buffers, columns, &shapes));
-        let returned =
-            self.instance.ask(async |s| guest.call_forward(s, self.resource, &lent, keys).await);
-        self.instance.grant().close(returned)
-    }
-
-    fn inverse(
-        &mut self,
-        buffers: Arc<dyn Buffers>,
-        columns: &[DeviceColumn],
-    ) -> Result<Vec<DeviceColumn>> {
-        let shapes = Vec::from_iter(columns.iter().map(|column| lower::shape(&column.shape)));
-        let (guest, lent) =
-            (self.guest.transformer(), self.instance.grant().open(buffers, columns, &shapes));
-        let returned =
-            self.instance.ask(async |s| guest.call_inverse(s, self.resource, &lent).await);
-        self.instance.grant().close(returned)
     }
 }
 

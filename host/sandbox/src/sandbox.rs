@@ -9,7 +9,7 @@ use etcetera::base_strategy::{BaseStrategy, choose_native_strategy};
 use tensormill_core::component::Component;
 use tensormill_core::graph::GraphComponent;
 use tensormill_core::mix::MixerComponent;
-use tensormill_core::{Error, Limits, Observer, Result, text};
+use tensormill_core::{Error, Limits, MemoryAccount, Observer, Result, text};
 use wasmtime::Store;
 use wasmtime::component::{self as wasm, InstancePre};
 
@@ -20,10 +20,14 @@ use crate::{Instance, Interface, Plugin, builtin};
 /// The terms that one plugin runs on.
 #[derive(Clone)]
 pub struct Policy {
-    /// What each instance may use.
+    /// What its instances may use.
     pub limits: Limits,
+    /// The memory that they take, together with other plugins' of the same job.
+    pub account: MemoryAccount,
     /// The folder for compiled code, if it is to be kept.
     pub cache: Option<PathBuf>,
+    /// Whether new code is added to that folder.
+    pub fills_cache: bool,
     /// Who gets the plugin's messages, and may cancel its calls.
     pub observer: Arc<dyn Observer>,
 }
@@ -47,7 +51,9 @@ impl Default for Sandbox {
             Some(folder) => (!folder.is_empty()).then(|| folder.into()),
             None => choose_native_strategy().ok().map(|it| it.cache_dir().join("tensormill")),
         };
-        let policy = Policy { limits: Limits::default(), cache, observer: Arc::new(StandardError) };
+        let (limits, account) = Default::default();
+        let policy =
+            Policy { limits, account, cache, fills_cache: true, observer: Arc::new(StandardError) };
         Self { policy, is_strict: false, replacements: BTreeMap::new() }
     }
 }
@@ -75,6 +81,11 @@ impl Sandbox {
 }
 
 impl Policy {
+    /// The same terms, with a memory limit that no earlier plugin has drawn on.
+    pub fn for_job(&self) -> Self {
+        Self { account: MemoryAccount::default(), ..self.clone() }
+    }
+
     /// Compiles a plugin if need be, as a component of the pipeline.
     pub fn load(&self, plugin: &Plugin) -> Result<Arc<dyn Component>> {
         Ok(Arc::new(compile(plugin, self)?))
@@ -112,6 +123,10 @@ struct StandardError;
 impl Observer for StandardError {
     fn warn(&self, message: &str) {
         let _ = writeln!(std::io::stderr(), "warning: {}", text::printable(message));
+    }
+
+    fn notice(&self, message: &str) {
+        let _ = writeln!(std::io::stderr(), "{}", text::printable(message));
     }
 
     fn log(&self, plugin: &str, message: &str) {

@@ -79,7 +79,8 @@ impl Corrector<'_> {
         stored: Option<usize>,
         options: &StatisticsOptions,
     ) -> Result<Option<Value>> {
-        let (frames, environment) = (options.ranges(self.dataset)?, &HostEnvironment(self.host));
+        let (frames, environment) =
+            (options.ranges(self.dataset)?, &HostEnvironment::new(self.host));
         let lacks_video = field.video().is_some_and(|video| video.check_files(&frames).is_err());
         if lacks_video && options.episodes.is_none() {
             let kept =

@@ -121,7 +121,7 @@ impl Host {
         common: &[u8],
     ) -> Result<Vec<u8>> {
         match kind.as_str() {
-            STATISTICS_JOB => do_statistics_job(dataset, job, common, &HostEnvironment(self)),
+            STATISTICS_JOB => do_statistics_job(dataset, job, common, &HostEnvironment::new(self)),
             #[cfg(feature = "datasets")]
             tensormill_check::GLANCES_JOB => tensormill_check::do_glances_job(dataset, job),
             #[cfg(feature = "video")]

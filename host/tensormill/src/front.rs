@@ -6,8 +6,8 @@ pub use crate::farm::{Runner, Task};
 #[cfg(feature = "datasets")]
 pub use crate::opening::Files;
 pub use crate::sharing::Kinship;
-pub use tensormill_core::component::Scope;
-pub use tensormill_core::pipeline::Step;
+pub use tensormill_core::component::{Layout, Layouts, Scope};
+pub use tensormill_core::pipeline::{Kinds, NamedFile, Setup, Step};
 pub use tensormill_core::recipe::{Override, UnlistedField, parse_toml};
 pub use tensormill_core::{byte_len, json, parse_bytes, sha256, text};
 pub use tensormill_files::{
@@ -19,6 +19,5 @@ pub use tensormill_process::fork;
 pub use tensormill_process::signals::is_ending;
 #[cfg(feature = "remote")]
 pub use tensormill_remote::{has_secrets, without_secrets};
-pub use tensormill_sandbox::CappedCompiler;
 #[cfg(feature = "video")]
 pub use tensormill_video::search_for_libavcodec_in;

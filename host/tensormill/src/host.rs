@@ -54,7 +54,7 @@ impl Host {
         Self::default()
     }
 
-    /// Sets what each instance of a component may use.
+    /// Sets what components may use.
     pub fn limits(mut self, limits: Limits) -> Self {
         self.sandbox.policy.limits = limits;
         self

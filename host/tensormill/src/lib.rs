@@ -25,6 +25,7 @@
 //! | find bad data | [`Host::check`], [`Host::correct_statistics`] |
 //! | normalize and denormalize at deployment | [`FrozenRecipe`] |
 //! | read and write LeRobot's and openpi's checkpoints | [`FrozenRecipe::from_checkpoint`], [`FrozenRecipe::export`] |
+//! | run a plugin on your own tensors | [`Step`] |
 //! | load plugins, set limits and threads | [`Host`], [`Plugin`], [`Limits`] |
 //! | compare or save an epoch | [`Digest`], [`BatchWriter`] |
 //! | get subgraphs, time windows and masks | [`GraphFolder`], [`GraphData`], [`GraphLoader`] |
@@ -67,6 +68,7 @@ mod resolve;
 mod save;
 mod sharing;
 mod statistics;
+mod step;
 #[cfg(feature = "datasets")]
 mod writer;
 
@@ -86,6 +88,7 @@ pub use opening::open;
 pub use resolve::read_recipe;
 #[cfg(feature = "video")]
 pub use save::{Pictures, SaveOptions};
+pub use step::Step;
 pub use tensormill_core::component::{Accumulator, Outline};
 pub use tensormill_core::mix::{SOURCE, Source};
 pub use tensormill_core::pipeline::{StatisticsOptions, Tensors};
@@ -96,7 +99,7 @@ pub use tensormill_core::recipe::{
 pub use tensormill_core::video::{Decoding, Encoding};
 pub use tensormill_core::{
     Batch, Clip, Cpu, DType, Dataset, Device, Digest, Dimension, Edit, Element, Error, Fault,
-    Field, FieldSchema, FrameReader, Limit, Limits, Metadata, Observer, Quantile, Result,
+    Field, FieldSchema, FrameReader, Frozen, Limit, Limits, Metadata, Observer, Quantile, Result,
     StatisticsFormat, StoredStatistics, Summary, TASK, Tensor, TensorView, Texts, demo_dataset,
 };
 #[cfg(feature = "gpu")]

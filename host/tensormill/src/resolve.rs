@@ -10,12 +10,15 @@ use tensormill_core::{
     Bound, Environment, Error, Farm, Field, Observer, REMOTE_CONNECTIONS, Result, Role, Tensor,
     Work, Workers, text,
 };
-use tensormill_files::read_settings;
+use tensormill_files::{read_settings, read_within};
 use tensormill_process::fork;
-use tensormill_sandbox::{Interface, Plugin, builtin};
+use tensormill_sandbox::{Interface, Plugin, Policy, builtin};
 
 use crate::Host;
 use crate::loader::{HelperThreads, Prefetch};
+
+/// The largest tokenizers have about 35 MB.
+const MOST_STEP_FILE_BYTES: u64 = 128_000_000;
 
 /// Reads a recipe from a TOML file.
 pub fn read_recipe(path: impl AsRef<Path>) -> Result<Recipe> {
@@ -23,10 +26,14 @@ pub fn read_recipe(path: impl AsRef<Path>) -> Result<Recipe> {
     Recipe::parse(&path.display().to_string(), &read_settings(path)?)
 }
 
-/// A host, as the pipeline sees it.
-pub struct HostEnvironment<'a>(pub &'a Host);
+/// A host as one job's pipelines see it, and the terms that their plugins share.
+pub struct HostEnvironment<'a>(&'a Host, Policy);
 
-impl HostEnvironment<'_> {
+impl<'a> HostEnvironment<'a> {
+    pub fn new(host: &'a Host) -> Self {
+        Self(host, host.policy.for_job())
+    }
+
     /// The plugin that a name stands for: a replacement, one that was added, or a built-in.
     fn plugin_named(&self, name: &str) -> Option<Result<Plugin>> {
         let given = self.0.replacements.get(name).or(self.0.plugins.get(name));
@@ -64,32 +71,19 @@ impl Environment for HostEnvironment<'_> {
                 || plugin.manifest().interfaces().contains(&Interface::Statistics)
         };
         let given = replacements.get(role.name()).or(replacements.get(name).filter(can_play));
-        self.0.policy.load(&given.cloned().map_or_else(|| builtin::get(name), Ok)?)
+        self.1.load(&given.cloned().map_or_else(|| builtin::get(name), Ok)?)
     }
 
     fn plugin(&self, recipe: &Recipe, step: &TransformSpec) -> Result<Arc<dyn Component>> {
         let name = &step.plugin;
         let in_recipe = |cause| Error::file(recipe.origin.as_deref().unwrap_or("recipe"), cause);
-        let is_file = name.ends_with(".wasm");
-        let plugin = if is_file {
+        let plugin = if name.ends_with(".wasm") {
             self.0.read_plugin(relative_to_recipe(recipe, name))?
         } else {
             self.plugin_named(name).unwrap_or_else(|| Err(in_recipe(self.unknown(name))))?
         };
-        let actual = plugin.sha256();
-        match &step.sha256 {
-            Some(pinned) if !pinned.trim().eq_ignore_ascii_case(actual) => {
-                let cause =
-                    format!("plugin '{name}' is pinned to SHA-256 {pinned}, but has {actual}");
-                return Err(in_recipe(cause));
-            }
-            None if is_file && recipe.origin.is_some() => {
-                let cause = format!("plugin '{name}' is not pinned; add sha256 = \"{actual}\"");
-                self.warn_or_refuse(in_recipe(cause))?;
-            }
-            _ => {}
-        }
-        self.0.policy.load(&plugin)
+        step.check_pin(recipe, plugin.sha256(), self)?;
+        self.1.load(&plugin)
     }
 
     fn observer(&self) -> &dyn Observer {
@@ -103,6 +97,10 @@ impl Environment for HostEnvironment<'_> {
     fn file(&self, recipe: &Recipe, path: &str) -> Result<(String, Vec<u8>)> {
         let path = relative_to_recipe(recipe, path);
         Ok((path.display().to_string(), read_settings(&path)?))
+    }
+
+    fn step_file(&self, recipe: &Recipe, path: &str) -> Result<Vec<u8>> {
+        read_within(&relative_to_recipe(recipe, path), MOST_STEP_FILE_BYTES)
     }
 
     fn memory_budget(&self, batch_bytes: usize) -> u64 {

@@ -32,7 +32,7 @@ impl Host {
         field: &str,
         options: &StatisticsOptions,
     ) -> Result<Summary> {
-        pipeline::summarize(dataset, field, options, &HostEnvironment(self))
+        pipeline::summarize(dataset, field, options, &HostEnvironment::new(self))
     }
 
     /// The names of all readable fields, but for cameras that lack a video of these episodes.
@@ -41,7 +41,7 @@ impl Host {
         dataset: &'a Dataset,
         options: &StatisticsOptions,
     ) -> Result<Vec<&'a str>> {
-        pipeline::complete_fields(dataset, options, &HostEnvironment(self))
+        pipeline::complete_fields(dataset, options, &HostEnvironment::new(self))
     }
 
     /// Statistics of blocks that the caller streams past, or splits among workers and merges.
@@ -51,7 +51,7 @@ impl Host {
         quantiles: &[f64],
     ) -> Result<Box<dyn Accumulator>> {
         let config = serde_json::json!({ "quantiles": quantiles }).to_string();
-        HostEnvironment(self).component(Role::Statistics)?.accumulator(&config, field)
+        HostEnvironment::new(self).component(Role::Statistics)?.accumulator(&config, field)
     }
 
     /// Writes LeRobot's `stats.json` or openpi's `norm_stats.json`, atomically.
@@ -65,7 +65,7 @@ impl Host {
         format: StatisticsFormat,
         path: impl AsRef<Path>,
     ) -> Result<()> {
-        let statistics = export_statistics(dataset, recipe, format, &HostEnvironment(self))?;
+        let statistics = export_statistics(dataset, recipe, format, &HostEnvironment::new(self))?;
         write_atomically(path, |out| writeln!(out, "{statistics:#}"))
     }
 

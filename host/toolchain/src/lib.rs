@@ -1,14 +1,16 @@
-//! Finds a Rust that targets WebAssembly, and builds components with it.
+//! Builds components from Rust and from Python, and finds the tools for that.
 //!
 //! `tensormill plugin build` and the built-in components go through the same code.
 
 mod conda;
 mod process;
+mod python;
 mod rust;
 
 use anyhow::{Context, Result};
 pub use conda::{conda, tools_folder};
 pub use process::{Run, path_with};
+pub use python::GuestPython;
 pub use rust::{GuestRust, WASM};
 
 /// Wraps a core module that was built with wit-bindgen as a component.

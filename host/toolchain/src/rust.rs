@@ -72,6 +72,7 @@ impl GuestRust {
     pub fn build(
         &self,
         select: impl Fn(&mut Command) -> &mut Command,
+        more_flags: &[&str],
     ) -> Result<(String, Vec<u8>)> {
         let mut cargo = self.cargo("rustc")?;
         cargo.args([
@@ -84,7 +85,9 @@ impl GuestRust {
         // Fetched first, since the flags must name the folders that the sources land in.
         let mut fetch = self.cargo("fetch")?;
         fetch.current_dir(select(&mut cargo).get_current_dir().unwrap_or(".".as_ref())).run()?;
-        cargo.env("CARGO_ENCODED_RUSTFLAGS", self.flags()?.join("\x1f"));
+        let mut flags = self.flags()?;
+        flags.extend(more_flags.iter().map(|&flag| flag.into()));
+        cargo.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
         let output = cargo.stderr(Stdio::inherit()).output().context("cannot start cargo")?;
         ensure!(output.status.success(), "the build failed");
 

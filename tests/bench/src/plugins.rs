@@ -1,15 +1,11 @@
 //! What the sandbox costs a transform, and what the cache saves.
 
-use std::sync::Arc;
-
 use anyhow::{Result, anyhow};
 use serde_json::json;
-use tensormill::front::Step;
-use tensormill::front::text;
-use tensormill::{Error, FieldSchema, Host, Limits, Observer, Plugin, Tensor, Tensors};
+use tensormill::front::{Setup, Step, text};
+use tensormill::{Error, FieldSchema, Host, Plugin, Tensor, Tensors};
 use tensormill_delta_actions::DeltaActions;
 use tensormill_noise::Noise;
-use tensormill_sandbox::Policy;
 use tensormill_sdk as sdk;
 
 use crate::race::{Row, Target, race, seconds};
@@ -20,18 +16,14 @@ const STEPS: usize = 16;
 const DELTA_ACTIONS: &[u8] = include_bytes!("../../../components/built/delta-actions.wasm");
 const NOISE: &[u8] = include_bytes!("../../../components/built/noise.wasm");
 
-struct Silent;
-
-impl Observer for Silent {}
-
 pub fn run() -> Result<Vec<Row>> {
     let grippers_stay_absolute: Vec<bool> = (0..JOINTS).map(|joint| joint % 7 != 6).collect();
     let delta = json!({ "mask": grippers_stay_absolute }).to_string();
     let noise = json!({ "fields": ["action", "state"], "std": 0.1 }).to_string();
     let mut rows = Vec::new();
     for samples in [34, 256, 1050] {
-        rows.push(transform::<DeltaActions>("delta-actions", DELTA_ACTIONS, &delta, samples)?);
-        rows.push(transform::<Noise>("noise", NOISE, &noise, samples)?);
+        rows.push(transform::<DeltaActions>("delta-actions", 2.5, DELTA_ACTIONS, &delta, samples)?);
+        rows.push(transform::<Noise>("noise", 1.5, NOISE, &noise, samples)?);
     }
     rows.push(cached_load()?);
     Ok(rows)
@@ -39,6 +31,7 @@ pub fn run() -> Result<Vec<Row>> {
 
 fn transform<T: sdk::transform::Transform>(
     name: &str,
+    target: f64,
     wasm: &[u8],
     config: &str,
     samples: usize,
@@ -63,10 +56,10 @@ fn transform<T: sdk::transform::Transform>(
     let calls = 20_000_000 / bytes;
     let per_call = |seconds: f64| seconds / calls as f64;
 
-    let policy = Policy { limits: Limits::default(), cache: None, observer: Arc::new(Silent) };
-    let component = policy.load(&Plugin::from_bytes(name, wasm)?)?;
-    let step =
-        Step::new(component, config.into(), schema, |_, _| Err(Error::usage("no statistics")))?;
+    let component = Host::new().cache(None).policy.load(&Plugin::from_bytes(name, wasm)?)?;
+    let step = Step::new(component, Setup::new(config.into(), schema), |_, _| {
+        Err(Error::usage("no statistics"))
+    })?;
     let keys: Vec<u64> = (0..samples as u64).filter(|_| step.description().random).collect();
     let sandboxed = || {
         seconds(|| Ok((0..calls).try_for_each(|_| step.forward(&mut tensors, &keys))?))
@@ -86,7 +79,7 @@ fn transform<T: sdk::transform::Transform>(
         peer: "the same code, native",
         seconds,
         work: None,
-        target: Target::CostsAtMost(2.5),
+        target: Target::CostsAtMost(target),
     })
 }
 

@@ -46,7 +46,7 @@ fn chunks(both: &mut Contenders) -> Result<Vec<Row>> {
         let ours = json!(["chunks", root, EPOCHS]);
         for (peer, is_tuned, target) in [
             ("a NumPy gather", false, Target::Faster(2.0)),
-            ("NumPy, padded once", true, Target::None),
+            ("NumPy, padded once", true, Target::Faster(1.2)),
         ] {
             let seconds =
                 both.race(21, ours.clone(), json!(["numpy_chunks", root, EPOCHS, is_tuned]))?;

@@ -7,13 +7,17 @@ use tensormill_core::recipe::Recipe;
 use tensormill_core::{Cpu, DType, Dataset, Digest, Environment, Error, Field, Result};
 
 use crate::Floats;
-use crate::environment::MEMORY_BUDGET_BYTES;
+use crate::environment::{Browser, MEMORY_BUDGET_BYTES};
 
 /// A view compares two recipes. Digests have a worker of their own.
 const KEPT_PIPELINES: usize = 2;
 
 pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
-    serde_json::from_str(json).map_err(Error::usage)
+    serde_json::from_str(json).map_err(|error| {
+        // The position is in JSON that the user never saw.
+        let position = format!(" at line {} column {}", error.line(), error.column());
+        Error::usage(error.to_string().trim_end_matches(&position))
+    })
 }
 
 /// The pipelines that were used last, the latest last.
@@ -25,7 +29,7 @@ pub struct Fitted {
     bytes: u64,
     /// Of the episodes after the recipe's edits.
     ends: Vec<u64>,
-    pipeline: Pipeline<Cpu>,
+    pub pipeline: Pipeline<Cpu>,
 }
 
 #[derive(Serialize)]
@@ -58,12 +62,7 @@ pub struct Epoch {
 }
 
 impl Pipelines {
-    pub fn get(
-        &mut self,
-        dataset: &Dataset,
-        json: &str,
-        environment: &dyn Environment,
-    ) -> Result<&Fitted> {
+    pub fn get(&mut self, dataset: &Dataset, json: &str, environment: &Browser) -> Result<&Fitted> {
         let kept = &mut self.0;
         if let Some(at) = kept.iter().position(|fitted| fitted.recipe == json) {
             kept[at..].rotate_left(1);
@@ -115,8 +114,9 @@ pub fn passes(dataset: &Dataset, recipe: &Recipe) -> Result<f64> {
 }
 
 impl Fitted {
-    pub fn new(dataset: &Dataset, json: &str, environment: &dyn Environment) -> Result<Self> {
+    pub fn new(dataset: &Dataset, json: &str, environment: &Browser) -> Result<Self> {
         let recipe: Recipe = parse(json)?;
+        environment.prepare(&recipe)?;
         let pipeline = Pipeline::new(dataset, &recipe, None, Share::default(), Cpu, environment)?;
         let ends = dataset.edited(&recipe.edits)?.episode_ends();
         Ok(Self { recipe: json.into(), bytes: 0, ends, pipeline })
@@ -164,15 +164,20 @@ impl Fitted {
         let texts = batch.texts().iter().map(|(name, all)| (name.clone(), all.concat())).collect();
         Ok(Sample { anchor, fields: fields.collect(), touched: touched.collect(), texts })
     }
+}
 
-    pub fn epoch(&self, environment: &dyn Environment) -> Result<Epoch> {
-        let (outline, batches) = (self.pipeline.outline(), self.pipeline.batches());
-        let mut digest = Digest::new();
-        for (done, ticket) in (1..).zip(self.pipeline.plan_epoch(0, 0)) {
-            digest.update(&self.pipeline.execute(ticket?)?);
-            environment.progress("batches", done, batches)?;
-        }
-        let (samples, short_episodes) = (outline.samples, outline.short_episodes);
-        Ok(Epoch { samples, batches, short_episodes, digest: digest.hex() })
+/// Runs an epoch, as `tensormill batches` does.
+pub fn epoch_of(
+    pipeline: &Pipeline<Cpu>,
+    epoch: u64,
+    environment: &dyn Environment,
+) -> Result<Epoch> {
+    let (outline, batches) = (pipeline.outline(), pipeline.batches());
+    let mut digest = Digest::new();
+    for (done, ticket) in (1..).zip(pipeline.plan_epoch(epoch, 0)) {
+        digest.update(&pipeline.execute(ticket?)?);
+        environment.progress("batches", done, batches)?;
     }
+    let (samples, short_episodes) = (outline.samples, outline.short_episodes);
+    Ok(Epoch { samples, batches, short_episodes, digest: digest.hex() })
 }

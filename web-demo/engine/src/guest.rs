@@ -1,16 +1,19 @@
 //! The core's component traits, as calls into components that jco has transpiled.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tensormill_core::component::{
-    Accumulator, Buffers, Component, Description, DeviceColumn, DeviceTransformer, Inputs, Outline,
+    Accumulator, Arguments, Buffers, Cells, Component, Description, DeviceColumn,
+    DeviceTransformer, Direction, Inputs, Layout, NamedTransformer, Outline, PackedTransformer,
     Planner, Transformer, Window,
 };
 use tensormill_core::plan::Plan;
 use tensormill_core::{
-    Error, Fault, FieldSchema, Interface, Manifest, Result, Summary, Tensor, TensorView, text,
+    Charge, Error, Fault, FieldSchema, Interface, Manifest, MemoryAccount, Result, Summary, Tensor,
+    TensorView, text,
 };
 use wasm_bindgen::prelude::*;
 
@@ -19,7 +22,7 @@ use crate::wit;
 
 #[wasm_bindgen]
 extern "C" {
-    /// `Guest` in `src/worker/guest.ts`.
+    /// `Guest` in `package/src/worker/guest.ts`.
     pub type Guest;
     type GuestInstance;
 
@@ -33,9 +36,12 @@ extern "C" {
         arguments: JsValue,
         grant: Option<Grant>,
     ) -> Result<JsValue, JsValue>;
+
+    #[wasm_bindgen(method)]
+    fn growth(this: &GuestInstance) -> f64;
 }
 
-/// `Failure` in `src/worker/guest.ts`.
+/// `Failure` in `package/src/worker/guest.ts`.
 #[derive(Deserialize)]
 struct Failure {
     kind: FailureKind,
@@ -59,44 +65,39 @@ pub struct Transpiled {
     /// The interface that makes it a step.
     step: Interface,
     guest: Guest,
+    account: Option<MemoryAccount>,
 }
 
 pub struct Instance {
     plugin: String,
     instance: GuestInstance,
+    /// A memory cannot be watched as it grows, so this is brought up to date after each call.
+    charge: RefCell<Option<Charge>>,
 }
 
 impl Transpiled {
-    pub fn new(name: String, identity: String, bytes: Vec<u8>, guest: Guest) -> Result<Self> {
+    pub fn new(
+        name: String,
+        identity: String,
+        bytes: Vec<u8>,
+        guest: Guest,
+        account: Option<MemoryAccount>,
+    ) -> Result<Self> {
         let manifest =
             Manifest::read(&bytes).map_err(|why| Error::plugin(&name, Fault::Load(why)))?;
-        let on_device =
-            manifest.interfaces().into_iter().find(|&it| it == Interface::DeviceTransform);
-        Ok(Self { name, identity, bytes, step: on_device.unwrap_or(Interface::Transform), guest })
+        Ok(Self { name, identity, bytes, step: manifest.step_interface(), guest, account })
     }
 
     fn instantiate(&self, role: Interface) -> Result<Instance> {
         let instance = self.guest.instantiate(role.name()).map_err(|it| explain(&self.name, it))?;
-        Ok(Instance { plugin: self.name.clone(), instance })
+        let charge = self.account.as_ref().map(MemoryAccount::open).into();
+        Ok(Instance { plugin: self.name.clone(), instance, charge })
     }
 
     /// An instance that holds its role's resource.
     pub fn create(&self, role: Interface, arguments: impl Serialize) -> Result<Box<Instance>> {
         let instance = self.instantiate(role)?;
         instance.call::<()>("create", arguments).map(|()| Box::new(instance))
-    }
-
-    fn create_step(
-        &self,
-        config: &str,
-        fields: &[FieldSchema],
-        fitted: &[Summary],
-    ) -> Result<Box<Instance>> {
-        let fitted = Vec::from_iter(fitted.iter().map(wit::Summary::from));
-        self.create(
-            self.step,
-            (config, Vec::from_iter(fields.iter().map(wit::Field::from)), fitted),
-        )
     }
 }
 
@@ -129,6 +130,11 @@ impl Instance {
         let arguments = arguments.serialize(&to_jco).map_err(Error::usage)?;
         let result =
             self.instance.call(name, arguments, grant).map_err(|it| explain(&self.plugin, it))?;
+        if let Some(charge) = &mut *self.charge.borrow_mut() {
+            charge
+                .add(self.instance.growth() as u64)
+                .map_err(|it| Error::plugin(&self.plugin, it))?;
+        }
         serde_wasm_bindgen::from_value(result).map_err(|error| self.breach(error.to_string()))
     }
 
@@ -138,7 +144,7 @@ impl Instance {
 
     fn map(&self, name: &str, inputs: &Inputs<'_>, keys: &[u64]) -> Result<Vec<(String, Tensor)>> {
         let inputs = Vec::from_iter(inputs.iter().map(wit::Column::from));
-        let columns: Vec<wit::Column> = self.call(name, (inputs, keys))?;
+        let columns: Vec<wit::Column> = Self::call(self, name, (inputs, keys))?;
         columns.into_iter().map(|column| column.lift().map_err(|why| self.breach(why))).collect()
     }
 
@@ -170,34 +176,42 @@ impl Component for Transpiled {
     }
 
     fn accumulator(&self, config: &str, field: &FieldSchema) -> Result<Box<dyn Accumulator>> {
-        Ok(self.create(Interface::Statistics, (config, wit::Field::from(field)))?)
+        Ok(self.create(Interface::Statistics, (config, wit::Field::new(field, Layout::Dense)))?)
     }
 
-    fn describe(&self, config: &str, fields: &[FieldSchema]) -> Result<Description> {
-        let arguments = (config, Vec::from_iter(fields.iter().map(wit::Field::from)));
-        self.instantiate(self.step)?.call::<wit::Description>("describe", arguments).map(Into::into)
+    fn step_interface(&self) -> Interface {
+        self.step
     }
 
-    fn transformer(
-        &self,
-        config: &str,
-        fields: &[FieldSchema],
-        statistics: &[Summary],
-    ) -> Result<Box<dyn Transformer>> {
-        Ok(self.create_step(config, fields, statistics)?)
+    fn describe(&self, it: Arguments<'_>) -> Result<Description> {
+        // Any other interface ignores the files, since JavaScript allows arguments to spare.
+        let arguments = (it.config, wit::fields(it.fields), wit::files(it.files));
+        let description: wit::Description =
+            self.instantiate(self.step)?.call("describe", arguments)?;
+        description.lift().map_err(|cause| self.breach(cause))
     }
 
-    fn works_on_device(&self) -> bool {
-        self.step == Interface::DeviceTransform
+    fn transformer(&self, it: Arguments<'_>, statistics: &[Summary]) -> Result<Transformer> {
+        let (config, fields) = (it.config, wit::fields(it.fields));
+        let fitted = Vec::from_iter(statistics.iter().map(wit::Summary::from));
+        if self.step == Interface::PackedTransform {
+            let arguments = (config, fields, wit::files(it.files), fitted);
+            return Ok(Transformer::Packed(self.create(self.step, arguments)?));
+        }
+        let instance = self.create(self.step, (config, fields, fitted))?;
+        Ok(match self.step {
+            Interface::DeviceTransform => Transformer::OnDevice(instance),
+            _ => Transformer::Named(instance),
+        })
     }
 
-    fn device_transformer(
-        &self,
-        config: &str,
-        fields: &[FieldSchema],
-        statistics: &[Summary],
-    ) -> Result<Box<dyn DeviceTransformer>> {
-        Ok(self.create_step(config, fields, statistics)?)
+    fn account(&self) -> Option<&MemoryAccount> {
+        self.account.as_ref()
+    }
+
+    /// There is one thread, so no step asks for a second instance.
+    fn peak_memory(&self) -> u64 {
+        0
     }
 
     fn planner(&self, config: &str, ends: &[u64], windows: &[Window]) -> Result<Box<dyn Planner>> {
@@ -211,23 +225,41 @@ const NO_ARGUMENTS: [(); 0] = [];
 
 impl Accumulator for Instance {
     fn update(&mut self, block: TensorView<'_>, mask: Option<&[u8]>) -> Result<()> {
-        self.call("update", (wit::Tensor::from(&block), mask.map(serde_bytes::Bytes::new)))
+        Self::call(self, "update", (wit::Tensor::from(&block), mask.map(serde_bytes::Bytes::new)))
     }
 
     fn take_partial(&mut self) -> Result<Vec<u8>> {
-        self.call("takePartial", NO_ARGUMENTS).map(serde_bytes::ByteBuf::into_vec)
+        Self::call(self, "takePartial", NO_ARGUMENTS).map(serde_bytes::ByteBuf::into_vec)
     }
 
     fn merge(&mut self, partial: &[u8]) -> Result<()> {
-        self.call("merge", [serde_bytes::Bytes::new(partial)])
+        Self::call(self, "merge", [serde_bytes::Bytes::new(partial)])
     }
 
     fn end_pass(&mut self) -> Result<Option<Summary>> {
-        Ok(self.call::<Option<wit::Summary>>("endPass", NO_ARGUMENTS)?.map(Into::into))
+        Ok(Self::call::<Option<wit::Summary>>(self, "endPass", NO_ARGUMENTS)?.map(Into::into))
     }
 }
 
-impl Transformer for Instance {
+impl PackedTransformer for Instance {
+    fn call(
+        &mut self,
+        direction: Direction<'_>,
+        rows: u32,
+        only: Option<u32>,
+        given: &[Cells<'_>],
+    ) -> Result<Vec<Cells<'static>>> {
+        let (name, keys) = match direction {
+            Direction::Forward(keys) => ("forward", Some(keys).filter(|keys| !keys.is_empty())),
+            Direction::Inverse => ("inverse", None),
+        };
+        let given = Vec::from_iter(given.iter().map(wit::Cells::from));
+        let returned: Vec<wit::Cells> = Self::call(self, name, (rows, only, given, keys))?;
+        Ok(returned.into_iter().map(Into::into).collect())
+    }
+}
+
+impl NamedTransformer for Instance {
     fn forward(&mut self, inputs: &Inputs<'_>, keys: &[u64]) -> Result<Vec<(String, Tensor)>> {
         self.map("forward", inputs, keys)
     }
@@ -258,14 +290,14 @@ impl DeviceTransformer for Instance {
 
 impl Planner for Instance {
     fn outline(&mut self) -> Result<Outline> {
-        self.call::<wit::Outline>("outline", NO_ARGUMENTS).map(Into::into)
+        Self::call::<wit::Outline>(self, "outline", NO_ARGUMENTS).map(Into::into)
     }
 
     fn plan_epoch(&mut self, epoch: u64, first: u64, count: u32) -> Result<Plan> {
-        self.call::<wit::Plan>("planEpoch", (epoch, first, count)).map(Into::into)
+        Self::call::<wit::Plan>(self, "planEpoch", (epoch, first, count)).map(Into::into)
     }
 
     fn plan_samples(&mut self, indexes: &[u64]) -> Result<Plan> {
-        self.call::<wit::Plan>("planSamples", [indexes]).map(Into::into)
+        Self::call::<wit::Plan>(self, "planSamples", [indexes]).map(Into::into)
     }
 }

@@ -1,6 +1,6 @@
-//! The host's readers and pipeline, as a WebAssembly module for the viewer's workers.
+//! The host's readers and pipeline, as a WebAssembly module for the JavaScript package's workers.
 //!
-//! JavaScript supplies the bytes and runs the components. `src/worker/protocol.ts` has the types of
+//! JavaScript supplies the bytes and runs the components. Each `protocol.ts` has the types of
 //! what these functions return.
 #![cfg(target_arch = "wasm32")]
 
@@ -10,6 +10,7 @@ mod distribution;
 mod environment;
 mod graph;
 mod guest;
+mod library;
 mod overlay;
 mod profile;
 mod query;

@@ -1,24 +1,24 @@
 //! One open dataset, and all that a worker can ask of it.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use serde::Serialize;
 use tensormill_core::pipeline::survey;
-use tensormill_core::{Clip, DType, Dataset, Edit, Environment, Tensor, demo_dataset};
+use tensormill_core::{Clip, DType, Dataset, Edit, Environment, Role, Tensor, demo_dataset};
 use wasm_bindgen::prelude::*;
 
-use crate::batches::{Fitted, Pipelines, parse, passes};
-use crate::environment::{Browser, Listener};
-use crate::guest::Guest;
+use crate::batches::{Fitted, Pipelines, epoch_of, parse, passes};
+use crate::environment::{Browser, Host};
 use crate::source::Source;
 use crate::{Floats, distribution, message, overlay, reply, series};
 
 /// One open dataset. Frames are counted in `f64`, which is what JavaScript has.
 #[wasm_bindgen]
 pub struct Session {
-    dataset: Dataset,
-    browser: Browser,
+    pub(crate) dataset: Dataset,
+    pub(crate) browser: Rc<Browser>,
     pipelines: Pipelines,
 }
 
@@ -66,7 +66,7 @@ impl Session {
         name: &str,
         source: Option<Source>,
         edits: &str,
-        listener: Listener,
+        host: &Host,
     ) -> Result<Self, String> {
         let open = |source| tensormill_formats::open(name, Arc::new(source));
         let dataset = source.map_or_else(demo_dataset, open);
@@ -74,8 +74,7 @@ impl Session {
         if dataset.fields().next().is_none() {
             return Err(message(dataset.nothing_readable()));
         }
-        let browser = Browser { components: BTreeMap::new(), listener };
-        Ok(Self { dataset, browser, pipelines: Pipelines::default() })
+        Ok(Self { dataset, browser: host.0.clone(), pipelines: Pipelines::default() })
     }
 
     /// The dataset's episodes, and the fields that span them. A field that cannot be read gets a
@@ -137,12 +136,13 @@ impl Session {
 
     /// The findings of `tensormill check`, but for fields of more than `most_bytes`.
     pub fn check(&self, most_bytes: f64) -> Result<JsValue, String> {
-        reply(tensormill_check::check(&self.dataset, most_bytes as u64, &self.browser))
+        self.browser.component(Role::Statistics).map_err(message)?;
+        reply(tensormill_check::check(&self.dataset, most_bytes as u64, &*self.browser))
     }
 
     /// Warns of damaged files, absent chunks and fields of the wrong length, as `tensormill info` does.
     pub fn survey(&self) -> Result<(), String> {
-        survey(&self.dataset, &self.browser).map_err(message)
+        survey(&self.dataset, &*self.browser).map_err(message)
     }
 
     /// `columns` cells from `skip` on, of every `stride`th frame.
@@ -157,7 +157,7 @@ impl Session {
     ) -> Result<Vec<f64>, String> {
         let (field, frames) =
             (self.dataset.field(field).map_err(message)?, start as u64..stop as u64);
-        series::rows(field, frames, stride, skip..skip + columns, &self.browser).map_err(message)
+        series::rows(field, frames, stride, skip..skip + columns, &*self.browser).map_err(message)
     }
 
     /// The same cells over time, in about `points` points that keep every peak.
@@ -172,25 +172,13 @@ impl Session {
     ) -> Result<JsValue, String> {
         let (field, frames) =
             (self.dataset.field(field).map_err(message)?, start as u64..stop as u64);
-        reply(series::curves(field, frames, points.into(), skip..skip + columns, &self.browser))
+        reply(series::curves(field, frames, points.into(), skip..skip + columns, &*self.browser))
     }
 
     /// One cell of some episodes, drawn over each other.
     pub fn overlay(&self, field: &str, cell: usize, kept: &str) -> Result<JsValue, String> {
         let (field, kept) = (self.dataset.field(field), parse::<Vec<_>>(kept).map_err(message)?);
-        reply(field.and_then(|field| overlay::of(field, cell, &kept, &self.browser)))
-    }
-
-    /// Lets recipes use a component: a built-in by its name, and any other by its SHA-256.
-    #[wasm_bindgen(js_name = addComponent)]
-    pub fn add_component(
-        &mut self,
-        name: String,
-        identity: String,
-        bytes: Vec<u8>,
-        guest: Guest,
-    ) -> Result<(), String> {
-        self.browser.add(name, identity, bytes, guest).map_err(message)
+        reply(field.and_then(|field| overlay::of(field, cell, &kept, &*self.browser)))
     }
 
     /// The statistics and histograms of a field's first `columns` columns, after some edits.
@@ -201,7 +189,7 @@ impl Session {
         columns: usize,
     ) -> Result<JsValue, String> {
         let view = edited(&self.dataset, edits);
-        reply(view.and_then(|view| distribution::of(&view, field, columns, &self.browser)))
+        reply(view.and_then(|view| distribution::of(&view, field, columns, &*self.browser)))
     }
 
     /// The sample of an episode whose anchor is nearest to one of its frames, if it has any.
@@ -234,6 +222,6 @@ impl Session {
     /// Runs epoch 0, as `tensormill batches` does.
     pub fn epoch(&mut self, recipe: &str) -> Result<JsValue, String> {
         let fitted = self.pipelines.get(&self.dataset, recipe, &self.browser).map_err(message)?;
-        reply(fitted.epoch(&self.browser))
+        reply(epoch_of(&fitted.pipeline, 0, &*self.browser))
     }
 }

@@ -8,7 +8,7 @@ use wasm_bindgen::prelude::*;
 
 #[wasm_bindgen]
 extern "C" {
-    /// `Source` in `src/worker/source.ts`.
+    /// `Source` in `package/src/worker/source.ts`.
     #[derive(Clone)]
     pub type Source;
 

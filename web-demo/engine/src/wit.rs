@@ -13,7 +13,7 @@ fn lift_shape(shape: Vec<u64>) -> Vec<usize> {
     shape.into_iter().map(|axis| axis.try_into().unwrap_or(usize::MAX)).collect()
 }
 
-/// The only case of `layout` and `values` that a recipe's fields can have. Any other fails to parse.
+/// The only case of `values` that a named transform's columns can have. Any other fails to parse.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Dense {
@@ -21,8 +21,18 @@ enum Dense {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Tag {
+    Dense,
+    Ragged,
+    Bytes,
+}
+
+#[derive(Serialize, Deserialize)]
 struct Layout {
-    tag: Dense,
+    tag: Tag,
+    /// The ragged axis.
+    val: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,18 +45,48 @@ pub struct Field {
     anchor: Option<u32>,
 }
 
-impl From<&FieldSchema> for Field {
-    fn from(field: &FieldSchema) -> Self {
+impl Field {
+    pub fn new(field: &FieldSchema, layout: component::Layout) -> Self {
         let [steps, anchor] = [field.steps, field.anchor].map(|it| it.map(|step| step as u32));
         let (name, shape) = (field.name.clone(), lower_shape(&field.shape));
-        Self {
-            name,
-            dtype: field.dtype,
-            layout: Layout { tag: Dense::Dense },
-            shape,
-            steps,
-            anchor,
-        }
+        let (tag, val) = match layout {
+            component::Layout::Dense => (Tag::Dense, None),
+            component::Layout::Ragged => (Tag::Ragged, Some(0)),
+            component::Layout::Text => (Tag::Bytes, None),
+        };
+        Self { name, dtype: field.dtype, layout: Layout { tag, val }, shape, steps, anchor }
+    }
+}
+
+pub fn fields(ports: &[component::Port]) -> Vec<Field> {
+    ports.iter().map(|port| Field::new(&port.field, port.layout)).collect()
+}
+
+#[derive(Serialize)]
+pub struct File<'a> {
+    key: &'a str,
+    contents: &'a serde_bytes::Bytes,
+}
+
+pub fn files(files: &component::Files) -> Vec<File<'_>> {
+    files.iter().map(|(key, bytes)| File { key, contents: bytes[..].into() }).collect()
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Cells<Bytes = serde_bytes::ByteBuf> {
+    data: Bytes,
+    lengths: Option<Vec<u64>>,
+}
+
+impl<'a> From<&'a component::Cells<'_>> for Cells<&'a serde_bytes::Bytes> {
+    fn from(cells: &'a component::Cells<'_>) -> Self {
+        Self { data: cells.data[..].into(), lengths: cells.lengths.clone() }
+    }
+}
+
+impl From<Cells> for component::Cells<'static> {
+    fn from(Cells { data, lengths }: Cells) -> Self {
+        Self { data: data.into_vec().into(), lengths }
     }
 }
 
@@ -98,7 +138,7 @@ impl Column {
     }
 }
 
-/// `data` is a buffer's id, which `src/worker/device.ts` turns into a handle and back.
+/// `data` is a buffer's id, which `package/src/worker/device.ts` turns into a handle and back.
 #[derive(Serialize, Deserialize)]
 pub struct DeviceColumn {
     name: String,
@@ -186,14 +226,33 @@ pub struct Description {
     statistics: Vec<Request>,
 }
 
-impl From<Description> for component::Description {
-    fn from(description: Description) -> Self {
-        let Description { scope, random, invertible, reads, writes, drops, statistics } =
-            description;
+impl Description {
+    pub fn lift(self) -> Result<component::Description, String> {
+        let Self { scope, random, invertible, reads, writes, drops, statistics } = self;
+        let mut layouts = component::Layouts::new();
+        for Field { name, layout, .. } in &writes {
+            match (&layout.tag, layout.val) {
+                (Tag::Dense, _) => None,
+                (Tag::Ragged, Some(0)) => layouts.insert(name.clone(), component::Layout::Ragged),
+                (Tag::Ragged, _) => {
+                    return Err(format!("field '{name}' is ragged beyond its first axis"));
+                }
+                (Tag::Bytes, _) => layouts.insert(name.clone(), component::Layout::Text),
+            };
+        }
         let request = |Request { field, config }| component::Request { field, config };
         let writes = writes.into_iter().map(Into::into).collect();
         let statistics = statistics.into_iter().map(request).collect();
-        Self { scope, random, invertible, reads, writes, drops, statistics }
+        Ok(component::Description {
+            scope,
+            random,
+            invertible,
+            reads,
+            writes,
+            layouts,
+            drops,
+            statistics,
+        })
     }
 }
 

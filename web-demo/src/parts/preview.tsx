@@ -2,8 +2,8 @@
 
 import { useSignal } from "@preact/signals";
 import type { JSX } from "preact";
+import { TimeLimitError } from "tensormill/toolkit";
 
-import { Overdue } from "../client";
 import type { Dataset } from "../dataset";
 import { forPreview, isQuick, reachOf, videosIn } from "../recipe";
 import { type JobState, useJob } from "../use-job";
@@ -55,7 +55,7 @@ export function usePair(
         if (!first || !second || first.anchor < least || first.anchor > most) return undefined;
         return { first, second, episode, start, frame, length };
       } catch (cause) {
-        if (cause instanceof Overdue) overdue.value = { key, error: cause.message };
+        if (cause instanceof TimeLimitError) overdue.value = { key, error: cause.message };
         throw cause;
       }
     },

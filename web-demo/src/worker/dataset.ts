@@ -1,10 +1,16 @@
 // The jobs on a dataset.
 
-import { Session, editsFile, inspect, recipeFile } from "../../engine/pkg/engine";
-import { loadBuiltin, loadDropped } from "./load";
-import { listener, notify } from "./notices";
-import type { DatasetJobs, Dropped, Edit, Episode, Handlers, Info, Recipe } from "./protocol";
-import type { CachedSource } from "./source";
+import {
+  type CachedSource,
+  Components,
+  Session,
+  editsFile,
+  inspect,
+  listener,
+  recipeFile,
+} from "tensormill/toolkit/worker";
+
+import type { DatasetJobs, Dropped, Edit, Episode, Handlers, Info } from "./protocol";
 
 const READ_AHEAD_BYTES = 8e6;
 /** So much of a field is read, to learn how long all of it would take. */
@@ -16,34 +22,19 @@ export function datasetJobs(
   source: CachedSource | undefined,
   edits: Edit[],
 ): Handlers<DatasetJobs> {
-  const session = new Session(name, source, JSON.stringify(edits), listener);
-  const [info, loaded] = [session.info() as Info, new Set<string>()];
+  // A browser kills the whole tab if it takes too much.
+  const components = new Components({ limits: { memory: "1GiB" } });
+  const session = new Session(name, source, JSON.stringify(edits), components.host);
+  const info = session.info() as Info;
 
-  /** Loads the components and the small fields that a job needs, since the engine cannot await any. */
-  async function prepare(fields: string[], recipe?: Recipe, plugin?: Dropped): Promise<void> {
+  /** Runs a job once the small ones among its fields are at hand, since the engine cannot await any. */
+  async function run(fields: string[], job: () => unknown, plugin?: Dropped): Promise<unknown> {
     for (const { name, bytes } of info.fields) {
       if (!fields.includes(name) || bytes > READ_AHEAD_BYTES) continue;
       await source?.readAhead(name, (fraction) => listener.progress(`fetching ${name}`, fraction));
     }
-    const steps = recipe?.transform.filter((step) => !step.sha256).map((step) => step.use) ?? [];
-    if (recipe?.image) steps.push("image");
-    for (const name of ["normalize", ...(recipe ? ["chunk-sampler"] : []), ...steps]) {
-      if (loaded.has(name)) continue;
-      const { bytes, guest } = await loadBuiltin(name);
-      session.addComponent(name, name, bytes, guest);
-      loaded.add(name);
-    }
-    if (plugin && !loaded.has(plugin.sha256)) {
-      const watch = (isCalling: boolean): void =>
-        notify({ kind: "calling", plugin: isCalling ? plugin.name : undefined });
-      session.addComponent(
-        plugin.name,
-        plugin.sha256,
-        plugin.bytes,
-        await loadDropped(plugin, watch),
-      );
-      loaded.add(plugin.sha256);
-    }
+    if (plugin) components.plugins.set(`${plugin.name}.wasm`, plugin.bytes);
+    return components.run(job);
   }
 
   function secondsToRead({ name, bytes, chunkFrames }: Info["fields"][number]): number {
@@ -72,22 +63,20 @@ export function datasetJobs(
       session.rows(field, start, stop, stride, skip, columns),
     curves: ({ field, start, stop, points, skip = 0, columns }): unknown =>
       session.curves(field, start, stop, points, skip, columns),
-    async distribution({ field, edits, columns }): Promise<unknown> {
-      await prepare([field]);
-      return session.distribution(field, JSON.stringify(edits), columns);
-    },
-    async sample({ recipe, plugin, episode, frame }): Promise<unknown> {
-      await prepare(Object.keys(recipe.fields), recipe, plugin);
-      return session.sample(JSON.stringify(recipe), episode, frame);
-    },
-    async overlay({ field, cell, kept }): Promise<unknown> {
-      await prepare([field]);
-      return session.overlay(field, cell, JSON.stringify(kept));
-    },
-    async filmed({ recipe, camera, shape, pixels }): Promise<unknown> {
-      await prepare([], recipe);
-      return session.filmed(JSON.stringify(recipe), camera, Uint32Array.from(shape), pixels);
-    },
+    distribution: ({ field, edits, columns }) =>
+      run([field], () => session.distribution(field, JSON.stringify(edits), columns)),
+    sample: ({ recipe, plugin, episode, frame }) =>
+      run(
+        Object.keys(recipe.fields),
+        () => session.sample(JSON.stringify(recipe), episode, frame),
+        plugin,
+      ),
+    overlay: ({ field, cell, kept }) =>
+      run([field], () => session.overlay(field, cell, JSON.stringify(kept))),
+    filmed: ({ recipe, camera, shape, pixels }) =>
+      run([], () =>
+        session.filmed(JSON.stringify(recipe), camera, Uint32Array.from(shape), pixels),
+      ),
     seconds({ fields, recipe }) {
       const read = info.fields.filter(({ name, bytes }) => fields.includes(name) && bytes > 0);
       const once = read.reduce((sum, field) => sum + secondsToRead(field), 0);
@@ -96,17 +85,16 @@ export function datasetJobs(
     search: ({ words }) => session.search(words),
     missingVideos,
     editsFile: ({ edits }) => editsFile(JSON.stringify(edits)),
-    async epoch({ recipe, plugin }): Promise<unknown> {
-      await prepare(Object.keys(recipe.fields), recipe, plugin);
-      return session.epoch(JSON.stringify(recipe));
-    },
+    epoch: ({ recipe, plugin }) =>
+      run(Object.keys(recipe.fields), () => session.epoch(JSON.stringify(recipe)), plugin),
     recipeFile: ({ recipe }) => recipeFile(JSON.stringify(recipe)),
     inspect: ({ bytes }): unknown => inspect(bytes),
     episode: ({ episode }): unknown => session.episode(episode),
     stored: ({ field }): unknown => session.stored(field),
-    async check({ mostBytes }): Promise<unknown> {
-      await prepare(info.fields.map((field) => field.name));
-      return session.check(mostBytes);
-    },
+    check: ({ mostBytes }) =>
+      run(
+        info.fields.map((field) => field.name),
+        () => session.check(mostBytes),
+      ),
   };
 }

@@ -1,10 +1,16 @@
 // The jobs on a latency profile. A table is fitted when it is first asked about.
 
-import { parseCall, planModel, readProfile, splitWords } from "../../engine/pkg/engine";
-import { loadBuiltin } from "./load";
-import { listener } from "./notices";
+import {
+  type Source,
+  listener,
+  loadBuiltin,
+  parseCall,
+  planModel,
+  readProfile,
+  splitWords,
+} from "tensormill/toolkit/worker";
+
 import type { Answer, Call, Entry, Handlers, ProfileJobs, Table } from "./protocol";
-import type { Source } from "./source";
 
 type Planned = [module: string, operator: string, count: number, call: Call];
 

@@ -1,8 +1,11 @@
 // What passes between the page and its workers.
 
-/** Where a dataset's bytes are. A lone file has the key "". */
+import type { ArgumentOf, Origin as AnyOrigin, OutcomeOf } from "tensormill/toolkit";
+
+export type { Handlers } from "tensormill/toolkit";
+
 export type Origin =
-  { kind: "demo" } | { kind: "url"; url: string } | { kind: "files"; files: Map<string, File> };
+  Extract<AnyOrigin, { kind: "demo" | "url" }> | { kind: "files"; files: Map<string, File> };
 
 export interface Field {
   name: string;
@@ -287,29 +290,5 @@ export interface DatasetJobs {
   inspect: (job: { bytes: Uint8Array }) => Pick<Dropped, "sha256" | "needsDevice">;
 }
 
-export type Argument<Name extends keyof Jobs> = Parameters<Jobs[Name]>[0];
-export type Outcome<Name extends keyof Jobs> = ReturnType<Jobs[Name]>;
-
-/** The engine's replies are untyped. The interfaces above say what they are. */
-export type Handlers<Some extends Partial<Jobs>> = {
-  [Name in keyof Some & keyof Jobs]: (job: Argument<Name>) => unknown;
-};
-
-export interface Request {
-  name: keyof Jobs;
-  argument: unknown;
-}
-
-export type Notice =
-  | { kind: "done"; outcome: unknown }
-  /** After a fatal failure the worker is of no more use. */
-  | { kind: "failed"; message: string; isFatal: boolean }
-  | { kind: "progress"; task: string; fraction: number }
-  | { kind: "warning"; message: string }
-  /** A dropped plugin has been called, or without a name has returned. */
-  | { kind: "calling"; plugin?: string };
-
-export interface Listener {
-  progress(task: string, fraction: number): void;
-  warn(message: string): void;
-}
+export type Argument<Name extends keyof Jobs> = ArgumentOf<Jobs[Name]>;
+export type Outcome<Name extends keyof Jobs> = OutcomeOf<Jobs[Name]>;

@@ -1,18 +1,14 @@
 //! `tensormill eval`.
 
-use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
 use serde_json::{Map, Value, json};
-use tensormill::front::{CappedCompiler, Partial};
-use tensormill::{Host, Limits, Plugin};
+use tensormill::Host;
 use tensormill_eval::{Case, Evaluator, Outcome, Suite};
 
-use super::compile::Compile;
 use crate::Verdict;
 use crate::terminal::Terminal;
 
@@ -42,22 +38,16 @@ pub struct Eval {
     /// Also write the report as Markdown
     #[arg(long, value_name = "FILE")]
     markdown: Option<PathBuf>,
-    /// The cap on the time that compiling may take
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = |text: &str| limit("time", text).map(|it| it.time))]
-    compile_time: Duration,
-    /// The cap on the memory that compiling may take
-    #[arg(long, value_name = "SIZE", default_value = "2GB", value_parser = |text: &str| limit("memory", text).map(|it| it.memory))]
-    compile_memory: u64,
+    /// Short for --limit compile-time=TIME
+    #[arg(long, value_name = "TIME")]
+    compile_time: Option<String>,
+    /// Short for --limit compile-memory=SIZE
+    #[arg(long, value_name = "SIZE")]
+    compile_memory: Option<String>,
 }
 
 impl Eval {
-    pub fn run(
-        self,
-        host: &Host,
-        limits: &Limits,
-        relaunch: &[OsString],
-        terminal: &Terminal,
-    ) -> Result<Verdict> {
+    pub fn run(self, host: &Host, terminal: &Terminal) -> Result<Verdict> {
         for out in self.junit.iter().chain(&self.markdown) {
             let inputs = [&self.suite, &self.dataset, &self.recipe].into_iter().flatten();
             super::refuse_to_overwrite(out, inputs.chain([&self.plugin]))?;
@@ -67,16 +57,17 @@ impl Eval {
             (self.config.unwrap_or_default(), self.dataset, self.recipe);
         let suite = self.suite.as_deref().map_or(Ok(Suite::of(case)), Suite::read)?;
 
-        // Nothing that a stranger's plugin compiles to outlives the run, or meets another's.
-        let folder = Partial::new(tempfile::tempdir)?;
-        let cache = &folder.item.path().join("compiled");
-        let host = &host.clone().cache(Some(cache.clone()));
-        let compiler =
-            CappedCompiler { cache, time: self.compile_time, memory: self.compile_memory };
+        let mut policy = host.policy.clone();
+        for (name, value) in
+            [("compile-time", self.compile_time), ("compile-memory", self.compile_memory)]
+        {
+            value.map_or(Ok(()), |value| policy.limits.set(name, &value))?;
+        }
+        // Nothing that a stranger's plugin compiles to outlives the run.
+        policy.fills_cache = false;
         let load = &|path: &Path| {
-            let plugin = Plugin::from_file_within(path, limits)?;
-            compiler.compile(&plugin, Compile::child(relaunch, &compiler)?)?;
-            Ok(host.compile(&plugin).map(|()| plugin)?)
+            let plugin = host.read_plugin(path)?;
+            Ok(policy.load(&plugin).map(|_| plugin)?)
         };
         let report =
             Evaluator { host, load, update: self.update }.evaluate(&self.plugin, &suite)?;
@@ -97,9 +88,4 @@ impl Eval {
 
 fn object(text: &str) -> serde_json::Result<Map<String, Value>> {
     serde_json::from_str(text)
-}
-
-fn limit(name: &str, text: &str) -> tensormill::Result<Limits> {
-    let mut limits = Limits::default();
-    limits.set(name, text).map(|()| limits)
 }

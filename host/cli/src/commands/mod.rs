@@ -2,7 +2,6 @@
 
 mod batches;
 mod check;
-mod compile;
 mod convert;
 mod eval;
 mod fetch;
@@ -69,8 +68,6 @@ pub enum Command {
     /// Import latency profiles, look up operators and validate estimates
     #[command(subcommand)]
     Perf(perf::PerfCommand),
-    #[command(name = compile::NAME, hide = true)]
-    Compile(compile::Compile),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -96,13 +93,12 @@ impl Command {
             Self::Freeze(freeze) => freeze.run(host, terminal)?,
             Self::Convert(convert) => convert.run(host, terminal)?,
             Self::View(view) => view.run(host, terminal)?,
-            Self::Plugin(plugin) => plugin.run(&options.limits()?, terminal)?,
-            Self::Eval(eval) => return eval.run(host, &options.limits()?, relaunch, terminal),
+            Self::Plugin(plugin) => plugin.run(host, relaunch, terminal)?,
+            Self::Eval(eval) => return eval.run(host, terminal),
             Self::Users(users) => users.run(host, terminal)?,
             Self::Graph(graph) => graph.run(host, terminal)?,
             Self::Kv(kv) => kv.run(host, terminal)?,
             Self::Perf(perf) => perf.run(host, relaunch, terminal)?,
-            Self::Compile(compile) => compile.run()?,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "tensormill", &mut script);
@@ -133,4 +129,10 @@ fn refuse_to_overwrite<'a>(
         inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|i| target.starts_with(i)));
     ensure!(!is_input, "{}: it is an input, and would be replaced", out.display());
     Ok(())
+}
+
+/// The Python that this command runs in, or else the one on the PATH.
+fn python_of(relaunch: &[OsString]) -> &std::ffi::OsStr {
+    let own = relaunch.first().filter(|_| relaunch.iter().any(|word| word == "-m"));
+    own.map_or("python3".as_ref(), |python| python)
 }

@@ -144,19 +144,26 @@ fn a_reference_plugin_is_compared_with() {
 }
 
 #[test]
-fn compiling_is_capped_and_touches_no_shared_cache() {
+fn compiling_is_capped_and_leaves_no_code_of_the_plugin() {
     let scratch = Scratch::new();
+    // With a custom section, it is in no cache.
     scratch.add_plugin("normalize");
+    let plugin = std::fs::read(scratch.path("normalize.wasm")).unwrap();
+    scratch.write("normalize.wasm", [&plugin[..], b"\0\x02\x01x"].concat());
     let (status, failed) = failures(&scratch, "normalize.wasm --compile-time 1ms");
     assert_eq!(
         (status, &failed[0][..]),
         (
             1,
-            "plugin: loads: plugin 'normalize' took over 1ms to compile; raise that with --compile-time"
+            "plugin: loads: plugin 'normalize' went over its compile-time limit of 1ms; raise it with \
+             `--limit compile-time=VALUE`, or `compile-time` in the host's limits"
         )
     );
-    let (_, failed) = failures(&scratch, "normalize.wasm --compile-memory 19MB");
-    assert_starts(&failed, &["plugin: loads: plugin 'normalize' did not compile within 19.0 MB"]);
+    let (_, failed) = failures(&scratch, "normalize.wasm --compile-memory 1MB");
+    assert_starts(
+        &failed,
+        &["plugin: loads: plugin 'normalize' went over its compile-memory limit"],
+    );
 
     scratch.write("core.wasm", wat::parse_str("(module)").unwrap());
     assert_starts(
@@ -166,7 +173,9 @@ fn compiling_is_capped_and_touches_no_shared_cache() {
     assert!(scratch.error("eval absent.wasm").starts_with("absent.wasm: "));
     scratch.add_plugin("clip");
     succeeds(scratch.command(PROGRAM, "eval clip.wasm").env("TENSORMILL_CACHE", "shared"));
-    assert_eq!(scratch.list("shared"), [""; 0]);
+    let own = scratch.json("plugin inspect clip.wasm")["sha256"].as_str().unwrap().to_owned();
+    let entries = scratch.list("shared");
+    assert!(!entries.is_empty() && entries.iter().all(|entry| !entry.starts_with(&own)));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Copying runs of frames in host memory.
 
-use super::hints::prefetch;
+use super::hints::{prefetch, prefetch_line};
 use crate::Columns;
 use crate::plan::{Run, Runs};
 
@@ -9,6 +9,9 @@ pub const WORD: usize = 32;
 
 /// A field larger than this is unlikely to stay in the processor's cache.
 const CACHE_BYTES: usize = 2 << 20;
+
+/// From there on, the processor follows a run by itself.
+const PREFETCHED_BYTES: usize = 512;
 
 /// A copy of a size known at compile time is a few moves, where `memcpy` would be a call.
 pub fn copy_uniform(
@@ -58,10 +61,27 @@ fn copy_short<const SIZE: usize>(
 pub fn copy_padded(frames: &[u8], frame_bytes: usize, runs: Runs<'_>, mut out: Vec<u8>) -> Vec<u8> {
     let slice =
         |start: u64, count: usize| &frames[start as usize * frame_bytes..][..count * frame_bytes];
+    // Doubling takes far fewer calls of `memcpy` than there are frames.
+    let repeat = |out: &mut Vec<u8>, frame: u64, count: usize| {
+        let (first, end) = (out.len(), out.len() + count * frame_bytes);
+        out.extend_from_slice(slice(frame, 1));
+        while out.len() < end {
+            out.extend_from_within(first..out.len().min(first + end - out.len()));
+        }
+    };
+    let mut coming = runs.starts().skip(if frames.len() > CACHE_BYTES { 1 } else { usize::MAX });
     for run @ Run { start, before, real, after } in runs.iter() {
-        (0..before).for_each(|_| out.extend_from_slice(slice(start, 1)));
+        if let Some(next) = coming.next() {
+            let lines = (0..(real * frame_bytes).min(PREFETCHED_BYTES)).step_by(64);
+            lines.for_each(|at| prefetch_line(frames, next as usize * frame_bytes + at));
+        }
+        if before > 0 {
+            repeat(&mut out, start, before);
+        }
         out.extend_from_slice(slice(start, real));
-        (0..after).for_each(|_| out.extend_from_slice(slice(run.last(), 1)));
+        if after > 0 {
+            repeat(&mut out, run.last(), after);
+        }
     }
     out
 }

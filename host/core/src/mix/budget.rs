@@ -40,6 +40,10 @@ impl<'a> Portion<'a> {
 }
 
 impl Environment for Portion<'_> {
+    fn step_file(&self, recipe: &Recipe, path: &str) -> Result<Vec<u8>> {
+        self.whole.step_file(recipe, path)
+    }
+
     fn memory_budget(&self, _batch_bytes: usize) -> u64 {
         self.budget
     }

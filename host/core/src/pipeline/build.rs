@@ -250,11 +250,13 @@ impl<'a, D: Device> Builder<'a, D> {
             if step.for_evaluation()?.is_some() {
                 continue;
             }
-            let is_new = |name: &String| schema::find(step.inputs(), name).is_none();
+            let is_new = |name: &String| !step.is_given(name);
             let adds = |name: &String| is_new(name) && step.replaces(name);
             let mut later =
                 chain.steps()[place + 1..].iter().flat_map(|it| &it.description().reads);
-            if step.inputs().iter().any(|field| !step.outputs().contains(field)) || later.any(adds)
+            if step.inputs().iter().any(|field| !step.outputs().contains(field))
+                || step.input_layouts() != step.output_layouts()
+                || later.any(adds)
             {
                 return Err(Error::usage(format!(
                     "step '{}' is random, and validation cannot do without it, since it changes \
@@ -290,16 +292,15 @@ impl<'a, D: Device> Builder<'a, D> {
     }
 
     fn finish(mut self) -> Result<Pipeline<D>> {
-        let Pipeline { chain, schema, .. } = &self.pipeline;
-        if let Some(name) = chain.texts().find(|name| schema::find(schema, name).is_some()) {
-            return Err(Error::usage(format!("a step writes field '{name}', which holds text")));
-        }
         let contents =
             load(&mut self.pipeline, self.dataset, &self.to_load, self.environment)?.to_string();
         let Pipeline { sampling, chain, .. } = &self.pipeline;
         let steps = chain.steps().iter().map(|step| {
             let config = serde_json::from_str(step.config()).unwrap_or(json!(step.config()));
-            json!([step.component().identity(), config, Vec::from_iter(step.statistics())])
+            let mut facts = vec![json!(step.component().identity()), config];
+            facts.push(json!(Vec::from_iter(step.statistics())));
+            facts.extend(step.files().iter().map(|(key, bytes)| json!([key, sha256(bytes)])));
+            facts
         });
         let mut identity = vec![
             sampling.identity(),

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use super::deploy::Tables;
-use super::{Provenance, Step};
+use super::{Provenance, Setup, Step};
+use crate::component::{Files, Layout, Layouts};
 use crate::recipe::{Recipe, Residency};
 use crate::schema::find;
 use crate::{DType, Error, FieldSchema, Framing, Result, Summary, TASK};
@@ -97,7 +98,7 @@ impl Chain {
         &self.framings
     }
 
-    /// Adds a step that was made for [`outputs`](Self::outputs).
+    /// Adds a step that was made from [`setup`](Self::setup).
     pub fn push(&mut self, step: Arc<Step>) {
         let description = step.description();
         let fitted = description.statistics.iter().map(|request| &request.field);
@@ -117,6 +118,10 @@ impl Chain {
 
     /// The fields that are rounded to float16 after the leading steps.
     pub fn float16_fields(&self) -> Result<Vec<&str>> {
+        let is_exact = |own: &Option<Residency>| own.unwrap_or(self.resident) == Residency::Exact;
+        if self.stored.values().all(is_exact) {
+            return Ok(Vec::new());
+        }
         let last = self.steps[..self.leading_steps].last();
         let mut names = Vec::new();
         for FieldSchema { name, dtype, .. } in last.map_or(self.inputs(), |step| step.outputs()) {
@@ -136,14 +141,37 @@ impl Chain {
         Ok(names)
     }
 
-    /// Whether batches have the task's text beside these fields.
+    /// Whether the task's text is gathered beside the inputs.
     pub fn has_task(&self) -> bool {
-        self.texts().any(|name| name == TASK)
+        self.input_texts().any(|name| name == TASK)
+    }
+
+    /// The names of the texts before the first step, in order.
+    pub fn input_texts(&self) -> impl Iterator<Item = &str> {
+        self.stored.keys().map(String::as_str).filter(|name| find(&self.inputs, name).is_none())
     }
 
     /// The names of a batch's texts, in order.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
-        self.stored.keys().map(String::as_str).filter(|name| find(&self.inputs, name).is_none())
+        let last = self.steps.last().into_iter().flat_map(|step| step.output_layouts());
+        let last = last.filter(|(_, layout)| **layout == Layout::Text).map(|(name, _)| &**name);
+        last.chain(self.input_texts().filter(|_| self.steps.is_empty()))
+    }
+
+    /// Whether some step reads, writes or drops a text of this name.
+    pub fn transforms_text(&self, name: &str) -> bool {
+        self.steps.iter().any(|step| {
+            let is_text =
+                step.is_given_text(name) || step.output_layouts().get(name) == Some(&Layout::Text);
+            is_text && (step.replaces(name) || step.description().reads.iter().any(|it| it == name))
+        })
+    }
+
+    /// The setup of a step that is to come next.
+    pub fn setup(&self, config: String, files: Files) -> Setup {
+        let first = || Layouts::from_iter(self.input_texts().map(|it| (it.into(), Layout::Text)));
+        let layouts = self.steps.last().map_or_else(first, |step| step.output_layouts().clone());
+        Setup { config, files, fields: self.outputs().into(), layouts }
     }
 
     /// The steps.

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::build::Builder;
 use super::frames::Frames;
 use super::load::stream_all;
 use super::statistics::{self, Feed};
-use super::{Pipeline, Step};
+use super::{Pipeline, Step, take_files};
 use crate::component::Request;
 use crate::recipe::{
     FieldSpec, IGNORE_NAMES, ImageSpec, Mode, Pixels, Preset, RELATIVE, TransformSpec,
@@ -46,9 +46,13 @@ pub(super) fn fit_together<D: Device>(
     for place in 0..lists.first().map_or(0, Vec::len) {
         let (mut steps, mut pooled) = (Vec::new(), BTreeMap::new());
         for (at, spec) in lists.iter().map(|specs| &specs[place]).enumerate() {
-            let Some(config) = pool[at].config_for(spec) else { continue };
-            let component = pool[at].environment.plugin(&pool[at].pipeline.recipe, spec)?;
-            let inputs = pool[at].pipeline.schema.to_vec();
+            let Some(mut config) = pool[at].config_for(spec) else { continue };
+            let (environment, Pipeline { recipe, chain, .. }) =
+                (pool[at].environment, &pool[at].pipeline);
+            let component = environment.plugin(recipe, spec)?;
+            let read = |path: &str| environment.step_file(recipe, path);
+            let files = take_files(&*component, &mut config, recipe.origin.as_deref(), read)?;
+            let setup = chain.setup(Value::from(config).to_string(), files);
             let fit = |field: &FieldSchema, request: &Request| {
                 if pool.len() == 1 || !pool[at].is_fitted(&field.name)? {
                     return pool[at].summarize(field, request);
@@ -56,7 +60,7 @@ pub(super) fn fit_together<D: Device>(
                 let key = (field.name.clone(), request.config.clone());
                 pooled.entry(key).or_insert_with(|| fitted(pool, field, request)).clone()
             };
-            steps.push((at, Step::new(component, config.to_string(), inputs, fit)?));
+            steps.push((at, Step::new(component, setup, fit)?));
         }
         steps.into_iter().for_each(|(at, step)| pool[at].push(Arc::new(step)));
     }
@@ -139,7 +143,7 @@ impl<D: Device> Builder<'_, D> {
     }
 
     /// A step's configuration, unless it has nothing to do.
-    fn config_for(&self, spec: &TransformSpec) -> Option<Value> {
+    fn config_for(&self, spec: &TransformSpec) -> Option<Map<String, Value>> {
         let (recipe, mut config) = (&self.pipeline.recipe, spec.config.clone());
         let is_normalize = spec.plugin == Role::Normalize.name();
         if config.is_empty() && is_normalize {
@@ -156,7 +160,7 @@ impl<D: Device> Builder<'_, D> {
         if let (Some(preset), true) = (recipe.preset, is_normalize) {
             config.entry("formulas").or_insert(preset.name().into());
         }
-        Some(config.into())
+        Some(config)
     }
 
     /// The mode of each field that is normalized.
@@ -266,7 +270,7 @@ impl<D: Device> Builder<'_, D> {
     /// What shows a field's values to an accumulator.
     fn feed(&mut self, field: FieldSchema) -> Result<Feed<'_>> {
         if self.counted_frames(&field)?.is_none() {
-            stream_all(&mut self.pipeline, &self.to_load, self.environment)?;
+            stream_all(&mut self.pipeline, self.dataset, &self.to_load, self.environment)?;
         }
         match self.counted_frames(&field)? {
             Some((frames, mask)) => statistics::feed_frames(frames, mask, self.environment),
@@ -310,6 +314,8 @@ impl<D: Device> Builder<'_, D> {
             }
             Some(word) if !word.ends_with(".json") => {
                 let hint = text::suggest(word, ["fitted", "stored", "imagenet"]);
+                // An address may hold a password.
+                let word = word.split_once("://").map_or(word.into(), |it| format!("{}://…", it.0));
                 let cause = format!(
                     "unknown statistics '{word}'; {hint} (a file's name must end in .json)"
                 );

@@ -81,6 +81,7 @@ impl Planned {
 /// Lets samples be gathered while steps are still being fitted, and reads nothing yet.
 pub fn stream_all<D: Device>(
     pipeline: &mut Pipeline<D>,
+    dataset: &Dataset,
     fields: &[Frames],
     environment: &dyn Environment,
 ) -> Result<()> {
@@ -92,6 +93,28 @@ pub fn stream_all<D: Device>(
         Some((it.field, Held::Streamed(stream.into())))
     });
     pipeline.held = streams.collect();
+    let chain = &pipeline.chain;
+    let needs_texts = chain.input_texts().any(|name| chain.transforms_text(name));
+    if needs_texts { load_texts(pipeline, dataset, environment) } else { Ok(()) }
+}
+
+fn has_many_episodes<D: Device>(pipeline: &Pipeline<D>, dataset: &Dataset) -> bool {
+    dataset.metadata().storage.pin.is_some()
+        && pipeline.outline().episodes.len() > MOST_FETCHED_EPISODES
+}
+
+fn load_texts<D: Device>(
+    pipeline: &mut Pipeline<D>,
+    dataset: &Dataset,
+    environment: &dyn Environment,
+) -> Result<()> {
+    let (selection, is_lazy) =
+        (pipeline.sampling.selection(), has_many_episodes(pipeline, dataset));
+    for name in pipeline.chain.input_texts().skip(pipeline.texts.len()) {
+        pipeline
+            .texts
+            .push((name.into(), Texts::new(dataset, name, selection, is_lazy, environment)?));
+    }
     Ok(())
 }
 
@@ -110,7 +133,7 @@ pub fn load<D: Device>(
     let mixed_frames = if shuffle { pool.unwrap_or(u64::MAX) } else { 0 };
 
     let is_remote = dataset.metadata().storage.pin.is_some();
-    let has_many_episodes = is_remote && pipeline.outline().episodes.len() > MOST_FETCHED_EPISODES;
+    let has_many_episodes = has_many_episodes(pipeline, dataset);
     let is_lazy = |it: &Planned| {
         let is_large = is_remote && it.size() > MOST_FETCHED_BYTES;
         it.frames.stored().is_on_request() || has_many_episodes || is_large
@@ -176,17 +199,8 @@ pub fn load<D: Device>(
         };
         pipeline.held.push((field, kept));
     }
-    for name in pipeline.chain.texts() {
-        let texts = Texts::new(
-            dataset,
-            name,
-            pipeline.sampling.selection(),
-            has_many_episodes,
-            environment,
-        )?;
-        texts.hash(&mut contents);
-        pipeline.texts.push((name.into(), texts));
-    }
+    load_texts(pipeline, dataset, environment)?;
+    pipeline.texts.iter().for_each(|(_, texts)| texts.hash(&mut contents));
     Ok(contents.finish_128())
 }
 

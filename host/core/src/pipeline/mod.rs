@@ -9,7 +9,6 @@ mod blocks;
 mod build;
 mod chain;
 mod deploy;
-mod description;
 pub(crate) mod export;
 mod farmed;
 mod fingerprint;
@@ -18,6 +17,7 @@ mod forecast;
 mod frames;
 mod gathered_elsewhere;
 mod given;
+mod hosted;
 mod load;
 mod loan;
 pub(crate) mod pool;
@@ -41,16 +41,17 @@ pub use fit::IMAGE;
 pub(crate) use frames::check_chunks;
 pub use frames::read_through;
 pub use given::GivenTickets;
+pub use hosted::{Hosted, Kinds};
 pub use provenance::Provenance;
 pub use sampling::Share;
 pub(crate) use scout::SAMPLES_FETCHED_AHEAD;
 pub use scout::Scout;
 pub use statistics::{StatisticsOptions, complete_fields, summarize, summarize_quietly};
-pub use step::{Step, Tensors};
+pub use step::{NamedFile, Setup, Step, Tensors, take_files};
 pub use survey::{survey, survey_fields};
 pub use tickets::{Ticket, Tickets};
 
-use crate::component::Outline;
+use crate::component::{Layout, Outline};
 use crate::recipe::Recipe;
 use crate::video::Decoding;
 use crate::{Batch, DType, Device, Error, FieldSchema, Result, Tensor};
@@ -240,17 +241,22 @@ impl<D: Device> Pipeline<D> {
             let gathered = gather(&ticket, name, *content);
             tensors.push(gathered.map_err(|error| error.for_field(self.sampling.origin(), name))?);
         }
+        let mut texts = self.texts_of(&ticket)?;
         if self.transforms_batches() {
             let names = self.contents.iter().map(|(name, _)| name.as_str());
-            let transformed = self.transform(&ticket, names.zip(tensors).collect(), |_| true)?;
+            let transformed =
+                self.transform(&ticket, names.zip(tensors).collect(), &mut texts, |_| true)?;
             tensors = transformed.into_values().collect();
         }
         self.device.flush()?;
+        Ok(Batch { schema: self.schema.clone(), tensors, texts, ticket })
+    }
+
+    fn texts_of(&self, ticket: &Ticket) -> Result<crate::Texts> {
         let texts = (self.held.len()..).zip(&self.texts).map(|(window, (name, texts))| {
             Ok((name.clone(), texts.at(ticket.runs(window).starts())?))
         });
-        let texts = texts.collect::<Result<_>>()?;
-        Ok(Batch { schema: self.schema.clone(), tensors, texts, ticket })
+        texts.collect()
     }
 
     /// Some fields of a batch. Only what they are made from is gathered and transformed.
@@ -266,8 +272,8 @@ impl<D: Device> Pipeline<D> {
         }
         let contents = self.contents.iter().filter(|(name, _)| needed.contains(&name.as_str()));
         let gathered = contents.map(|(name, it)| Ok((name.as_str(), self.gather(ticket, *it)?)));
-        let tensors =
-            self.transform(ticket, gathered.collect::<Result<_>>()?, |it| places.contains(&it))?;
+        let (gathered, texts) = (gathered.collect::<Result<_>>()?, &mut self.texts_of(ticket)?);
+        let tensors = self.transform(ticket, gathered, texts, |it| places.contains(&it))?;
         let kept = tensors.into_iter().filter(|(name, _)| wanted.contains(name));
         kept.map(|(name, tensor)| Ok((name.into(), self.device.download(tensor)?))).collect()
     }
@@ -293,10 +299,11 @@ impl<D: Device> Pipeline<D> {
         &'a self,
         ticket: &Ticket,
         mut on_device: BTreeMap<&'a str, D::Tensor>,
+        texts: &mut crate::Texts,
         runs: impl Fn(usize) -> bool,
     ) -> Result<BTreeMap<&'a str, D::Tensor>> {
         let in_dataset = |error: Error| error.working_on(self.sampling.origin());
-        let mut on_host = Tensors::new();
+        let (mut on_host, mut charges) = (Tensors::new(), Vec::new());
         let steps = self.chain.steps().iter().enumerate().skip(self.chain.leading_steps());
         for (place, step) in steps.filter(|&(place, _)| runs(place)) {
             let step = match self.skipped.contains(&place) {
@@ -323,7 +330,19 @@ impl<D: Device> Pipeline<D> {
                         on_host.insert(name.clone(), self.device.download(tensor)?);
                     }
                 }
-                step.forward(&mut on_host, &keys).map_err(in_dataset)?;
+                for (name, texts) in texts.iter().filter(|it| description.reads.contains(it.0)) {
+                    on_host.insert(name.clone(), Tensor::from_texts(texts)?);
+                }
+                step.forward_charging(&mut on_host, &keys, &mut charges).map_err(in_dataset)?;
+                texts.retain(|name, _| !step.replaces(name));
+                for (name, _) in step.output_layouts().iter().filter(|it| *it.1 == Layout::Text) {
+                    if let Some(tensor) = on_host.remove(name).filter(|_| step.replaces(name)) {
+                        texts.insert(
+                            name.clone(),
+                            tensor.to_texts()?.into_iter().map(Arc::from).collect(),
+                        );
+                    }
+                }
                 on_device.retain(|name, _| !step.replaces(name));
             }
         }

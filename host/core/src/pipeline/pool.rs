@@ -16,7 +16,11 @@ impl<T> Pool<T> {
     }
 
     pub fn take(&self, create: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.0.try_lock().ok().and_then(|mut idle| idle.pop()).map_or_else(create, Ok)
+        self.take_idle().map_or_else(create, Ok)
+    }
+
+    pub fn take_idle(&self) -> Option<T> {
+        self.0.try_lock().ok()?.pop()
     }
 
     /// Returns an instance to the pool. Its calls must have succeeded: a trap leaves one unusable.

@@ -222,6 +222,30 @@ impl TransformSpec {
         Self { sha256: Some(sha256.into()), ..self }
     }
 
+    /// Refuses a plugin with another hash than the pinned one, and warns of a file that a recipe's
+    /// file does not pin.
+    #[doc(hidden)]
+    pub fn check_pin(
+        &self,
+        recipe: &Recipe,
+        actual: &str,
+        environment: &dyn crate::Environment,
+    ) -> crate::Result<()> {
+        let in_recipe =
+            |cause| crate::Error::file(recipe.origin.as_deref().unwrap_or("recipe"), cause);
+        let name = &self.plugin;
+        match &self.sha256 {
+            Some(pinned) if !pinned.trim().eq_ignore_ascii_case(actual) => Err(in_recipe(format!(
+                "plugin '{name}' is pinned to SHA-256 {pinned}, but has {actual}"
+            ))),
+            None if name.ends_with(".wasm") && recipe.origin.is_some() => {
+                let cause = format!("plugin '{name}' is not pinned; add sha256 = \"{actual}\"");
+                environment.warn_or_refuse(in_recipe(cause))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Sets one key of the configuration.
     pub fn with(mut self, key: &str, value: impl Into<serde_json::Value>) -> Self {
         self.config.insert(key.into(), value.into());

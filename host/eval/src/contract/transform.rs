@@ -1,11 +1,10 @@
 //! A transform keeps to its scope, is undone by its inverse, and makes no NaN.
 
 use anyhow::{Context, Result, bail, ensure};
-use tensormill::front::Scope;
-use tensormill::front::Step;
+use tensormill::front::{Layout, Scope, Step};
 use tensormill::{DType, Loader, Tensor, Tensors};
 
-use crate::compare::{Tolerance, place, rows, same, samples};
+use crate::compare::{Tolerance, place, rows, same, samples, trimmed};
 use crate::report::Checks;
 
 /// The samples or frames of each batch that are also run alone.
@@ -61,7 +60,9 @@ fn samples_stand_alone(step: &Step, input: &Tensors, first: usize) -> Result<()>
     probes(samples(input)).try_for_each(|at| {
         let mut alone = rows(input, at..at + 1)?;
         step.forward(&mut alone, key(at).as_slice())?;
-        same(&rows(&together, at..at + 1)?, &alone, Tolerance::EXACT, first + at)
+        let is_text = |name: &str| step.output_layouts().get(name) == Some(&Layout::Text);
+        let together = trimmed(rows(&together, at..at + 1)?, is_text)?;
+        same(&together, &trimmed(alone, is_text)?, Tolerance::EXACT, first + at)
     })
 }
 
@@ -93,7 +94,8 @@ fn frames_stand_alone(step: &Step, input: &Tensors, output: &Tensors, first: usi
 fn round_trip(step: &Step, input: &Tensors, output: &Tensors, first: usize) -> Result<()> {
     let mut restored = output.clone();
     step.inverse(&mut restored)?;
-    let read = step.description().reads.iter().flat_map(|name| input[name].to_f64());
+    let read = step.description().reads.iter().filter(|name| !step.is_given_text(name));
+    let read = read.flat_map(|name| input[name].to_f64());
     let largest =
         read.filter(|value| value.is_finite()).fold(0.0, |most, value| value.abs().max(most));
     let is_narrow = |tensor: &Tensor| matches!(tensor.dtype(), DType::Float16 | DType::BFloat16);

@@ -1,6 +1,6 @@
 //! Results on their way out of a guest. An error says what is wrong with one.
 
-use tensormill_core::component::{Description, Outline, Request, Scope};
+use tensormill_core::component::{Description, Layout, Layouts, Outline, Request, Scope};
 use tensormill_core::plan::{FieldPlan, Plan, Starts};
 use tensormill_core::{FieldSchema, Quantile, Summary, Tensor};
 
@@ -13,7 +13,7 @@ pub fn shape(shape: Vec<u64>) -> Vec<usize> {
 }
 
 fn not_dense(name: &str) -> String {
-    format!("field '{name}' is not dense, as every field of a recipe must be")
+    format!("field '{name}' is not dense, as only a packed transform's may be")
 }
 
 pub fn columns(columns: Vec<wit::ColumnResult>) -> Result<Vec<(String, Tensor)>, String> {
@@ -35,17 +35,27 @@ pub fn description(description: wit::Description) -> Result<Description, String>
         wit::Scope::Sample => Scope::Sample,
         wit::Scope::Batch => Scope::Batch,
     };
-    let writes = writes.into_iter().map(field).collect::<Result<_, _>>()?;
+    let mut layouts = Layouts::new();
+    for wit::FieldResult { name, layout, .. } in &writes {
+        match layout {
+            wit::Layout::Dense => None,
+            wit::Layout::Ragged(0) => layouts.insert(name.clone(), Layout::Ragged),
+            wit::Layout::Ragged(_) => {
+                return Err(format!("field '{name}' is ragged beyond its first axis"));
+            }
+            wit::Layout::Bytes => layouts.insert(name.clone(), Layout::Text),
+        };
+    }
+    let writes = writes.into_iter().map(field).collect();
     let request = |wit::Request { field, config }| Request { field, config };
     let statistics = statistics.into_iter().map(request).collect();
-    Ok(Description { scope, random, invertible, reads, writes, drops, statistics })
+    Ok(Description { scope, random, invertible, reads, writes, layouts, drops, statistics })
 }
 
-fn field(field: wit::FieldResult) -> Result<FieldSchema, String> {
-    let wit::Layout::Dense = field.layout else { return Err(not_dense(&field.name)) };
+fn field(field: wit::FieldResult) -> FieldSchema {
     let (dtype, steps) = (lift_dtype(field.dtype), field.steps.map(|steps| steps as usize));
     let anchor = field.anchor.map(|step| step as usize);
-    Ok(FieldSchema { name: field.name, dtype, shape: shape(field.shape), steps, anchor })
+    FieldSchema { name: field.name, dtype, shape: shape(field.shape), steps, anchor }
 }
 
 pub fn summary(summary: wit::SummaryResult) -> Summary {

@@ -1,6 +1,6 @@
 //! Arguments on their way into a guest. They borrow, so that a tensor is copied only once.
 
-use tensormill_core::component::{Inputs, Window};
+use tensormill_core::component::{Inputs, Layout, Port, Window};
 use tensormill_core::{FieldSchema, Quantile, Summary, TensorView};
 
 use super::lower_dtype;
@@ -15,20 +15,29 @@ pub fn tensor<'a>(view: &TensorView<'a>, shape: &'a [u64]) -> wit::TensorParam<'
     wit::TensorParam { dtype: lower_dtype(view.dtype), shape, data: view.bytes }
 }
 
-pub fn field<'a>(field: &'a FieldSchema, shape: &'a [u64]) -> wit::FieldParam<'a> {
+pub fn field<'a>(field: &'a FieldSchema, layout: Layout, shape: &'a [u64]) -> wit::FieldParam<'a> {
     let (dtype, steps) = (lower_dtype(field.dtype), field.steps.map(|steps| steps as u32));
     let anchor = field.anchor.map(|step| step as u32);
-    wit::FieldParam { name: &field.name, dtype, layout: wit::Layout::Dense, shape, steps, anchor }
+    let layout = match layout {
+        Layout::Dense => wit::Layout::Dense,
+        Layout::Ragged => wit::Layout::Ragged(0),
+        Layout::Text => wit::Layout::Bytes,
+    };
+    wit::FieldParam { name: &field.name, dtype, layout, shape, steps, anchor }
 }
 
 pub fn window(window: &Window) -> sampler::Window<'_> {
     sampler::Window { field: &window.field, offsets: &window.offsets }
 }
 
-pub fn with_fields<T>(fields: &[FieldSchema], call: impl FnOnce(&[wit::FieldParam<'_>]) -> T) -> T {
-    let shapes: Vec<_> = fields.iter().map(|field| shape(&field.shape)).collect();
+pub fn with_fields<T>(fields: &[Port], call: impl FnOnce(&[wit::FieldParam<'_>]) -> T) -> T {
+    let shapes: Vec<_> = fields.iter().map(|port| shape(&port.field.shape)).collect();
     call(
-        &fields.iter().zip(&shapes).map(|(schema, shape)| field(schema, shape)).collect::<Vec<_>>(),
+        &fields
+            .iter()
+            .zip(&shapes)
+            .map(|(it, shape)| field(&it.field, it.layout, shape))
+            .collect::<Vec<_>>(),
     )
 }
 

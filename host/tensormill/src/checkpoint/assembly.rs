@@ -91,13 +91,15 @@ impl Assembly {
             chain.frame(name, framing).map_err(|cause| Error::field(origin, name, cause))?;
         }
         for (name, config) in self.steps(&recipe) {
-            let component = HostEnvironment(host).plugin(&recipe, &TransformSpec::new(name))?;
+            let component =
+                HostEnvironment::new(host).plugin(&recipe, &TransformSpec::new(name))?;
             let fit = |field: &_, request: &_| self.statistics.answer(field, request);
-            let step = Step::new(component, config.to_string(), chain.outputs().into(), fit)?;
+            let step =
+                Step::new(component, chain.setup(config.to_string(), Default::default()), fit)?;
             chain.push(Arc::new(step));
         }
         chain.aliases = self.aliases;
-        Ok(FrozenRecipe::new(recipe, chain))
+        Ok(FrozenRecipe(tensormill_core::Frozen::new(recipe, chain)))
     }
 }
 

@@ -104,7 +104,7 @@ pub fn import(folder: &Path, host: &Host) -> Result<FrozenRecipe> {
     let preset = Preset::LeRobot;
     let mut frozen =
         Assembly { preset, statistics, shapes, cameras, modes, relative, aliases }.finish(host)?;
-    frozen.chain.unsized_cameras = unsized_cameras;
+    frozen.0.chain.unsized_cameras = unsized_cameras;
     Ok(frozen)
 }
 

@@ -50,7 +50,7 @@ impl Download {
 
     /// Downloads and unpacks whatever is missing from `folder`, and returns the dataset's path.
     pub fn fetch(&self, folder: impl AsRef<Path>, host: &Host) -> Result<PathBuf> {
-        let (folder, environment) = (folder.as_ref(), HostEnvironment(host));
+        let (folder, environment) = (folder.as_ref(), HostEnvironment::new(host));
         let (archive, dataset) = (folder.join(self.archive), folder.join(self.dataset));
         if dataset.exists() && self.sha256.is_none() {
             return Ok(dataset);
@@ -72,7 +72,7 @@ impl Download {
     fn download(&self, archive: &Path, host: &Host) -> Result<()> {
         let (body, size) = tensormill_remote::download(&self.url, host.policy.observer.clone())?;
         let (file, url) = (partial_file_beside(archive).at(archive)?, without_secrets(&self.url));
-        self.copy_checked(body, file.item.as_file(), &url, size, &HostEnvironment(host))?;
+        self.copy_checked(body, file.item.as_file(), &url, size, &HostEnvironment::new(host))?;
         unpack::open(file.item.as_file()).map_err(|cause| Error::file(&url, cause))?;
         persist(file, archive).at(archive)
     }

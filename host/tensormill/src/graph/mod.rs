@@ -101,7 +101,7 @@ impl GraphFolder {
         host: &Host,
         device: D,
     ) -> Result<GraphData<D>> {
-        let (Self { arrays, recipe }, environment) = (self, &HostEnvironment(host));
+        let (Self { arrays, recipe }, environment) = (self, &HostEnvironment::new(host));
         GraphData::load_within(budget, arrays, recipe, host.graph_sampler()?, device, environment)
     }
 }

@@ -15,7 +15,9 @@ use tensormill_core::mix::{self, Mixture};
 use tensormill_core::pipeline::{Pipeline, Share};
 use tensormill_core::recipe::{Part, Recipe};
 use tensormill_core::video::Decoding;
-use tensormill_core::{Batch, Cpu, Dataset, Device, Error, FieldSchema, Observer, Result, Summary};
+use tensormill_core::{
+    Batch, Cpu, Dataset, Device, Error, FieldSchema, Frozen, Observer, Result, Summary,
+};
 
 pub(crate) use self::helpers::HelperThreads;
 use self::maker::Maker;
@@ -148,26 +150,18 @@ impl<'a> LoaderBuilder<'a> {
         if !recipe.widths.is_empty() {
             return Err(Error::usage("widths are for a mixture; make this dataset its one source"));
         }
-        let fitted = self.frozen.map(|frozen| &frozen.chain);
-        let mut recipe = recipe.clone();
-        if let Some(frozen) = self.frozen {
-            frozen.check_data(dataset, &recipe)?;
-            let own = frozen.recipe();
-            let has_its_fields = own.fields.keys().all(|name| recipe.fields.contains_key(name));
-            recipe.is_settled = has_its_fields
-                && recipe.pad.is_some() == own.pad.is_some()
-                && frozen.check_compatible(&recipe).is_ok();
-            if !self.has_own_episodes && frozen.is_of_other_data(dataset) {
-                recipe.episodes.take_if(|episodes| Some(&*episodes) == own.episodes.as_ref());
-                recipe.edits.retain(|edit| !(edit.names_episodes() && own.edits.contains(edit)));
-                if recipe.validation == own.validation {
-                    recipe.validation = 0.0;
-                }
-            }
-        }
-        let pipeline =
-            Pipeline::new(dataset, &recipe, fitted, share, device, &HostEnvironment(&host))?;
-        self.frozen.map_or(Ok(()), |frozen| frozen.check_compatible(pipeline.recipe()))?;
+        let environment = &HostEnvironment::new(&host);
+        let pipeline = match self.frozen {
+            Some(frozen) => frozen.pipeline(
+                dataset,
+                recipe,
+                self.has_own_episodes,
+                share,
+                device,
+                environment,
+            )?,
+            None => Pipeline::new(dataset, recipe, None, share, device, environment)?,
+        };
         let batch_bytes = pipeline.batch_bytes();
         let (prefetch_bytes, _) = host.budgets(batch_bytes);
         let is_worth_prefetching = match pipeline.transforms_batches() {
@@ -189,7 +183,7 @@ impl<'a> LoaderBuilder<'a> {
 
     fn build_mixture<D: Device>(self, host: &Host, device: D) -> Result<Loader<D>> {
         let Self { dataset, recipe, share, frozen, .. } = self;
-        let environment = &HostEnvironment(host);
+        let environment = &HostEnvironment::new(host);
         let fitted = match frozen {
             Some(frozen) => frozen.sources_for(dataset, recipe)?,
             None => mix::fit(dataset, recipe, environment)?,
@@ -305,8 +299,10 @@ impl<D: Device> Loader<D> {
     /// The recipe with its fitted steps, to save or to use without the dataset.
     pub fn freeze(&self) -> FrozenRecipe {
         match &self.maker {
-            Maker::One(it) => FrozenRecipe::new(it.recipe().clone(), it.chain().clone()),
-            Maker::Mixed(it, _) => FrozenRecipe::of_mixture(it.recipe(), it.fitted().into()),
+            Maker::One(it) => FrozenRecipe(Frozen::new(it.recipe().clone(), it.chain().clone())),
+            Maker::Mixed(it, _) => {
+                FrozenRecipe(Frozen::of_mixture(it.recipe(), it.fitted().into()))
+            }
         }
     }
 

@@ -142,7 +142,7 @@ impl Host {
         folder: impl AsRef<Path>,
         options: &SaveOptions,
     ) -> Result<()> {
-        let (target, environment) = (folder.as_ref(), &HostEnvironment(self));
+        let (target, environment) = (folder.as_ref(), &HostEnvironment::new(self));
         let sources = match dataset.sources() {
             [] => vec![dataset],
             sources => sources.iter().map(|source| &source.dataset).collect(),

@@ -112,7 +112,7 @@ pub fn of_saved(
 
 fn of_numbers(dataset: &Dataset, field: &Field, host: &Host) -> Result<(Value, Vec<Value>)> {
     let entry = |options| {
-        let mut entry = lerobot_entry(dataset, field, None, &options, &HostEnvironment(host))?;
+        let mut entry = lerobot_entry(dataset, field, None, &options, &HostEnvironment::new(host))?;
         // LeRobot has a list even where a frame is one number.
         let measures = entry.as_object_mut().into_iter().flat_map(Map::values_mut);
         measures.filter(|it| !it.is_array()).for_each(|it| *it = json!([it.take()]));
@@ -157,7 +157,7 @@ fn of_colours(
                 let counts = count_levels(&own, episodes[episode].clone(), &*observer)?;
                 Tensor::from_slice(&[3, 256], counts.as_flattened())
             });
-            HostEnvironment(host).read_ahead(
+            HostEnvironment::new(host).read_ahead(
                 ends.len(),
                 size_of::<Counts>(),
                 Bound::Processor,

@@ -6,8 +6,9 @@ use std::hint::black_box;
 use serde::Deserialize;
 use tensormill_sdk::prelude::*;
 
-const FIELD: &str = "action";
+pub const FIELD: &str = "action";
 
+/// The step's configuration.
 #[derive(Deserialize)]
 pub struct Misbehaving {
     #[serde(default)]
@@ -40,6 +41,9 @@ impl Transform for Misbehaving {
         Ok(match self.fault.as_str() {
             "wrong-inverse" => description.invertible(),
             "terabytes" => description.writes(Field::new("huge", Dtype::Float64, &[1 << 40])),
+            "large-output" => {
+                description.writes(Field::new("large", Dtype::Uint8, &[self.amount as u64]))
+            }
             "unknown-field" => description.reads(&Field::new("secret", Dtype::Float32, &[])),
             _ => description,
         })
@@ -86,10 +90,6 @@ impl Transform for Misbehaving {
             "wrong-inverse" => tensor.array_mut::<f32>()?.mapv_inplace(|x| x * 2.0),
             _ => {}
         }
-        Ok(())
-    }
-
-    fn inverse(&self, _: &mut Batch) -> Result<()> {
         Ok(())
     }
 }

@@ -2,7 +2,8 @@
 
 mod sampler;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -11,17 +12,16 @@ use tensormill_core::recipe::Mode;
 use tensormill_core::{Cpu, Dataset, Digest, Environment, Error, Interface, Result, Tensor};
 use wasm_bindgen::prelude::*;
 
-use crate::environment::{Browser, Listener};
-use crate::guest::Guest;
+use crate::environment::{Browser, Host};
 use crate::source::Source;
 use crate::{Floats, message, reply};
 
-/// A graph's folder. It is loaded when it is first asked for, once its components have been added.
+/// A graph's folder. It is loaded when it is first asked for.
 #[wasm_bindgen]
 pub struct GraphSession {
     name: String,
     source: Source,
-    browser: Browser,
+    browser: Rc<Browser>,
     loaded: Option<Loaded>,
 }
 
@@ -89,25 +89,8 @@ fn channels_of(graph: &GraphData<Cpu>, group: &Group) -> Vec<Channel> {
 impl GraphSession {
     /// Reads nothing yet.
     #[wasm_bindgen(constructor)]
-    pub fn new(name: String, source: Source, listener: Listener) -> Self {
-        Self {
-            name,
-            source,
-            browser: Browser { components: BTreeMap::new(), listener },
-            loaded: None,
-        }
-    }
-
-    /// Lets the graph use a component: a built-in by its name, and any other by its SHA-256.
-    #[wasm_bindgen(js_name = addComponent)]
-    pub fn add_component(
-        &mut self,
-        name: String,
-        identity: String,
-        bytes: Vec<u8>,
-        guest: Guest,
-    ) -> Result<(), String> {
-        self.browser.add(name, identity, bytes, guest).map_err(message)
+    pub fn new(name: String, source: Source, host: &Host) -> Self {
+        Self { name, source, browser: host.0.clone(), loaded: None }
     }
 
     /// The graph's sizes, edges and groups.
@@ -199,11 +182,12 @@ impl GraphSession {
 
     fn load(&self) -> Result<Loaded> {
         let (name, source) = (&self.name, Arc::new(self.source.clone()));
+        self.browser.prepare(&Default::default())?;
+        let sampler = self.browser.builtin(Interface::GraphSampler.name())?;
         let recipe = tensormill_formats::graph_recipe(name, source.clone())?;
         let recipe = recipe.ok_or_else(|| Error::file(name, "it is no graph"))?;
         let arrays = tensormill_formats::open_arrays(name, source)?;
-        let sampler = self.browser.transpiled(Interface::GraphSampler.name())?;
-        let graph = GraphData::load(&arrays, &recipe, sampler, Cpu, &self.browser)?;
+        let graph = GraphData::load(&arrays, &recipe, sampler, Cpu, &*self.browser)?;
         let positions =
             recipe.positions.map(|it| positions(&arrays, &it, graph.topology().folds.len()));
         Ok(Loaded { positions: positions.transpose()?, graph })

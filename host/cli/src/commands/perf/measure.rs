@@ -85,8 +85,7 @@ impl Measure {
     }
 
     fn in_python(&self, calls: &[Call], relaunch: &[OsString]) -> Result<Report> {
-        let own = relaunch.first().filter(|_| relaunch.iter().any(|word| word == "-m"));
-        let python = self.python.clone().or(own.cloned()).unwrap_or("python3".into());
+        let python = self.python.as_deref().unwrap_or(crate::commands::python_of(relaunch));
         let mut command = Command::new(python);
         // -P keeps the current folder, which may hold a stranger's files, off the import path.
         command.args(["-P", "-m", "tensormill.perf._command"]).arg(&self.source).args(&self.device);

@@ -7,7 +7,7 @@ mod tables;
 use super::{Chain, Step, Tensors};
 use crate::recipe::RELATIVE;
 use crate::schema::find;
-use crate::{Error, FieldSchema, Result, float16, text};
+use crate::{Charge, Error, FieldSchema, Result, float16, text};
 pub(super) use tables::Tables;
 
 impl Chain {
@@ -15,30 +15,34 @@ impl Chain {
     ///
     /// Random steps are taken for augmentation, and run as they do in validation.
     pub fn forward(&self, tensors: Tensors) -> Result<Tensors> {
-        let tensors = self.under_own_names(tensors)?;
-        check_names(&tensors, self.inputs())?;
+        let mut tensors = self.under_own_names(tensors)?;
+        check_names(&tensors, self.inputs(), || self.input_texts())?;
         if let Some(chain) = self.for_sizes_of(&tensors)? {
             return chain.forward(tensors);
         }
-        let (mut by_steps, mut by_tables) = (Tensors::new(), Tensors::new());
-        for (name, tensor) in tensors {
-            let Some(field) = find(self.inputs(), &name) else { continue };
+        let mut by_tables = Tensors::new();
+        let pictures = self
+            .inputs()
+            .iter()
+            .filter(|it| it.shape.len() >= 3 || self.framings().contains_key(&it.name));
+        for field in pictures {
+            let Some((name, tensor)) = tensors.remove_entry(&field.name) else { continue };
             let given = self.adopt(field, tensor)?;
             match self.table(field).filter(|_| given.is_picture()) {
                 Some(table) => by_tables.insert(name, table.apply(given)?),
-                None => by_steps.insert(name, given.framed()?),
+                None => tensors.insert(name, given.framed()?),
             };
         }
-        self.run_steps(self.steps().len(), &mut by_steps)?;
-        by_steps.append(&mut by_tables);
-        Ok(by_steps)
+        self.run_steps(self.steps().len(), &mut tensors)?;
+        tensors.append(&mut by_tables);
+        Ok(tensors)
     }
 
     /// Takes a model's fields back to raw values. Any of them may be left out.
     ///
     /// What a step only reads, as `delta-actions` does the state, is taken from `raw` if it is there.
     pub fn inverse(&self, mut tensors: Tensors, raw: Tensors) -> Result<Tensors> {
-        check_names(&tensors, self.outputs())?;
+        check_names(&tensors, self.outputs(), || self.texts())?;
         let mut raw = self.under_own_names(raw)?;
         raw.retain(|name, _| self.is_context(name));
         for (place, step) in self.steps().iter().enumerate().rev() {
@@ -90,6 +94,8 @@ impl Chain {
         {
             context.insert(field.name.clone(), self.adopt(field, tensor.clone())?.framed()?);
         }
+        let texts = self.input_texts().filter_map(|name| raw.get_key_value(name));
+        context.extend(texts.map(|(name, text)| (name.clone(), text.clone())));
         self.run_steps(place, &mut context)?;
         context.retain(|name, _| step.description().reads.contains(name) && !step.replaces(name));
         Ok(context)
@@ -98,14 +104,15 @@ impl Chain {
     /// Runs the first `count` steps on framed inputs.
     fn run_steps(&self, count: usize, tensors: &mut Tensors) -> Result<()> {
         let (leading, later) = self.steps()[..count].split_at(self.leading_steps().min(count));
-        leading.iter().try_for_each(|step| run(step, tensors))?;
+        let charges = &mut Vec::new();
+        leading.iter().try_for_each(|step| run(step, tensors, charges))?;
         for name in self.float16_fields()?.into_iter().filter(|_| count >= self.leading_steps()) {
             if let Some(tensor) = tensors.get_mut(name) {
                 let rounded = float16::narrow(tensor).and_then(|narrow| float16::widen(&narrow));
                 *tensor = rounded.map_err(|why| Error::usage(format!("field '{name}': {why}")))?;
             }
         }
-        later.iter().try_for_each(|step| run(step, tensors))
+        later.iter().try_for_each(|step| run(step, tensors, charges))
     }
 
     fn under_own_names(&self, tensors: Tensors) -> Result<Tensors> {
@@ -123,15 +130,18 @@ impl Chain {
     }
 }
 
-fn run(step: &Step, tensors: &mut Tensors) -> Result<()> {
+fn run(step: &Step, tensors: &mut Tensors, charges: &mut Vec<Charge>) -> Result<()> {
     let description = step.description();
+    if description.is_per_frame() {
+        return step.forward_charging(tensors, &[], charges);
+    }
     let is_complete = description.reads.iter().all(|name| tensors.contains_key(name));
     let is_needed = description.writes.iter().any(|field| tensors.contains_key(&field.name));
     match (is_complete || is_needed).then(|| deployed(step)).transpose()?.flatten() {
         Some(step) if step.is_builtin(RELATIVE) => {
             relative::on_any_chunk(step, tensors, |step, tensors| step.forward(tensors, &[]))?
         }
-        Some(step) => step.forward(tensors, &[])?,
+        Some(step) => step.forward_charging(tensors, &[], charges)?,
         None => {}
     }
     tensors.retain(|name, _| !description.drops.contains(name));
@@ -144,7 +154,7 @@ fn deployed(step: &Step) -> Result<Option<&Step>> {
         return Ok(Some(step));
     }
     let for_evaluation = step.for_evaluation()?;
-    if for_evaluation.is_none() && step.inputs() != step.outputs() {
+    if for_evaluation.is_none() && !step.keeps_fields() {
         let plugin = step.component().name();
         return Err(Error::usage(format!(
             "step '{plugin}' is random and changes the fields' shapes, so it runs only in a loader"
@@ -154,10 +164,13 @@ fn deployed(step: &Step) -> Result<Option<&Step>> {
 }
 
 /// A misspelt field would otherwise pass through unnormalized.
-fn check_names(tensors: &Tensors, schema: &[FieldSchema]) -> Result<()> {
-    let Some(name) = tensors.keys().find(|name| find(schema, name).is_none()) else {
-        return Ok(());
-    };
-    let hint = text::suggest(name, schema.iter().map(|field| field.name.as_str()));
+fn check_names<'a, Texts: Iterator<Item = &'a str>>(
+    tensors: &Tensors,
+    schema: &'a [FieldSchema],
+    texts: impl Fn() -> Texts,
+) -> Result<()> {
+    let is_known = |name: &str| find(schema, name).is_some() || texts().any(|it| it == name);
+    let Some(name) = tensors.keys().find(|name| !is_known(name)) else { return Ok(()) };
+    let hint = text::suggest(name, schema.iter().map(|field| field.name.as_str()).chain(texts()));
     Err(Error::usage(format!("the recipe has no field '{name}'; {hint}")))
 }

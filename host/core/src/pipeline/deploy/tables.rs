@@ -47,7 +47,7 @@ impl Chain {
             let is_touched = step.replaces(name) || description.reads.contains(name);
             let is_by_channel = step.statistics().all(|(of, it)| of != name || it.used.len() == 3);
             let is_known = step.is_builtin(IMAGE) || step.is_builtin(Role::Normalize.name());
-            let is_skipped = description.random && step.inputs() == step.outputs();
+            let is_skipped = description.random && step.keeps_fields();
             !is_touched || is_skipped || (is_known && is_by_channel)
         });
         let has_colours = framed.shape.len() == 3 && framed.columns()[0] == 3 && pixels >= LEVELS;

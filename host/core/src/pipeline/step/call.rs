@@ -3,70 +3,93 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Direction, Expected, Step};
-use crate::component::{Component, DeviceColumn, DeviceTransformer, Inputs, Transformer};
+use super::Step;
+use super::setup::Signature;
+use crate::component::{
+    Arguments, Cells, DeviceColumn, DeviceTransformer, Direction, Port, Transformer,
+};
 use crate::pipeline::loan::Loan;
-use crate::pipeline::pool::Pool;
-use crate::{Cpu, DType, Device, Error, FieldSchema, Result, Summary, Tensor};
+use crate::{Cpu, DType, Device, Error, FieldSchema, Interface, Result, Tensor, TensorView};
 
-/// The instances that no thread is using.
-pub enum Idle {
-    /// Instances of a transform whose fields are copied into the guest and out again.
-    InGuest(Pool<Box<dyn Transformer>>),
-    /// Instances of a device transform, which get only handles.
-    OnDevice(Pool<Box<dyn DeviceTransformer>>),
-}
-
-impl Idle {
-    pub fn new(
-        component: &dyn Component,
-        config: &str,
-        inputs: &[FieldSchema],
-        statistics: &[Summary],
-    ) -> Result<Self> {
-        Ok(match component.works_on_device() {
-            false => Self::InGuest(Pool::new(component.transformer(config, inputs, statistics)?)),
-            true => {
-                Self::OnDevice(Pool::new(component.device_transformer(config, inputs, statistics)?))
-            }
-        })
-    }
+/// What stays the same over the blocks of a call.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub signature: &'a Signature,
+    /// For a call on one field's frames, that field's place among the reads.
+    pub only: Option<u32>,
+    pub direction: Direction<'a>,
 }
 
 impl Step {
-    /// Returns the expected tensors, in their order.
+    fn with_instance<T>(&self, work: impl FnOnce(&mut Transformer) -> Result<T>) -> Result<T> {
+        let (config, fields, files) = (&self.setup.config, &self.ports, &self.setup.files);
+        let create =
+            || self.component.transformer(Arguments { config, fields, files }, &self.statistics);
+        self.instances.with(&*self.component, create, work)
+    }
+
+    /// Returns checked cells for the signature's fields, in their order.
     pub(super) fn call(
         &self,
-        inputs: &Inputs<'_>,
-        expected: &[Expected<'_>],
-        direction: Direction<'_>,
-    ) -> Result<Vec<Tensor>> {
-        let Self { component, config, statistics, .. } = self;
-        let idle = match &self.idle {
-            Idle::InGuest(idle) => idle,
-            Idle::OnDevice(idle) => {
+        Call { signature, only, direction }: Call<'_>,
+        rows: usize,
+        given: &[Cells<'_>],
+    ) -> Result<Vec<Cells<'static>>> {
+        let named = || {
+            signature.given.iter().zip(given).map(|(Port { field, .. }, cells)| {
+                let (dtype, shape) = (field.dtype, field.batch_shape(rows));
+                (field.name.as_str(), TensorView { dtype, shape, bytes: &cells.data })
+            })
+        };
+        let cells = |tensor: Tensor| Cells { data: tensor.into_bytes().into(), lengths: None };
+        let expected = &signature.returned;
+        self.with_instance(|instance| match instance {
+            Transformer::Packed(instance) => {
+                let count =
+                    u32::try_from(rows).map_err(|_| Error::usage("there are too many rows"))?;
+                let returned = instance.call(direction, count, only, given)?;
+                self.check_cells(&returned, expected, rows).map(|()| returned)
+            }
+            Transformer::Named(instance) => {
+                let returned = match direction {
+                    Direction::Forward(keys) => instance.forward(&Vec::from_iter(named()), keys)?,
+                    Direction::Inverse => instance.inverse(&Vec::from_iter(named()))?,
+                };
+                let returned = self.declared(returned, expected, rows, |(name, it)| {
+                    (name, it.dtype(), it.shape())
+                })?;
+                Ok(returned.into_iter().map(|(_, tensor)| cells(tensor)).collect())
+            }
+            Transformer::OnDevice(instance) => {
                 let loan = Arc::new(Loan::new(Cpu));
-                let lend = |(name, view): &(&str, crate::TensorView<'_>)| {
+                let lend = |(name, view): (&str, TensorView<'_>)| {
                     Ok(self.lend(&loan, name, view.dtype, view.shape.clone(), view.to_tensor()?))
                 };
-                let columns = inputs.iter().map(lend).collect::<Result<Vec<_>>>()?;
-                return self.call_on(&Cpu, idle, &loan, &columns, expected, direction);
+                let lent = named().map(lend).collect::<Result<Vec<_>>>()?;
+                let returned = call_on(&mut **instance, &loan, &lent, direction)?;
+                let returned = self.take_results(&Cpu, &loan, returned, expected, rows)?;
+                Ok(returned.into_iter().map(cells).collect())
             }
-        };
-        let mut instance = idle.take(|| component.transformer(config, &self.inputs, statistics))?;
-        let returned = match direction {
-            Direction::Forward { keys } => instance.forward(inputs, keys)?,
-            Direction::Inverse => instance.inverse(inputs)?,
-        };
-        let returned =
-            self.declared(returned, expected, |(name, it)| (name, it.dtype(), it.shape()))?;
-        idle.give_back(instance);
-        Ok(returned.into_iter().map(|(_, tensor)| tensor).collect())
+        })
+    }
+
+    fn check_cells(&self, returned: &[Cells<'_>], expected: &[Port], rows: usize) -> Result<()> {
+        let (count, declared) = (returned.len(), expected.len());
+        if count != declared {
+            return Err(self
+                .component
+                .breach(format!("it returned {count} fields, not {declared}")));
+        }
+        expected.iter().zip(returned).try_for_each(|(port, cells)| {
+            let breach =
+                |why| self.component.breach(format!("in field '{}', {why}", port.field.name));
+            port.check(cells, rows).map_err(breach)
+        })
     }
 
     /// Whether its fields can stay on the device.
     pub(in crate::pipeline) fn works_on_device(&self) -> bool {
-        matches!(self.idle, Idle::OnDevice(_))
+        self.component.step_interface() == Interface::DeviceTransform
     }
 
     /// Applies a step that [works on the device](Self::works_on_device) to a whole batch there.
@@ -78,18 +101,24 @@ impl Step {
         keys: &[u64],
     ) -> Result<()> {
         let loan = Arc::new(Loan::new(device.clone()));
-        let read = self.inputs.iter().filter(|field| self.description.reads.contains(&field.name));
+        let read =
+            self.inputs().iter().filter(|field| self.description.reads.contains(&field.name));
         let lent = Vec::from_iter(read.clone().filter_map(|field| {
             let tensor = tensors.remove(field.name.as_str())?;
             Some(self.lend(&loan, &field.name, field.dtype, field.batch_shape(samples), tensor))
         }));
         tensors.retain(|name, _| !self.replaces(name));
-        let (Idle::OnDevice(idle), false) = (&self.idle, lent.is_empty()) else { return Ok(()) };
-
+        if lent.is_empty() {
+            return Ok(());
+        }
         let writes = &self.description.writes;
-        let expected = Vec::from_iter(writes.iter().map(|it| (it, it.batch_shape(samples))));
-        let results =
-            self.call_on(device, idle, &loan, &lent, &expected, Direction::Forward { keys })?;
+        let results = self.with_instance(|instance| {
+            let Transformer::OnDevice(instance) = instance else {
+                return Err(Error::usage("the step does not work on the device"));
+            };
+            let returned = call_on(&mut **instance, &loan, &lent, Direction::Forward(keys))?;
+            self.take_results(device, &loan, returned, &self.by_samples[0].returned, samples)
+        })?;
         tensors.extend(writes.iter().map(|field| field.name.as_str()).zip(results));
         for (field, column) in read.zip(lent).filter(|(field, _)| !self.replaces(&field.name)) {
             tensors.insert(&field.name, loan.take_back(column.buffer)?);
@@ -110,44 +139,37 @@ impl Step {
         DeviceColumn { name: name.into(), dtype, shape, buffer }
     }
 
-    fn call_on<D: Device>(
+    fn take_results<D: Device>(
         &self,
         device: &D,
-        idle: &Pool<Box<dyn DeviceTransformer>>,
-        loan: &Arc<Loan<D>>,
-        lent: &[DeviceColumn],
-        expected: &[Expected<'_>],
-        direction: Direction<'_>,
+        loan: &Loan<D>,
+        returned: Vec<DeviceColumn>,
+        expected: &[Port],
+        rows: usize,
     ) -> Result<Vec<D::Tensor>> {
-        let Self { component, config, inputs, statistics, .. } = self;
-        let mut instance =
-            idle.take(|| component.device_transformer(config, inputs, statistics))?;
-        let returned = match direction {
-            Direction::Forward { keys } => instance.forward(loan.clone(), lent, keys)?,
-            Direction::Inverse => instance.inverse(loan.clone(), lent)?,
-        };
-        let returned = self.declared(returned, expected, |it| (&it.name, it.dtype, &it.shape))?;
+        let returned =
+            self.declared(returned, expected, rows, |it| (&it.name, it.dtype, &it.shape))?;
         let result = |DeviceColumn { name, dtype, shape, buffer }| {
             let tensor = loan.take_result(buffer).and_then(|it| device.cast(it, dtype, shape));
             tensor.map_err(|error| match error {
-                Error::Usage(cause) => component.breach(format!("in field '{name}', {cause}")),
+                Error::Usage(cause) => self.component.breach(format!("in field '{name}', {cause}")),
                 other => other,
             })
         };
-        let results = returned.into_iter().map(result).collect::<Result<_>>()?;
-        idle.give_back(instance);
-        Ok(results)
+        returned.into_iter().map(result).collect()
     }
 
     /// Puts results in the expected order, if they are the expected ones and no others.
     fn declared<T>(
         &self,
         mut returned: Vec<T>,
-        expected: &[Expected<'_>],
+        expected: &[Port],
+        rows: usize,
         facts: impl Fn(&T) -> (&String, DType, &[usize]),
     ) -> Result<Vec<T>> {
         let breach = |cause| Err(self.component.breach(cause));
-        for (place, (FieldSchema { name, dtype, .. }, shape)) in expected.iter().enumerate() {
+        for (place, Port { field, .. }) in expected.iter().enumerate() {
+            let (FieldSchema { name, dtype, .. }, shape) = (field, &field.batch_shape(rows)[..]);
             let Some(at) = (place..returned.len()).find(|&at| facts(&returned[at]).0 == name)
             else {
                 return breach(format!("it did not return field '{name}'"));
@@ -164,5 +186,17 @@ impl Step {
             Some((name, ..)) => breach(format!("it returned field '{name}' without declaring it")),
             None => Ok(returned),
         }
+    }
+}
+
+fn call_on<D: Device>(
+    instance: &mut dyn DeviceTransformer,
+    loan: &Arc<Loan<D>>,
+    lent: &[DeviceColumn],
+    direction: Direction<'_>,
+) -> Result<Vec<DeviceColumn>> {
+    match direction {
+        Direction::Forward(keys) => instance.forward(loan.clone(), lent, keys),
+        Direction::Inverse => instance.inverse(loan.clone(), lent),
     }
 }

@@ -1,0 +1,83 @@
+"""What Python lacks in the sandbox: it says so, where it would otherwise crash without a word."""
+
+import builtins
+import io
+import os
+import random
+import sys
+import time
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, NoReturn
+
+ABSENT = [
+    (time, "time time_ns monotonic monotonic_ns perf_counter perf_counter_ns sleep", "clock"),
+    (builtins, "open", 'files; name one in the configuration, as key = { file = "PATH" }'),
+    (io, "open", 'files; name one in the configuration, as key = { file = "PATH" }'),
+    (os, "urandom", "randomness of its own; use batch.rngs()"),
+]
+
+
+class Call:
+    """Whether the host is calling, as opposed to the build importing the plugin."""
+
+    is_running = False
+    has_seeded = False
+
+
+class Log(io.TextIOBase):
+    """Standard output, as lines of the host's log."""
+
+    def __init__(self, write: Callable[[str], None]) -> None:
+        self._write, self._line = write, ""
+
+    def write(self, text: str) -> int:
+        *lines, self._line = (self._line + text).split("\n")
+        for line in lines if Call.is_running else ():
+            self._write(line)
+        return len(text)
+
+
+class LateImports:
+    """Refuses modules that the build did not import, since their files are gone."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name.partition(".")[0] in ("numpy", "torch"):
+            raise ModuleNotFoundError(f"a plugin cannot use {name}; use Tensor", name=name)
+        if Call.is_running:
+            raise ModuleNotFoundError(f"import {name} at the top of the file", name=name)
+
+
+def install() -> None:
+    """Must run before the plugin's own imports, which may take functions by name."""
+    for module, names, what in ABSENT:
+        for name in names.split():
+            setattr(module, name, _only_in_build(getattr(module, name), what))
+    for name in set(random.__all__) - {"Random", "SystemRandom"}:
+        setattr(random, name, _only_seeded(getattr(random, name)))
+    sys.meta_path.insert(0, LateImports())
+
+
+def _lacking(what: str) -> NoReturn:
+    raise RuntimeError(f"a plugin has no {what}")
+
+
+def _only_in_build(function: Callable[..., Any], what: str) -> Callable[..., Any]:
+    @wraps(function)
+    def guarded(*arguments: Any, **options: Any) -> Any:
+        return _lacking(what) if Call.is_running else function(*arguments, **options)
+
+    return guarded
+
+
+def _only_seeded(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The shared generator would repeat itself in every instance, and differ with the threads."""
+
+    @wraps(function)
+    def guarded(*arguments: Any, **options: Any) -> Any:
+        Call.has_seeded |= function.__name__ == "seed" and any(it is not None for it in arguments)
+        if Call.is_running and not Call.has_seeded:
+            _lacking("randomness of its own; use batch.rngs(), or random.Random(seed)")
+        return function(*arguments, **options)
+
+    return guarded
