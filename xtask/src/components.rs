@@ -45,9 +45,14 @@ pub fn build(names: &[String], only_check: bool) -> Result<()> {
     let rust = GuestRust::pinned()?;
     for (name, folder) in chosen {
         let select = ["--quiet", "--profile=component", &format!("--package=tensormill-{name}")];
+        // Few processors multiply vectors of 64-bit integers quickly, and its generator would.
+        let flags: &[&str] = if name == "noise" { &["--", "-Cno-vectorize-slp"] } else { &[] };
         let component = match name.as_str() {
             IN_C => from_c(&format!("components/{IN_C}"))?,
-            _ => rust.build(|cargo| in_this_workspace(cargo).args(select), &[OWN_SEEDS])?.1,
+            _ => {
+                rust.build(|cargo| in_this_workspace(cargo).args(select).args(flags), &[OWN_SEEDS])?
+                    .1
+            }
         };
         let path = folder.join(format!("{name}.wasm"));
         if fs::read(&path).ok().as_ref() != Some(&component) {

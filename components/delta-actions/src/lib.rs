@@ -126,7 +126,7 @@ mod tests {
         for (width, state_width) in (1..40).flat_map(|it| [(it, it + 2), (it, it.max(2) - 1)]) {
             let mask = Vec::from_iter((0..state_width.min(width)).map(|at| at % 3 != 1));
             let state = Array::from_shape_fn((3, state_width), |(a, b)| (a * 50 + b) as f32);
-            let action = Array::from_shape_fn((3, 2, width), |(a, b, c)| -0.1 * (a * b * c) as f32);
+            let action = Array::from_shape_fn((3, 6, width), |(a, b, c)| -0.1 * (a * b * c) as f32);
             let expected = Array::from_shape_fn(action.dim(), |at @ (sample, _, joint)| {
                 let is_relative = mask.get(joint) == Some(&true);
                 if is_relative { action[at] - state[(sample, joint)] } else { action[at] }

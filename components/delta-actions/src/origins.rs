@@ -5,6 +5,8 @@
 use std::array::from_fn;
 use std::ops::{Add, Neg};
 
+use wide::f32x4;
+
 const LANES: usize = 4;
 const SIGN: u32 = 1 << 31;
 
@@ -63,7 +65,9 @@ impl Origins<'_> {
         let width = self.width.clamp(LANES * (N - 1) + 1, LANES * N).max(LANES);
         let starts: [usize; N] = from_fn(|at| if at + 1 < N { at * LANES } else { width - LANES });
         let lanes = |bits: &dyn Fn(bool) -> u32| {
-            starts.map(|start| from_fn::<_, LANES, _>(|at| bits(self.is_relative(start + at))))
+            starts.map(|start| {
+                f32x4::from_array(from_fn(|at| f32::from_bits(bits(self.is_relative(start + at)))))
+            })
         };
         let kept = lanes(&|is_relative| if is_relative { u32::MAX } else { 0 });
         let flipped = lanes(&|is_relative| if is_relative && !self.subtracts { 0 } else { SIGN });
@@ -75,18 +79,32 @@ impl Origins<'_> {
                 widened[..rest.len()].copy_from_slice(rest);
                 &widened[..width]
             });
-            let origin: [[f32; LANES]; N] = from_fn(|at| {
-                let bits = |lane: usize| state[starts[at] + lane].to_bits();
-                from_fn(|lane| f32::from_bits(bits(lane) & kept[at][lane] ^ flipped[at][lane]))
-            });
-            while let Some((step, later)) = chunk.split_at_mut_checked(width) {
-                let sums: [[f32; LANES]; N] =
-                    from_fn(|at| from_fn(|lane| step[starts[at] + lane] + origin[at][lane]));
-                for (start, sum) in starts.into_iter().zip(sums) {
-                    step[start..start + LANES].copy_from_slice(&sum);
+            let origin: [f32x4; N] = from_fn(|at| load(state, starts[at]) & kept[at] ^ flipped[at]);
+            // Four a turn, since the sandbox counts fuel at each turn, and saves its registers.
+            while let Some(steps) = chunk.split_off_mut(..4 * width) {
+                for step in 0..4 {
+                    add_to_step(&mut steps[step * width..][..width], starts, origin);
                 }
-                chunk = later;
+            }
+            while let Some(step) = chunk.split_off_mut(..width) {
+                add_to_step(step, starts, origin);
             }
         }
+    }
+}
+
+#[inline(always)]
+fn load(values: &[f32], start: usize) -> f32x4 {
+    values[start..].first_chunk().map_or(f32x4::ZERO, |&lanes| lanes.into())
+}
+
+#[inline(always)]
+fn add_to_step<const N: usize>(step: &mut [f32], starts: [usize; N], origin: [f32x4; N]) {
+    let mut sums = origin;
+    for at in 0..N {
+        sums[at] += load(step, starts[at]);
+    }
+    for at in 0..N {
+        step[starts[at]..][..LANES].copy_from_slice(sums[at].as_array());
     }
 }

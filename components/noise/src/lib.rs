@@ -3,8 +3,10 @@
 mod normals;
 
 use serde::Deserialize;
+use tensormill_sdk::Element;
+use tensormill_sdk::half::{bf16, f16};
 use tensormill_sdk::prelude::*;
-use tensormill_sdk::{Element, with_element};
+use wide::f64x2;
 
 use normals::Normals;
 
@@ -53,7 +55,12 @@ impl Transform for Noise {
         let mut rngs = batch.rngs();
         for name in &self.fields {
             let tensor = batch.tensor_mut(name)?;
-            with_element!(tensor.dtype, T => self.add::<T>(tensor.as_slice_mut()?, &mut rngs));
+            match tensor.dtype {
+                Dtype::Float32 => self.add::<f32>(tensor.as_slice_mut()?, &mut rngs, add_four_f32),
+                Dtype::Float64 => self.add::<f64>(tensor.as_slice_mut()?, &mut rngs, add_four),
+                Dtype::Float16 => self.add::<f16>(tensor.as_slice_mut()?, &mut rngs, add_four),
+                _ => self.add::<bf16>(tensor.as_slice_mut()?, &mut rngs, add_four),
+            }
         }
         Ok(())
     }
@@ -61,21 +68,49 @@ impl Transform for Noise {
 
 impl Noise {
     #[inline(never)]
-    fn add<T: Element>(&self, values: &mut [T], rngs: &mut [Rng]) {
+    fn add<T: Element>(
+        &self,
+        values: &mut [T],
+        rngs: &mut [Rng],
+        add_four: impl Fn(&mut [T; 4], [f64x2; 2]),
+    ) {
         let std = self.std;
-        let noisy = |value: T, draw: f64| T::from_f64(value.to_f64() + std * draw);
         let per_sample = (values.len() / rngs.len().max(1)).max(1);
         for (sample, rng) in values.chunks_mut(per_sample).zip(rngs) {
             // A copy, which can stay in a register.
             let (mut own, (fours, rest)) = (rng.clone(), sample.as_chunks_mut::<4>());
             for four in fours {
-                let draws = self.normals.four(&mut own);
-                *four = std::array::from_fn(|at| noisy(four[at], draws[at]));
+                add_four(four, self.normals.four(&mut own).map(|draws| draws * std));
             }
             *rng = own;
-            rest.iter_mut().for_each(|value| *value = noisy(*value, rng.normal()));
+            rest.iter_mut()
+                .for_each(|value| *value = T::from_f64(value.to_f64() + std * rng.normal()));
         }
     }
+}
+
+#[inline(always)]
+fn add_four<T: Element>(values: &mut [T; 4], noise: [f64x2; 2]) {
+    let noise = noise.map(f64x2::to_array);
+    *values = std::array::from_fn(|at| T::from_f64(values[at].to_f64() + noise[at / 2][at % 2]));
+}
+
+#[cfg(not(target_arch = "wasm32"))]
+use add_four as add_four_f32;
+
+/// The component is built without the pass that would find these instructions.
+#[cfg(target_arch = "wasm32")]
+#[inline(always)]
+fn add_four_f32(values: &mut [f32; 4], noise: [f64x2; 2]) {
+    use std::arch::wasm32::{
+        f32x4_demote_f64x2_zero, f64x2_add, f64x2_promote_low_f32x4, i64x2_shuffle,
+    };
+    let sum = |half, noise: f64x2| {
+        f32x4_demote_f64x2_zero(f64x2_add(f64x2_promote_low_f32x4(half), bytemuck::cast(noise)))
+    };
+    let own = bytemuck::cast(*values);
+    let [low, high] = [sum(own, noise[0]), sum(i64x2_shuffle::<1, 1>(own, own), noise[1])];
+    *values = bytemuck::cast(i64x2_shuffle::<0, 2>(low, high));
 }
 
 #[cfg(test)]

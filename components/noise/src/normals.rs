@@ -8,13 +8,14 @@ use std::convert::Infallible;
 
 use rand_distr::{Distribution, StandardNormal};
 use tensormill_sdk::Rng;
+use wide::f64x2;
 
 const LAYERS: usize = 256;
 /// The bits of 2.0, under which 52 random ones make a number from 2 up to 4.
 const TWO: u64 = 0x4000_0000_0000_0000;
 
-/// Each layer's half width, and then 0.
-pub struct Normals([f64; LAYERS + 1]);
+/// Each layer's half width, and that of the next.
+pub struct Normals([f64x2; LAYERS]);
 
 /// Gives one number, and then the largest for ever.
 struct Probe(u64);
@@ -24,26 +25,34 @@ impl Default for Normals {
     fn default() -> Self {
         let fraction = (3.0 + 1.0 / 1024.0f64).to_bits() << 12;
         let draw = |layer| -> f64 { StandardNormal.sample(&mut Probe(fraction | layer as u64)) };
-        Self(from_fn(|layer| if layer < LAYERS { draw(layer) * 1024.0 } else { 0.0 }))
+        let width = |layer| if layer < LAYERS { draw(layer) * 1024.0 } else { 0.0 };
+        Self(from_fn(|layer| [width(layer), width(layer + 1)].into()))
     }
 }
 
 impl Normals {
     #[inline(always)]
-    pub fn four(&self, rng: &mut Rng) -> [f64; 4] {
-        let (mut ahead, mut is_inside) = (rng.clone(), true);
-        let mut draws = from_fn(|_| {
-            let bits = ahead.next_u64();
-            let layer = bits as usize % LAYERS;
-            let draw = (f64::from_bits(TWO | bits >> 12) - 3.0) * self.0[layer];
-            is_inside &= draw.abs() < self.0[layer + 1];
-            draw
-        });
-        if !is_inside {
-            (draws, ahead) = one_by_one(rng.clone());
+    pub fn four(&self, rng: &mut Rng) -> [f64x2; 2] {
+        let mut ahead = rng.clone();
+        let [(first, inside), (second, more_inside)] = [self.two(&mut ahead), self.two(&mut ahead)];
+        let mut draws = [first, second];
+        if !(inside & more_inside).all() {
+            let [a, b, c, d];
+            ([a, b, c, d], ahead) = one_by_one(rng.clone());
+            draws = [[a, b].into(), [c, d].into()];
         }
         *rng = ahead;
         draws
+    }
+
+    /// Two draws, and whether each stands. The sandbox checks each access to memory, so a layer's
+    /// width and the next one's are read as one.
+    #[inline(always)]
+    fn two(&self, rng: &mut Rng) -> (f64x2, f64x2) {
+        let bits = [rng.next_u64(), rng.next_u64()];
+        let [own, next] = f64x2::transpose(bits.map(|bits| self.0[bits as usize % LAYERS]));
+        let draws = (f64x2::from(bits.map(|bits| f64::from_bits(TWO | bits >> 12))) - 3.0) * own;
+        (draws, draws.abs().simd_lt(next))
     }
 }
 
@@ -73,6 +82,9 @@ impl rand::TryRng for Probe {
 fn the_draws_are_the_librarys() {
     let (normals, mut rng, mut plain) = (Normals::default(), Rng::new(3), Rng::new(3));
     for _ in 0..500_000 {
-        assert_eq!(normals.four(&mut rng).map(f64::to_bits), from_fn(|_| plain.normal().to_bits()));
+        assert_eq!(
+            normals.four(&mut rng).map(f64x2::to_array),
+            from_fn(|_| from_fn(|_| plain.normal()))
+        );
     }
 }

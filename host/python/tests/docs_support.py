@@ -57,7 +57,13 @@ class Reader:
         self.names, self._state = names, scratch / "variables"
 
     def follow(self, example):
-        ways = {"sh": self._sh, "python": self._python, "toml": self._toml, "rust": self._rust}
+        ways = {
+            "sh": self._sh,
+            "python": self._python,
+            "toml": self._toml,
+            "rust": self._excerpt,
+            "c": self._excerpt,
+        }
         assert example.language in ways, "nothing runs such a block, and it is not exempt"
         ways[example.language](example)
 
@@ -118,15 +124,15 @@ class Reader:
         Path(file).write_text(example.text)
         self.shell(f"tensormill {use} --strict")
 
-    def _rust(self, example):
-        """It is cut from a program that Cargo compiles, with `// …` where lines are left out."""
+    def _excerpt(self, example):
+        """It is cut from a program that the tests compile, with `// …` where lines are left out."""
 
         def unindented(text):
             return re.sub(r"(?m)^ +", "", f"\n{text}")
 
         pieces = unindented(example.text).split("\n// …")
         excerpt = re.compile(".*".join(map(re.escape, pieces)), re.DOTALL)
-        programs = ROOT.glob("host/*/examples/*.rs")
+        programs = ROOT.glob("host/*/examples/*")
         assert any(excerpt.search(unindented(it.read_text())) for it in programs), (
             "it is no excerpt of a program in host/*/examples"
         )

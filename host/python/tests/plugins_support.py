@@ -2,10 +2,9 @@
 
 import json
 from functools import cache
+from pathlib import Path
 
-from robots_support import episodes, write_lerobot
-from support import ROOT
-
+ROOT = Path(__file__).parents[3]
 CLIP = ROOT / "components/built/clip.wasm"
 PACKED = ROOT / "tests/plugins/built/misbehaving-packed.wasm"
 
@@ -31,6 +30,9 @@ def compile_bomb(size=20_000):
 
 def with_tasks(root, tasks):
     """A LeRobot dataset with an episode for each task."""
+    # Here, since the tests in Rust use this module without the package.
+    from robots_support import episodes, write_lerobot
+
     listing = write_lerobot(root, episodes(len(tasks))) / "meta/episodes.jsonl"
     lines = zip(map(json.loads, listing.read_text().splitlines()), tasks, strict=True)
     listing.write_text("".join(json.dumps(it | {"tasks": [task]}) + "\n" for it, task in lines))

@@ -12,6 +12,7 @@ import zarr
 import graph_folder
 import tensormill
 from docs_support import Reader, examples
+from plugins_support import tokenizer_of
 from robots_support import episodes, write_lerobot
 from servers import Server
 from support import ROOT
@@ -36,6 +37,12 @@ EXEMPT = [
         "python examples/python/beijing.py",
         "it needs real data",
         "host/python/tests/test_graph_loader.py",
+    ),
+    (r"import \S.* from |const ", "it is JavaScript", "web-demo/tests/package.spec.js"),
+    (
+        "tensormill plugin build +# writes scale|tensormill eval scale|cd .. && tensormill plugin",
+        "it needs componentize-py",
+        "host/python/tests/test_python_plugins.py",
     ),
     ("import ray", "Ray needs a network of its own", "tests/ray"),
     ("import transfer_queue", "Ray needs a network of its own", "tests/transfer_queue"),
@@ -111,6 +118,9 @@ def prepare(page, data):
             Path("readings.csv").write_text("date,station,pm25,temp,wind\n" + "".join(rows))
         case "python.md":
             return {"observation": [222, 97, 223, 382, 3.0], "model": lambda _: np.zeros((16, 2))}
+        case "text.md":
+            write_lerobot(Path("my-robot"), episodes())
+            Path("tokenizer.json").symlink_to(tokenizer_of("distilbert/distilgpt2"))
         case "recipes.md":
             Path("plugins").symlink_to(CLIP.parent)
     return {}

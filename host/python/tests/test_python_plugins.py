@@ -12,9 +12,8 @@ import pytest
 
 import tensormill as tm
 from plugins_support import with_tasks
-from support import ROOT, from_environment, run
+from support import from_environment, run
 
-sys.path.append(str(ROOT / "components/python"))
 from tensormill_plugin import Tensor
 
 ACTION = np.float32([[1, 2], [3, 5]])

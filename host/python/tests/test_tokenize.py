@@ -114,21 +114,21 @@ def test_a_frozen_recipe_carries_the_tokenizer(robot, tmp_path):
     copy.write_bytes(b"\xef\xbb\xbf" + copy.read_bytes())
     options = {"preset": "lerobot", "transforms": [tokenize(tokenizer=copy)], "batch_size": 50}
     loader = tm.Loader(tm.open(robot), **options)
-    for batch in loader:
-        assert unpadded(batch) == expected(batch["task"])
+    batches = list(loader)
+    assert all(unpadded(batch) == expected(batch["task"]) for batch in batches)
     loader.freeze().save(tmp_path / "policy.frozen")
     copy.unlink()
 
     frozen = pickle.loads(pickle.dumps(tm.FrozenRecipe.load(tmp_path / "policy.frozen")))
     one = frozen.normalize(
-        {"task": "a new task", "observation.state": batch["observation.state"][0]}
+        {"task": "a new task", "observation.state": batches[0]["observation.state"][0]}
     )
     assert one["task"] == "a new task" and one["task_ids"].shape == (48,)
     assert [one["task_ids"][one["task_mask"]].tolist()] == expected(["a new task"])
     assert unpadded(frozen.normalize({"task": TASKS})) == expected(TASKS)
-    assert tm.digest(tm.Loader(tm.open(robot), frozen)) == tm.digest(loader)
+    assert tm.digest(tm.Loader(tm.open(robot), frozen)) == tm.digest(batches)
     command = from_environment("TENSORMILL_COMMAND"), "batches", robot, "--json", "--recipe"
-    assert json.loads(run(*command, tmp_path / "policy.frozen"))["digest"] == tm.digest(loader)
+    assert json.loads(run(*command, tmp_path / "policy.frozen"))["digest"] == tm.digest(batches)
 
 
 def test_a_checkpoint_does_not_resume_with_another_tokenizer(robot):

@@ -24,7 +24,7 @@ const ROLES: [&str; 8] = [
     "perf-lookup",
 ];
 
-/// componentize-py, and the WIT that it builds against.
+/// componentize-py, and a scratch copy of the WIT that it builds against.
 pub struct GuestPython<'a> {
     python: &'a OsStr,
     package: PathBuf,
@@ -51,24 +51,28 @@ impl<'a> GuestPython<'a> {
         Ok(Self { python, package, wit })
     }
 
-    fn command(&self, roles: &[&str]) -> Command {
+    fn command(&self, roles: &[&str]) -> Result<Command> {
+        // componentize-py can merge worlds itself, but then panics at their resources.
+        let include = |role: &&str| match *role {
+            "transform" => "include packed-transform-plugin;".into(),
+            role => format!("include {role}-plugin;"),
+        };
+        let world = format!("world chosen {{ {} }}", String::from_iter(roles.iter().map(include)));
+        fs::write(self.wit.join("chosen.wit"), world)?;
         let mut command = Command::new(self.python);
         command.args(["-c", "import sys, componentize_py; sys.exit(componentize_py.script())"]);
         // Python imports from its current folder, which must not be the plugin's.
         command.current_dir(self.wit);
         command.env("PYTHONPATH", &self.package).arg("--quiet").arg("--wit-path").arg(self.wit);
-        for &role in roles {
-            let interface = if role == "transform" { "packed-transform" } else { role };
-            command.args(["--world", &format!("{interface}-plugin")]);
-        }
-        command
+        command.args(["--world", "chosen"]);
+        Ok(command)
     }
 
     /// Writes the typed bindings of every role into a plugin's folder, for editors and tests.
     pub fn write_bindings(&self, folder: &Path) -> Result<()> {
         let generated = tempfile::tempdir_in(std::path::absolute(folder)?)?;
         let bindings = generated.path().join("bindings");
-        self.command(&ROLES).arg("bindings").arg(&bindings).run()?;
+        self.command(&ROLES)?.arg("bindings").arg(&bindings).run()?;
         for name in ["wit_world", "componentize_py_types.py"] {
             fs::rename(bindings.join(name), folder.join(name))?;
         }
@@ -96,7 +100,7 @@ impl<'a> GuestPython<'a> {
         // Otherwise it would take in the packages of whichever environment is active.
         let environment = scratch.path().join("environment");
         fs::create_dir_all(environment.join("lib/site-packages"))?;
-        let mut build = self.command(&roles);
+        let mut build = self.command(&roles)?;
         build.env("VIRTUAL_ENV", environment);
         build.args(["componentize", APP, "--stub-wasi", "--output"]).arg(&out);
         build.arg("--python-path").arg(&sources);

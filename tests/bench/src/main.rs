@@ -81,7 +81,7 @@ fn main() -> Result<()> {
             Group::Scaling => timed(batches::scaling()?),
             Group::Startup => timed(batches::startup()?),
             Group::Statistics => timed(statistics::run()?),
-            Group::Plugins => timed(plugins::run()?),
+            Group::Plugins => plugins::run()?,
             Group::Python => timed(package::run()?),
             Group::Robots => robots::run()?,
             Group::Gpu => gpu::run()?,

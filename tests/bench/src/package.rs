@@ -42,7 +42,7 @@ pub fn run() -> Result<Vec<Row>> {
         peer: "the NumPy expression",
         seconds: time(101, observations(true), observations(false))?,
         work: None,
-        target: Target::CostsAtMost(3.0),
+        target: Target::CostsAtMost(2.0),
     });
     Ok(rows)
 }

@@ -8,7 +8,8 @@ use tensormill_delta_actions::DeltaActions;
 use tensormill_noise::Noise;
 use tensormill_sdk as sdk;
 
-use crate::race::{Row, Target, race, seconds};
+use crate::python::Python;
+use crate::race::{Line, Row, Target, race, seconds};
 
 /// A two-armed robot's joints, in chunks of 16.
 const JOINTS: usize = 14;
@@ -16,7 +17,7 @@ const STEPS: usize = 16;
 const DELTA_ACTIONS: &[u8] = include_bytes!("../../../components/built/delta-actions.wasm");
 const NOISE: &[u8] = include_bytes!("../../../components/built/noise.wasm");
 
-pub fn run() -> Result<Vec<Row>> {
+pub fn run() -> Result<Vec<Line>> {
     let grippers_stay_absolute: Vec<bool> = (0..JOINTS).map(|joint| joint % 7 != 6).collect();
     let delta = json!({ "mask": grippers_stay_absolute }).to_string();
     let noise = json!({ "fields": ["action", "state"], "std": 0.1 }).to_string();
@@ -26,7 +27,31 @@ pub fn run() -> Result<Vec<Row>> {
         rows.push(transform::<Noise>("noise", 1.5, NOISE, &noise, samples)?);
     }
     rows.push(cached_load()?);
-    Ok(rows)
+    Ok(rows.into_iter().map(Line::from).chain(in_python()?).collect())
+}
+
+fn in_python() -> Result<[Line; 2]> {
+    let start = || Python::start_with(include_str!("../plugins.py"));
+    let (mut ours, mut peer, scratch) = (start()?, start()?, tempfile::tempdir()?);
+    let [scaling, loading] = ["scaling", "loading"].map(|job| json!([job, scratch.path()]));
+    let scaling = Row {
+        job: "The Python template on 229 kB".into(),
+        peer: "NumPy",
+        seconds: race(15, || ours.time(&scaling), || peer.time(&json!(["numpy_scaling"])))?,
+        work: None,
+        target: Target::None,
+    };
+    let seconds = ours.time(&loading)?;
+    let job = "Loading it from the cache, and a first call".into();
+    let cells = [
+        job,
+        format!("{seconds:.2} s"),
+        String::new(),
+        String::new(),
+        String::new(),
+        "under 1 s".into(),
+    ];
+    Ok([scaling.into(), Line::new(cells, seconds < 1.0)])
 }
 
 fn transform<T: sdk::transform::Transform>(

@@ -118,6 +118,27 @@ fn a_graphs_batches_keep_their_reports_and_its_frozen_file_of_version_5_deploys_
 }
 
 #[test]
+#[ignore = "needs TENSORMILL_PYTHON"]
+fn a_packed_plugin_and_a_frozen_tokenizer_of_version_6_keep_their_reports_and_run_from_c() {
+    const BOMB: &str = "import sys; sys.path.insert(0, sys.argv[1]); import plugins_support as it; \
+        open(sys.argv[2], 'wb').write(it.compile_bomb())";
+    let release = pinned(&["frozen-6"]);
+    assert_gives_its_reports(&release);
+    c_header(&release);
+    release.add_plugin("misbehaving");
+    let tests = Path::new(&std::env::var("CARGO_MANIFEST_DIR").unwrap()).join("../python/tests");
+    tensormill_testing::python(BOMB, [tests, release.path("bomb.wasm")]);
+    let said = succeeds(&mut c_program(&release, "tests/plugins.c"));
+    let lines = Vec::from_iter(said.lines());
+    // The tokenizer numbers its words from 2 on.
+    assert_eq!(lines[0], "2.0 3.0 4.0 0.0 ");
+    assert!(
+        lines[1].contains("compile-memory limit") && lines[2].contains("and outputs"),
+        "{said}"
+    );
+}
+
+#[test]
 #[ignore = "needs TENSORMILL_VALKEY"]
 fn a_servers_dump_holds_the_same_cells() {
     for release in releases() {

@@ -111,6 +111,16 @@ fn hosts_in_rust_and_c_print_the_commands_digest() {
 }
 
 #[test]
+fn rust_and_c_run_a_plugin_on_their_own_tensors() {
+    let scratch = Scratch::new();
+    scratch.add_plugin("clip");
+    let mut in_rust = scratch.command(artifacts().join("examples/host"), "");
+    assert_eq!(succeeds(&mut in_rust), "[0.5, 1.0, -1.0, 0.0]\n");
+    c_header(&scratch);
+    assert_eq!(succeeds(c_program(&scratch, "examples/host.c").arg("clip.wasm")), "0.5 1 -1 0 ");
+}
+
+#[test]
 #[ignore = "needs TENSORMILL_FIXTURES"]
 fn the_tutorial_on_real_data() {
     let (scratch, pusht) = (Scratch::new(), pusht().display().to_string());

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use crate::component::{Component, Files};
 use crate::graph::{self, FrozenGraph, GraphRecipe};
 use crate::mix::Fitted;
-use crate::pipeline::{Chain, Provenance, Step};
+use crate::pipeline::{Chain, MOST_STEPS, Provenance, Step};
 use crate::recipe::Recipe;
 use crate::{Error, FieldSchema, Framing, Limit, Limits, Result, Summary, sha256};
 use serde::de::DeserializeOwned;
@@ -21,8 +21,6 @@ use super::Frozen;
 const VERSION: u64 = 6;
 const STEPS: &str = "frozen.json";
 const RECIPE: &str = "recipe.toml";
-/// Each step has an instance of its own.
-const MOST_STEPS: usize = 256;
 /// What a member other than a plugin may inflate to.
 const MOST_TEXT_BYTES: u64 = 256_000_000;
 
@@ -310,7 +308,8 @@ impl Reader<'_> {
                 .frame(&name, framing)
                 .map_err(|cause| damaged(origin, format!("'{name}': {cause}")))?;
         }
-        if stored.steps.len() > MOST_STEPS {
+        // `image` and `normalize` need not be listed.
+        if stored.steps.len() > MOST_STEPS + 2 {
             return Err(damaged(origin, format!("it has more than {MOST_STEPS} steps")));
         }
         for mut step in stored.steps {

@@ -24,6 +24,9 @@ use crate::{
 /// The built-in that converts images.
 pub const IMAGE: &str = "image";
 
+/// Each step has an instance of its own.
+pub(crate) const MOST_STEPS: usize = 256;
+
 /// Adds the steps before the first that `stops` accepts to builders whose recipes have the same.
 /// Statistics that are fitted are over all of them together.
 pub(super) fn fit_together<D: Device>(
@@ -36,6 +39,9 @@ pub(super) fn fit_together<D: Device>(
             builder.frame(&name, framing)?;
         }
         let mut specs = builder.pipeline.recipe.transforms.clone();
+        if specs.len() > MOST_STEPS {
+            return Err(Error::usage(format!("a recipe may have {MOST_STEPS} steps")));
+        }
         for (name, place) in [(Role::Normalize.name(), specs.len()), (IMAGE, 0)] {
             if !specs.iter().any(|spec| spec.plugin == name) {
                 specs.insert(place, TransformSpec::new(name));

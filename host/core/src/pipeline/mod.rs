@@ -38,6 +38,7 @@ use std::sync::Arc;
 pub use chain::Chain;
 pub use farmed::{STATISTICS_JOB, do_statistics_job};
 pub use fit::IMAGE;
+pub(crate) use fit::MOST_STEPS;
 pub(crate) use frames::check_chunks;
 pub use frames::read_through;
 pub use given::GivenTickets;
