@@ -98,6 +98,10 @@ const library = await bundle({
         builder.onLoad({ filter: /jco-transpile.dist.component\.js$/ }, async ({ path }) => ({
           contents: (await readFile(path, "utf8")).replaceAll("URL('../vendor/", "URL('./"),
         }));
+        // In Node it would mount the whole disk, which transpiling does not need.
+        builder.onLoad({ filter: /jco-transpile.dist.tool-imports\.js$/ }, async ({ path }) => ({
+          contents: (await readFile(path, "utf8")).replace("shim = isNode", "shim = false"),
+        }));
       },
     },
   ],

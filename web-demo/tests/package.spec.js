@@ -157,6 +157,7 @@ for (const [place, run] of Object.entries(PLACES)) {
         await said(memory, { fault: "allocate", amount: 101e6 }),
         await said({}, { fault: "large-output", amount: 2e8 }),
         await said({ fuel: 5 }, {}),
+        await said({}, { amount: NaN }),
       ];
     };
     const patterns = [
@@ -167,6 +168,7 @@ for (const [place, run] of Object.entries(PLACES)) {
       /memory limit/,
       /counts all plugins/,
       /no limit 'fuel'/,
+      /'amount' is NaN/,
     ];
     expect(await run({ page, serve }, job)).toEqual(
       patterns.map((it) => expect.stringMatching(it)),
@@ -220,7 +222,8 @@ test("the manual's examples run, and their types check", async () => {
   fs.writeFileSync(
     `${app}/typed.ts`,
     `import * as tm from "tensormill";
-    const loader = await (await tm.open("d.npz")).loader({ normalize: "mean-std" }, { rank: 0 });
+    const recipe = { normalize: "mean-std" };
+    const loader = await (await tm.open("d.npz")).loader(recipe, { rank: 0 });
     for await (const it of loader.epoch<{ action: tm.Tensor<Float32Array> }>(0)) it.action.data[0]?.toFixed();
     // @ts-expect-error
     await (await loader.freeze()).normalize({ state: 5 });`,

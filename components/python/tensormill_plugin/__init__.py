@@ -3,7 +3,8 @@
 It needs nothing but the standard library, so the same code runs in the sandbox and under pytest.
 """
 
-from ._tensor import DType, Tensor
+from ._elements import DType
+from ._tensor import Tensor
 from ._transform import Batch, Description, Field, Refusal, Schema, Statistics, Transform
 
 __all__ = [

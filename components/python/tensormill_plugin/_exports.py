@@ -43,9 +43,9 @@ def _export(role: str) -> tuple[str, type]:
         import_module(role) if find_spec(role) else sys.modules.setdefault(role, ModuleType(role))
     )
     for name, protocol in vars(import_module(f"wit_world.exports.{role}")).items():
-        if methods := inspect.isclass(protocol) and getattr(protocol, "__abstractmethods__", ()):
+        if inspect.isabstract(protocol):
             resource = getattr(own, name)
-            for method in methods:
+            for method in protocol.__abstractmethods__:
                 _guard_method(resource, method)
             setattr(home, name, resource)
     name = role.title().replace("_", "")

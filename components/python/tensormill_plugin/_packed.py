@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from itertools import accumulate, pairwise
 from types import ModuleType, SimpleNamespace
@@ -60,21 +60,22 @@ class Transformer:
         self.reads, self.writes = [given[field.name] for field in _reads(it)], _writes(it)
         replaced = {field.name for field in (*self.writes, *it.drops)}
         self.restored = [field for field in self.reads if field.name in replaced]
-        self.after = self.writes + [field for field in self.reads if field.name not in replaced]
+        self.kept = [field for field in self.reads if field.name not in replaced]
+        self.after = self.writes + self.kept
 
     @classmethod
     def create(cls, config: str, fields: list[Any], files: list[Any], fitted: list[Any]) -> Self:
         return cls(_configured(config), _schema(fields, files), fitted)
 
     def forward(self, rows: int, only: int | None, given: list[Any], keys: Any) -> list[Any]:
-        batch = _unpacked(self._in_call(self.reads, only), rows, given, Batch(seeds=keys))
-        _check_none(self.transform.forward(batch))  # type: ignore[func-returns-value]
-        self._check_declared(batch)
-        return [_packed(field, rows, batch) for field in self._in_call(self.writes, only)]
+        reads, writes = self._in_call(self.reads, only), self._in_call(self.writes, only)
+        batch = _unpacked(reads, rows, given, Batch(seeds=keys))
+        self._run(self.transform.forward, rows, batch)
+        return [_packed(field, rows, batch) for field in writes]
 
     def inverse(self, rows: int, only: int | None, given: list[Any]) -> list[Any]:
         batch = _unpacked(self._in_call(self.after, only), rows, given, Batch())
-        _check_none(self.transform.inverse(batch))  # type: ignore[func-returns-value]
+        self._run(self.transform.inverse, rows, batch)
         return [_packed(field, rows, batch) for field in self._in_call(self.restored, only)]
 
     def _in_call(self, fields: list[Field], only: int | None) -> list[Field]:
@@ -83,15 +84,24 @@ class Transformer:
         name = self.reads[only].name
         return [dataclasses.replace(it, steps=None) for it in fields if it.name == name]
 
-    def _check_declared(self, batch: Batch) -> None:
-        declared = {field.name for field in self.reads + self.writes}
-        for name in {*batch, *batch.texts, *batch.ragged} - declared:
-            raise Refusal("it was added to the batch, but `describe` does not write it", name)
+    def _run(self, method: Callable[[Batch], object], rows: int, batch: Batch) -> None:
+        """Refuses each change that would not leave the sandbox."""
+        kept = [it for it in self.kept if it.name in _holding(it.layout, batch)]
+        before = [_packed(it, rows, batch) for it in kept]
+        if (result := method(batch)) is not None and result is not batch:
+            raise TypeError("a transform changes its batch in place, and returns nothing")
+        declared = {(field.name, field.layout) for field in self.reads + self.writes}
+        for layout in LAYOUTS:
+            for name in _holding(layout, batch):
+                if (name, layout) not in declared:
+                    raise Refusal(f"`describe` does not write it as a {layout} field", name)
+        for it, cells in zip(kept, before, strict=True):
+            if it.name in _holding(it.layout, batch) and _packed(it, rows, batch) != cells:
+                raise Refusal("it was changed, but `describe` only reads it", it.name)
 
 
-def _check_none(result: object) -> None:
-    if result is not None and not isinstance(result, Batch):
-        raise TypeError("a transform changes its batch in place, and returns nothing")
+def _holding(layout: str, batch: Batch) -> Any:
+    return {"dense": batch, "text": batch.texts, "ragged": batch.ragged}[layout]
 
 
 def _configured(config: str) -> Transform:
@@ -103,7 +113,7 @@ def _configured(config: str) -> Transform:
     for key, value in options.items():
         wanted = getattr(signature.parameters.get(key), "annotation", None)
         for kind, accepted in SCALARS.items():
-            if wanted in (kind, kind.__name__) and not isinstance(value, accepted):  # type: ignore[arg-type]
+            if wanted in (kind, kind.__name__) and not isinstance(value, accepted):
                 raise Refusal(f"bad configuration: `{key}` is {value!r}, and not a {kind.__name__}")
     return Transformer.kind(**options)
 
@@ -161,7 +171,7 @@ def _unpacked(fields: list[Field], rows: int, given: list[Any], batch: Batch) ->
 
 def _packed(field: Field, rows: int, batch: Batch) -> Any:
     """The host sees only bytes, so it could not tell a wrong type or shape of the right size."""
-    fields: Any = {"dense": batch, "text": batch.texts, "ragged": batch.ragged}[field.layout]
+    fields = _holding(field.layout, batch)
     if field.name not in fields:
         raise Refusal(
             f"it is declared, but not among the batch's {field.layout} fields", field.name

@@ -10,11 +10,15 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, NoReturn
 
+FILES = 'files; name one in the configuration, as key = { file = "PATH" }'
+RANDOMNESS = "randomness of its own; use batch.rngs(), or random.Random(seed)"
 ABSENT = [
     (time, "time time_ns monotonic monotonic_ns perf_counter perf_counter_ns sleep", "clock"),
-    (builtins, "open", 'files; name one in the configuration, as key = { file = "PATH" }'),
-    (io, "open", 'files; name one in the configuration, as key = { file = "PATH" }'),
-    (os, "urandom", "randomness of its own; use batch.rngs()"),
+    (builtins, "open", FILES),
+    (io, "open", FILES),
+    (os, "access getcwd listdir lstat mkdir open scandir stat", FILES),
+    (os, "urandom", RANDOMNESS),
+    (random, "_urandom", RANDOMNESS),
 ]
 
 
@@ -44,7 +48,7 @@ class LateImports:
     def find_spec(self, name: str, *_: object) -> None:
         if name.partition(".")[0] in ("numpy", "torch"):
             raise ModuleNotFoundError(f"a plugin cannot use {name}; use Tensor", name=name)
-        if Call.is_running:
+        if Call.is_running and name not in sys.builtin_module_names:
             raise ModuleNotFoundError(f"import {name} at the top of the file", name=name)
 
 
@@ -55,6 +59,9 @@ def install() -> None:
             setattr(module, name, _only_in_build(getattr(module, name), what))
     for name in set(random.__all__) - {"Random", "SystemRandom"}:
         setattr(random, name, _only_seeded(getattr(random, name)))
+    random.Random.seed = _with_a_seed(random.Random.seed)  # type: ignore[method-assign]
+    # Seeding with a text imports a hash function, which a call could not.
+    random.Random("")
     sys.meta_path.insert(0, LateImports())
 
 
@@ -77,7 +84,17 @@ def _only_seeded(function: Callable[..., Any]) -> Callable[..., Any]:
     def guarded(*arguments: Any, **options: Any) -> Any:
         Call.has_seeded |= function.__name__ == "seed" and any(it is not None for it in arguments)
         if Call.is_running and not Call.has_seeded:
-            _lacking("randomness of its own; use batch.rngs(), or random.Random(seed)")
+            _lacking(RANDOMNESS)
         return function(*arguments, **options)
+
+    return guarded
+
+
+def _with_a_seed(seed: Callable[..., None]) -> Callable[..., None]:
+    @wraps(seed)
+    def guarded(self: random.Random, a: Any = None, version: int = 2) -> None:
+        if a is None and Call.is_running:
+            _lacking(RANDOMNESS)
+        seed(self, a, version)
 
     return guarded

@@ -2,54 +2,35 @@
 
 import math
 import operator
-import struct
-from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, repeat
-from typing import Any, Literal, TypeAlias
+from typing import Any, Self, TypeAlias
 
-DType: TypeAlias = Literal[
-    "bool",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "bfloat16",
-    "float32",
-    "float64",
-]
+from ._elements import DType, decoded, encoded, held
+
 Operand: TypeAlias = "Tensor | float"
-
-# The code of each type's `array`. The 16-bit floats are held as float32, and rounded as they leave.
-_CODES = dict(zip(DType.__args__, "BbhiqBHIQfffd", strict=True))  # type: ignore[attr-defined]
 
 
 class Tensor:
-    """Numbers of one type in a shape. `values` holds them flat, in C order, and may be changed.
+    """Numbers of one type in a shape.
 
-    Arithmetic keeps the type of the left tensor. The right side is a number, or a tensor whose
-    shape the left one ends with. `tensor[i]` is a copy of one row.
+    Arithmetic keeps the type and shape of the left tensor, and broadcasts the right side to it. As
+    in NumPy, `tensor[i]`, `tensor[i:j]` and `reshape` share their numbers with the tensor.
     """
 
     def __init__(
         self, values: Iterable[float], shape: Sequence[int], dtype: DType = "float32"
     ) -> None:
-        if dtype not in _CODES:
-            raise ValueError(f"there is no dtype {dtype!r}; choose from {', '.join(_CODES)}")
-        self.dtype, self.shape = dtype, tuple(shape)
-        numbers = map(bool, values) if dtype == "bool" else iter(values)
-        try:
-            self.values: array[Any] = array(_CODES[dtype], numbers)
-        except (TypeError, OverflowError) as error:
-            error.add_note(f"the tensor holds {dtype}; `astype` gives another type")
-            raise
-        if len(self.values) != math.prod(self.shape):
-            raise ValueError(f"{len(self.values)} values do not make the shape {self.shape}")
+        self._adopt(memoryview(held(values, dtype)), shape, dtype)
+
+    def _adopt(self, values: "memoryview[Any]", shape: Sequence[int], dtype: DType) -> Self:
+        if len(values) != math.prod(shape):
+            raise ValueError(f"{len(values)} values do not make the shape {tuple(shape)}")
+        self._values, self.shape, self.dtype = values, tuple(shape), dtype
+        return self
+
+    def _sharing(self, values: "memoryview[Any]", shape: Sequence[int]) -> "Tensor":
+        return object.__new__(Tensor)._adopt(values, shape, self.dtype)
 
     @staticmethod
     def of(rows: Any, dtype: DType = "float32") -> "Tensor":
@@ -71,28 +52,25 @@ class Tensor:
     @staticmethod
     def from_bytes(data: bytes, shape: Sequence[int], dtype: DType) -> "Tensor":
         """A tensor of little-endian elements."""
-        if dtype == "float16":
-            return Tensor(struct.unpack(f"<{len(data) // 2}e", data), shape, dtype)
-        if dtype == "bfloat16":
-            data = array("I", (bits << 16 for bits in array("H", data))).tobytes()
-        return _adopted(array(_CODES[dtype], data), shape, dtype)
+        return object.__new__(Tensor)._adopt(memoryview(decoded(data, dtype)), shape, dtype)
+
+    @property
+    def values(self) -> "memoryview[Any]":
+        """The numbers, flat and in C order. They may be changed."""
+        return self._values
 
     def to_bytes(self) -> bytes:
         """The elements, little-endian."""
-        if self.dtype == "float16":
-            fitting = (x * math.inf if abs(x) >= 65520 else x for x in self.values)
-            return struct.pack(f"<{len(self.values)}e", *fitting)
-        if self.dtype == "bfloat16":
-            both = zip(self.values, array("I", self.values.tobytes()), strict=True)
-            nearest = (0x7FC0 if x != x else (n + 0x7FFF + (n >> 16 & 1)) >> 16 for x, n in both)
-            return array("H", nearest).tobytes()
-        return self.values.tobytes()
+        return encoded(self.values, self.dtype)
 
     def tolist(self) -> Any:
         """The numbers as nested lists."""
         if not self.shape:
             return self[()]
         return list(self) if len(self.shape) == 1 else [row.tolist() for row in self]
+
+    def copy(self) -> "Tensor":
+        return Tensor.from_bytes(self.to_bytes(), self.shape, self.dtype)
 
     def map(self, function: Callable[[Any], float], dtype: DType | None = None) -> "Tensor":
         """A tensor of a function of each element."""
@@ -103,7 +81,10 @@ class Tensor:
         return self.map(int if "int" in dtype else float, dtype)
 
     def reshape(self, *shape: int) -> "Tensor":
-        return _adopted(self.values[:], shape, self.dtype)
+        return self._sharing(self.values, shape)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor.from_bytes, (self.to_bytes(), self.shape, self.dtype)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -114,37 +95,53 @@ class Tensor:
         return (self[row] for row in range(len(self)))
 
     def __getitem__(self, index: int | tuple[int, ...] | slice) -> Any:
-        """A number, or a copy of what lies at the leading indexes or in a slice of rows."""
-        if isinstance(index, slice):
-            rows = [self._span(row)[0] for row in range(len(self))[index]]
-            values = chain.from_iterable(self.values[span] for span in rows)
-            return Tensor(values, (len(rows), *self.shape[1:]), self.dtype)
-        span, shape = self._span(index)
-        if not shape:
-            return self._number(self.values[span.start])
-        return _adopted(self.values[span], shape, self.dtype, is_copy=True)
+        """A number, or what lies at the leading indexes or in a slice of rows."""
+        if isinstance(index, slice) and index.step not in (None, 1):
+            rows = range(len(self))[index]
+            values = chain.from_iterable(self._part(row).values for row in rows)
+            # Read-only, since a change to this copy would seem to reach the tensor.
+            copied = memoryview(held(values, self.dtype)).toreadonly()
+            return self._sharing(copied, (len(rows), *self.shape[1:]))
+        part = self._part(index)
+        if part.shape:
+            return part
+        return bool(part.values[0]) if self.dtype == "bool" else part.values[0]
 
-    def __setitem__(self, index: int | tuple[int, ...], value: "Operand | Sequence[Any]") -> None:
-        span, shape = self._span(index)
+    def __setitem__(
+        self, index: int | tuple[int, ...] | slice, value: "Operand | Sequence[Any]"
+    ) -> None:
+        part = self._part(index)
         given = value if isinstance(value, Tensor) else Tensor.of(value, self.dtype)
-        self.values[span] = Tensor(_broadcast(given, shape), shape, self.dtype).values
+        part._become(Tensor(_broadcast(given, part.shape), part.shape, self.dtype))
 
-    def _span(self, index: int | tuple[int, ...]) -> tuple[slice, tuple[int, ...]]:
+    def _part(self, index: int | tuple[int, ...] | slice) -> "Tensor":
+        if isinstance(index, slice):
+            rows, size = range(len(self))[index], math.prod(self.shape[1:])
+            if rows.step != 1:
+                raise IndexError("a slice with a step cannot be assigned to")
+            values = self.values[rows.start * size : rows.stop * size]
+            return self._sharing(values, (len(rows), *self.shape[1:]))
         indexes, row = index if isinstance(index, tuple) else (index,), 0
         if len(indexes) > len(self.shape):
             raise IndexError(f"{len(indexes)} indexes are too many for the shape {self.shape}")
         for at, length in zip(indexes, self.shape, strict=False):
             row = row * length + range(length)[operator.index(at)]
         size = math.prod(shape := self.shape[len(indexes) :])
-        return slice(row * size, (row + 1) * size), shape
+        return self._sharing(self.values[row * size : (row + 1) * size], shape)
 
-    def _number(self, value: float) -> float:
-        return bool(value) if self.dtype == "bool" else value
+    def _become(self, other: "Tensor") -> Self:
+        if self.values.readonly:
+            raise TypeError("a slice with a step is a copy; change its `copy()`, or single rows")
+        self.values[:] = other.values
+        return self
 
     def _with(self, other: Operand, function: Callable[[Any, Any], float]) -> "Tensor":
-        return Tensor(
-            map(function, self.values, _broadcast(other, self.shape)), self.shape, self.dtype
-        )
+        if isinstance(other, Tensor):
+            others = _broadcast(other, self.shape)
+        else:
+            # NumPy rounds a number to the tensor's type first.
+            others = repeat(held([other], self.dtype)[0] if "float" in self.dtype else other)
+        return Tensor(map(function, self.values, others), self.shape, self.dtype)
 
     def __add__(self, other: Operand) -> "Tensor":
         return self._with(other, operator.add)
@@ -158,21 +155,37 @@ class Tensor:
     def __truediv__(self, other: Operand) -> "Tensor":
         return self._with(other, operator.truediv)
 
+    def __iadd__(self, other: Operand) -> Self:
+        return self._become(self + other)
+
+    def __isub__(self, other: Operand) -> Self:
+        return self._become(self - other)
+
+    def __imul__(self, other: Operand) -> Self:
+        return self._become(self * other)
+
+    def __itruediv__(self, other: Operand) -> Self:
+        return self._become(self / other)
+
     __radd__, __rmul__ = __add__, __mul__
 
     def __rsub__(self, other: float) -> "Tensor":
-        return self.map(lambda x: other - x)
+        return self._with(other, lambda own, left: left - own)
 
     def __rtruediv__(self, other: float) -> "Tensor":
-        return self.map(lambda x: other / x)
+        return self._with(other, lambda own, left: left / own)
 
     def __neg__(self) -> "Tensor":
         return self.map(operator.neg)
 
     def __eq__(self, other: object) -> bool:
         """Whether the other is a tensor of the same type, shape and values."""
-        facts = operator.attrgetter("dtype", "shape", "values")
-        return isinstance(other, Tensor) and facts(self) == facts(other)
+        if not isinstance(other, Tensor):
+            # Otherwise `tensor == 0` would be False, where NumPy gives a mask.
+            if isinstance(other, int | float):
+                raise TypeError("compare each element with tensor.map(function, 'bool')")
+            return NotImplemented
+        return (self.dtype, self.shape, self.values) == (other.dtype, other.shape, other.values)
 
     def __repr__(self) -> str:
         if len(self.values) > 100:
@@ -180,27 +193,17 @@ class Tensor:
         return f"Tensor.of({self.tolist()}, {self.dtype!r})"
 
 
-class _Row(Tensor):
-    """A copy of a part of a tensor. Changing it would seem to change that tensor, and would not."""
-
-    def __setitem__(self, index: int | tuple[int, ...], value: "Operand | Sequence[Any]") -> None:
-        raise TypeError("tensor[i] is a copy; assign to tensor[i, j], and not to tensor[i][j]")
-
-
-def _adopted(
-    values: "array[Any]", shape: Sequence[int], dtype: DType, is_copy: bool = False
-) -> Tensor:
-    """A tensor of an array that nothing else uses, without a pass over it."""
-    if len(values) != math.prod(shape):
-        raise ValueError(f"{len(values)} values do not make the shape {tuple(shape)}")
-    tensor = object.__new__(_Row if is_copy else Tensor)
-    tensor.values, tensor.shape, tensor.dtype = values, tuple(shape), dtype
-    return tensor
-
-
-def _broadcast(other: Operand, shape: tuple[int, ...]) -> Iterable[float]:
-    if not isinstance(other, Tensor):
-        return repeat(other)
-    if shape[max(len(shape) - len(other.shape), 0) :] != other.shape:
-        raise ValueError(f"the shape {shape} does not end with {other.shape}")
-    return other.values * (math.prod(shape) // max(len(other.values), 1))
+def _broadcast(tensor: Tensor, shape: tuple[int, ...]) -> Iterable[float]:
+    own = (1,) * (len(shape) - len(tensor.shape)) + tensor.shape
+    if len(own) > len(shape) or any(a not in (1, b) for a, b in zip(own, shape, strict=True)):
+        raise ValueError(f"the shape {tensor.shape} cannot be broadcast to {shape}")
+    if not math.prod(shape):
+        return ()
+    values: list[Any] = tensor.values.tolist()
+    block = 1
+    for length, wanted in zip(reversed(own), reversed(shape), strict=True):
+        if length != wanted:
+            blocks = [values[at : at + block] * wanted for at in range(0, len(values), block)]
+            values = list(chain.from_iterable(blocks))
+        block *= wanted
+    return values

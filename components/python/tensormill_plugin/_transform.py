@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Literal
 
-from ._tensor import DType, Tensor
+from ._elements import DType
+from ._tensor import Tensor
 
 
 class Refusal(Exception):
@@ -80,6 +81,13 @@ class Description:
     """Whether it uses `Batch.rngs`."""
     invertible: bool = False
 
+    def __post_init__(self) -> None:
+        if self.scope not in ("frame", "sample", "batch"):
+            raise ValueError(f"the scope is 'frame', 'sample' or 'batch', not {self.scope!r}")
+        for fields in self.reads, self.writes, self.updates, self.drops, self.fits:
+            if not isinstance(fields, Sequence) or any(not isinstance(it, Field) for it in fields):
+                raise TypeError(f"give a list of fields, such as [schema[NAME]], not {fields!r}")
+
 
 @dataclass(frozen=True)
 class Statistics:
@@ -112,6 +120,13 @@ class Batch(dict[str, Tensor]):
         if self._rngs is None:
             raise RuntimeError("only `forward` has generators, if the description says random=True")
         return self._rngs
+
+    def __setitem__(self, name: str, tensor: Tensor) -> None:
+        if not isinstance(tensor, Tensor):
+            raise TypeError(
+                f"batch[{name!r}] takes a Tensor; lists go into batch.texts or batch.ragged"
+            )
+        super().__setitem__(name, tensor)
 
     def __missing__(self, name: str) -> Tensor:
         raise KeyError(f"{name!r} is not among this call's dense fields, which are {list(self)}")

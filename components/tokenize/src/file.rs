@@ -47,11 +47,16 @@ impl Settings {
     }
 
     pub fn length(&self) -> Option<usize> {
-        match (&self.truncation, &self.padding) {
-            (Some(truncation), _) => Some(truncation.max_length),
-            (None, Some(Padding { strategy: Strategy::Fixed(length), .. })) => Some(*length),
+        let padded = match self.padding {
+            Some(Padding { strategy: Strategy::Fixed(length), .. }) => Some(length),
             _ => None,
-        }
+        };
+        padded.max(self.cut())
+    }
+
+    /// The tokens that a longer text is cut to.
+    pub fn cut(&self) -> Option<usize> {
+        self.truncation.as_ref().map(|it| it.max_length)
     }
 }
 

@@ -13,6 +13,7 @@ use file::{Settings, Side};
 
 /// As LeRobot's pi0 and SmolVLA have it.
 const DEFAULT_LENGTH: usize = 48;
+const TOO_LONG: u64 = 1 << 22;
 const PAD_TOKENS: [&str; 3] = ["<pad>", "[PAD]", "<|endoftext|>"];
 
 /// What is left unset is as the tokenizer's file has it.
@@ -76,7 +77,9 @@ impl Transform for Tokenize {
             return Err(Error::new(cause).in_field(&taken.name));
         }
         match (self.length(&settings) as u64, self.pad) {
-            (0, _) => Err(Error::new("`length` must be at least 1")),
+            (0 | TOO_LONG.., _) => {
+                Err(Error::new(format!("`length` must be at least 1, and below {TOO_LONG}")))
+            }
             _ if ids == mask => Err(Error::new("`ids` and `mask` need different names")),
             (length, Some(Pad::None)) => {
                 Ok(description.writes(Field::ragged(&ids, Dtype::Int64, &[length])))
@@ -95,7 +98,8 @@ impl Transform for Tokenize {
             _ => TruncationDirection::Right,
         };
         let mut truncation = TruncationParams::default();
-        (truncation.max_length, truncation.direction) = (length, direction);
+        truncation.max_length = self.length.or(settings.cut()).unwrap_or(length);
+        truncation.direction = direction;
         let mut options = EncodeOptions::default();
         options.add_special_tokens = self.special_tokens.unwrap_or(true);
         options.padding = Override::Off;

@@ -26,6 +26,10 @@ def _is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def _is_bfloat16(value: Any) -> bool:
+    return _is_tensor(value) and str(value.dtype) == "torch.bfloat16"
+
+
 def unmasked(value: Any) -> Any:
     """NaN in each masked cell, where NumPy would hand over whatever lies beneath the mask."""
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
@@ -34,6 +38,9 @@ def unmasked(value: Any) -> Any:
 
 
 def as_numbers(field: str, value: Any) -> Array:
+    if _is_bfloat16(value):
+        bits = value.detach().view(sys.modules["torch"].int16).numpy(force=True)
+        return np.asarray(bits).view(dtype_named("bfloat16"))
     try:
         # A model's output may be on a GPU, and may need gradients.
         array = np.asarray(value.numpy(force=True) if _is_tensor(value) else value)
@@ -46,8 +53,7 @@ def as_numbers(field: str, value: Any) -> Array:
 
 def cleaned(field: str, value: Any, dtype: np.dtype[Any]) -> Array:
     """The values in C order and of this type. Floats may be rounded, but not to infinity."""
-    is_bfloat16 = _is_tensor(value) and str(value.dtype) == "torch.bfloat16"
-    array = as_numbers(field, value.float() if is_bfloat16 else unmasked(value))
+    array = as_numbers(field, value.float() if _is_bfloat16(value) else unmasked(value))
     if array.dtype == dtype and array.flags.c_contiguous:
         return array
     with np.errstate(invalid="ignore", over="ignore"):

@@ -62,6 +62,11 @@ class Step:
         seed: int | None,
     ) -> dict[str, Any]:
         given = {name: unmasked(value) for name, value in batch.items()}
+        for name, value in given.items():
+            if isinstance(value, str):
+                raise UsageError(
+                    f"field {name!r} is one str; give a list, with one for each sample"
+                )
         for name in given.keys() & ragged:
             if f"{name}_lengths" in given:
                 raise UsageError(f"field '{name}_lengths' clashes with the ragged field {name!r}")

@@ -4,7 +4,7 @@ import json
 from functools import cache
 from pathlib import Path
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).resolve().parents[3]
 CLIP = ROOT / "components/built/clip.wasm"
 PACKED = ROOT / "tests/plugins/built/misbehaving-packed.wasm"
 

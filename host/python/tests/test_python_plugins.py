@@ -14,8 +14,6 @@ import tensormill as tm
 from plugins_support import with_tasks
 from support import from_environment, run
 
-from tensormill_plugin import Tensor
-
 ACTION = np.float32([[1, 2], [3, 5]])
 TRAIN = """
 import numpy as np, tensormill as tm
@@ -188,6 +186,11 @@ def test_files_and_print_work(plugin, tmp_path, capfd):
         ({"case": "add-file"}, tm.RefusedError, "it needs a file"),
         ({"case": "widen"}, tm.RefusedError, r"float32 \[2, 2\], and was declared as float64"),
         ({"case": "undeclared"}, tm.RefusedError, "`describe` does not write it"),
+        ({"case": "as-text"}, tm.RefusedError, "does not write it as a text field"),
+        ({"case": "only-read"}, tm.RefusedError, "`describe` only reads it"),
+        ({"case": "new-batch"}, tm.PluginError, "changes its batch in place"),
+        ({"case": "unseeded"}, tm.PluginError, r"use batch.rngs\(\)"),
+        ({"case": "stat"}, tm.PluginError, "a plugin has no files"),
         ({"case": "divide"}, tm.PluginError, r"ZeroDivisionError.*\(plugin/transform.py:\d+\)"),
         ({"case": "global-random"}, tm.PluginError, r"use batch.rngs\(\)"),
         ({"case": "clock"}, tm.PluginError, "a plugin has no clock"),
@@ -199,32 +202,3 @@ def test_a_mistake_is_named(plugin, config, kind, message):
     host = tm.Host(limits={"time": "2s" if config.get("case") == "loop" else "10s"})
     with pytest.raises(kind, match=message):
         tm.Step(plugin, config, host=host).forward({"action": ACTION})
-
-
-@pytest.mark.parametrize(
-    "dtype", ["float16", "bfloat16", "float32", "float64", "int16", "uint64", "bool"]
-)
-def test_a_tensor_has_numpys_bytes(dtype):
-    import ml_dtypes  # noqa: F401
-
-    wanted = np.abs(np.random.default_rng(0).normal(0, 300, (20, 5))).astype(np.float32)
-    tensor = Tensor.of(wanted.tolist()).astype(dtype)
-    assert tensor.to_bytes() == wanted.astype(dtype).tobytes()
-    assert (
-        Tensor.from_bytes(tensor.to_bytes(), (20, 5), dtype).tolist()
-        == wanted.astype(dtype).tolist()
-    )
-
-
-def test_a_tensor_is_indexed_and_broadcast_as_in_numpy():
-    array = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
-    tensor = Tensor.of(array.tolist())
-    for index in 1, (-1, 2), (0, 1, -2), slice(None, None, -1):
-        assert np.array_equal(Tensor.of(tensor[index]).tolist(), array[index])
-    assert (1 - tensor * tensor[0] / 4).tolist() == (1 - array * array[0] / 4).tolist()
-    tensor[1], array[1] = [4, 3, 2, 1], [4, 3, 2, 1]
-    assert tensor.tolist() == array.tolist()
-    with pytest.raises(TypeError, match="is a copy"):
-        tensor[0][1] = 5
-    with pytest.raises(ValueError, match="does not end with"):
-        _ = tensor + Tensor.of([1, 2])

@@ -112,3 +112,14 @@ def test_a_strangers_file_gives_a_plugin_only_what_it_pins(tmp_path, command):
         refusal = said(pin)
         assert message in refusal and "hush" not in refusal and right not in refusal
     assert "hush" in said(f', sha256 = "{right}"')
+
+
+def test_torchs_bfloat16_passes_and_a_lone_text_is_named():
+    import torch
+
+    given = {"action": np.float32([[3]]), "other": torch.tensor([[1.5, -3]]).bfloat16().T.T}
+    step = tm.Step(CLIP, {"limit": 1})
+    other = step.forward(given)["other"]
+    assert other.dtype.name == "bfloat16" and other.tolist() == [[1.5, -3]]
+    with pytest.raises(tm.UsageError, match="is one str"):
+        step.forward(given | {"task": "ab"})

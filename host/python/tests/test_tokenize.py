@@ -101,6 +101,15 @@ def test_a_long_text_is_refused_unless_it_may_be_cut():
     ]
 
 
+def test_a_file_may_cut_at_one_length_and_pad_to_another(tmp_path):
+    peer = Tokenizer.from_file(tokenizer_of("google-bert/bert-base-uncased"))
+    peer.enable_truncation(5)
+    peer.enable_padding(length=8)
+    peer.save(str(tmp_path / "both.json"))
+    ids = step(tokenizer=tmp_path / "both.json").forward({"task": TASKS})["task_ids"]
+    assert ids.tolist() == [peer.encode(task).ids for task in TASKS]
+
+
 def test_padding_may_be_on_the_left_or_absent():
     ids = expected(TASKS)
     left = step(pad="left", pad_token="!").forward({"task": TASKS})
@@ -171,6 +180,7 @@ def test_eval_gives_a_plugin_the_task_if_it_asks():
 @pytest.mark.parametrize(
     ("config", "message"),
     [
+        ({"length": 10**9}, "`length` must be"),
         ({"field": "action"}, "it is a dense tensor, and text is needed"),
         ({"field": "tsak"}, "no such field; choose from action, task"),
         ({"ids": "action"}, "the batch has it already"),

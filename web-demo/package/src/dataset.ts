@@ -13,17 +13,21 @@ import {
   located,
   nameOf,
   start,
+  toJson,
   urlOf,
   wholeNumber,
 } from "./resources.js";
 import { type Fields, fromSent } from "./tensors.js";
 
+/** A recipe in a variable has plain strings. The named ones remain as suggestions. */
+type Text = string & {};
+
 /** With the keys of a recipe's TOML file. */
 export interface Recipe {
   fields?: Record<string, { window?: number | string | number[]; [key: string]: unknown }>;
-  normalize?: "none" | "mean-std" | "min-max" | "quantile" | "quantile10";
-  preset?: "lerobot" | "openpi" | "diffusion-policy";
-  pad?: "none" | "edge";
+  normalize?: "none" | "mean-std" | "min-max" | "quantile" | "quantile10" | Text;
+  preset?: "lerobot" | "openpi" | "diffusion-policy" | Text;
+  pad?: "none" | "edge" | Text;
   batch_size?: number;
   seed?: number;
   shuffle?: boolean;
@@ -114,7 +118,7 @@ export class Dataset {
     const given = recipe instanceof FrozenRecipe ? recipe.toBytes() : recipe;
     const isObject = Object.getPrototypeOf(given) === Object.prototype;
     const file = isObject ? undefined : await located(given as Resource, "the recipe");
-    const opening = { dataset: this.dataset, recipe: file ?? JSON.stringify(given), share };
+    const opening = { dataset: this.dataset, recipe: file ?? toJson(given), share };
     options = { ...this.options, ...options };
     return new Loader(...(await start("lengths", opening, options, file?.url)), options);
   }

@@ -139,3 +139,14 @@ export function checkOptions(options: object, more: string[] = []): void {
   if (unknown)
     throw new TensormillError(`there is no option '${unknown}'; choose from ${known.join(", ")}`);
 }
+
+/** `JSON.stringify` alone would make NaN and infinity null, which reads as a setting left out. */
+export function toJson(settings: unknown): string {
+  return JSON.stringify(settings, (key, value: unknown) => {
+    const isExact = typeof value === "bigint" && Number.isSafeInteger(Number(value));
+    if (isExact) return Number(value);
+    if (typeof value === "bigint" || (typeof value === "number" && !Number.isFinite(value)))
+      throw new TensormillError(`'${key}' is ${value}, which a setting cannot be`);
+    return value;
+  });
+}

@@ -9,6 +9,7 @@ import {
   checkOptions,
   nameOf,
   start,
+  toJson,
   urlOf,
   wholeNumber,
 } from "./resources.js";
@@ -43,7 +44,7 @@ export class Step extends Working {
     const plugins = isName ? options.plugins : { [use]: plugin };
     const [client] = await start(
       "ready",
-      { step: JSON.stringify({ use, config }) },
+      { step: toJson({ use, config }) },
       { ...options, plugins },
     );
     return new Step(client, options);

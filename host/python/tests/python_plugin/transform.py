@@ -3,8 +3,9 @@
 import random
 import time
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-from tensormill_plugin import Description, Field, Refusal, Tensor, Transform
+from tensormill_plugin import Batch, Description, Field, Refusal, Tensor, Transform
 
 
 @dataclass
@@ -28,6 +29,8 @@ class Cases(Transform):
                 return Description(updates=[schema.ragged["words"]], invertible=True)
             case "add-file":
                 self.amount = float(schema.files["amount"])
+            case "only-read":
+                return Description(reads=[schema["action"]])
             case "widen":
                 return Description(
                     reads=[schema["action"]], writes=[replace(schema["action"], dtype="float64")]
@@ -56,7 +59,8 @@ class Cases(Transform):
                     batch["action"][sample] += rng.random()
             case "triple":
                 print("tripling", len(batch["action"]))
-                batch["action"] *= 3
+                for row in batch["action"]:
+                    row *= 3
             case "refuse":
                 raise Refusal("not today", "action")
             case "divide":
@@ -69,6 +73,16 @@ class Cases(Transform):
                 import fractions  # noqa: F401
             case "undeclared":
                 batch["more"] = batch["action"]
+            case "unseeded":
+                random.Random()
+            case "stat":
+                Path("file").exists()
+            case "only-read":
+                batch["action"] += 1
+            case "as-text":
+                batch.texts["action"] = ["a", "b"]
+            case "new-batch":
+                return Batch(batch)
             case "loop":
                 while True:
                     pass

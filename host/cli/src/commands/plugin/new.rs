@@ -32,6 +32,7 @@ const RUST: Files = files!("/template/rust/":
 );
 const PYTHON_SDK: Files = files!("/../../components/python/tensormill_plugin/":
     "tensormill_plugin/__init__.py" => "__init__.py",
+    "tensormill_plugin/_elements.py" => "_elements.py",
     "tensormill_plugin/_exports.py" => "_exports.py",
     "tensormill_plugin/_packed.py" => "_packed.py",
     "tensormill_plugin/_sandbox.py" => "_sandbox.py",
