@@ -38,9 +38,10 @@ test.beforeAll(() => {
 test.afterAll(() => fs.rmSync(app, { recursive: true }));
 
 /** Runs a module in the application's folder, which must then end by itself. */
-async function node(source) {
-  const words = ["--input-type=module", "--eval", source];
-  return (await promisify(execFile)(process.execPath, words, { cwd: app, timeout: 80_000 })).stdout;
+async function node(source, ...flags) {
+  const words = [...flags, "--input-type=module", "--eval", source];
+  const options = { cwd: app, timeout: 80_000, env: { ...process.env, FORCE_COLOR: "0" } };
+  return (await promisify(execFile)(process.execPath, words, options)).stdout;
 }
 
 /** Each runs a function of the package and one argument, and gives its result as JSON would. */
@@ -193,6 +194,24 @@ test("batches hold the stored values, and a recipe frozen here runs in the comma
   expect(await PLACES.Node({}, job)).toEqual([3, 5, JSON.parse(stored)]);
   const report = tensormill("batches", `${app}/0.1/episodes.npz`, `--recipe=${app}/js.frozen`);
   expect(report.digest).toBe(recorded("0.1", "recipe.toml"));
+});
+
+test("a plugin in Python runs in a page and in Node", async ({ page, serve }) => {
+  test.setTimeout(300_000);
+  for (const words of ["new scale --language=python", "build scale"]) {
+    const command = ["-m", "tensormill", "plugin", ...words.split(" ")];
+    execFileSync(process.env.TENSORMILL_PYTHON, command, { cwd: app, stdio: "pipe" });
+  }
+  const job = async (tm) => {
+    const step = await tm.Step.load("scale/scale.wasm", { factor: 3 });
+    const given = { action: { data: new Float32Array([1, -2]), shape: [1, 2] } };
+    return [...(await step.forward(given)).action.data];
+  };
+  expect(await PLACES["a page"]({ page, serve }, job)).toEqual([3, -6]);
+  const source = `import * as tm from "tensormill"; console.log(String(await (${job})(tm)))`;
+  const flags = process.version.startsWith("v20") ? ["--experimental-wasm-extended-const"] : [];
+  if (flags.length) await expect(node(source)).rejects.toThrow("needs Node.js 22");
+  expect(await node(source, ...flags)).toBe("3,-6\n");
 });
 
 test("Node reads Push-T from the disk and from a server", async ({ serve }) => {

@@ -70,7 +70,7 @@ class Cases(Transform):
             case "clock":
                 time.time()
             case "late-import":
-                import fractions  # noqa: F401
+                import colorsys  # noqa: F401
             case "undeclared":
                 batch["more"] = batch["action"]
             case "unseeded":

@@ -86,7 +86,9 @@ export async function loadPlugin(name: string, bytes: Uint8Array, caps: Caps): P
     return new Guest(name, instantiate, cores, watch(name, caps));
   } catch (cause) {
     const why = (cause instanceof Error ? cause.message : String(cause)).split("\n")[0];
-    throw new Error(`plugin '${name}' cannot be loaded: ${why}`, { cause });
+    const isOld = node && why?.includes("in constant expressions");
+    const hint = isOld ? "; it needs Node.js 22, or --experimental-wasm-extended-const" : "";
+    throw new Error(`plugin '${name}' cannot be loaded: ${why}${hint}`, { cause });
   } finally {
     notify({ kind: "in time" });
   }
