@@ -34,10 +34,11 @@ class UserStore:
         host: Host | None = None,
     ) -> None:
         self.rule = UserRule(k, config, host=host)
-        self.k, self.path = self.rule.k, path
         self._native = _native.UserStore(path, self.rule._native)
         self._held: dict[str, UserState] = {}
         self._lock = ForkSafeLock()
+        # A URL may hold a password.
+        self.k, self.path = self.rule.k, self.database if "://" in str(path) else path
 
     @property
     def database(self) -> Path | str:

@@ -174,6 +174,23 @@ def test_a_new_sample_at_a_claimed_index_ends_the_claim(store):
     assert store.claim("x", task="train", group=2, timeout=0).indexes == [2, 3]
 
 
+def test_a_password_reaches_a_child_and_no_other_pickle(tmp_path, monkeypatch):
+    with running(tmp_path) as (node,):
+        node.client.config_set("requirepass", "hush")
+        store = kv.Store(node.url.replace("//", "//:hush@"))
+        child = multiprocessing.get_context("spawn").Process(
+            target=store.put, args=([0], {"x": [7]})
+        )
+        child.start()
+        for secret in store, store.claim("x", task="train", timeout=60):
+            with pytest.raises(UsageError, match="TENSORMILL_KV_PASSWORD"):
+                pickle.dumps(secret)
+        child.join()
+        monkeypatch.setenv("TENSORMILL_KV_PASSWORD", "hush")
+        pickled = pickle.dumps(kv.Store(node.url))
+        assert b"hush" not in pickled and pickle.loads(pickled).get([0])["x"].tolist() == [7]
+
+
 def test_a_misplaced_address_keeps_its_password():
     command = [from_environment("TENSORMILL_COMMAND"), "kv", "redis://:hush@127.0.0.1:1"]
     said = subprocess.run(command, capture_output=True, text=True, check=False).stderr

@@ -358,6 +358,12 @@ def test_an_address_in_the_place_of_a_file_is_refused_without_its_password(root)
         assert "http:// address" in said and "hush" not in said
 
 
+def test_a_misplaced_address_in_a_mixtures_file_is_refused_without_its_password(tmp_path):
+    (tmp_path / "mix.toml").write_text('source = ["http://ana:hush@127.0.0.1:1/x"]')
+    said = command("batches", tmp_path / "mix.toml").stderr
+    assert 'line 1: invalid type: string "http://…", expected' in said and "hush" not in said
+
+
 @pytest.mark.parametrize("service", ["web", "s3"])
 def test_a_file_that_changes_during_a_run_is_an_error(service, tmp_path, monkeypatch):
     (file := tmp_path / "served/bucket/x.npy").parent.mkdir(parents=True)

@@ -136,7 +136,7 @@ def test_ranking_many_users_takes_one_round_trip(url, servers):
 def test_no_message_shows_the_password(tmp_path):
     with running(tmp_path) as (node,):
         store = UserStore(K, node.url.replace("//", "//default:secret@"))
-        assert store.database == node.url
+        assert store.database == store.path == node.url
         with pytest.raises(UsageError, match="not a URL") as raised:
             store.export_npz("redis://:secret@127.0.0.1/a.npz")
         assert "secret" not in str(raised.value)

@@ -38,7 +38,8 @@ pub fn parse_toml<T: DeserializeOwned>(origin: &str, bytes: &[u8], newest: u64) 
     let explain = |error: toml::de::Error| {
         let before = error.span().and_then(|span| source.get(..span.start));
         let line = before.map(|before| format!("line {}: ", before.matches('\n').count() + 1));
-        let cause = suggest_key(error.message()).unwrap_or_else(|| error.message().into());
+        let cause =
+            suggest_key(error.message()).unwrap_or_else(|| without_address(error.message()));
         Error::file(origin, format!("{}{cause}", line.unwrap_or_default()))
     };
     let mut table = DeTable::parse(&source).map_err(explain)?;
@@ -52,6 +53,17 @@ pub fn parse_toml<T: DeserializeOwned>(origin: &str, bytes: &[u8], newest: u64) 
         }
     }
     T::deserialize(Deserializer::from(table)).map_err(explain)
+}
+
+/// serde quotes a misplaced value, and an address may hold a password.
+fn without_address(message: &str) -> String {
+    match message.split_once("://").zip(message.rsplit_once(", expected ")) {
+        Some(((start, _), (quoted, expected))) if quoted.len() > start.len() => {
+            let quote = quoted.chars().next_back().unwrap_or_default();
+            format!("{start}://…{quote}, expected {expected}")
+        }
+        _ => message.into(),
+    }
 }
 
 /// serde tells of an unknown key and the known ones only in its message.

@@ -3,7 +3,9 @@
 import builtins
 import functools
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from multiprocessing.context import get_spawning_popen
 from typing import Any
 
 from .._arguments import PathLike, instance, whole_number
@@ -14,6 +16,8 @@ from . import _lower
 from ._claim import Claim, seconds
 from ._fetched import Fetched, Form, Pad
 from ._meta import BatchMeta, Fields, Indexes, names
+
+_PASSWORD = re.compile(r"\s*\w+://[^/:]*:[^/]+@")
 
 
 class WaitTimeoutError(Error, TimeoutError):
@@ -197,10 +201,19 @@ class Store:
         instance("partition", partition, str, "a name")
         self._native, self._partition = self._native.in_partition(partition), partition
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def _reopener(self) -> "functools.partial[Store]":
         if self._location is None:
             raise UsageError("a store in memory cannot leave its process; use a file or a server")
-        return functools.partial(type(self), host=self._host), (self._location, self._partition)
+        return functools.partial(type(self), self._location, self._partition, host=self._host)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # What a child gets as it starts goes through a pipe. Any other pickle may end in a file.
+        if _PASSWORD.match(str(self._location)) and get_spawning_popen() is None:
+            raise UsageError(
+                "a pickle would hold the store's password; "
+                "move that from the URL into TENSORMILL_KV_PASSWORD"
+            )
+        return self._reopener(), ()
 
     def __repr__(self) -> str:
         where = "None" if self._location is None else repr(self._native.name())

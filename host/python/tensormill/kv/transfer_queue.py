@@ -37,13 +37,11 @@ class SharedStore:
     """
 
     def __init__(self, store: Store) -> None:
-        self._name, self._recipe = repr(store), store.__reduce__()
+        self._name, self._reopen = repr(store), store._reopener()
 
     def open(self) -> Store:
         """Only those who move data connect, and the controller never does."""
-        make, arguments = self._recipe
-        store: Store = make(*arguments)
-        return store
+        return self._reopen()
 
     def __repr__(self) -> str:
         return self._name
