@@ -5,7 +5,6 @@ import functools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from multiprocessing.context import get_spawning_popen
 from typing import Any
 
 from .._arguments import PathLike, instance, whole_number
@@ -207,6 +206,8 @@ class Store:
         return functools.partial(type(self), self._location, self._partition, host=self._host)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        from multiprocessing.context import get_spawning_popen  # slow to import
+
         # What a child gets as it starts goes through a pipe. Any other pickle may end in a file.
         if _PASSWORD.match(str(self._location)) and get_spawning_popen() is None:
             raise UsageError(
