@@ -83,7 +83,8 @@ pub fn python_for_packaging() -> Result<PathBuf> {
             "pytest-xdist",
             "accelerate",
             "lightning",
-            "tokenizers",
+            // The version that `transformers` uses. Version 1 is the code inside `tokenize` itself.
+            "tokenizers<1",
             "torchdata",
         ],
     )

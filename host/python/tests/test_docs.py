@@ -135,22 +135,23 @@ def to_run(page):
 
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch):
-    """The page's folders are datasets on it."""
+def reader(page, data, tmp_path, tmp_path_factory, monkeypatch):
+    """A reader in the page's folder, whose folders are also datasets on a hub."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DATA", str(data))
+    # First, since a tokenizer comes from the real hub.
+    names = prepare(page, data)
     with Server(tmp_path) as server:
         monkeypatch.setenv("HF_ENDPOINT", server.url)
         monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
         monkeypatch.setenv("TENSORMILL_DATA_CACHE", str(tmp_path / "downloads"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
-        yield
+        yield Reader(tmp_path_factory.mktemp("reader"), names)
 
 
 @pytest.mark.parametrize("page", list(filter(to_run, PAGES)), ids=lambda page: page.name)
-def test_a_pages_examples_run(page, data, tmp_path, tmp_path_factory, monkeypatch, hub):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("DATA", str(data))
-    reader = Reader(tmp_path_factory.mktemp("reader"), prepare(page, data))
+def test_a_pages_examples_run(page, reader):
     for example in to_run(page):
         text = example.text
         for written, stand_in in STAND_INS.items():

@@ -298,6 +298,28 @@ def test_a_fork_beside_updates_loses_none(tmp_path):
     assert users.peek("ana").z_long[0] == len(counted) + 20
 
 
+FORK_BESIDE_A_FIRST_UPDATE = """
+import os, sys, threading, time, tensormill
+users = tensormill.UserStore(4, sys.argv[1])
+def add(state):
+    state.z_long += 1
+(first := threading.Thread(target=users.update, args=["ana", add])).start()
+time.sleep(0.05)
+assert first.is_alive(), "it is not compiling the rule"
+if not os.fork():
+    users.update("ana", add)
+    os._exit(0)
+first.join()
+print(os.wait()[1], users.peek("ana").z_long[0])
+"""
+
+
+def test_a_fork_waits_for_a_store_that_compiles_its_rule(tmp_path, monkeypatch):
+    monkeypatch.setenv("TENSORMILL_CACHE", str(tmp_path / "empty"))
+    command = [sys.executable, "-c", FORK_BESIDE_A_FIRST_UPDATE, tmp_path / "users"]
+    assert subprocess.check_output(command, text=True, timeout=100).split() == ["0", "2.0"]
+
+
 def test_a_fork_inside_an_update_is_refused_and_harms_nothing(tmp_path):
     users, parent = tensormill.UserStore(4, tmp_path / "users"), os.getpid()
 

@@ -27,6 +27,8 @@ pub fn compile(plugin: &Plugin, policy: &Policy) -> Result<InstancePre<Meter>> {
     if let Some(objection) = plugin.manifest().objection() {
         return Err(unloadable(plugin, objection));
     }
+    // Forks wait for all of this, since a store compiles its component with its own locks held.
+    let _busy = fork::enter()?;
     let (own, terms, (done, waiting)) = (plugin.clone(), policy.clone(), channel());
     let interest = Arc::new(());
     let watch = Arc::downgrade(&interest);
@@ -36,7 +38,7 @@ pub fn compile(plugin: &Plugin, policy: &Policy) -> Result<InstancePre<Meter>> {
     let (started, mut due) = (Instant::now(), NOTICE_DELAY);
     loop {
         go_on(&*policy.observer)?;
-        match fork::idle(|| waiting.recv_timeout(POLL_INTERVAL)) {
+        match waiting.recv_timeout(POLL_INTERVAL) {
             Ok(compiled) => return compiled,
             Err(RecvTimeoutError::Timeout) => {}
             Err(_) => return Err(unloadable(plugin, "the compiler gave up on it")),
@@ -63,7 +65,7 @@ fn load(
     policy: &Policy,
     is_cancelled: &dyn Fn() -> bool,
 ) -> Result<InstancePre<Meter>> {
-    let (_busy, _mode) = (fork::enter()?, DefaultFloatMode::enter());
+    let (_busy, _mode) = (fork::enter_at_once()?, DefaultFloatMode::enter());
     let rejected = |error| unloadable(plugin, format!("{error:#}"));
     let linker = engine::linker().map_err(rejected)?;
     let cache = policy.cache.as_ref().and_then(|folder| Cache::open(folder, linker.engine()));
@@ -76,8 +78,8 @@ fn load(
         Some(component) => component,
         None => {
             let code = match plugin.is_embedded() {
-                true => fork::idle(|| engine::precompile(plugin.bytes())).map_err(rejected)?,
-                false => fork::idle(|| capped(plugin, &policy.limits, is_cancelled))?,
+                true => engine::precompile(plugin.bytes()).map_err(rejected)?,
+                false => capped(plugin, &policy.limits, is_cancelled)?,
             };
             cache.filter(|_| policy.fills_cache).inspect(|cache| cache.put(plugin.sha256(), &code));
             deserialize(&code).map_err(rejected)?
