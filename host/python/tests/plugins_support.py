@@ -1,7 +1,6 @@
 """Plugins that misbehave, and datasets with tasks."""
 
 import json
-from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -37,10 +36,3 @@ def with_tasks(root, tasks):
     lines = zip(map(json.loads, listing.read_text().splitlines()), tasks, strict=True)
     listing.write_text("".join(json.dumps(it | {"tasks": [task]}) + "\n" for it, task in lines))
     return root
-
-
-@cache
-def tokenizer_of(model):
-    from huggingface_hub import hf_hub_download
-
-    return hf_hub_download(model, "tokenizer.json")

@@ -12,10 +12,10 @@ import zarr
 import graph_folder
 import tensormill
 from docs_support import Reader, examples
-from plugins_support import tokenizer_of
 from robots_support import episodes, write_lerobot
 from servers import Server
 from support import ROOT
+from tokenizer_files import tokenizer_of
 from video_files import CAMERA, write_dataset
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]

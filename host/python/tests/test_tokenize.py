@@ -12,8 +12,9 @@ import torch
 from tokenizers import Tokenizer
 
 import tensormill as tm
-from plugins_support import tokenizer_of, with_tasks
+from plugins_support import with_tasks
 from support import ROOT, from_environment, run
+from tokenizer_files import tokenizer_of
 
 GPT2 = "distilbert/distilgpt2"
 TASKS = ["Pick up the red cup.", "把杯子叠起来", "Поставь  чашку\n", "コップを置く 🤖", "ضع الكوب"]
