@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::component::{Outline, Window};
-use crate::{Result, try_zeros};
+use crate::{Result, Tensor, try_zeros};
 
 /// The frames of some samples, as a sampler returned them.
 #[derive(Clone, Debug, PartialEq)]
@@ -194,22 +194,40 @@ impl<'a> Runs<'a> {
         })
     }
 
-    /// One byte for each step: 1 where it is padding.
-    pub(crate) fn pad_mask(&self) -> Result<Vec<u8>> {
+    /// The same as `iter`, but quicker, if each sample is one run with its padding.
+    #[inline]
+    pub(crate) fn single(&self) -> Option<impl Iterator<Item = Run> + use<'a>> {
+        let (&[length], false) = (self.lengths, self.before.is_empty()) else { return None };
+        let paddings = self.before.iter().zip(self.after);
+        Some(self.starts().zip(paddings).map(move |(start, (&before, &after))| {
+            let (before, after) = (before as usize, after as usize);
+            Run { start, before, real: length as usize - before - after, after }
+        }))
+    }
+
+    /// Whether each step is padding.
+    pub(crate) fn pad_mask(&self, shape: Vec<usize>) -> Result<Tensor> {
         let steps = self.lengths.iter().sum::<u32>() as usize;
-        let (mut mask, mut at) = (try_zeros(self.samples().saturating_mul(steps))?, 0);
-        if self.is_padded() {
-            for Run { before, real, after, .. } in self.iter() {
-                if before > 0 {
-                    mask[at..][..before].fill(1);
-                }
-                if after > 0 {
-                    mask[at + before + real..][..after].fill(1);
-                }
-                at += before + real + after;
-            }
+        let mut mask = try_zeros(self.samples().saturating_mul(steps))?;
+        match self.single() {
+            _ if !self.is_padded() => {}
+            Some(runs) => mark_padding(runs, &mut mask),
+            None => mark_padding(self.iter(), &mut mask),
         }
-        Ok(mask)
+        Ok(Tensor::from_own_mask(shape, mask))
+    }
+}
+
+fn mark_padding(runs: impl Iterator<Item = Run>, mask: &mut [u8]) {
+    let mut at = 0;
+    for Run { before, real, after, .. } in runs {
+        if before > 0 {
+            mask[at..][..before].fill(1);
+        }
+        if after > 0 {
+            mask[at + before + real..][..after].fill(1);
+        }
+        at += before + real + after;
     }
 }
 

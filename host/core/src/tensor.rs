@@ -57,6 +57,12 @@ impl Tensor {
         Ok(Self::aligned(dtype, shape, storage))
     }
 
+    /// Spares a pass over bytes that the host has itself set to 0 or 1.
+    pub(crate) fn from_own_mask(shape: Vec<usize>, mask: Vec<u8>) -> Self {
+        assert_eq!(byte_len(DType::Bool, &shape), Some(mask.len()));
+        Self::aligned(DType::Bool, shape, mask.into())
+    }
+
     /// Copies elements into a tensor of the given shape.
     pub fn from_slice<T: Element>(shape: &[usize], values: &[T]) -> Result<Self> {
         Self::from_bytes(T::DTYPE, shape.to_vec(), bytemuck::cast_slice(values).to_vec())

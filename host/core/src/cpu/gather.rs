@@ -58,7 +58,25 @@ fn copy_short<const SIZE: usize>(
     };
 }
 
-pub fn copy_padded(frames: &[u8], frame_bytes: usize, runs: Runs<'_>, mut out: Vec<u8>) -> Vec<u8> {
+pub fn copy_padded(frames: &[u8], frame_bytes: usize, runs: Runs<'_>, out: Vec<u8>) -> Vec<u8> {
+    let is_large = frames.len() > CACHE_BYTES;
+    let coming = runs.starts().skip(if is_large { 1 } else { usize::MAX });
+    match runs.single() {
+        Some(single) if is_large => copy_runs(frames, frame_bytes, single, coming, out),
+        Some(single) => copy_runs(frames, frame_bytes, single, std::iter::empty(), out),
+        None => copy_runs(frames, frame_bytes, runs.iter(), coming, out),
+    }
+}
+
+/// Prefetches from one of the `coming` starts with each run.
+#[inline(never)]
+fn copy_runs(
+    frames: &[u8],
+    frame_bytes: usize,
+    runs: impl Iterator<Item = Run>,
+    mut coming: impl Iterator<Item = u64>,
+    mut out: Vec<u8>,
+) -> Vec<u8> {
     let slice =
         |start: u64, count: usize| &frames[start as usize * frame_bytes..][..count * frame_bytes];
     // Doubling takes far fewer calls of `memcpy` than there are frames.
@@ -69,8 +87,7 @@ pub fn copy_padded(frames: &[u8], frame_bytes: usize, runs: Runs<'_>, mut out: V
             out.extend_from_within(first..out.len().min(first + end - out.len()));
         }
     };
-    let mut coming = runs.starts().skip(if frames.len() > CACHE_BYTES { 1 } else { usize::MAX });
-    for run @ Run { start, before, real, after } in runs.iter() {
+    for run @ Run { start, before, real, after } in runs {
         if let Some(next) = coming.next() {
             let lines = (0..(real * frame_bytes).min(PREFETCHED_BYTES)).step_by(64);
             lines.for_each(|at| prefetch_line(frames, next as usize * frame_bytes + at));

@@ -55,7 +55,7 @@ pub use tickets::{Ticket, Tickets};
 use crate::component::{Layout, Outline};
 use crate::recipe::Recipe;
 use crate::video::Decoding;
-use crate::{Batch, DType, Device, Error, FieldSchema, Result, Tensor};
+use crate::{Batch, Device, Error, FieldSchema, Result, Tensor};
 use forecast::Forecast;
 use sampling::Sampling;
 use stream::Stream;
@@ -289,7 +289,7 @@ impl<D: Device> Pipeline<D> {
             }
             (Content::PadMask(_), _) => {
                 let shape = [runs.samples()].into_iter().chain(field.steps).collect();
-                self.device.upload(Tensor::from_bytes(DType::Bool, shape, runs.pad_mask()?)?)
+                self.device.upload(runs.pad_mask(shape)?)
             }
         }
     }
