@@ -1,9 +1,11 @@
 //! Where fields stay and batches land.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::plan::Runs;
 use crate::sharing::SharedBytes;
+use crate::spares::Spares;
 use crate::{DType, Error, FieldSchema, Result, Tensor};
 
 /// Holds fields and executes plans on them. It only moves bytes, so every device gives the same.
@@ -33,6 +35,10 @@ pub trait Device: Clone + Send + Sync + 'static {
         frames: u64,
         pieces: &mut dyn Iterator<Item = Result<Tensor>>,
     ) -> Result<Self::Resident>;
+
+    /// Has a field's batches reuse these spares, if the device gathers into host memory.
+    #[doc(hidden)]
+    fn reuse(_: &mut Self::Resident, _: Arc<Spares>) {}
 
     /// Gathers runs of a field into a tensor of shape `[samples, steps, ..]`. A field that was
     /// loaded as float16 and is asked for as float32 is widened on the way.

@@ -130,7 +130,7 @@ pub trait Environment {
         Arc::new(Alone)
     }
 
-    /// Where a streamed field keeps the memory of dropped batches.
+    /// Where a field keeps the memory of dropped batches.
     #[doc(hidden)]
     fn spares(&self) -> Arc<Spares> {
         Arc::default()

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, Weak};
 
-use crate::{Result, try_zeros};
+use crate::{Result, try_with_capacity, try_zeros};
 
 /// The allocator reuses smaller allocations by itself.
 const FEWEST_BYTES: usize = 1 << 17;
@@ -46,6 +46,18 @@ impl Spares {
 }
 
 impl Storage {
+    /// No bytes yet, and room for `len`.
+    #[inline]
+    pub fn with_capacity(len: usize, spares: Option<&Arc<Spares>>) -> Result<Self> {
+        match spares.filter(|it| len >= FEWEST_BYTES && !it.keeps_none) {
+            Some(spares) => spares.take(len).map(|mut storage| {
+                storage.bytes.clear();
+                storage
+            }),
+            None => try_with_capacity(len).map(Self::from),
+        }
+    }
+
     pub fn is_reused(&self) -> bool {
         self.home.is_some()
     }

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from multiprocessing import get_context
 
+import numpy as np
 import pytest
 
 import tensormill
@@ -97,3 +98,11 @@ def test_memory_stays_flat_over_100_epochs():
     # Even one small object lost with each batch would exceed this.
     settled = run(3)
     assert run(100) - settled < 16 * 100 * len(loader)
+
+
+def test_a_kept_view_of_a_large_batch_outlasts_later_batches():
+    rows = np.arange(1000 * 300, dtype="f4").reshape(1000, 300)
+    loader = tensormill.Loader(tensormill.Dataset({"x": rows}), shuffle=False, batch_size=128)
+    kept = [batch["x"][1:3] for at, batch in enumerate(loader) if at % 3 == 0]
+    assert np.array_equal(np.concatenate([batch["x"] for batch in loader]), rows)
+    assert np.array_equal(kept, [rows[start + 1 : start + 3] for start in (0, 384, 768)])

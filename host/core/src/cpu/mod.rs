@@ -3,8 +3,11 @@
 mod gather;
 mod hints;
 
+use std::sync::Arc;
+
 use crate::plan::Runs;
 use crate::sharing::{SPARE_BYTES, SharedBytes};
+use crate::spares::{Spares, Storage};
 use crate::{
     ByteRange, Columns, DType, Device, Error, FieldSchema, Result, Tensor, float16,
     try_with_capacity,
@@ -24,6 +27,7 @@ pub struct CpuField {
     frame_bytes: usize,
     /// The frames, and a spare word.
     bytes: SharedBytes,
+    spares: Option<Arc<Spares>>,
 }
 
 const _: () = assert!(WORD as u64 <= SPARE_BYTES);
@@ -33,7 +37,7 @@ impl Device for Cpu {
     type Tensor = Tensor;
 
     const ADOPT: Option<fn(&FieldSchema, SharedBytes) -> CpuField> = Some(|field, bytes| {
-        CpuField { dtype: field.dtype, frame_bytes: field.frame_bytes(), bytes }
+        CpuField { dtype: field.dtype, frame_bytes: field.frame_bytes(), bytes, spares: None }
     });
 
     fn name(&self) -> &str {
@@ -47,25 +51,31 @@ impl Device for Cpu {
         blocks: &mut dyn Iterator<Item = Result<Tensor>>,
     ) -> Result<CpuField> {
         let (frames, frame_bytes) = (frames.try_into().unwrap_or(usize::MAX), field.frame_bytes());
-        let mut bytes = with_spare_word(frame_bytes.saturating_mul(frames))?;
+        let mut bytes = try_with_capacity(frame_bytes.saturating_mul(frames).saturating_add(WORD))?;
         ask_for_huge_pages(&mut bytes);
         for block in blocks {
             bytes.extend_from_slice(block?.bytes());
         }
         bytes.extend([0; WORD]);
-        Ok(CpuField { dtype: field.dtype, frame_bytes, bytes: Box::new(bytes) })
+        Ok(CpuField { dtype: field.dtype, frame_bytes, bytes: Box::new(bytes), spares: None })
+    }
+
+    fn reuse(resident: &mut CpuField, spares: Arc<Spares>) {
+        resident.spares = Some(spares);
     }
 
     fn gather(&self, resident: &CpuField, field: &FieldSchema, runs: Runs<'_>) -> Result<Tensor> {
-        let CpuField { dtype, frame_bytes, ref bytes } = *resident;
+        let CpuField { dtype, frame_bytes, ref bytes, ref spares } = *resident;
         let bytes: &[u8] = (**bytes).as_ref();
         let frames = runs.samples().saturating_mul(field.steps.unwrap_or(1));
-        let out = with_spare_word(frames.saturating_mul(frame_bytes))?;
-        let out = match runs.uniform_length() {
+        let room = frames.saturating_mul(frame_bytes).saturating_add(WORD);
+        let mut storage = Storage::with_capacity(room, spares.as_ref())?;
+        let out = std::mem::take(&mut storage.bytes);
+        storage.bytes = match runs.uniform_length() {
             Some(steps) => copy_uniform(bytes, frame_bytes, steps * frame_bytes, runs, out),
             None => copy_padded(bytes, frame_bytes, runs, out),
         };
-        let gathered = Tensor::from_bytes(dtype, field.batch_shape(runs.samples()), out)?;
+        let gathered = Tensor::from_storage(dtype, field.batch_shape(runs.samples()), storage)?;
         if dtype == field.dtype { Ok(gathered) } else { float16::widen(&gathered) }
     }
 
@@ -112,8 +122,4 @@ impl Device for Cpu {
     fn cast(&self, tensor: Tensor, dtype: DType, shape: Vec<usize>) -> Result<Tensor> {
         Tensor::from_bytes(dtype, shape, tensor.into_bytes())
     }
-}
-
-fn with_spare_word(len: usize) -> Result<Vec<u8>> {
-    try_with_capacity(len.saturating_add(WORD))
 }

@@ -181,7 +181,10 @@ pub fn load<D: Device>(
                         &mut pieces(&frames, hash, environment),
                     ),
                 };
-                Held::Resident(resident.map_err(|it| it.for_field(dataset.origin(), &field.name))?)
+                let mut resident =
+                    resident.map_err(|it| it.for_field(dataset.origin(), &field.name))?;
+                D::reuse(&mut resident, environment.spares());
+                Held::Resident(resident)
             }
             Some(streamed) => {
                 if is_hashed_whole {
